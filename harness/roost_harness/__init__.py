@@ -1,0 +1,1 @@
+"""The agent loop, its tools, and the commands it brings to a machine."""

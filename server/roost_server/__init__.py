@@ -1,0 +1,1 @@
+"""The roost server and its command line."""

@@ -1,0 +1,1 @@
+"""Machines: the link, the guest, the drivers and the image."""

@@ -1,0 +1,1 @@
+"""Ways to start, suspend and reach a machine."""

@@ -1,0 +1,84 @@
+"""What the server may ask of a driver. Everything else travels over the link."""
+
+from pathlib import Path
+from typing import Protocol
+
+import msgspec
+
+from roost_vm.errors import RoostError
+from roost_vm.link.pipe import Pipe
+
+
+class MachineSpec(msgspec.Struct, frozen=True):
+    id: str
+    folder: Path
+    """Holds everything the driver keeps for this machine: its disk, snapshot, logs and process record."""
+    vcpus: int
+    memory_mib: int
+    disk_gib: int
+    profile: str = "default"
+
+
+class Abilities(msgspec.Struct, frozen=True):
+    """What a driver's machines can do. The app shows these."""
+
+    sleeps: bool
+    """`suspend` and `resume` work."""
+    snapshots: bool
+    """Asleep, the machine has no process, holds no memory, and outlives the server."""
+    checkpoints: bool
+    isolated: bool
+    """The machine has its own kernel."""
+    sudo: bool
+    agent: bool = True
+
+
+class SnapshotError(RoostError):
+    """The snapshot cannot be used, for the reason given. It has been dropped, and a cold boot will work."""
+
+
+class Instance(Protocol):
+    """One running machine."""
+
+    async def connect(self) -> Pipe:
+        """Return a fresh pipe to the guest, trying until it listens. The caller sets the time limit."""
+
+    async def suspend(self) -> None:
+        """Put the machine to sleep; the caller has synced the guest and closed the link. This instance is then spent.
+
+        On failure nothing half-saved is left usable, and the caller calls `stop`.
+        """
+
+    async def stop(self, grace_seconds: float = 0) -> None:
+        """Wait that long for a guest that was asked to shut down, then end it, leaving no process, socket or mount."""
+
+    async def wait(self) -> str:
+        """Return, once the machine's process has ended, a sentence that says why."""
+
+
+class Driver(Protocol):
+    name: str
+    abilities: Abilities
+
+    async def prepare(self) -> None:
+        """Make sure that machines can start, building or downloading what is missing, or raise the fix."""
+
+    async def start(self, spec: MachineSpec) -> Instance:
+        """Boot cold, creating or growing the disk as needed, and dropping any snapshot."""
+
+    async def resume(self, spec: MachineSpec) -> Instance:
+        """Wake a suspended machine, or raise `SnapshotError`."""
+
+    async def find(self, spec: MachineSpec) -> Instance | None:
+        """Adopt a machine left running by an earlier server, or clear away what is left of one."""
+
+    def is_suspended(self, spec: MachineSpec) -> bool: ...
+
+    async def drop_snapshot(self, spec: MachineSpec) -> None:
+        """Turn a suspended machine into one that is off."""
+
+    def is_outdated(self, spec: MachineSpec) -> bool:
+        """Whether the machine runs, or sleeps on, an older roost than a cold boot would give it."""
+
+    def disk_path(self, spec: MachineSpec) -> Path:
+        """The file or folder that holds the user's files. While the machine is off it may be copied or replaced."""

@@ -1,0 +1,1 @@
+"""The kernel, initramfs and disks that VMs boot from."""

@@ -1,0 +1,1 @@
+"""One byte pipe that carries many streams between the host and a guest."""

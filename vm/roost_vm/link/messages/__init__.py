@@ -1,0 +1,1 @@
+"""What each service on the link sends and receives, a module per service."""

@@ -1,0 +1,1 @@
+"""Web Push to a user's devices."""

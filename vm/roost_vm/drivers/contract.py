@@ -70,9 +70,15 @@ class Driver(Protocol):
         """Wake a suspended machine, or raise `SnapshotError`."""
 
     async def find(self, spec: MachineSpec) -> Instance | None:
-        """Adopt a machine left running by an earlier server, or clear away what is left of one."""
+        """Adopt a machine left running by an earlier server, or clear away what is left of one.
+
+        A suspended machine is left as it is, and gives None.
+        """
 
     def is_suspended(self, spec: MachineSpec) -> bool: ...
+
+    def resident_mib(self, spec: MachineSpec) -> int:
+        """The host memory that a suspended machine still holds: none, where it is a snapshot."""
 
     async def drop_snapshot(self, spec: MachineSpec) -> None:
         """Turn a suspended machine into one that is off."""

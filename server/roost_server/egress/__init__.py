@@ -1,0 +1,1 @@
+"""The way out of a machine: policy, credentials, metering and the log."""

@@ -1,0 +1,124 @@
+"""What the egress routes take and return."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+Mode = Literal["open", "ask", "allowlist"]
+SecretKind = Literal["github", "git", "header"]
+Payer = Literal["server", "user"]
+
+MAX_RULES = 1000
+MAX_SECRET_CHARACTERS = 8192
+Patterns = Annotated[tuple[str, ...], msgspec.Meta(max_length=MAX_RULES)]
+SecretValue = Annotated[str, msgspec.Meta(max_length=MAX_SECRET_CHARACTERS)]
+
+
+class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Patterns are `example.com`, `*.example.com` (names below it) or `*`. A denial beats an allowance."""
+
+    mode: Mode = "open"
+    allow: Patterns = ()
+    deny: Patterns = ()
+
+
+class Policies(msgspec.Struct, frozen=True):
+    """A host must pass both."""
+
+    server: Policy
+    """The server's policy, or the one that an admin put in its place for this user."""
+    user: Policy
+
+
+class ModelKeyStatus(msgspec.Struct, frozen=True):
+    ready: bool
+    """This user can reach the model, on one key or the other."""
+    server: Literal["settings", "stored"] | None
+    """Where the server's key comes from."""
+    own: bool
+    """The user has a key of their own, which is used in place of the server's."""
+
+
+class NewModelKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    key: SecretValue
+    check: bool = True
+    """Try the key at the model's API first, and keep it only if it works."""
+
+
+class NewSecret(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    value: SecretValue
+    kind: SecretKind | None = None
+    """By default `github` for the secret named github, and otherwise `header`."""
+    hosts: Annotated[tuple[str, ...], msgspec.Meta(max_length=16)] = ()
+    """Where it may be sent. For `github`, by default github.com and its API hosts."""
+    header: str = "authorization"
+    """For `header`: the header that carries it. In `authorization` it is sent as a bearer token."""
+    username: str = "x-access-token"
+    """For git: the user name that goes with the token."""
+    variable: str | None = None
+    """An environment variable that holds the placeholder in the machine."""
+
+
+class SecretInfo(msgspec.Struct, frozen=True):
+    """A secret without its value, which no route returns."""
+
+    name: str
+    kind: SecretKind
+    hosts: tuple[str, ...]
+    header: str
+    username: str
+    variable: str | None
+    shared: bool
+    """An admin set it for every user."""
+    updated_at: float
+
+
+class GitIdentity(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, msgspec.Meta(max_length=200)] = ""
+    email: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+
+class LogEntry(msgspec.Struct):
+    """One tunnel, inspected request or refusal."""
+
+    at: float
+    host: str
+    source: str
+    """A machine's id, or `host` for roost's own tools."""
+    outcome: Literal["tunnelled", "inspected", "refused", "failed"]
+    reason: str = ""
+    method: str = ""
+    path: str = ""
+    """Only the inference endpoints' paths are kept, since other paths can hold secrets."""
+    status: int = 0
+    secret: str = ""
+    """The name of the secret that was put in."""
+    sent_bytes: int = 0
+    received_bytes: int = 0
+    id: int = 0
+
+
+class ModelUsage(msgspec.Struct, frozen=True):
+    model: str
+    payer: Payer
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cache_write_tokens: int
+    cache_read_tokens: int
+
+
+class UsageReport(msgspec.Struct, frozen=True):
+    user_id: str
+    month: str
+    """`YYYY-MM`, in UTC."""
+    budget_tokens: int | None
+    """None is unlimited."""
+    spent_tokens: int
+    """What counts against the budget: tokens on the server's key, with cache reads at a tenth."""
+    models: list[ModelUsage]
+
+
+class Budget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tokens: Annotated[int, msgspec.Meta(ge=0, le=10**15)] | None
+    """For each month. None is unlimited."""

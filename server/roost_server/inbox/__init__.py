@@ -1,0 +1,1 @@
+"""Conversations, their event logs, approvals and schedules."""

@@ -1,0 +1,168 @@
+"""The bodies and answers of the chat API."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Name, Repository, Sentence, TurnOutcome
+
+State: TypeAlias = Literal["idle", "working", "waiting"]
+Placement: TypeAlias = Literal["guest", "host"]
+ApprovalKind: TypeAlias = Literal["tool", "question", "host", "action"]
+ApprovalState: TypeAlias = Literal["pending", "allowed", "denied", "withdrawn"]
+ClientId: TypeAlias = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
+MachinePath: TypeAlias = Annotated[str, Meta(min_length=1, max_length=4096)]
+
+
+class Body(Struct, forbid_unknown_fields=True, frozen=True):
+    pass
+
+
+class Conversation(Struct, frozen=True):
+    id: str
+    title: str
+    state: State
+    mode: Mode
+    model: str
+    machine_id: str | None
+    parent_id: str | None
+    directory: str
+    repository: Repository | None
+    outcome: TurnOutcome | None
+    last_seq: int
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    created_at: float
+    updated_at: float
+
+
+class NewConversation(Body):
+    id: ClientId | None = None
+    title: Annotated[str, Meta(max_length=200)] = ""
+    mode: Mode | None = None
+    model: Name | None = None
+    directory: MachinePath = "~"
+    repository: Repository | None = None
+
+
+class ConversationChange(Body):
+    title: Name | None = None
+    mode: Mode | None = None
+
+
+class NewMessage(Body):
+    text: str
+    id: ClientId | None = None
+    attachments: Annotated[list[MachinePath], Meta(max_length=20)] = []
+
+
+class Receipt(Struct, frozen=True):
+    conversation_id: str
+    message_id: str
+    seq: int
+
+
+class Page(Struct, frozen=True):
+    entries: list[Entry]
+    more: bool
+    live: list[Delta]
+
+
+class Approval(Struct, frozen=True):
+    id: str
+    kind: ApprovalKind
+    subject: str
+    title: str
+    arguments: dict[str, Any]
+    options: list[str]
+    rule: str | None
+    conversation_id: str | None
+    call_id: str | None
+    state: ApprovalState
+    answer: str
+    created_at: float
+    decided_at: float | None
+
+
+class Answer(Body):
+    allow: bool
+    always: bool = False
+    answer: Sentence = ""
+
+
+class NewRule(Body):
+    kind: Literal["tool", "host", "action"]
+    subject: Name
+    pattern: Sentence = "*"
+
+
+class Rule(Struct, frozen=True):
+    id: str
+    kind: str
+    subject: str
+    pattern: str
+    created_at: float
+
+
+class NewSchedule(Body):
+    when: Name
+    text: str
+    conversation_id: str | None = None
+
+
+class ScheduleChange(Body):
+    when: Name | None = None
+    text: str | None = None
+    paused: bool | None = None
+
+
+class Schedule(Struct, frozen=True):
+    id: str
+    when: str
+    text: str
+    conversation_id: str | None
+    paused: bool
+    time_zone: str
+    next_at: float | None
+    last_at: float | None
+
+
+class Webhook(Struct, frozen=True):
+    enabled: bool
+    url: str
+    token: str | None = None
+
+
+class Preferences(Struct, frozen=True):
+    placement: Placement
+    mode: Mode
+    model: str
+    max_steps: int
+    max_tokens: int
+    models: list[str]
+
+
+class PreferencesChange(Body):
+    placement: Placement | None = None
+    mode: Mode | None = None
+    model: Name | None = None
+    max_steps: Annotated[int, Meta(ge=1, le=100_000)] | None = None
+    max_tokens: Annotated[int, Meta(ge=1, le=1_000_000_000)] | None = None
+
+
+class ChangedFile(Struct, frozen=True):
+    path: str
+    status: Literal["added", "modified", "deleted", "renamed"]
+    added: int
+    removed: int
+    binary: bool
+    patch: str
+
+
+class Diff(Struct, frozen=True):
+    directory: str
+    branch: str
+    files: list[ChangedFile]
+    truncated: bool

@@ -1,0 +1,203 @@
+"""The events of a conversation's log, which is its only transcript, and the live deltas between them."""
+
+from typing import Annotated, Any, Literal, TypeAlias
+
+from msgspec import Meta, Struct
+
+EVENT_FORMAT = 1
+
+Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=200)]
+Sentence: TypeAlias = Annotated[str, Meta(max_length=4000)]
+Count: TypeAlias = Annotated[int, Meta(ge=0, le=1_000_000_000)]
+Block: TypeAlias = dict[str, Any]
+"""A content block of the Messages API. It stays untyped because it must be replayed exactly as it came."""
+
+Mode: TypeAlias = Literal["ask", "edits", "auto"]
+Source: TypeAlias = Literal["user", "schedule", "webhook", "agent"]
+TurnOutcome: TypeAlias = Literal["done", "stopped", "failed", "limit", "refused"]
+ToolOutcome: TypeAlias = Literal["ok", "error", "denied", "stopped", "unknown"]
+
+
+class Usage(Struct, frozen=True):
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+
+    @property
+    def context_tokens(self) -> int:
+        """The size of the request and its reply together."""
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens + self.output_tokens
+
+    @property
+    def spent_tokens(self) -> int:
+        """What counts against a spend limit. A token read from the cache costs a tenth."""
+        return self.input_tokens + self.cache_write_tokens + self.output_tokens + self.cache_read_tokens // 10
+
+
+class Image(Struct, frozen=True):
+    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    data: str
+    """Base64."""
+
+
+class Todo(Struct, frozen=True):
+    text: Sentence
+    status: Literal["pending", "active", "done"] = "pending"
+
+
+class BaseEvent(Struct, tag_field="type", frozen=True):
+    pass
+
+
+class Message(BaseEvent, tag="message"):
+    """Something was said to the agent. It waits in the inbox until a `Delivered` names it."""
+
+    id: str
+    text: str
+    attachments: list[str] = []
+    source: Source = "user"
+
+
+class TurnStarted(BaseEvent, tag="turn_started"):
+    pass
+
+
+class Briefed(BaseEvent, tag="briefed"):
+    """The system prompt and the tools, fixed from here on."""
+
+    system: str
+    tools: list[Block]
+
+
+class Delivered(BaseEvent, tag="delivered"):
+    """These messages enter the model's history here, with the images attached to them and a note from roost."""
+
+    message_ids: list[Name]
+    images: list[Image] = []
+    note: str = ""
+
+
+class Reply(BaseEvent, tag="reply"):
+    """One complete answer of the model: text, thinking and tool calls."""
+
+    content: list[Block]
+    stop_reason: Name
+    model: Name
+    usage: Usage = Usage()
+
+
+class ToolStarted(BaseEvent, tag="tool_started"):
+    """Committed before the call runs, so that no call ever runs twice."""
+
+    call_id: Name
+    name: Name
+
+
+class ToolFinished(BaseEvent, tag="tool_finished"):
+    call_id: Name
+    outcome: ToolOutcome
+    output: str
+    images: list[Image] = []
+
+
+class TodosChanged(BaseEvent, tag="todos"):
+    items: list[Todo]
+
+
+class Asked(BaseEvent, tag="asked"):
+    """An approval or a question was put to the user."""
+
+    approval_id: str
+    call_id: str | None
+    title: str
+
+
+class Answered(BaseEvent, tag="answered"):
+    approval_id: str
+    state: Literal["allowed", "denied", "withdrawn"]
+    answer: str = ""
+
+
+class TaskStarted(BaseEvent, tag="task_started"):
+    """The agent started a task agent, which has a conversation of its own."""
+
+    conversation_id: str
+    title: str
+
+
+class Retrying(BaseEvent, tag="retrying"):
+    """A request failed and is tried again after a pause. The live text so far is void."""
+
+    reason: Sentence
+    attempt: Count
+    attempts: Count
+    delay_seconds: float
+
+
+class Compacted(BaseEvent, tag="compacted"):
+    """From here on the model sees this summary in place of everything before."""
+
+    summary: str
+    usage: Usage = Usage()
+
+
+class Prepared(BaseEvent, tag="prepared"):
+    """The conversation's repository is cloned and set up."""
+
+    directory: Sentence
+    output: str
+
+
+class TurnEnded(BaseEvent, tag="turn_ended"):
+    outcome: TurnOutcome
+    detail: Sentence = ""
+    """Why, as a sentence, unless the outcome is `done`."""
+    partial_text: str = ""
+    """What the model had said of a reply that was cut short."""
+
+
+HarnessEvent: TypeAlias = (
+    TurnStarted
+    | Briefed
+    | Delivered
+    | Reply
+    | ToolStarted
+    | ToolFinished
+    | TodosChanged
+    | Retrying
+    | Compacted
+    | Prepared
+    | TurnEnded
+)
+"""What the agent loop may write. Only the host writes the others."""
+
+Event: TypeAlias = HarnessEvent | Message | Asked | Answered | TaskStarted
+
+
+class Entry(Struct, frozen=True):
+    """An event at its place in the log. `seq` counts from 1 without gaps; `at` is in epoch seconds."""
+
+    seq: int
+    at: float
+    event: Event
+
+
+class Delta(Struct, frozen=True):
+    """Text that is still arriving. It is never stored: the event that completes it replaces it."""
+
+    kind: Literal["text", "thinking", "output"]
+    text: str
+    offset: int = 0
+    """How many UTF-16 code units of this kind came before. The host fills it in."""
+    call_id: Name | None = None
+    """The tool call that an `output` belongs to."""
+
+
+class Repository(Struct, frozen=True, forbid_unknown_fields=True):
+    url: Annotated[str, Meta(min_length=1, max_length=1000)]
+    """An HTTPS or SSH address, or `owner/name` on GitHub."""
+    branch: Annotated[str, Meta(max_length=200)] = ""
+    """Checked out if it exists and created if not. Empty means the default branch."""
+    setup: Sentence = ""
+    """A shell command to run after cloning. Empty means the repository's `.roost/setup`, if it has one."""

@@ -1,0 +1,221 @@
+"""One stream of a link: bytes both ways, or records, or typed messages."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from typing import Any, Protocol, Self, TypeVar, overload
+
+import msgspec
+
+from roost_vm.errors import RoostError, TooLargeError, UnavailableError
+from roost_vm.link.frames import Frame, Kind, ProtocolError
+from roost_vm.link.session import Session
+
+MAX_RECORD_BYTES = 4 * 1024 * 1024
+T = TypeVar("T")
+
+
+class LinkLostError(UnavailableError):
+    """The link ended, as it does at every sleep, or the other end closed the stream before a write."""
+
+    code = "link_lost"
+
+
+class Carrier(Protocol):
+    """What a stream needs of its link."""
+
+    session: Session
+
+    def transmit(self, frame: Frame | None) -> None: ...
+
+    async def drain(self) -> None: ...
+
+    def forget(self, stream: "Stream") -> None: ...
+
+
+class Stream:
+    """One task may read at a time. Several may write: each `write` or `send` arrives whole.
+
+    What the other end wrote before it closed or failed can still be read; then comes the end, or its error.
+    A write that is cancelled half way resets the stream, since what followed could not be understood.
+    """
+
+    def __init__(self, carrier: Carrier, stream_id: int) -> None:
+        self.id = stream_id
+        self._carrier = carrier
+        self._received = bytearray()
+        self._record = bytearray()
+        self._readable = asyncio.Event()
+        self._writable = asyncio.Event()
+        self._closed = asyncio.Event()
+        self._writing = asyncio.Lock()
+        self._peer_ended = False
+        self._ended = False
+        self._error: RoostError | None = None
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed.is_set()
+
+    async def closed(self) -> None:
+        """Wait until either end closes the stream or the link ends."""
+        await self._closed.wait()
+
+    async def read(self, limit: int | None = None) -> bytes:
+        """Return what has arrived, up to `limit` bytes, or nothing at the end."""
+        while not self._received:
+            if self._error:
+                raise self._error.with_traceback(None)
+            if self._peer_ended or self.is_closed:
+                return b""
+            self._readable.clear()
+            await self._readable.wait()
+        data = bytes(self._received[:limit])
+        del self._received[: len(data)]
+        self._carrier.transmit(self._carrier.session.consumed(self.id, len(data)))
+        return data
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        while data := await self.read():
+            yield data
+
+    async def write(self, data: bytes) -> None:
+        """Send `data`, waiting while the other end has a window of it unread."""
+        async with self._writing:
+            rest = memoryview(data)
+            try:
+                while rest:
+                    await self._carrier.drain()
+                    if self.is_closed or self._ended:
+                        raise (self._error or LinkLostError("The stream is closed.")).with_traceback(None)
+                    if frame := self._carrier.session.send(self.id, rest):
+                        self._carrier.transmit(frame)
+                        rest = rest[len(frame.payload) :]
+                    else:
+                        self._writable.clear()
+                        await self._writable.wait()
+            except asyncio.CancelledError:
+                if len(rest) < len(data):
+                    self.reset(LinkLostError("The sender gave up in the middle of a write."))
+                raise
+
+    def write_eof(self) -> None:
+        if not (self._ended or self.is_closed):
+            self._ended = True
+            self._carrier.transmit(Frame(Kind.EOF, self.id))
+
+    async def send_record(self, record: bytes) -> None:
+        await self.write(len(record).to_bytes(4) + record)
+
+    async def receive_record(self, limit: int = MAX_RECORD_BYTES) -> bytes | None:
+        """Return the next record, or None at the end. Safe to cancel: a part that was read is kept."""
+        if not await self._fill(4):
+            return None
+        size = int.from_bytes(self._record[:4])
+        if size > limit:
+            raise TooLargeError(f"A message of {size} bytes is over the limit of {limit}.")
+        await self._fill(4 + size)
+        record, self._record = bytes(self._record[4:]), bytearray()
+        return record
+
+    async def _fill(self, size: int) -> bool:
+        while len(self._record) < size:
+            data = await self.read(size - len(self._record))
+            if not data:
+                if self._record:
+                    raise LinkLostError("The stream ended in the middle of a message.")
+                return False
+            self._record += data
+        return True
+
+    async def send(self, message: object) -> None:
+        await self.send_record(msgspec.json.encode(message))
+
+    @overload
+    async def receive(self, kind: type[T], limit: int = ...) -> T | None: ...
+    @overload
+    async def receive(self, kind: Any, limit: int = ...) -> Any: ...
+    async def receive(self, kind: Any, limit: int = MAX_RECORD_BYTES) -> Any:
+        """Return the next message, checked against `kind` (a type or a union), or None at the end."""
+        record = await self.receive_record(limit)
+        return None if record is None else decode(record, kind)
+
+    def close(self) -> None:
+        """End the stream both ways. What was written is still delivered."""
+        self.reset(None)
+
+    def reset(self, error: RoostError | None) -> None:
+        """Close, and have the other end raise `error`."""
+        if not self.is_closed:
+            self._carrier.transmit(self._carrier.session.close(self.id, error))
+            self.finish(None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        # A stream that was given up must not look complete to the other end.
+        if error is None or isinstance(error, RoostError):
+            self.reset(error)
+        else:
+            self.reset(LinkLostError("The other end gave up the stream."))
+
+    def deliver(self, frame: Frame) -> None:
+        """For the link: take a data, credit or end frame that the session has accepted."""
+        if frame.kind is Kind.CREDIT:
+            self._writable.set()
+            return
+        if frame.kind is Kind.DATA:
+            self._received += frame.payload
+        else:
+            self._peer_ended = True
+        self._readable.set()
+
+    def finish(self, error: RoostError | None) -> None:
+        """For the link: the stream is over."""
+        self._error = error
+        self._carrier.forget(self)
+        for event in (self._closed, self._readable, self._writable):
+            event.set()
+
+
+def decode(record: bytes, kind: Any) -> Any:
+    try:
+        return msgspec.json.decode(record, type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        raise ProtocolError(f"A message on the link is not valid: {error}") from None
+
+
+async def splice(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Carry bytes both ways between a stream and a socket, passing on each end's EOF, until both are done.
+
+    Closes the socket. A socket error or a lost link ends it quietly; any other error from the stream is raised.
+    """
+
+    async def outward() -> None:
+        async for data in stream:
+            writer.write(data)
+            await writer.drain()
+        if writer.can_write_eof() and not writer.is_closing():
+            writer.write_eof()
+
+    async def inward() -> None:
+        try:
+            while data := await reader.read(256 * 1024):
+                await stream.write(data)
+            stream.write_eof()
+        except OSError:
+            stream.reset(LinkLostError("The connection was reset."))
+        except RoostError:
+            pass  # The stream is closed; `outward` delivers what it still holds.
+
+    sending = asyncio.create_task(inward())
+    sending_or_closed = [sending, asyncio.create_task(stream.closed())]
+    try:
+        await outward()
+        await asyncio.wait(sending_or_closed, return_when=asyncio.FIRST_COMPLETED)
+    except (OSError, RuntimeError, LinkLostError):  # uvloop raises RuntimeError for a write to a closed socket
+        pass
+    finally:
+        for task in sending_or_closed:
+            task.cancel()
+        writer.close()

@@ -11,7 +11,7 @@ from typing import Annotated, Literal, NamedTuple, Self
 from msgspec import Meta, Struct
 
 from roost_vm.errors import RoostError
-from roost_vm.link.messages import Request
+from roost_vm.link import Request
 
 VERSION = 1
 MAX_TERMINALS = 32

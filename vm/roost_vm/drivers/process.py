@@ -89,8 +89,12 @@ class Process:
         env: Mapping[str, str] | None = None,
         cwd: Path | None = None,
         pass_fds: Sequence[int] = (),
+        cgroups: Sequence[Path] = (),
     ) -> Self:
-        """Start `argv` in a session of its own, with `env` as its whole environment, and write `record`."""
+        """Start `argv` in a session of its own, with `env` as its whole environment, and write `record`.
+
+        It starts in each of `cgroups` that the host lets it join.
+        """
         child = subprocess.Popen(
             [*GATE, *argv],
             bufsize=0,
@@ -107,6 +111,9 @@ class Process:
             with child.stdin as gate:
                 process = cls(child.pid, record, child)
                 process.remember(record)
+                for cgroup in cgroups:
+                    with contextlib.suppress(OSError):
+                        (cgroup / "cgroup.procs").write_text(str(child.pid))
                 gate.write(b"\n")
         except BaseException:
             child.wait()

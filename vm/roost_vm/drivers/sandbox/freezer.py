@@ -1,0 +1,75 @@
+"""Freezes a tree of processes with signals, where no cgroup can do it.
+
+A shell that sees its job stop takes the terminal back. So parents stop before their children and continue after
+them, and never see it happen.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+from collections import defaultdict
+from collections.abc import Callable
+
+from roost_vm.drivers.process import Stat, read_stat
+
+POLL_SECONDS = 0.002
+# A process in uninterruptible sleep stops only when that ends; it runs none of its own code meanwhile.
+STILL_STATES = "TtZXD"
+
+
+def generations(root: int) -> list[list[Stat]]:
+    """The descendants of `root`: its children, then theirs, and so on."""
+    children: defaultdict[int, list[Stat]] = defaultdict(list)
+    for name in os.listdir("/proc"):
+        if name.isdigit() and (stat := read_stat(int(name))):
+            children[stat.parent].append(stat)
+    found = []
+    generation = children.pop(root, [])
+    while generation:
+        found.append(generation)
+        generation = [child for parent in generation for child in children.pop(parent.pid, [])]
+    return found
+
+
+def _signal(process: Stat, number: int) -> None:
+    now = read_stat(process.pid)
+    if now and now.start_ticks == process.start_ticks:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(process.pid, number)
+
+
+def _is_still(process: Stat) -> bool:
+    now = read_stat(process.pid)
+    return now is None or now.state in STILL_STATES
+
+
+async def freeze(root: int, remember: Callable[[list[int]], None]) -> None:
+    """Stop everything below `root`. The caller sets the time limit.
+
+    `remember` gets the pids to continue later, each time before more are stopped. A job that the user had stopped
+    is not among them.
+    """
+    seen: set[int] = set()
+    stopped: list[int] = []
+    while True:
+        unseen = ([each for each in generation if each.pid not in seen] for generation in generations(root))
+        eldest = next(filter(None, unseen), None)
+        if eldest is None:
+            return
+        seen.update(each.pid for each in eldest)
+        running = [each for each in eldest if each.state != "T"]
+        stopped += [each.pid for each in running]
+        remember(stopped)
+        for process in running:
+            _signal(process, signal.SIGSTOP)
+        while not all(map(_is_still, running)):
+            await asyncio.sleep(POLL_SECONDS)
+
+
+def thaw(root: int, stopped: list[int]) -> None:
+    wanted = set(stopped)
+    for generation in reversed(generations(root)):
+        for process in generation:
+            if process.pid in wanted:
+                _signal(process, signal.SIGCONT)

@@ -1,0 +1,97 @@
+"""Builds a Web Push request: the payload encrypted for one device, signed with this server's VAPID key."""
+
+import base64
+import ipaddress
+import re
+from urllib.parse import urlsplit
+
+import jwt
+import msgspec
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
+
+from roost_server.push.shapes import Keys, Payload
+from roost_vm.errors import RoostError
+
+TOKEN_SECONDS = 12 * 3600  # Push services refuse more than a day.
+KEEP_SECONDS = 24 * 3600  # How long the service holds a push for a device that is off.
+MAX_TITLE_CHARACTERS = 100
+MAX_BODY_CHARACTERS = 500  # At four bytes each, with the title and place, under the 4 kB that every service takes.
+MAX_PLACE_CHARACTERS = 300
+AUTH_SECRET_BYTES = 16
+PRIVATE_SUFFIXES = ("localhost", "local", "internal", "lan", "home.arpa", "invalid", "test")
+
+
+def contact_problem(contact: str) -> str | None:
+    """Why push services would refuse this as the sender's contact. Apple's is the strictest."""
+    if mail := re.fullmatch(r"mailto:[^\s@<>]+@([^\s@<>]+)", contact):
+        host = mail[1]
+    elif site := re.fullmatch(r"https://([^\s/:]+)(:\d+)?(/\S*)?", contact):
+        host = site[1]
+    else:
+        return f"{contact!r} is neither a mailto: address nor an https: URL"
+    if "." not in host or _is_address(host) or f".{host.lower()}".endswith(tuple(f".{s}" for s in PRIVATE_SUFFIXES)):
+        return f"Apple's push service refuses {contact!r}, because {host} is not a public domain"
+    return None
+
+
+def _is_address(host: str) -> bool:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return False
+    return True
+
+
+def check_keys(keys: Keys) -> None:
+    try:
+        ec.EllipticCurvePublicKey.from_encoded_point(ec.SECP256R1(), _decode(keys.p256dh))
+        valid = len(_decode(keys.auth)) == AUTH_SECRET_BYTES
+    except ValueError:
+        valid = False
+    if not valid:
+        raise RoostError("The subscription's keys are not valid. Turn notifications off and on again.")
+
+
+def _decode(text: str) -> bytes:
+    return base64.urlsafe_b64decode(text + "==")
+
+
+def encrypt(payload: Payload, keys: Keys) -> bytes:
+    """Blocks for a while on first use, so call it on a thread."""
+    from pywebpush import WebPusher  # Slow to import, and many servers never push.
+
+    short = Payload(
+        _shorten(payload.title, MAX_TITLE_CHARACTERS),
+        _shorten(payload.body, MAX_BODY_CHARACTERS),
+        _shorten(payload.place, MAX_PLACE_CHARACTERS),
+    )
+    pusher = WebPusher({"endpoint": "", "keys": msgspec.to_builtins(keys)})
+    return bytes(pusher.encode(msgspec.json.encode(short))["body"])
+
+
+def _shorten(text: str, limit: int) -> str:
+    text = re.sub("[\0-\t\v-\x1f\x7f\ud800-\udfff]", " ", text[: limit + 1])
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+class Vapid:
+    """This server's identity towards push services (RFC 8292). Subscriptions are bound to its key."""
+
+    def __init__(self, key: ec.EllipticCurvePrivateKey, contact: str | None) -> None:
+        self._key = key
+        self.contact = contact
+        point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
+        self.public_key = base64.urlsafe_b64encode(point).rstrip(b"=").decode()
+
+    def headers(self, endpoint: str, now: float) -> dict[str, str]:
+        url = urlsplit(endpoint)
+        claims = {"aud": f"{url.scheme}://{url.netloc}", "exp": int(now) + TOKEN_SECONDS}
+        token = jwt.encode(claims | ({"sub": self.contact} if self.contact else {}), self._key, "ES256")
+        return {
+            "Authorization": f"vapid t={token}, k={self.public_key}",
+            "Content-Encoding": "aes128gcm",
+            "Content-Type": "application/octet-stream",
+            "TTL": str(KEEP_SECONDS),
+            "Urgency": "high",
+        }

@@ -1,0 +1,2 @@
+/** Lets modules import the stylesheets that the bundler collects. */
+declare module "*.css";

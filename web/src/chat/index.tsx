@@ -1,0 +1,6 @@
+/** The chat screen. */
+import { Screen } from "../ui";
+
+export default function ChatScreen() {
+  return <Screen title="Chat" />;
+}

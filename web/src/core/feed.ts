@@ -1,0 +1,71 @@
+/** The one socket that brings live events, and tells the server what this page shows. */
+import { effect, signal } from "@preact/signals";
+import { useEffect, useRef } from "preact/hooks";
+import { api } from "./api";
+import { place } from "./router";
+import { session } from "./session";
+import { LastingSocket } from "./socket";
+
+export interface FeedEvent {
+  type: string;
+}
+
+export const connection = signal<"connecting" | "online" | "offline">("connecting");
+
+/** Counts connections. Events are not replayed, so whatever was fetched is stale when this changes. */
+export const feedEpoch = signal(0);
+
+export const pageVisible = signal(!document.hidden);
+document.addEventListener("visibilitychange", () => {
+  pageVisible.value = !document.hidden;
+});
+
+const listeners = new Set<(event: FeedEvent) => void>();
+
+/** Hears events of one type, or of a whole area when `type` ends in a dot. Returns the way to stop. */
+export function onFeed<E extends FeedEvent>(type: string, handle: (event: E) => void): () => void {
+  const listener = (event: FeedEvent) => {
+    if (type.endsWith(".") ? event.type.startsWith(type) : event.type === type) handle(event as E);
+  };
+  listeners.add(listener);
+  return () => listeners.delete(listener);
+}
+
+/** `onFeed` for as long as a component is mounted. */
+export function useFeed<E extends FeedEvent>(type: string, handle: (event: E) => void): void {
+  const latest = useRef(handle);
+  latest.current = handle;
+  useEffect(() => onFeed<E>(type, (event) => latest.current(event)), [type]);
+}
+
+/** Keeps the feed connected until the returned function is called. */
+export function connectFeed(): () => void {
+  const presence = () => ({ type: "presence", visible: pageVisible.value, place: place.value });
+  const socket: LastingSocket = new LastingSocket("/api/v1/feed", {
+    opened() {
+      socket.send({ type: "auth", token: session.value?.token });
+      socket.send(presence());
+      socket.send({ type: "ping" });
+    },
+    received(data) {
+      const event: FeedEvent = JSON.parse(data as string);
+      if (event.type === "error") return;
+      if (connection.value !== "online") {
+        connection.value = "online";
+        feedEpoch.value++;
+      }
+      for (const listener of [...listeners]) listener(event);
+    },
+    lost(code) {
+      connection.value = "offline";
+      // If the token is what was refused, this call's 401 ends the session with the server's reason.
+      if (code >= 4000 || code === 1008) api.get("/api/v1/me").catch(() => {});
+    },
+  });
+  const stopPresence = effect(() => void socket.send(presence()));
+  return () => {
+    stopPresence();
+    socket.close();
+    connection.value = "connecting";
+  };
+}

@@ -1,0 +1,6 @@
+/** The files screen. */
+import { Screen } from "../ui";
+
+export default function FilesScreen() {
+  return <Screen title="Files" />;
+}

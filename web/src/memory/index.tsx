@@ -1,0 +1,6 @@
+/** The memory screen. */
+import { Screen } from "../ui";
+
+export default function MemoryScreen() {
+  return <Screen title="Memory" />;
+}

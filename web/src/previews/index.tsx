@@ -1,0 +1,6 @@
+/** The previews screen. */
+import { Screen } from "../ui";
+
+export default function PreviewsScreen() {
+  return <Screen title="Previews" />;
+}

@@ -1,0 +1,78 @@
+/** Chooses what the page is: a shared terminal, the pairing screen, or the paired app. */
+import { Compass } from "lucide";
+import { useEffect, useLayoutEffect } from "preact/hooks";
+import { api } from "../core/api";
+import { connectFeed } from "../core/feed";
+import { followMachines } from "../core/machines";
+import { fragment, navigate, place, segments } from "../core/router";
+import { session, type User } from "../core/session";
+import { stored } from "../core/stored";
+import { EmptyState, Screen } from "../ui";
+import { Questions } from "../ui/sheet";
+import { Toasts } from "../ui/toast";
+import { AREAS, BACKGROUND } from "./areas";
+import { Lazy } from "./lazy";
+import { Navigation } from "./navigation";
+import { Pairing } from "./pairing";
+
+const lastPlace = stored("place", "/terminal");
+const loadShared = () => import("../terminal/shared");
+
+/** Learns of changes to the user, and gives the server a time zone for schedules if it has none. */
+async function refreshUser(): Promise<void> {
+  const user = await api.get<User & { time_zone: string | null }>("/api/v1/me");
+  if (session.value?.user.id === user.id) session.value = { ...session.value, user };
+  if (!user.time_zone) await api.patch("/api/v1/me", { time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+}
+
+function startBackground(): () => void {
+  const stops = [connectFeed(), followMachines()];
+  const started = BACKGROUND.map((load) => load().then(({ start }) => start()));
+  refreshUser().catch(console.warn);
+  return () => {
+    for (const stop of stops) stop();
+    for (const work of started) work.then((stop) => stop());
+  };
+}
+
+function Paired() {
+  useEffect(startBackground, []);
+  const [id, ...path] = segments.value;
+  const area = AREAS.find((each) => each.id === id);
+  useLayoutEffect(() => {
+    if (!id) navigate(lastPlace.value, { replace: true });
+    else if (area) lastPlace.value = place.value;
+  });
+  return (
+    <div class="shell">
+      {area && <Lazy key={area.id} title={area.label} load={area.load} props={{ path }} />}
+      {id && !area && (
+        <Screen title="Not found">
+          <EmptyState icon={Compass} title="There is nothing here">
+            The link may be mistyped. Choose a place from the navigation.
+          </EmptyState>
+        </Screen>
+      )}
+      <Navigation current={area} />
+    </div>
+  );
+}
+
+function Page() {
+  const link = new URLSearchParams(fragment.value.startsWith("/") ? "" : fragment.value);
+  const share = link.get("share");
+  const code = link.get("pair") ?? undefined;
+  if (share) return <Lazy key={share} title="Shared terminal" load={loadShared} props={{ token: share }} />;
+  if (code || !session.value) return <Pairing key={code} linkCode={code} />;
+  return <Paired key={session.value.token} />;
+}
+
+export function App() {
+  return (
+    <>
+      <Page />
+      <Questions />
+      <Toasts />
+    </>
+  );
+}

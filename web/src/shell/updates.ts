@@ -1,0 +1,50 @@
+/** Installs the service worker, and moves to a new build at a moment when that loses nothing. */
+import { feedEpoch } from "../core/feed";
+import { navigate } from "../core/router";
+import { toast } from "../ui";
+
+/** The worker fetches every screen for offline use; the first prompt should not compete with that. */
+const REGISTER_AFTER_MS = 3_000;
+
+/** Drafts are stored, but a half-filled form or an edited file is not. */
+function holdsUnsavedWork(): boolean {
+  const leaving = new Event("beforeunload", { cancelable: true });
+  return !dispatchEvent(leaving) || document.querySelector("dialog[open]") !== null;
+}
+
+function watch(registration: ServiceWorkerRegistration, touched: () => boolean): void {
+  const activate = () => registration.waiting?.postMessage({ type: "activate" });
+  const offer = () => {
+    if (!registration.waiting || !navigator.serviceWorker.controller) return;
+    if ((document.hidden || !touched()) && !holdsUnsavedWork()) activate();
+    else toast("A new version of roost is ready.", { action: { label: "Update", run: activate } });
+  };
+  const follow = () => registration.installing?.addEventListener("statechange", offer);
+  const look = () => registration.update().catch(() => {});
+  registration.addEventListener("updatefound", follow);
+  document.addEventListener("visibilitychange", offer);
+  // An upgrade restarts the server, so a reconnection is the moment to look.
+  feedEpoch.subscribe(look);
+  follow();
+  offer();
+}
+
+export function followUpdates(): void {
+  const workers = navigator.serviceWorker;
+  if (!workers) return; // Browsers offer none on plain HTTP, except to localhost.
+
+  let touched = false;
+  for (const type of ["pointerdown", "keydown"])
+    addEventListener(type, () => (touched = true), { capture: true, once: true });
+
+  let controlled = workers.controller !== null;
+  workers.addEventListener("controllerchange", () => {
+    if (controlled && !holdsUnsavedWork()) location.reload();
+    controlled = true;
+  });
+  workers.onmessage = ({ data }) => data?.type === "open" && navigate(data.place);
+
+  const register = () =>
+    workers.register("/sw.js").then((registration) => watch(registration, () => touched), console.warn);
+  setTimeout(register, controlled ? 0 : REGISTER_AFTER_MS);
+}

@@ -1,0 +1,77 @@
+/** The pill that shows the connection and the machine's state, and the sheet that explains it and picks a machine. */
+import { Check, Laptop, Server, Settings } from "lucide";
+import { useState } from "preact/hooks";
+import { connection } from "../core/feed";
+import { chosenMachineId, type Machine, machine, machines } from "../core/machines";
+import { Icon } from "./icon";
+import { List, Row } from "./list";
+import { Sheet } from "./sheet";
+import { Banner, type Tone } from "./state";
+
+export const SANDBOX_NOTICE = "This machine is a sandbox: it shares the host’s kernel and has no sudo or apt.";
+
+const STATES: Record<Machine["state"], [label: string, tone: Tone]> = {
+  off: ["Off", "plain"],
+  waking: ["Waking", "warn"],
+  awake: ["Awake", "ok"],
+  sleeping: ["Sleeping", "plain"],
+  asleep: ["Asleep", "plain"],
+  failed: ["Failed", "danger"],
+};
+
+function summary(): [label: string, tone: Tone] {
+  if (connection.value === "offline") return ["Offline", "danger"];
+  if (connection.value === "connecting" || !machine.value) return ["Connecting", "warn"];
+  return STATES[machine.value.state];
+}
+
+export function StatusPill({ label, tone }: { label: string; tone: Tone }) {
+  return (
+    <span class={`status-pill tone-${tone}`} role="status">
+      {label}
+    </span>
+  );
+}
+
+function MachineSheet({ onClose }: { onClose(): void }) {
+  const choose = (id: string | null) => {
+    chosenMachineId.value = id;
+    onClose();
+  };
+  const several = machines.value.length > 1;
+  return (
+    <Sheet title={several ? "Machines" : "Machine"} onClose={onClose}>
+      {connection.value === "offline" && (
+        <Banner tone="danger">The server cannot be reached. roost keeps trying, and your drafts are safe.</Banner>
+      )}
+      <List>
+        {machines.value.map((each, index) => (
+          <Row
+            key={each.id}
+            icon={index ? Laptop : Server}
+            title={each.name}
+            detail={[STATES[each.state][0], each.reason, each.driver].filter(Boolean).join(" · ")}
+            value={several && each === machine.value ? <Icon of={Check} /> : undefined}
+            onClick={several ? () => choose(index ? each.id : null) : undefined}
+          />
+        ))}
+        <Row icon={Settings} title="Machine settings" to="/settings/machine" onClick={onClose} />
+      </List>
+      {machine.value?.driver === "sandbox" && <Banner>{SANDBOX_NOTICE}</Banner>}
+    </Sheet>
+  );
+}
+
+export function Status() {
+  const [open, setOpen] = useState(false);
+  const [state, tone] = summary();
+  const label = chosenMachineId.value && machine.value ? `${machine.value.name} · ${state}` : state;
+  return (
+    <>
+      <button type="button" class="status" aria-label={`Machine: ${label}`} onClick={() => setOpen(true)}>
+        <StatusPill label={label} tone={tone} />
+      </button>
+      {open && <MachineSheet onClose={() => setOpen(false)} />}
+    </>
+  );
+}

@@ -1,0 +1,41 @@
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from roost_vm.guest.ports.listeners import Listeners, program_name
+
+LISTEN = """
+import socket, sys
+server = socket.create_server((sys.argv[1], 0))
+print(server.getsockname()[1], flush=True)
+sys.stdin.read()
+"""
+
+
+@pytest.mark.parametrize(("address", "listed"), [("127.0.0.1", True), ("127.0.0.2", False)])
+def test_a_port_is_listed_while_it_can_be_reached_as_localhost(address, listed):
+    listeners = Listeners()
+    with subprocess.Popen([sys.executable, "-c", LISTEN, address], stdin=-1, stdout=-1) as program:
+        port = int(program.stdout.readline())
+        assert any(each.port == port and each.program.startswith("python") for each in listeners.scan()) is listed
+    assert port not in [each.port for each in listeners.scan()]
+
+
+def test_the_guests_own_ports_are_left_out():
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        assert own.getsockname()[1] not in [each.port for each in Listeners().scan()]
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("node /app/node_modules/.bin/vite --port 1", "vite"),
+        ("python3 -m http.server", "http.server"),
+        ("python3 -c print(1)", "python3"),
+        ("/usr/sbin/nginx\x1b -g daemon", "nginx"),
+    ],
+)
+def test_a_program_is_named_by_its_script(command, name):
+    assert program_name(command.split()) == name

@@ -1,7 +1,7 @@
 """What the server may ask of a driver. Everything else travels over the link."""
 
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import msgspec
 
@@ -31,6 +31,8 @@ class Abilities(msgspec.Struct, frozen=True):
     """The machine has its own kernel."""
     sudo: bool
     agent: bool = True
+    local: bool = True
+    """The machine uses this host's memory."""
 
 
 class SnapshotError(RoostError):
@@ -88,3 +90,11 @@ class Driver(Protocol):
 
     def disk_path(self, spec: MachineSpec) -> Path:
         """The file or folder that holds the user's files. While the machine is off it may be copied or replaced."""
+
+
+@runtime_checkable
+class Remote(Protocol):
+    """A driver that keeps the user's files somewhere other than `disk_path`."""
+
+    async def erase(self, spec: MachineSpec) -> None:
+        """Delete the files of a machine that is off."""

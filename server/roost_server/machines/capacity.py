@@ -1,0 +1,97 @@
+"""The host's memory budget: who holds it, who must make room, and the queue of wakes that wait for it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from roost_vm.errors import LimitError
+
+MIN_IDLE_SECONDS = 5
+"""A machine that was used more recently than this is not put to sleep for another."""
+RETRY_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Use:
+    """How one machine uses the budget."""
+
+    mib: int
+    idle_seconds: float
+    frozen: bool = False
+    """It is asleep but still in memory, so making room ends its programs."""
+    leaving: bool = False
+
+
+def choose_room(uses: Sequence[Use], short_mib: int) -> list[int]:
+    """The indexes of the machines that should free `short_mib`, or none if they cannot.
+
+    The longest idle go first, and those whose programs would end go last.
+    """
+    short_mib -= sum(use.mib for use in uses if use.leaving)
+    idle = [index for index, use in enumerate(uses) if not use.leaving and use.idle_seconds >= MIN_IDLE_SECONDS]
+    chosen = []
+    for index in sorted(idle, key=lambda index: (uses[index].frozen, -uses[index].idle_seconds)):
+        if short_mib > 0:
+            chosen.append(index)
+            short_mib -= uses[index].mib
+    return chosen if short_mib <= 0 else []
+
+
+class Tenant(Protocol):
+    def memory_use(self, mib: int) -> Use: ...
+
+    def make_room(self) -> None: ...
+
+
+class Capacity:
+    def __init__(self, budget_mib: int) -> None:
+        self.budget_mib = budget_mib
+        self._held: dict[Tenant, int] = {}
+        self._queue: list[asyncio.Event] = []
+
+    @property
+    def used_mib(self) -> int:
+        return sum(self._held.values())
+
+    def set_use(self, tenant: Tenant, mib: int) -> None:
+        """Record what a machine holds, whether or not that fits."""
+        if mib:
+            self._held[tenant] = mib
+        else:
+            self._held.pop(tenant, None)
+        self._nudge()
+
+    async def admit(self, tenant: Tenant, mib: int, explain: Callable[[str], None]) -> None:
+        """Wait, first come first served, until `mib` fits, and take it. `explain` is told why the wait goes on."""
+        if mib > self.budget_mib:
+            raise LimitError(
+                f"This machine needs {mib} MiB and the host's memory budget is {self.budget_mib} MiB: "
+                "raise ROOST_MEMORY_BUDGET_MIB or give the machine less."
+            )
+        self._queue.append(changed := asyncio.Event())
+        try:
+            while True:
+                changed.clear()
+                if ahead := self._queue.index(changed):
+                    explain(f"Waiting for memory: the host is full, with {ahead} ahead in the queue.")
+                    await changed.wait()
+                    continue
+                short_mib = self.used_mib - self._held.get(tenant, 0) + mib - self.budget_mib
+                if short_mib <= 0:
+                    self._held[tenant] = mib
+                    return
+                explain(f"Waiting for memory: other machines are using the host's budget of {self.budget_mib} MiB.")
+                others = [other for other in self._held if other is not tenant]
+                for index in choose_room([other.memory_use(self._held[other]) for other in others], short_mib):
+                    others[index].make_room()
+                with contextlib.suppress(TimeoutError):  # Machines also become idle, which nobody announces.
+                    await asyncio.wait_for(changed.wait(), RETRY_SECONDS)
+        finally:
+            self._queue.remove(changed)
+            self._nudge()
+
+    def _nudge(self) -> None:
+        for changed in self._queue:
+            changed.set()

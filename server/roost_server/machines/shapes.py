@@ -1,0 +1,114 @@
+"""What the API says about machines, and what it accepts."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from roost_server.machines.lifecycle import State
+from roost_vm.drivers.contract import Abilities
+
+Name = Annotated[str, Meta(min_length=1, max_length=64)]
+Vcpus = Annotated[int, Meta(ge=1, le=32)]
+MemoryMib = Annotated[int, Meta(ge=128, le=1 << 20)]
+DiskGib = Annotated[int, Meta(ge=1, le=1 << 14)]
+Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
+
+
+class Resources(msgspec.Struct, frozen=True):
+    vcpus: int
+    memory_mib: int
+    disk_gib: int
+    profile: str
+
+
+class MachineView(msgspec.Struct):
+    id: str
+    name: str
+    own: bool
+    """The machine that roost runs for the user, as against one added by dial-out."""
+    driver: str
+    state: State
+    reason: str | None
+    """Why it failed, what a wake is waiting for, or why it is off."""
+    notice: str | None
+    """Why programs that were running are gone. It stays until dismissed, or until the next sleep."""
+    abilities: Abilities
+    keep_awake: bool
+    outdated: bool
+    """A restart would give it a newer roost, or changed resources."""
+    resources: Resources
+    idle_seconds: float
+
+
+class UserMachine(msgspec.Struct):
+    """A line of the administrator's list."""
+
+    id: str
+    user_id: str
+    user_name: str
+    name: str
+    own: bool
+    driver: str
+    state: State
+    resources: Resources
+    idle_seconds: float
+
+
+class HostView(msgspec.Struct):
+    driver: str
+    """What new machines get."""
+    memory_budget_mib: int
+    memory_used_mib: int
+    machines: list[UserMachine]
+
+
+class MachineChange(msgspec.Struct, forbid_unknown_fields=True):
+    keep_awake: bool | UnsetType = UNSET
+    name: Name | UnsetType = UNSET
+    notice: None | UnsetType = UNSET
+    """Null dismisses the notice."""
+
+
+class ResourceChange(msgspec.Struct, forbid_unknown_fields=True):
+    """Null goes back to the server's setting. All but the idle time apply at the next cold boot."""
+
+    vcpus: Vcpus | None | UnsetType = UNSET
+    memory_mib: MemoryMib | None | UnsetType = UNSET
+    disk_gib: DiskGib | None | UnsetType = UNSET
+    idle_seconds: Seconds | None | UnsetType = UNSET
+    profile: Name | None | UnsetType = UNSET
+
+
+class SleepRequest(msgspec.Struct, forbid_unknown_fields=True):
+    cold: bool = False
+
+
+class MoveRequest(msgspec.Struct, forbid_unknown_fields=True):
+    driver: Name
+
+
+class NewCheckpoint(msgspec.Struct, forbid_unknown_fields=True):
+    name: Name
+
+
+class Checkpoint(msgspec.Struct):
+    name: str
+    created_at: float
+    driver: str
+    size_bytes: int
+
+
+class NewMachine(msgspec.Struct, forbid_unknown_fields=True):
+    name: Name
+    kind: Literal["dial-out", "ws-term"] = "dial-out"
+
+
+class Invitation(msgspec.Struct):
+    """Shown once: the server keeps only a hash of the token."""
+
+    machine: MachineView
+    token: str
+    command: str
+    """What to run on the other computer. For ws-term, the URL to give its agent."""
+    expires_at: float | None

@@ -1,0 +1,1 @@
+"""The screen emulator, on libghostty. Nothing outside this package touches the library."""

@@ -1,0 +1,49 @@
+"""What the rest of roost needs of a screen emulator."""
+
+from collections.abc import Generator
+from typing import Protocol
+
+
+class Listener(Protocol):
+    """Told, during `feed`, of what a program asks of its terminal."""
+
+    def reply(self, answer: bytes) -> None: ...
+
+    def ring(self) -> None: ...
+
+    def retitle(self, title: str) -> None: ...
+
+    def notify(self, title: str, body: str) -> None: ...
+
+
+class Emulator(Protocol):
+    @property
+    def size(self) -> tuple[int, int]:
+        """Columns and rows."""
+
+    @property
+    def cursor(self) -> tuple[int, int]:
+        """Column and row, from zero."""
+
+    def feed(self, output: bytes) -> None: ...
+
+    def resize(self, cols: int, rows: int) -> None: ...
+
+    def draw(self) -> tuple[bytes, int]:
+        """Sequences that give a fresh terminal the same screens, cursor and modes; and the lines of history left out."""
+
+    def draw_with_history(self) -> Generator[bytes, None, None]:
+        """The same with history, as it is at the first step. Each step is quick, and `feed` may come between two.
+
+        Any number of pieces at the start may be left out, at the cost of the oldest lines.
+        """
+
+    def text(self, history_lines: int) -> str:
+        """The screen as plain text, below up to `history_lines` of history."""
+
+
+def new_emulator(cols: int, rows: int, listener: Listener) -> Emulator:
+    # Loading the library's declarations is slow, and a machine that is woken for a chat never needs them.
+    from roost_vm.guest.terminals.ghostty.emulator import GhosttyEmulator
+
+    return GhosttyEmulator(cols, rows, listener)

@@ -112,7 +112,9 @@ class Terminals:
 
     def _find(self, name: str) -> Terminal:
         if name not in self._named:
-            raise NotFoundError(f"No terminal is named {name[:64]!r}. The machine has: {', '.join(self._named) or 'none'}.")
+            raise NotFoundError(
+                f"No terminal is named {name[:64]!r}. The machine has: {', '.join(self._named) or 'none'}."
+            )
         return self._named[name]
 
     def _require_free(self, name: str) -> None:

@@ -91,7 +91,9 @@ class Viewer:
     def _settle_soon(self) -> None:
         """Output starts the timer too: a program may turn echo off just after it has printed its prompt."""
         if self._settling is None:
-            self._settling = self._loop.call_later(SETTLE_SECONDS, self._settle, self._typist.written, self._terminal.log.end)
+            self._settling = self._loop.call_later(
+                SETTLE_SECONDS, self._settle, self._typist.written, self._terminal.log.end
+            )
 
     def _settle(self, written: int, offset: int) -> None:
         self._settling, self._settled, self._ack_due = None, written, True

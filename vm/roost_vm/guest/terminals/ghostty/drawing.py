@@ -124,7 +124,12 @@ class Drawing:
 
     def _colours(self) -> Iterator[str]:
         """Only those that a program changed: the rest are up to the viewer's theme."""
-        for command, name, count in ((4, "PALETTE", 256), (10, "FOREGROUND", 1), (11, "BACKGROUND", 1), (12, "CURSOR", 1)):
+        for command, name, count in (
+            (4, "PALETTE", 256),
+            (10, "FOREGROUND", 1),
+            (11, "BACKGROUND", 1),
+            (12, "CURSOR", 1),
+        ):
             now, default = (self._rgb(f"COLOR_{name}{suffix}", count) for suffix in ("", "_DEFAULT"))
             for index in range(count if now != default else 0):
                 colour = now[index * 3 : index * 3 + 3]

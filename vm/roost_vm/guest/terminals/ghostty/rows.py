@@ -129,7 +129,9 @@ class RowPainter:
 
 def _is_blank(cell: bytes) -> bool:
     packed = int.from_bytes(cell[:CELL_BYTES], "little")
-    return packed & _TAG >= _PALETTE_BACKGROUND or not (packed >> CONTENT_SHIFT & 0x1FFFFF or packed >> SPACER_SHIFT & 1)
+    return packed & _TAG >= _PALETTE_BACKGROUND or not (
+        packed >> CONTENT_SHIFT & 0x1FFFFF or packed >> SPACER_SHIFT & 1
+    )
 
 
 def _decode(code_bytes: bytes) -> str:

@@ -54,5 +54,13 @@ class UnavailableError(RoostError):
 
 def error_for(code: str, message: str) -> RoostError:
     """Rebuild an error that crossed the link or the API."""
-    kinds = (NotFoundError, ForbiddenError, ConflictError, TooLargeError, LimitError, UnavailableError)
+    kinds = (
+        NotFoundError,
+        ForbiddenError,
+        UnauthorizedError,
+        ConflictError,
+        TooLargeError,
+        LimitError,
+        UnavailableError,
+    )
     return next((kind for kind in kinds if kind.code == code), RoostError)(message)

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any, Self, TypeVar
 
 log = logging.getLogger(__name__)
@@ -44,9 +44,9 @@ class Tasks:
         await self.close()
 
 
-async def first_of(*work: Coroutine[Any, Any, object]) -> None:
+async def first_of(*work: Awaitable[object]) -> None:
     """Run all of `work` until one ends, cancel the rest, and raise what that one raised."""
-    tasks = [asyncio.create_task(each) for each in work]
+    tasks = [asyncio.ensure_future(each) for each in work]
     try:
         done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     finally:

@@ -1,0 +1,1 @@
+"""Users, their devices, and how a device proves who it is."""

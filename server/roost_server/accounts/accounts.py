@@ -1,0 +1,205 @@
+"""Users and devices: making them, proving them, and locking them out."""
+
+import contextlib
+import re
+import time
+import zoneinfo
+from collections.abc import Awaitable, Callable, Iterator
+from typing import NamedTuple
+
+import jwt
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from roost_server.accounts.codes import code_digest, new_code
+from roost_server.accounts.tables import Device, PairingCode, User
+from roost_server.store.database import Database
+from roost_vm.errors import ConflictError, ForbiddenError, LimitError, NotFoundError, RoostError, UnauthorizedError
+
+CODE_SECONDS = 15 * 60
+INVITATION_SECONDS = 7 * 24 * 3600
+MAX_DEVICES = 1000
+MAX_CODES = 20
+MAX_DEVICE_NAME_CHARS = 80
+LAST_SEEN_STEP_SECONDS = 300
+TOKEN_AUDIENCE = "roost-device-1"
+USER_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
+
+
+class Login(NamedTuple):
+    user: User
+    device: Device
+    token: str
+
+
+class Accounts:
+    def __init__(self, db: Database, token_key: bytes) -> None:
+        self._db = db
+        self._token_key = token_key
+        self._watchers: dict[str, list[Callable[[], None]]] = {}
+        self.on_suspended: list[Callable[[str], Awaitable[None]]] = []
+        """Called with a user's id once they are suspended, which is also the first step of removing them."""
+        self.on_removed: list[Callable[[str], Awaitable[None]]] = []
+        """Called with a user's id, last added first, before their rows go. If one fails, removal can be tried again."""
+
+    async def add_user(self, name: str, *, admin: bool = False) -> User:
+        user = User(name=name.strip().lower(), admin=admin)
+        if not USER_NAME.fullmatch(user.name):
+            raise RoostError(f"{name!r} cannot be a user's name: use up to 32 letters (a-z), digits, '.', '_' or '-'.")
+
+        def add(session: Session) -> None:
+            if session.scalar(select(User).where(User.name == user.name)):
+                raise ConflictError(f"There is already a user named {user.name}.")
+            session.add(user)
+
+        await self._db.run(add)
+        return user
+
+    async def users(self) -> list[User]:
+        return await self._db.run(lambda session: list(session.scalars(select(User).order_by(User.name))))
+
+    async def count_users(self) -> int:
+        return await self._db.run(lambda session: session.scalar(select(func.count(User.id))) or 0)
+
+    async def user(self, user_id: str) -> User:
+        return await self._db.run(lambda session: _user(session, user_id))
+
+    async def user_named(self, name: str) -> User:
+        user = await self._db.run(lambda session: session.scalar(select(User).where(User.name == name.strip().lower())))
+        if user is None:
+            raise NotFoundError(f"There is no user named {name!r}. `roost user list` shows who there is.")
+        return user
+
+    async def update_user(
+        self, user_id: str, *, admin: bool | None = None, suspended: bool | None = None, time_zone: str | None = None
+    ) -> User:
+        if time_zone is not None:
+            try:
+                zoneinfo.ZoneInfo(time_zone)
+            except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+                raise RoostError(f"{time_zone!r} is not a time zone. Use a name such as Europe/Lisbon.") from None
+
+        def update(session: Session) -> User:
+            user = _user(session, user_id)
+            for field, value in (("admin", admin), ("suspended", suspended), ("time_zone", time_zone)):
+                if value is not None:
+                    setattr(user, field, value)
+            return user
+
+        user = await self._db.run(update)
+        if suspended:
+            self._lock_out(user_id)
+            for hook in self.on_suspended:
+                await hook(user_id)
+        return user
+
+    async def remove_user(self, user_id: str) -> None:
+        await self.update_user(user_id, suspended=True)
+        for hook in reversed(self.on_removed):
+            await hook(user_id)
+        await self._db.run(lambda session: session.execute(delete(User).where(User.id == user_id)))
+
+    async def new_code(self, user_id: str, seconds: float = CODE_SECONDS, device_id: str | None = None) -> str:
+        """A one-time pairing code. Past the limit, it replaces the one that would expire first."""
+        code, now = new_code(), time.time()
+
+        def add(session: Session) -> None:
+            session.execute(delete(PairingCode).where(PairingCode.expires_at < now))
+            own = select(PairingCode).where(PairingCode.user_id == user_id).order_by(PairingCode.expires_at.desc())
+            for old in session.scalars(own.offset(MAX_CODES - 1)):
+                session.delete(old)
+            session.add(
+                PairingCode(digest=code_digest(code), user_id=user_id, device_id=device_id, expires_at=now + seconds)
+            )
+
+        await self._db.run(add)
+        return code
+
+    async def pair(self, code: str, device_name: str) -> Login:
+        def redeem(session: Session) -> Login:
+            row = session.get(PairingCode, code_digest(code))
+            if row is None or row.expires_at < time.time():
+                raise UnauthorizedError(
+                    "That pairing code is wrong, used or expired. Get a new one from a paired device or `roost pair`."
+                )
+            session.delete(row)
+            return self._add_device(session, row.user_id, device_name)
+
+        return await self._db.run(redeem)
+
+    async def add_device(self, user_id: str, name: str) -> Login:
+        return await self._db.run(lambda session: self._add_device(session, user_id, name))
+
+    def _add_device(self, session: Session, user_id: str, name: str) -> Login:
+        user = _active(_user(session, user_id))
+        if (session.scalar(select(func.count()).where(Device.user_id == user_id)) or 0) >= MAX_DEVICES:
+            raise LimitError(f"The limit of {MAX_DEVICES} devices is reached. Revoke one in the settings.")
+        name = "".join(filter(str.isprintable, name)).strip()[:MAX_DEVICE_NAME_CHARS]
+        device = Device(user_id=user_id, name=name or "Device")
+        session.add(device)
+        claims = {"sub": user_id, "jti": device.id, "aud": TOKEN_AUDIENCE}
+        return Login(user, device, jwt.encode(claims, self._token_key, "HS256"))
+
+    async def authenticate(self, token: str) -> Login:
+        refusal = UnauthorizedError(
+            "The token is wrong or was revoked. Pair again, or get one with `roost token NAME`."
+        )
+        try:
+            claims = jwt.decode(token, self._token_key, ["HS256"], audience=TOKEN_AUDIENCE)
+        except (jwt.InvalidTokenError, UnicodeError):
+            raise refusal from None
+
+        def look_up(session: Session) -> Login:
+            row = session.execute(select(User, Device).join(Device).where(Device.id == claims["jti"])).first()
+            if row is None:
+                raise refusal
+            user, device = row
+            if time.time() - device.last_seen_at > LAST_SEEN_STEP_SECONDS:
+                device.last_seen_at = time.time()
+            return Login(_active(user), device, token)
+
+        return await self._db.run(look_up)
+
+    async def devices(self, user_id: str) -> list[Device]:
+        query = select(Device).where(Device.user_id == user_id).order_by(Device.created_at)
+        return await self._db.run(lambda session: list(session.scalars(query)))
+
+    async def revoke(self, user_id: str, device_id: str) -> None:
+        def remove(session: Session) -> None:
+            device = session.get(Device, device_id)
+            if device is None or device.user_id != user_id:
+                raise NotFoundError("There is no such device.")
+            session.delete(device)
+
+        await self._db.run(remove)
+        self._lock_out(device_id)
+
+    @contextlib.contextmanager
+    def watch(self, end: Callable[[], None], *ids: str) -> Iterator[None]:
+        """Call `end` if, meanwhile, one of these users is suspended or removed, or one of these devices revoked."""
+        for each in ids:
+            self._watchers.setdefault(each, []).append(end)
+        try:
+            yield
+        finally:
+            for each in ids:
+                self._watchers[each].remove(end)
+                if not self._watchers[each]:
+                    del self._watchers[each]
+
+    def _lock_out(self, user_or_device_id: str) -> None:
+        for end in list(self._watchers.get(user_or_device_id, ())):
+            end()
+
+
+def _user(session: Session, user_id: str) -> User:
+    user = session.get(User, user_id)
+    if user is None:
+        raise NotFoundError("There is no such user.")
+    return user
+
+
+def _active(user: User) -> User:
+    if user.suspended:
+        raise ForbiddenError("This account is suspended. Ask the server's admin.")
+    return user

@@ -1,0 +1,54 @@
+"""Users, devices, pairing codes and the audit log."""
+
+import time
+
+from sqlalchemy import ForeignKey
+from sqlalchemy.orm import Mapped, mapped_column
+
+from roost_server.store.base import Base, new_id
+
+
+class User(Base):
+    __tablename__ = "users"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default_factory=new_id)
+    name: Mapped[str] = mapped_column(unique=True)
+    admin: Mapped[bool] = mapped_column(default=False)
+    suspended: Mapped[bool] = mapped_column(default=False)
+    time_zone: Mapped[str] = mapped_column(default="UTC")
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+
+class Device(Base):
+    """A device's token is good for as long as its row exists."""
+
+    __tablename__ = "devices"
+
+    id: Mapped[str] = mapped_column(primary_key=True, default_factory=new_id)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
+    name: Mapped[str]
+    created_at: Mapped[float] = mapped_column(default_factory=time.time)
+    last_seen_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+
+class PairingCode(Base):
+    __tablename__ = "pairing_codes"
+
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
+    device_id: Mapped[str | None] = mapped_column(ForeignKey("devices.id", ondelete="CASCADE"), default=None)
+    """The device that asked for the code. Revoking it takes the code along."""
+    expires_at: Mapped[float]
+
+
+class AuditEntry(Base):
+    """Holds names and no foreign key, so that it outlives the users it speaks of."""
+
+    __tablename__ = "audit_log"
+
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    at: Mapped[float] = mapped_column(default_factory=time.time)
+    actor: Mapped[str]
+    action: Mapped[str]
+    detail: Mapped[str]
+    address: Mapped[str | None]

@@ -1,0 +1,59 @@
+"""The one place that puts the server together."""
+
+import contextlib
+import importlib
+import importlib.util
+import inspect
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+from types import SimpleNamespace
+
+from roost_server.accounts.routes import AccountRoutes, AdminRoutes
+from roost_server.core import Core
+from roost_server.gateway.app_files import AppFiles
+from roost_server.gateway.listener import bind, serving
+from roost_server.settings import Settings
+from roost_server.store.disk import make_state_dir, state_lock
+
+ORDER = ["machines", "terminals", "files", "previews", "ssh", "egress", "inbox", "push", "memory", "tools", "browser", "fleet", "deploy"]
+
+
+@dataclass(frozen=True)
+class Server:
+    core: Core
+    parts: SimpleNamespace
+
+
+async def build_parts(core: Core) -> SimpleNamespace:
+    built: dict[str, object] = {"core": core}
+    waiting = {
+        name: importlib.import_module(f"roost_server.{name}.part").build
+        for name in ORDER
+        if (Path(__file__).parent / name / "part.py").exists()
+    }
+    while name := next((n for n, f in waiting.items() if set(inspect.signature(f).parameters) <= set(built)), None):
+        build = waiting.pop(name)
+        built[name] = await build(**{need: built[need] for need in inspect.signature(build).parameters})
+    return SimpleNamespace(**built)
+
+
+@contextlib.asynccontextmanager
+async def run_server(settings: Settings, app_files: AppFiles | None = None) -> AsyncIterator[Server]:
+    """Answer requests for as long as the block lasts."""
+    async with contextlib.AsyncExitStack() as lifetime:
+        make_state_dir(settings.state_dir)
+        lifetime.enter_context(state_lock(settings.state_dir))
+        core = Core(settings, lifetime)
+        listener = lifetime.enter_context(bind(core.site.host, core.site.port))
+        core.site.port = listener.getsockname()[1]
+        core.router.add(AccountRoutes(core.accounts, core.audit))
+        core.router.add(AdminRoutes(core.accounts, core.audit))
+        core.router.add(core.feed)
+        parts = await build_parts(core)
+        core.router.add(app_files or AppFiles())
+        lifetime.push_async_callback(core.tasks.close)
+        for start in core.on_started:
+            await start()
+        await lifetime.enter_async_context(serving(core.router, listener))
+        yield Server(core, parts)

@@ -1,0 +1,39 @@
+"""The gateway's listening socket."""
+
+import contextlib
+import errno
+import socket
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+
+from roost_server.gateway.router import Router
+from roost_vm.errors import RoostError
+
+SHUTDOWN_SECONDS = 2
+BACKLOG = 1024
+
+
+def bind(host: str, port: int, setting: str = "--listen") -> socket.socket:
+    """A listening socket, or an error that says which setting to change."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=BACKLOG, dualstack_ipv6=host == "::")
+    except OSError as error:
+        cause = {
+            errno.EADDRINUSE: "the port is taken. Stop the program that has it, or choose another",
+            errno.EACCES: "ports below 1024 need root or CAP_NET_BIND_SERVICE. Choose another",
+        }.get(error.errno or 0, "this host has no such address. Choose another")
+        raise RoostError(f"Cannot listen on {host}:{port}: {cause} with {setting}.") from None
+
+
+@contextlib.asynccontextmanager
+async def serving(router: Router, listener: socket.socket) -> AsyncIterator[None]:
+    # No access log: paths can hold tickets.
+    runner = web.AppRunner(router.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+    await runner.setup()
+    try:
+        await web.SockSite(runner, listener, ssl_context=router.site.tls, backlog=BACKLOG).start()
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,76 @@
+"""Who the gateway is and who is calling: its own names and origins, and a client's address behind proxies."""
+
+import ipaddress
+import ssl
+from collections.abc import Iterable
+
+from yarl import URL
+
+from roost_server.gateway.settings import GatewaySettings, split_address
+
+LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+
+
+class Site:
+    def __init__(self, settings: GatewaySettings) -> None:
+        self.host, self.port = split_address("listen", settings.listen)
+        """`port` is the real one once the gateway listens."""
+        self.public_url = URL(settings.public_url).origin() if settings.public_url else None
+        self.tls: ssl.SSLContext | None = None
+        """Set if the gateway ends TLS itself."""
+        self._allowed_hosts = {name.lower() for name in settings.allowed_hosts}
+        self.proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in settings.trusted_proxies]
+
+    @property
+    def listens_everywhere(self) -> bool:
+        return self.host in ("0.0.0.0", "::")
+
+    @property
+    def url(self) -> str:
+        """The best address to give to a client."""
+        host = "127.0.0.1" if self.listens_everywhere else self.host
+        return str(self.public_url or URL.build(scheme="https" if self.tls else "http", host=host, port=self.port))
+
+    def owns(self, host_header: str) -> bool:
+        """Refusing other names keeps a foreign page from reaching the gateway by pointing its own name here."""
+        url = _parse(f"http://{host_header}")
+        name = ((url and url.raw_host) or "").rstrip(".")
+        public = self.public_url and self.public_url.raw_host
+        if name in (*LOOPBACK_NAMES, self.host.lower(), public) or name in self._allowed_hosts:
+            return True
+        return self.listens_everywhere and _address(name) is not None
+
+    def accepts_origin(self, origin: str, host_header: str) -> bool:
+        """Only the app's own pages may call. The port counts, since previews differ from the app in nothing else."""
+        url = _parse(origin)
+        if url is None or url.scheme not in ("http", "https"):
+            return False
+        own = (self.public_url, _parse(f"{url.scheme}://{host_header}"))
+        return any(each and (url.scheme, url.host, url.port) == (each.scheme, each.host, each.port) for each in own)
+
+    def trusts(self, peer: str) -> bool:
+        address = _address(peer)
+        return address is not None and any(address in network for network in self.proxies)
+
+    def client_address(self, peer: str, forwarded_for: Iterable[str]) -> str:
+        """Walk back through the trusted proxies. Whatever stands before the first other address is the client's word."""
+        hops = [hop.strip() for header in forwarded_for for hop in header.split(",")]
+        while hops and self.trusts(peer) and _address(hops[-1]):
+            peer = hops.pop()
+        return peer
+
+
+def _parse(text: str) -> URL | None:
+    try:
+        url = URL(text)
+        return url if url.port and url.user is None and url.path == "/" else None
+    except ValueError:
+        return None
+
+
+def _address(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address

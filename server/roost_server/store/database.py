@@ -1,0 +1,92 @@
+"""The database: transactions run one at a time on a thread of their own, so the event loop never waits for a disk."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
+from sqlalchemy.orm import Session
+
+from roost_server.store.migrate import migrate
+from roost_vm.errors import RoostError, UnavailableError
+
+T = TypeVar("T")
+
+SQLITE_FILE = "roost.db"
+BUSY_SECONDS = 30
+
+
+class Database:
+    def __init__(self, engine: Engine) -> None:
+        self.engine = engine
+        self._thread = ThreadPoolExecutor(max_workers=1, thread_name_prefix="database")
+
+    async def run(self, work: Callable[[Session], T]) -> T:
+        """Run `work` as one transaction, which is on the disk when this returns. Rows stay readable afterwards.
+
+        A transaction that has started is committed even if the caller is cancelled.
+        """
+        return await asyncio.get_running_loop().run_in_executor(self._thread, self._transact, work)
+
+    def _transact(self, work: Callable[[Session], T]) -> T:
+        try:
+            with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                return work(session)
+        except OperationalError as error:
+            raise UnavailableError(f"The server's database failed: {error.orig}") from error
+
+    def close(self) -> None:
+        self._thread.shutdown()
+        self.engine.dispose()
+
+
+def open_database(state_dir: Path, url: str | None = None) -> Database:
+    """Connect, and bring the schema up to date."""
+    engine = make_engine(state_dir, url)
+    try:
+        migrate(engine, state_dir)
+    except BaseException as error:
+        engine.dispose()
+        if isinstance(error, DatabaseError):
+            cause = str(error.orig).strip().splitlines()[0]
+            raise RoostError(f"Cannot open the database {engine.url}: {cause}") from None
+        raise
+    return Database(engine)
+
+
+def make_engine(state_dir: Path, url: str | None = None) -> Engine:
+    # Parameters are hidden because errors are logged, and rows hold messages and secrets.
+    if url is None:
+        path = state_dir / SQLITE_FILE
+        path.touch(mode=0o600)
+        engine = create_engine(
+            URL.create("sqlite", database=str(path)), connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True
+        )
+        event.listen(engine, "connect", _tune_sqlite)
+        event.listen(engine, "begin", _begin_sqlite)
+        return engine
+    try:
+        parsed = make_url(url)
+    except (ArgumentError, ValueError):
+        parsed = None
+    if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
+        raise RoostError("The setting database_url must look like postgresql://USER:PASSWORD@HOST/NAME.")
+    try:
+        return create_engine(parsed.set(drivername="postgresql+psycopg"), pool_pre_ping=True, hide_parameters=True)
+    except ImportError:
+        raise RoostError("PostgreSQL needs roost's `postgres` extra: pip install '.[postgres]'.") from None
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # `_begin_sqlite` starts transactions, so that they cover reads and DDL too.
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _begin_sqlite(connection: Connection) -> None:
+    # Taking the write lock at once makes a command that shares the file wait its turn, where a later upgrade would fail.
+    connection.exec_driver_sql("BEGIN IMMEDIATE")

@@ -1,0 +1,57 @@
+"""Files in the state folder: writing one durably, and the lock that keeps the folder to one server."""
+
+import contextlib
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from roost_vm.errors import ConflictError, RoostError
+
+
+def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
+    """After a crash the file is whole or as it was. Only its owner can read it. Without `replace`, the first writer wins."""
+    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(descriptor)
+        if replace:
+            os.replace(draft, path)
+        else:
+            with contextlib.suppress(FileExistsError):
+                os.link(draft, path)
+    finally:
+        Path(draft).unlink(missing_ok=True)
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_state_dir(folder: Path) -> None:
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise RoostError(f"Cannot make the state folder {folder}: {error.strerror}. Set ROOST_STATE_DIR.") from None
+    if not os.access(folder, os.W_OK | os.X_OK):
+        raise RoostError(f"Cannot write to the state folder {folder}. Run as its owner, or set ROOST_STATE_DIR.")
+
+
+@contextlib.contextmanager
+def state_lock(folder: Path) -> Iterator[None]:
+    with open(folder / "server.lock", "ab") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise ConflictError(
+                f"Another roost server is using {folder}. Stop it, or set ROOST_STATE_DIR to another folder."
+            ) from None
+        yield

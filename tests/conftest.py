@@ -1,0 +1,41 @@
+"""Loads the fixtures in tests/support, and keeps every test away from the developer's own settings."""
+
+import os
+import re
+from pathlib import Path
+
+import pytest
+import uvloop
+from hypothesis import settings
+
+SUPPORT = Path(__file__).parent / "support"
+pytest_plugins = [
+    f"tests.support.{path.stem}"
+    for path in sorted(SUPPORT.glob("*.py"))
+    if re.search(r"^(@pytest\.fixture|def pytest_)", path.read_text(), re.MULTILINE)
+]
+
+settings.register_profile("roost", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("roost")
+
+for name in list(os.environ):
+    if re.fullmatch(r"ROOST_(?!TEST_|CACHE_DIR).*|ANTHROPIC_.*|AWS_.*|E2B_.*", name):
+        del os.environ[name]
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+
+
+def pytest_asyncio_loop_factories(config, item):
+    return {"uvloop": uvloop.new_event_loop}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.skipped and item.config.getoption("--no-skips"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, which --no-skips forbids: {report.longrepr}"
+    return report

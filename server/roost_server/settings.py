@@ -64,7 +64,7 @@ def _folder(environment: Mapping[str, str], own: str, xdg: str, default: str) ->
 def read_settings(
     kinds: Iterable[type[msgspec.Struct]], flags: Mapping[str, object], environment: Mapping[str, str]
 ) -> Settings:
-    """Check every given setting, or raise `SettingError` naming the first bad one. Flags that are None are not given."""
+    """Check every given setting, or raise `SettingError` naming the first bad one. A flag of None is not given."""
     fields = {kind: msgspec.structs.fields(kind) for kind in kinds}
     names = [field.name for section in fields.values() for field in section]
     folder = state_dir(environment)

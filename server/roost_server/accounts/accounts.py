@@ -160,6 +160,11 @@ class Accounts:
 
         return await self._db.run(look_up)
 
+    async def is_active(self, device_id: str) -> bool:
+        """Whether the device is not revoked and its user not suspended."""
+        query = select(Device.id).join(User).where(Device.id == device_id, ~User.suspended)
+        return await self._db.run(lambda session: session.scalar(query)) is not None
+
     async def devices(self, user_id: str) -> list[Device]:
         query = select(Device).where(Device.user_id == user_id).order_by(Device.created_at)
         return await self._db.run(lambda session: list(session.scalars(query)))

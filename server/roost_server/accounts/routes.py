@@ -19,7 +19,7 @@ class UserView(msgspec.Struct):
     name: str
     admin: bool
     suspended: bool
-    time_zone: str
+    time_zone: str | None
     created_at: float
 
     @classmethod

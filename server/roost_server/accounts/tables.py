@@ -1,6 +1,7 @@
 """Users, devices, pairing codes and the audit log."""
 
 import time
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
@@ -15,8 +16,13 @@ class User(Base):
     name: Mapped[str] = mapped_column(unique=True)
     admin: Mapped[bool] = mapped_column(default=False)
     suspended: Mapped[bool] = mapped_column(default=False)
-    time_zone: Mapped[str] = mapped_column(default="UTC")
+    time_zone: Mapped[str | None] = mapped_column(default=None)
+    """None until the user, or their first device, names one."""
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.time_zone or "UTC")
 
 
 class Device(Base):

@@ -60,7 +60,7 @@ class Client:
 
     @classmethod
     def from_environment(cls) -> Self:
-        """`ROOST_URL` and `ROOST_TOKEN`, or else what `roost login` saved. A saved token goes only to its own server."""
+        """`ROOST_URL` and `ROOST_TOKEN`, or else what `roost login` saved. A saved token goes to no other server."""
         url, token = os.environ.get("ROOST_URL", "").strip().rstrip("/"), os.environ.get("ROOST_TOKEN")
         if not (url and token) and (saved := _saved_login()) and url in ("", saved.url):
             url, token = saved.url, token or saved.token

@@ -10,11 +10,10 @@ from roost_vm.errors import NotFoundError, UnavailableError
 
 BUNDLE = Path(__file__).with_name("static")
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; "
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data: blob:; "
     "font-src 'self'; connect-src 'self'; manifest-src 'self'; worker-src 'self'; base-uri 'none'; "
     "form-action 'none'; frame-ancestors 'none'"
 )
-"""Styles may be inline because xterm.js writes its theme and cell sizes into style elements."""
 CONTENT_TYPES = {".webmanifest": "application/manifest+json", ".js": "text/javascript"}
 
 

@@ -16,7 +16,7 @@ MAX_PLACE_CHARS = 200
 
 
 class FeedEvent(msgspec.Struct):
-    """Subclasses set their `type` with `tag=`. Nothing is replayed: after each `ready`, a page fetches what it shows."""
+    """Subclasses set their `type` with `tag=`. Nothing is replayed: after each `ready`, a page fetches anew."""
 
 
 class Ready(FeedEvent, tag="ready"):

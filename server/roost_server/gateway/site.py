@@ -53,7 +53,7 @@ class Site:
         return address is not None and any(address in network for network in self.proxies)
 
     def client_address(self, peer: str, forwarded_for: Iterable[str]) -> str:
-        """Walk back through the trusted proxies. Whatever stands before the first other address is the client's word."""
+        """Walk back through the trusted proxies. What stands before the first other address is the client's word."""
         hops = [hop.strip() for header in forwarded_for for hop in header.split(",")]
         while hops and self.trusts(peer) and _address(hops[-1]):
             peer = hops.pop()

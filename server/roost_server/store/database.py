@@ -88,5 +88,5 @@ def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _begin_sqlite(connection: Connection) -> None:
-    # Taking the write lock at once makes a command that shares the file wait its turn, where a later upgrade would fail.
+    # Taking the write lock at once makes a command that shares the file wait its turn, where taking it later fails.
     connection.exec_driver_sql("BEGIN IMMEDIATE")

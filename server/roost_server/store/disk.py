@@ -11,7 +11,7 @@ from roost_vm.errors import ConflictError, RoostError
 
 
 def write_private(path: Path, data: bytes, *, replace: bool = True) -> None:
-    """After a crash the file is whole or as it was. Only its owner can read it. Without `replace`, the first writer wins."""
+    """Write for the owner alone, whole or not at all. Without `replace`, the first writer wins."""
     descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
         with open(descriptor, "wb") as file:

@@ -5,18 +5,17 @@ import contextlib
 
 from roost_vm.errors import RoostError
 from roost_vm.guest.guest import Guest
-from roost_vm.link import Link, SocketPipe, Stream
+from roost_vm.link import Link, SocketPipe, Stream, relay
 from roost_vm.link.local import SOCKET_VARIABLE
-from roost_vm.tasks import Tasks
 
 
 async def install(guest: Guest) -> None:
     path = guest.runtime_dir / "host.sock"
     path.unlink(missing_ok=True)
-    relay = Relay(guest)
+    passage = Relay(guest)
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        guest.tasks.spawn(relay.serve(SocketPipe(reader, writer)))
+        guest.tasks.spawn(passage.serve(SocketPipe(reader, writer)))
 
     server = await asyncio.start_unix_server(accept, path)
     path.chmod(0o666)  # Everyone in a machine is its user; on a shared box, the folder keeps others out.
@@ -46,21 +45,4 @@ class Relay:
     async def answer(self, request: bytes, stream: Stream) -> None:
         link = await self._guest.next_link()
         with link.open(request) as upstream:
-            async with Tasks() as tasks:
-                tasks.spawn(_carry(stream, upstream))
-                await _carry(upstream, stream)
-
-
-async def _carry(source: Stream, sink: Stream) -> None:
-    """Copy data, then the end of it, then the way `source` was closed."""
-    try:
-        async for data in source:
-            with contextlib.suppress(RoostError):  # A closed sink: the other direction passes that on.
-                await sink.write(data)
-        if not source.is_closed:
-            sink.write_eof()
-        await source.closed()
-        await source.read()
-    except RoostError as error:
-        sink.reset(error)
-    sink.close()
+            await relay(stream, upstream)

@@ -183,39 +183,3 @@ def decode(record: bytes, kind: Any) -> Any:
         return msgspec.json.decode(record, type=kind)
     except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
         raise ProtocolError(f"A message on the link is not valid: {error}") from None
-
-
-async def splice(stream: Stream, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-    """Carry bytes both ways between a stream and a socket, passing on each end's EOF, until both are done.
-
-    Closes the socket. A socket error or a lost link ends it quietly; any other error from the stream is raised.
-    """
-
-    async def outward() -> None:
-        async for data in stream:
-            writer.write(data)
-            await writer.drain()
-        if writer.can_write_eof() and not writer.is_closing():
-            writer.write_eof()
-
-    async def inward() -> None:
-        try:
-            while data := await reader.read(256 * 1024):
-                await stream.write(data)
-            stream.write_eof()
-        except OSError:
-            stream.reset(LinkLostError("The connection was reset."))
-        except RoostError:
-            pass  # The stream is closed; `outward` delivers what it still holds.
-
-    sending = asyncio.create_task(inward())
-    sending_or_closed = [sending, asyncio.create_task(stream.closed())]
-    try:
-        await outward()
-        await asyncio.wait(sending_or_closed, return_when=asyncio.FIRST_COMPLETED)
-    except (OSError, RuntimeError, LinkLostError):  # uvloop raises RuntimeError for a write to a closed socket
-        pass
-    finally:
-        for task in sending_or_closed:
-            task.cancel()
-        writer.close()

@@ -150,19 +150,3 @@ class PreferencesChange(Body):
     model: Name | None = None
     max_steps: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=1_000_000_000)] | None = None
-
-
-class ChangedFile(Struct, frozen=True):
-    path: str
-    status: Literal["added", "modified", "deleted", "renamed"]
-    added: int
-    removed: int
-    binary: bool
-    patch: str
-
-
-class Diff(Struct, frozen=True):
-    directory: str
-    branch: str
-    files: list[ChangedFile]
-    truncated: bool

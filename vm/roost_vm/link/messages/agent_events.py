@@ -15,6 +15,7 @@ Block: TypeAlias = dict[str, Any]
 Mode: TypeAlias = Literal["ask", "edits", "auto"]
 Source: TypeAlias = Literal["user", "schedule", "webhook", "agent"]
 TurnOutcome: TypeAlias = Literal["done", "stopped", "failed", "limit", "refused"]
+ImageType: TypeAlias = Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
 ToolOutcome: TypeAlias = Literal["ok", "error", "denied", "stopped", "unknown"]
 
 
@@ -36,7 +37,7 @@ class Usage(Struct, frozen=True):
 
 
 class Image(Struct, frozen=True):
-    media_type: Literal["image/png", "image/jpeg", "image/gif", "image/webp"]
+    media_type: ImageType
     data: str
     """Base64."""
 
@@ -158,8 +159,7 @@ class TurnEnded(BaseEvent, tag="turn_ended"):
 
 
 HarnessEvent: TypeAlias = (
-    TurnStarted
-    | Briefed
+    Briefed
     | Delivered
     | Reply
     | ToolStarted
@@ -172,7 +172,7 @@ HarnessEvent: TypeAlias = (
 )
 """What the agent loop may write. Only the host writes the others."""
 
-Event: TypeAlias = HarnessEvent | Message | Asked | Answered | TaskStarted
+Event: TypeAlias = HarnessEvent | Message | TurnStarted | Asked | Answered | TaskStarted
 
 
 class Entry(Struct, frozen=True):

@@ -1,0 +1,85 @@
+"""The harness's process in a machine. It keeps the workspace, and runs the turns that the host hands it."""
+
+import asyncio
+import contextlib
+import logging
+import os
+from collections.abc import Mapping
+
+from roost_harness.contract import CutOffError
+from roost_harness.history import Histories
+from roost_harness.inner_link import pipe_over
+from roost_harness.lazy_model import LazyModel
+from roost_harness.link_transcript import LinkTranscript
+from roost_harness.loop import Loop
+from roost_harness.workspace.hooks import Hooks
+from roost_harness.workspace.local import LocalWorkspace
+from roost_vm.errors import RoostError
+from roost_vm.link import Link, LinkLostError, Services, Stream
+from roost_vm.link.local import open_host
+from roost_vm.link.messages.agent import MAX_MESSAGE_BYTES, AttachHarness, RestartHarness, RunTurn, UseWorkspace
+from roost_vm.link.messages.agent_workspace import Operation
+from roost_vm.tasks import Tasks, first_of
+
+HOOKS = Hooks()
+REATTACH_SECONDS = 0.05
+REFUSED_SECONDS = 1
+
+
+class Daemon:
+    def __init__(self, environment: Mapping[str, str], tasks: Tasks) -> None:
+        self._token = environment.get("ANTHROPIC_API_KEY", "")
+        self._model = LazyModel(environment.get("ANTHROPIC_BASE_URL", "https://api.anthropic.com"), self._token)
+        self._workspace = LocalWorkspace(environment, HOOKS, tasks)
+        self._histories = Histories()
+        self._leaving = asyncio.Event()
+        self._services = Services()
+        self._services.stream(RunTurn, self._run_turn)
+        self._services.stream(UseWorkspace, self._use_workspace)
+        self._services.call(RestartHarness, self._restart)
+
+    async def serve(self) -> None:
+        await first_of(self._stay_attached(), self._leaving.wait())
+
+    async def _stay_attached(self) -> None:
+        while True:
+            try:
+                async with open_host(AttachHarness(bool(self._token))) as stream, pipe_over(stream) as pipe:
+                    link = await Link.answer(pipe, self._services)
+                    with contextlib.closing(link):
+                        await link.closed()
+                await asyncio.sleep(REATTACH_SECONDS)
+            except RoostError:
+                await asyncio.sleep(REFUSED_SECONDS)
+
+    async def _run_turn(self, request: RunTurn, stream: Stream) -> None:
+        assignment = request.assignment
+        with self._histories.borrow(assignment) as history:
+            loop = Loop(assignment, self._model, LinkTranscript(stream), self._workspace, history)
+            try:
+                await first_of(loop.run(), stream.closed())
+            except CutOffError as error:
+                raise LinkLostError(str(error)) from None
+
+    async def _use_workspace(self, _: UseWorkspace, stream: Stream) -> None:
+        async def answer() -> None:
+            if operation := await stream.receive(Operation, MAX_MESSAGE_BYTES):
+                await stream.send(await self._workspace.perform(operation))
+
+        try:
+            await first_of(answer(), stream.closed())
+        except CutOffError as error:
+            raise LinkLostError(str(error)) from None
+
+    async def _restart(self, _: RestartHarness) -> None:
+        self._leaving.set()
+
+
+async def main() -> None:
+    async with Tasks() as tasks:
+        await Daemon(os.environ, tasks).serve()
+
+
+if __name__ == "__main__":
+    logging.basicConfig(format="harness: %(message)s")
+    asyncio.run(main())

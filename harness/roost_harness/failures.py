@@ -1,0 +1,73 @@
+"""What a failed model request means for the user, and whether and when to try it again."""
+
+import math
+import re
+from collections.abc import Mapping
+
+from roost_harness.contract import ModelError
+from roost_harness.text import headline
+
+ATTEMPTS = 6
+MAX_PAUSE_SECONDS = 60
+MAX_DETAIL_CHARS = 600
+
+_TOO_LONG = re.compile(r"prompt is too long|context (window|size|length|limit)", re.IGNORECASE)
+_BAD_HISTORY = re.compile(r"image|signature", re.IGNORECASE)
+_STATUS_OF_EVENT = {"invalid_request_error": 400, "rate_limit_error": 429, "overloaded_error": 529}
+
+
+def explain(status: int, body: object, headers: Mapping[str, str]) -> ModelError:
+    """`status` is 200 for an error event in mid-stream."""
+    kind, detail = _details(body)
+    if status == 200:
+        status = _STATUS_OF_EVENT.get(kind, 500)
+    retry = headers.get("x-should-retry") != "false" and (status in (408, 409, 429) or status >= 500)
+    if status == 413 or (status == 400 and _TOO_LONG.search(detail)):
+        return ModelError(f"The conversation is too large for the model ({detail}). Start a new one.", "compact")
+    if "x-roost-error" in headers:
+        # The egress proxy's own refusals are already sentences for the user.
+        return ModelError(detail, "retry" if retry else "none")
+    if status == 400 and _BAD_HISTORY.search(detail):
+        return ModelError(f"The model's API refused part of the conversation ({detail}).", "compact")
+    return ModelError(_sentence(status, detail), "retry" if retry else "none", _seconds(headers.get("retry-after")))
+
+
+def pause_before(attempt: int, error: ModelError, base_seconds: float, jitter: float) -> float:
+    """Seconds to wait after failure number `attempt`, given `jitter` from 0 to 1. Raises when it is time to give up."""
+    if error.remedy != "retry":
+        raise error
+    if attempt >= ATTEMPTS:
+        raise ModelError(f"{error} It was tried {ATTEMPTS} times; send a message to go on.")
+    asked = error.retry_after_seconds or 0
+    if asked > MAX_PAUSE_SECONDS:
+        raise ModelError(f"{error} It asks for a pause of {asked:,.0f} s; send a message after that to go on.")
+    return min(MAX_PAUSE_SECONDS, max(asked, base_seconds * 2.0 ** (attempt - 1) * (1 + jitter / 4)))
+
+
+def _details(body: object) -> tuple[str, str]:
+    error = body.get("error") if isinstance(body, dict) else None
+    if isinstance(error, dict):
+        return str(error.get("type")), headline(str(error.get("message")), MAX_DETAIL_CHARS)
+    return "", headline(str(body or "no reason given"), MAX_DETAIL_CHARS)
+
+
+def _sentence(status: int, detail: str) -> str:
+    match status:
+        case 401:
+            return f"The model's API refused the key ({detail}). Check ANTHROPIC_API_KEY, or your own key in Settings."
+        case 404:
+            return f"The model's API does not know this model or address ({detail}). Check ROOST_MODEL."
+        case 429:
+            return f"The model's rate limit was reached ({detail})."
+        case 529:
+            return f"The model is overloaded ({detail})."
+    verb = "failed" if status >= 500 else "refused the request"
+    return f"The model's API {verb} with status {status} ({detail})."
+
+
+def _seconds(header: str | None) -> float | None:
+    try:
+        seconds = float(header or "")
+    except ValueError:
+        return None
+    return seconds if math.isfinite(seconds) else None

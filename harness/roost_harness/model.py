@@ -1,0 +1,86 @@
+"""The model, reached through the anthropic SDK. Importing this takes seconds: see `lazy_model`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import anthropic
+import httpx2
+import msgspec
+
+from roost_harness.contract import ModelError, Prompt, Show
+from roost_harness.failures import explain
+from roost_harness.replies import ReplyBuilder
+from roost_vm.link.messages.agent_events import Reply
+
+CONNECT_SECONDS = 60
+SILENCE_SECONDS = 300
+"""How long a stream may send nothing, not even a ping."""
+MIN_THINKING_TOKENS = 1024
+_CACHED = {"type": "ephemeral"}
+
+
+class AnthropicModel:
+    def __init__(self, base_url: str, api_key: str, socket_path: str | None = None) -> None:
+        transport = httpx2.AsyncHTTPTransport(uds=socket_path)
+        self._client = anthropic.AsyncAnthropic(
+            base_url=base_url,
+            api_key=api_key,
+            # The loop retries, so that the user sees it happen and mid-stream failures are covered too.
+            max_retries=0,
+            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+            # Closing a stream early cancels the upstream request on HTTP/1.1, which this transport speaks.
+            http_client=httpx2.AsyncClient(transport=transport),
+            open_telemetry=False,
+        )
+
+    async def reply(self, prompt: Prompt, show: Show) -> Reply:
+        builder = ReplyBuilder(prompt.model)
+        try:
+            # `messages.create` would walk the whole history in Python at every step, and build a model per event.
+            stream = await self._client.post(
+                "/v1/messages",
+                cast_to=object,
+                content=msgspec.json.encode(request_body(prompt)),
+                options={"headers": {"Content-Type": "application/json"}},
+                stream=True,
+                stream_cls=anthropic.AsyncStream[object],
+            )
+            async with stream:
+                async for event in stream:
+                    if delta := builder.feed(event):
+                        await show(delta)
+        except anthropic.APIStatusError as error:
+            raise explain(error.status_code, error.body, error.response.headers) from None
+        except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
+            cause = error.__cause__ or error
+            raise ModelError(
+                f"The connection to the model failed ({cause or type(cause).__name__}).", "retry"
+            ) from None
+        except ValueError:
+            raise ModelError("The model sent an event that is not JSON.", "retry") from None
+        return builder.finish()
+
+    async def close(self) -> None:
+        await self._client.close()
+
+
+def request_body(prompt: Prompt) -> Mapping[str, Any]:
+    body: dict[str, Any] = {
+        "model": prompt.model,
+        "max_tokens": prompt.reply_tokens,
+        "stream": True,
+        # One cache point after the system prompt, and one that follows the end of the history.
+        "system": [{"type": "text", "text": prompt.system, "cache_control": _CACHED}],
+        "cache_control": _CACHED,
+        "messages": prompt.messages,
+    }
+    if prompt.tools:
+        body["tools"] = prompt.tools
+        if not prompt.may_call_tools:
+            body["tool_choice"] = {"type": "none"}
+    if prompt.thinking and prompt.model.startswith("claude-"):
+        if "-4-5" not in prompt.model:
+            body["thinking"] = {"type": "adaptive", "display": "summarized"}
+        elif prompt.reply_tokens // 2 >= MIN_THINKING_TOKENS:
+            body["thinking"] = {"type": "enabled", "budget_tokens": prompt.reply_tokens // 2}
+    return body

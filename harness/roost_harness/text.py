@@ -1,0 +1,31 @@
+"""Cutting text to size, and reading it out of content blocks."""
+
+from collections.abc import Iterable
+
+from roost_vm.link.messages.agent_events import Block
+
+
+def clip(text: str, limit: int) -> str:
+    """Keep about `limit` characters: the start and, twice as much, the end."""
+    if len(text) <= limit:
+        return text
+    head, tail = limit // 3, limit - limit // 3
+    return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[-tail:]}"
+
+
+def headline(text: str, limit: int) -> str:
+    """The start of `text` as one line of at most `limit` characters."""
+    line = " ".join(text[: 20 * limit].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def text_of(blocks: Iterable[Block]) -> str:
+    return "\n\n".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
+
+
+def subject_of(arguments: object) -> str:
+    """The one argument that best says what a tool call does."""
+    if not isinstance(arguments, dict):
+        return ""
+    names = ("command", "pattern", "path", "question", "title", "text", "name", "id")
+    return next((str(arguments[name]) for name in names if name in arguments), "")

@@ -1,0 +1,81 @@
+"""The tools that talk: to the user, through the to-do list and questions, and to task agents."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from roost_harness.toolbox.tool import Desk, Result, Tool
+from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Question, StartTask
+from roost_vm.link.messages.agent_events import Name, Sentence, Todo, TodosChanged
+
+Text = Annotated[str, Meta(min_length=1, max_length=60_000)]
+
+
+class TodoList(Tool):
+    """Replace your to-do list, which the user sees. Keep one for work of several steps, with one item active."""
+
+    tool_name = "todo"
+
+    items: Annotated[list[Todo], Meta(max_length=100)]
+
+    async def run(self, desk: Desk) -> Result:
+        await desk.transcript.append(TodosChanged(self.items))
+        return Result(f"{sum(item.status == 'done' for item in self.items)} of {len(self.items)} done.")
+
+
+class Ask(Tool):
+    """Ask the user a question and wait for the answer, however long it takes. Offer `options` where you can: a tap
+    is easier than typing."""
+
+    tool_name = "ask"
+    main_only = True
+
+    question: Sentence
+    options: Annotated[list[Name], Meta(max_length=10)] = []
+
+    async def run(self, desk: Desk) -> Result:
+        return await _outcome(desk, Question(desk.key, desk.call_id, self.question, self.options))
+
+
+class TaskStart(Tool):
+    """Start a task agent, which works in this machine at the same time as you. It sees nothing of this conversation,
+    so `prompt` must hold all it needs. Returns its id."""
+
+    tool_name = "task_start"
+    main_only = True
+
+    title: Name
+    prompt: Text
+
+    async def run(self, desk: Desk) -> Result:
+        return await _outcome(desk, StartTask(desk.key, desk.call_id, self.title, self.prompt))
+
+
+class TaskMessage(Tool):
+    """Send a further message to a task agent, whether it is still working or has finished."""
+
+    tool_name = "task_message"
+    main_only = True
+
+    id: Name
+    text: Text
+
+    async def run(self, desk: Desk) -> Result:
+        return await _outcome(desk, MessageTask(desk.key, desk.call_id, self.id, self.text))
+
+
+class TaskCollect(Tool):
+    """Wait until a task agent has finished, and get its report."""
+
+    tool_name = "task_collect"
+    main_only = True
+
+    id: Name
+
+    async def run(self, desk: Desk) -> Result:
+        return await _outcome(desk, CollectTask(desk.key, desk.call_id, self.id))
+
+
+async def _outcome(desk: Desk, consultation: AnyConsultation) -> Result:
+    ruling = await desk.consult(consultation)
+    return Result(ruling.text, "ok" if ruling.state == "granted" else "error")

@@ -1,0 +1,1 @@
+"""The workspace as it runs inside the machine, as the user."""

@@ -1,0 +1,126 @@
+"""How the host and a machine's harness run a turn, and what the `agent` command asks of the host.
+
+The harness's daemon opens `AttachHarness`, and that stream then carries a link of its own. On the inner link the
+host opens one `RunTurn` stream for each running turn, and one `UseWorkspace` stream for each operation.
+"""
+
+from typing import Any, Literal, TypeAlias
+
+from msgspec import Struct
+
+from roost_vm.link import Request
+from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Name, Repository, Sentence
+
+MAX_MESSAGE_BYTES = 8 << 20
+"""The largest message on the inner link, and so the largest event: room for one image of the largest size."""
+
+
+class AttachHarness(Request, tag="agent.attach"):
+    has_token: bool
+    """Whether the daemon was started with a token for the model, which its commands inherit."""
+
+
+class RestartHarness(Request, tag="agent.restart"):
+    """End the daemon, so that init starts it again with the environment as it is now."""
+
+
+class UseWorkspace(Request, tag="agent.workspace"):
+    """One `agent_workspace.Operation` follows on the stream, and then its answer."""
+
+
+class Assignment(Struct, frozen=True):
+    """Everything the loop needs to know about a conversation that is not in its log."""
+
+    conversation_id: str
+    created_at: float
+    role: Literal["main", "task"]
+    model: str
+    directory: str
+    repository: Repository | None = None
+    time_zone: str = "UTC"
+    thinking: bool = True
+    max_steps: int = 200
+    max_tokens: int = 5_000_000
+    reply_tokens: int = 32_000
+    compact_tokens: int = 150_000
+    retry_seconds: float = 1
+
+
+class RunTurn(Request, tag="agent.turn"):
+    """A stream of `TranscriptRequest` from the harness, which ends it once the turn is over or has to wait.
+
+    The stream is the only way to the conversation's log, and the host cancels the loop by closing it.
+    """
+
+    assignment: Assignment
+
+
+class Consultation(Struct, frozen=True):
+    """Something about a tool call that the host decides. The same `key` always gets the same decision."""
+
+    key: Name
+    call_id: Name
+
+
+class Permit(Consultation, tag="permit"):
+    tool: Name
+    effect: Literal["edit", "run"]
+    arguments: dict[str, Any]
+
+
+class Question(Consultation, tag="question"):
+    question: Sentence
+    options: list[Name]
+
+
+class StartTask(Consultation, tag="start_task"):
+    title: Name
+    prompt: str
+
+
+class MessageTask(Consultation, tag="message_task"):
+    task_id: Name
+    text: str
+
+
+class CollectTask(Consultation, tag="collect_task"):
+    task_id: Name
+
+
+AnyConsultation: TypeAlias = Permit | Question | StartTask | MessageTask | CollectTask
+
+
+class Ruling(Struct, frozen=True):
+    state: Literal["granted", "refused", "pending"]
+    text: str = ""
+
+
+class ReadLog(Struct, tag="read", frozen=True):
+    """Answered with `LogPage`."""
+
+    after: int
+
+
+class LogPage(Struct, frozen=True):
+    entries: list[Entry]
+
+
+class Append(Struct, tag="append", frozen=True):
+    """Answered with `Appended`, once the event is committed."""
+
+    event: HarnessEvent
+
+
+class Appended(Struct, frozen=True):
+    seq: int
+    at: float
+
+
+class Show(Struct, tag="show", frozen=True):
+    """Not answered."""
+
+    delta: Delta
+
+
+TranscriptRequest: TypeAlias = ReadLog | Append | Show | AnyConsultation
+"""A consultation is answered with a `Ruling`."""

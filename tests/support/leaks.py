@@ -1,0 +1,65 @@
+"""Finds what machines under a folder have left behind on the host."""
+
+import contextlib
+import json
+import os
+import signal
+import stat
+from pathlib import Path
+
+from roost_vm.drivers.process import read_stat
+
+
+def _refers_to(pid, prefixes):
+    """Whether a process has its root, working folder, an open file or an argument under the folder."""
+    proc = Path("/proc", pid)
+    with contextlib.suppress(OSError):
+        if any(prefix in (proc / "cmdline").read_text(errors="replace") for prefix in prefixes):
+            return True
+        for link in (proc / "root", proc / "cwd", *(proc / "fd").iterdir()):
+            with contextlib.suppress(OSError):
+                if f"{os.readlink(link)}/".startswith(prefixes):
+                    return True
+    return False
+
+
+def processes_under(folder):
+    """The pids of other processes that use `folder`. Every VMM and sandbox holds its lock or its log there."""
+    prefixes = (f"{Path(folder).resolve()}/",)
+    pids = (name for name in os.listdir("/proc") if name.isdigit() and int(name) != os.getpid())
+    return [int(pid) for pid in pids if _refers_to(pid, prefixes)]
+
+
+def _driver_files(folder):
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if name not in ("files", "checkpoints")]  # the guest's own
+        yield from (Path(parent, name) for name in files)
+
+
+def find_leaks(folder):
+    """Describe each process, socket, mount and cgroup that is left under `folder`."""
+    folder = Path(folder).resolve()
+    leaks = []
+    for pid in processes_under(folder):
+        with contextlib.suppress(OSError):
+            command = Path(f"/proc/{pid}/cmdline").read_text(errors="replace").replace("\0", " ")
+            leaks.append(f"process {pid}: {command[:200]}")
+    for path in _driver_files(folder):
+        if stat.S_ISSOCK(path.lstat().st_mode):
+            leaks.append(f"socket {path}")
+        elif path.name == "sandbox.json":
+            cgroups = json.loads(path.read_text())["cgroups"]["folders"]
+            leaks += [f"cgroup {cgroup}" for cgroup in cgroups if os.path.exists(cgroup)]
+    mounts = (line.split()[4] for line in Path("/proc/self/mountinfo").read_text().splitlines())
+    return leaks + [f"mount {mount}" for mount in mounts if Path(mount).is_relative_to(folder)]
+
+
+def assert_no_leaks(state_dir):
+    """Fail if the machines of a server that has stopped left anything, and end the processes that they left."""
+    folder = Path(state_dir, "machines")
+    leaks = find_leaks(folder)
+    for pid in processes_under(folder):
+        if read_stat(pid):
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+    assert not leaks, "The test left behind:\n" + "\n".join(leaks)

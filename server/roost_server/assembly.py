@@ -53,6 +53,8 @@ async def run_server(settings: Settings, app_files: AppFiles | None = None) -> A
         parts = await build_parts(core)
         core.router.add(app_files or AppFiles())
         lifetime.push_async_callback(core.tasks.close)
+        for stop in core.on_stopping:
+            lifetime.push_async_callback(stop)
         for start in core.on_started:
             await start()
         await lifetime.enter_async_context(serving(core.router, listener))

@@ -47,3 +47,5 @@ class Core:
         """What a guest may ask of the host. Each handler is given the `Machine` whose link it came on."""
         self.on_started: list[Callable[[], Awaitable[None]]] = []
         """Run in order once every part is built, and so every hook is in place, before the gateway answers."""
+        self.on_stopping: list[Callable[[], Awaitable[None]]] = []
+        """Run, last added first, once the gateway has closed and while every part still works."""

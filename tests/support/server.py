@@ -16,6 +16,7 @@ import pytest
 from roost_server.assembly import run_server
 from roost_server.sections import SECTIONS, load_settings
 from tests.support.api import Api, new_session
+from tests.support.leaks import assert_no_leaks
 from tests.support.waiting import eventually
 
 ROOST = [sys.executable, "-m", "roost_server"]
@@ -170,6 +171,7 @@ async def _servers(tmp_path_factory):
             server = kind(settings.pop("state_dir", None) or tmp_path_factory.mktemp("s") / "state", settings, session)
             server.command = settings.pop("command", ROOST)
             server.settings.pop("command", None)
+            running.callback(assert_no_leaks, server.state_dir)
             running.push_async_callback(server.stop)
             await server.start()
             return server

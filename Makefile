@@ -1,0 +1,67 @@
+BIN := .venv/bin
+APP := server/roost_server/gateway/static/index.html
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+TEST_PACKAGES := $(filter-out %.full.txt,$(wildcard tests/packages/*.txt))
+# What VMs need is installed only where they will be used: with hardware virtualization, or when a driver is named.
+WANTS_VM := $(shell grep -qswE 'vmx|svm' /proc/cpuinfo && echo yes)$(filter qemu firecracker,$(ARGS) $(ROOST_DRIVER))
+
+.PHONY: up install test test-fast test-full bench lint app lock dev dev-full
+.NOTPARALLEL:
+
+up: install
+	@$(BIN)/roost up $(ARGS)
+
+install:
+	@scripts/install-packages scripts/packages.txt $(if $(WANTS_VM),scripts/packages-vm.txt)
+	@$(MAKE) -s .venv/.server app
+
+test: dev lint
+	$(PYTEST) -m "not slow and not bench" $(ARGS)
+
+test-fast: dev
+	$(PYTEST) -m "not (slow or bench or e2e or browser or vm)" $(ARGS)
+
+test-full: dev-full lint
+	$(PYTEST) -m "not bench" --no-skips $(ARGS)
+
+bench: dev-full
+	$(BIN)/pytest -q -m bench $(or $(ARGS),tests/bench)
+
+lint: dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports
+	$(BIN)/mypy
+	cd web && npm run -s check
+
+app: $(APP)
+
+lock:
+	uv pip compile -q --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \
+		pyproject.toml -o requirements.lock
+
+dev:
+	@scripts/install-packages scripts/packages.txt scripts/packages-vm.txt $(TEST_PACKAGES)
+	@$(MAKE) -s .venv/.dev app
+
+dev-full: dev
+	@scripts/install-packages tests/packages/*.full.txt
+
+$(BIN)/pip:
+	"$$(scripts/find-python)" -m venv .venv
+
+.venv/.server: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing roost's Python packages"
+	$(BIN)/pip install -q --disable-pip-version-check -c requirements.lock -e ".[browser,mcp,s3]"
+	touch $@
+
+.venv/.dev: pyproject.toml requirements.lock | $(BIN)/pip
+	@echo "Installing roost's Python packages and its tools"
+	$(BIN)/pip install -q --disable-pip-version-check -r requirements.lock -e .
+	touch $@ .venv/.server
+
+web/node_modules/.package-lock.json: web/package-lock.json
+	cd web && npm ci --no-audit --no-fund --loglevel=error
+
+$(APP): web/node_modules/.package-lock.json $(shell find web/src web/build -type f)
+	cd web && npm run -s build

@@ -5,8 +5,7 @@ import socket
 
 from roost_vm.errors import UnavailableError
 from roost_vm.guest.guest import Guest
-from roost_vm.guest.host_socket import _carry
-from roost_vm.link import Link, LinkLostError, Request, Services, SocketPipe, Stream
+from roost_vm.link import Link, LinkLostError, Request, Services, SocketPipe, Stream, relay
 from roost_vm.link.messages.files import (
     FindFile,
     ListFolder,
@@ -46,9 +45,7 @@ class Helper:
         try:
             link = await self._running()
             with link.open(request) as upstream:
-                async with Tasks() as tasks:
-                    tasks.spawn(_carry(stream, upstream))
-                    await _carry(upstream, stream)
+                await relay(stream, upstream)
         finally:
             self._requests -= 1
             if self._link and not self._requests:

@@ -1,0 +1,82 @@
+"""An administrator's routes: every machine, each user's resources, and moving a machine to another driver."""
+
+import msgspec
+from sqlalchemy import select
+
+from roost_server.accounts.tables import User
+from roost_server.core import Core
+from roost_server.gateway.routing import Access, Call, route
+from roost_server.machines.lifecycle import State
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
+from roost_server.machines.moving import move
+from roost_server.machines.shapes import HostView, MachineView, MoveRequest, ResourceChange, UserMachine
+from roost_server.machines.tables import MachineRow
+from roost_vm.errors import LimitError, NotFoundError, RoostError
+
+
+class MachineAdminRoutes:
+    def __init__(self, machines: Machines, core: Core) -> None:
+        self._machines = machines
+        self._core = core
+
+    async def _machine(self, user: str) -> Machine:
+        try:
+            found = await self._core.accounts.user(user)
+        except NotFoundError:
+            found = await self._core.accounts.user_named(user)
+        return await self._machines.of(found.id)
+
+    def _line(self, row: MachineRow, user_name: str) -> UserMachine:
+        record, machine = self._machines.record(row), self._machines.loaded.get(row.id)
+        state = machine.state if machine else State.ASLEEP if row.asleep_since else State.OFF
+        return UserMachine(
+            row.id,
+            row.user_id,
+            user_name,
+            row.name,
+            bool(row.own),
+            row.driver,
+            state,
+            record.wanted,
+            record.idle_seconds,
+        )
+
+    @route("GET", "/api/v1/admin/machines", access=Access.ADMIN)
+    async def show_host(self, call: Call) -> HostView:
+        """Every machine that has been used, and the host's memory budget."""
+        query = select(MachineRow, User.name).join(User).order_by(User.name, MachineRow.created_at)
+        rows = await self._core.db.run(lambda session: session.execute(query).all())
+        capacity = self._machines.host.capacity
+        lines = [self._line(row, name) for row, name in rows]
+        return HostView(self._machines.drivers.default, capacity.budget_mib, capacity.used_mib, lines)
+
+    @route("PATCH", "/api/v1/admin/machines/{user}", access=Access.ADMIN)
+    async def set_resources(self, call: Call, user: str, body: ResourceChange) -> MachineView:
+        """Set the resources of a user's own machine. `user` is an id or a name."""
+        machine = await self._machine(user)
+        changes = {name: value for name, value in msgspec.structs.asdict(body).items() if value is not msgspec.UNSET}
+        self._check(machine, body)
+        await machine.record.save(**changes)
+        await self._core.audit.record(call.user.name, "machine.resources_set", f"{user}: {changes}", call.address)
+        machine.announce()
+        return machine.view()
+
+    def _check(self, machine: Machine, change: ResourceChange) -> None:
+        host, record = self._machines.host, machine.record
+        if change.memory_mib and machine.abilities.local and change.memory_mib > host.capacity.budget_mib:
+            raise LimitError(f"That is more than the host's memory budget of {host.capacity.budget_mib} MiB.")
+        disk = machine.driver.disk_path(record.spec())
+        if change.disk_gib and disk.is_file() and change.disk_gib << 30 < disk.stat().st_size:
+            raise RoostError(f"A disk can only grow, and this one has {disk.stat().st_size >> 30} GiB.")
+        if change.profile and change.profile not in host.drivers.profiles:
+            raise NotFoundError(f"There is no such profile. Choose from {', '.join(host.drivers.profiles)}.")
+
+    @route("POST", "/api/v1/admin/machines/{user}/move", access=Access.ADMIN)
+    async def move_machine(self, call: Call, user: str, body: MoveRequest) -> MachineView:
+        """Move a user's own machine to another driver, carrying its home folder over."""
+        machine = await self._machine(user)
+        await move(machine, self._machines.host, body.driver)
+        await self._core.audit.record(call.user.name, "machine.moved", f"{user}: {body.driver}", call.address)
+        machine.announce()
+        return machine.view()

@@ -1,0 +1,259 @@
+"""One machine, as the rest of the server uses it."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+
+from roost_server.machines.capacity import Use
+from roost_server.machines.conductor import Conductor, Work
+from roost_server.machines.host import Host, WakeHook
+from roost_server.machines.idle import Activity, Verdict
+from roost_server.machines.lifecycle import Goal, Has, State, Step
+from roost_server.machines.record import Record
+from roost_server.machines.shapes import MachineView
+from roost_server.machines.steps import Steps
+from roost_vm.drivers.contract import Abilities, Driver, Instance
+from roost_vm.errors import ConflictError, RoostError, UnavailableError
+from roost_vm.link import Link
+from roost_vm.link.messages.core import Load, Loaded
+from roost_vm.tasks import first_of
+
+log = logging.getLogger(__name__)
+
+LOAD_SECONDS = 10
+LOADED_BYTES = 1024
+
+
+class Machine:
+    """Made by `Machines`. While off or asleep it has no task and no timer."""
+
+    def __init__(self, record: Record, host: Host, adopted: Instance | None = None) -> None:
+        self.id = record.row.id
+        self.user_id = record.row.user_id
+        self.record = record
+        self._host = host
+        self._steps = Steps(self, record, host, adopted)
+        has = Has.PROCESS if adopted else Has.SNAPSHOT if self.driver.is_suspended(record.spec()) else Has.NOTHING
+        self._conductor = Conductor(has, self._steps, self._admit, self._changed)
+        self._lifecycle = self._conductor.lifecycle
+        self._activity = Activity(time.monotonic())
+        self._activity.keep_awake = record.row.keep_awake
+        self._watchers: list[Callable[[Machine], object]] = []
+        self._explanation: str | None = None
+        self._news = asyncio.Event()
+        self._closed: str | None = None
+        if has is Has.NOTHING and record.row.own and (record.row.live or record.row.asleep_since):
+            lost = "The machine stopped while the server was away" if record.row.live else "Its snapshot is gone"
+            self._lifecycle.notice = f"{lost}. The machine's files are kept, and its programs ended."
+        self._told = self._summary()
+        self._conductor.advance()
+
+    @property
+    def driver(self) -> Driver:
+        return self._steps.driver
+
+    @property
+    def abilities(self) -> Abilities:
+        return self.driver.abilities
+
+    @property
+    def state(self) -> State:
+        # A computer that dials in has not failed when it is away.
+        away = self._lifecycle.state is State.FAILED and not self.record.row.own
+        return State.OFF if away else self._lifecycle.state
+
+    @property
+    def reason(self) -> str | None:
+        """Why the machine failed, or what it is waiting for."""
+        return self._explanation or self._lifecycle.failure
+
+    @property
+    def notice(self) -> str | None:
+        """Why programs that were running are gone."""
+        return self._lifecycle.notice if self.record.row.own else None
+
+    @property
+    def home(self) -> str:
+        """The user's home folder, as the guest named it at the last wake."""
+        return self._steps.home
+
+    @property
+    def link(self) -> Link | None:
+        link = self._steps.link
+        return link if self.state is State.AWAKE and link and not link.is_closed else None
+
+    async def wake(self, reason: str) -> Link:
+        """Return the link, waking the machine if need be. For what comes from outside: it restarts the ceiling."""
+        self._activity.asked(time.monotonic())
+        while not (link := self.link):
+            log.debug("Machine %s is wanted for %s", self.id, reason)
+            self._conductor.link_lost()
+            await self._conductor.reach(Goal.AWAKE)
+        return link
+
+    async def next_link(self) -> Link:
+        """Return the link once there is one, without waking the machine."""
+        while not (link := self.link):
+            if self._closed:
+                raise UnavailableError(self._closed)
+            await self._news.wait()
+        return link
+
+    def touch(self) -> None:
+        """Note activity, which puts off sleep."""
+        self._activity.touch(time.monotonic())
+
+    @contextlib.contextmanager
+    def hold(self, reason: str) -> Iterator[None]:
+        """Keep the machine from sleeping for idleness, up to the ceiling. This does not wake it."""
+        self._activity.hold(reason)
+        try:
+            yield
+        finally:
+            self._activity.release(reason, time.monotonic())
+
+    def watch(self, callback: Callable[["Machine"], object]) -> Callable[[], None]:
+        """Call `callback` whenever the state, reason or notice changes. Return the function that ends this."""
+        self._watchers.append(callback)
+        return lambda: self._watchers.remove(callback) if callback in self._watchers else None
+
+    async def sleep(self, cold: bool = False) -> None:
+        if not self.abilities.sleeps:
+            raise ConflictError("This machine dials in and does not sleep: stop `roost connect` on it instead.")
+        await self._conductor.reach(Goal.OFF if cold else Goal.ASLEEP)
+
+    async def put_away(self) -> None:
+        """Put the machine to sleep or, if it cannot sleep, let go of it."""
+        await self._conductor.reach(Goal.ASLEEP if self.abilities.sleeps else Goal.OFF)
+
+    async def at_rest(self, goal: Goal, work: Work) -> None:
+        """Bring the machine to `goal` and keep it there while `work` runs."""
+        await self._conductor.reach(goal, work)
+
+    def wake_soon(self) -> None:
+        self._conductor.order(Goal.AWAKE)
+
+    async def keep_awake(self, wanted: bool) -> None:
+        self._activity.keep_awake = wanted
+        self._activity.asked(time.monotonic())
+        await self.record.save(keep_awake=wanted)
+
+    def explain(self, reason: str | None) -> None:
+        """Show why the step under way takes long, until it ends."""
+        self._explanation = reason
+        self._changed(None)
+
+    def tell(self, notice: str | None) -> None:
+        self._lifecycle.notice = notice
+        self._changed(None)
+
+    async def close(self, reason: str, keep_snapshot: bool) -> None:
+        """Leave no process, and refuse every later wake with `reason`."""
+        self._closed = reason
+        await self._conductor.close(Goal.ASLEEP if keep_snapshot and self.abilities.snapshots else Goal.OFF, reason)
+        self._news.set()
+
+    def view(self) -> MachineView:
+        record, row = self.record, self.record.row
+        started = self._lifecycle.has is not Has.NOTHING
+        return MachineView(
+            id=self.id,
+            name=row.name,
+            own=bool(row.own),
+            driver=row.driver,
+            state=self.state,
+            reason=self.reason,
+            notice=self.notice,
+            abilities=self.abilities,
+            keep_awake=row.keep_awake,
+            outdated=started and (record.booted != record.wanted or self.driver.is_outdated(record.spec())),
+            resources=record.wanted,
+            idle_seconds=record.idle_seconds,
+        )
+
+    def memory_use(self, mib: int) -> Use:
+        step, frozen = self._lifecycle.step, self._lifecycle.has is Has.SNAPSHOT
+        idle_seconds = 0 if step else self._activity.idle_for(time.monotonic())
+        return Use(mib, idle_seconds, frozen, leaving=step in (Step.SUSPEND, Step.SHUT_DOWN, Step.DROP))
+
+    def make_room(self) -> None:
+        frozen = self._lifecycle.has is Has.SNAPSHOT
+        self._conductor.order(Goal.OFF if frozen else Goal.ASLEEP)
+        if frozen:
+            self.tell("The host needed the memory, so the machine was turned off. Its files are kept.")
+
+    async def _admit(self) -> None:
+        if self.abilities.local:
+            resources = self.record.wanted if self._lifecycle.has is Has.NOTHING else self.record.booted
+            await self._host.capacity.admit(self, resources.memory_mib, self.explain)
+
+    def _held_mib(self) -> int:
+        has, step = self._lifecycle.has, self._lifecycle.step
+        if not self.abilities.local:
+            return 0
+        if step is Step.BOOT:
+            return self.record.wanted.memory_mib
+        if step is Step.RESUME or has in (Has.PROCESS, Has.LINK):
+            return self.record.booted.memory_mib
+        return self.driver.resident_mib(self.record.spec()) if has is Has.SNAPSHOT else 0
+
+    def _summary(self) -> tuple[object, ...]:
+        return self.state, self.reason, self.notice
+
+    def _changed(self, succeeded: Step | None) -> None:
+        if succeeded or self.state is not State.WAKING:
+            self._explanation = None
+        self._host.capacity.set_use(self, self._held_mib())
+        link, instance = self._steps.link, self._steps.instance
+        if succeeded in (Step.BOOT, Step.RESUME, Step.ATTACH) and link and instance:
+            if succeeded is not Step.ATTACH:
+                self._activity.woke(time.monotonic())
+            self._conductor.tasks.spawn(self._attend(link, instance))
+            for hook in self._host.on_awake:
+                self._conductor.tasks.spawn(self._run_hook(hook, link, self._steps.cold))
+        news, self._news = self._news, asyncio.Event()
+        news.set()
+        if self._told != self._summary():
+            self.announce()
+
+    def announce(self) -> None:
+        """Tell the watchers, and so the app, that something in `view` has changed."""
+        self._told = self._summary()
+        for callback in [*self._watchers, *self._host.on_change]:
+            try:
+                callback(self)
+            except Exception:
+                log.exception("A watcher of machine %s failed", self.id)
+
+    async def _run_hook(self, hook: WakeHook, link: Link, cold: bool) -> None:
+        try:
+            await hook(self, link, cold)
+        except RoostError as error:
+            log.log(logging.DEBUG if link.is_closed else logging.WARNING, "Machine %s: %r", self.id, error)
+
+    async def _attend(self, link: Link, instance: Instance) -> None:
+        """Watch an awake machine until its link or its process ends."""
+        await first_of(link.closed(), instance.wait(), self._sleep_when_idle(link))
+        link.close("The machine stopped.")
+        if self._steps.link is link:
+            self._conductor.link_lost()
+
+    async def _sleep_when_idle(self, link: Link) -> None:
+        activity, ceiling_seconds = self._activity, self._host.settings.max_awake_seconds
+        while self.abilities.sleeps:
+            await asyncio.sleep(activity.next_look(time.monotonic(), self.record.idle_seconds))
+            with contextlib.suppress(RoostError, TimeoutError):
+                loaded = await asyncio.wait_for(link.call(Load(), Loaded, LOADED_BYTES), LOAD_SECONDS)
+                activity.sample(loaded.cpu_seconds, time.monotonic())
+            verdict = activity.verdict(time.monotonic(), self.record.idle_seconds, ceiling_seconds)
+            if verdict is not Verdict.STAY and self.link is link:
+                self._conductor.order(Goal.ASLEEP)
+                if verdict is Verdict.CEILING:
+                    self._conductor.tasks.spawn(self._report_ceiling(ceiling_seconds))
+        await link.closed()
+
+    async def _report_ceiling(self, seconds: float) -> None:
+        await self.keep_awake(False)
+        self.tell(f"The machine was put to sleep after {seconds:g} s unattended (ROOST_MAX_AWAKE_SECONDS).")

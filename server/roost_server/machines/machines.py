@@ -1,0 +1,196 @@
+"""All machines of this server: looking them up, adopting them at the start, and putting them away at the end."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from sqlalchemy import ColumnElement, delete, func, select
+from sqlalchemy.orm import Session
+
+from roost_server.accounts.tables import User
+from roost_server.machines import disks
+from roost_server.machines.checkpoints import erase
+from roost_server.machines.host import Host
+from roost_server.machines.lifecycle import State
+from roost_server.machines.machine import Machine
+from roost_server.machines.record import Record
+from roost_server.machines.tables import MachineRow
+from roost_server.store.base import new_id
+from roost_server.store.database import Database
+from roost_vm.errors import LimitError, NotFoundError, RoostError, UnavailableError
+
+log = logging.getLogger(__name__)
+
+OWN_NAME = "main"
+MAX_ADDED_MACHINES = 16
+MAX_SWEEP_SECONDS = 3600
+STOPPING = "The server is stopping. Try again when it is back."
+
+
+class Machines:
+    """A machine is loaded when it is first asked for, so users who are away cost nothing."""
+
+    def __init__(self, db: Database, host: Host, folder: Path) -> None:
+        self.host = host
+        self.drivers = host.drivers
+        self.preparers = host.preparers
+        """Run in order on each new link, before the machine counts as awake."""
+        self.on_awake = host.on_awake
+        self.before_sleep = host.before_sleep
+        """Run before a sleep and before a shutdown."""
+        self.on_change = host.on_change
+        """Told of any machine whose state, reason or notice changed."""
+        self.on_removed: list[Callable[[Machine], Awaitable[None]]] = []
+        self.loaded: dict[str, Machine] = {}
+        self._db = db
+        self._folder = folder
+        self._own: dict[str, Machine] = {}
+        self._stopping = False
+
+    async def of(self, user_id: str, machine_id: str | None = None) -> Machine:
+        """The user's own machine, or the one of theirs with this id or name."""
+        if not machine_id:
+            return self._own.get(user_id) or self._load(await self._db.run(lambda s: self._own_row(s, user_id)))
+        if (machine := self.loaded.get(machine_id)) and machine.user_id == user_id:
+            return machine
+        for machine in await self.all_of(user_id):
+            if machine_id in (machine.id, machine.record.row.name):
+                return machine
+        raise NotFoundError("You have no such machine. `roost machine list` shows yours.")
+
+    async def all_of(self, user_id: str) -> list[Machine]:
+        """The user's own machine, then those that they added."""
+        own = await self.of(user_id)
+        return [own, *await self.where((MachineRow.user_id == user_id) & MachineRow.own.is_(None))]
+
+    async def where(self, condition: ColumnElement[bool]) -> list[Machine]:
+        return [self._load(row) for row in await self._rows(condition)]
+
+    async def _rows(self, condition: ColumnElement[bool]) -> list[MachineRow]:
+        query = select(MachineRow).where(condition).order_by(MachineRow.created_at)
+        return await self._db.run(lambda session: list(session.scalars(query)))
+
+    def _own_row(self, session: Session, user_id: str) -> MachineRow:
+        row = session.scalar(select(MachineRow).where(MachineRow.user_id == user_id, MachineRow.own))
+        if row is None:
+            if session.get(User, user_id) is None:
+                raise NotFoundError("There is no such user.")
+            row = _new_row(user_id, OWN_NAME, self.drivers.default)
+            row.own = True
+            session.add(row)
+        return row
+
+    def record(self, row: MachineRow) -> Record:
+        return Record(row, self._db, self.host.settings, self._folder / row.id)
+
+    def _load(self, row: MachineRow) -> Machine:
+        if row.id in self.loaded:
+            return self.loaded[row.id]
+        if self._stopping:
+            raise UnavailableError(STOPPING)
+        return self._keep(Machine(self.record(row), self.host))
+
+    def _keep(self, machine: Machine) -> Machine:
+        self.loaded[machine.id] = machine
+        if machine.record.row.own:
+            self._own[machine.user_id] = machine
+        return machine
+
+    async def add(self, user_id: str, name: str, driver: str) -> Machine:
+        """Add a machine that runs elsewhere."""
+        row = _new_row(user_id, await self.check_name(user_id, name), driver)
+
+        def add(session: Session) -> None:
+            if (session.scalar(select(func.count()).where(MachineRow.user_id == user_id)) or 0) > MAX_ADDED_MACHINES:
+                raise LimitError(f"A user can add {MAX_ADDED_MACHINES} machines: remove one first.")
+            session.add(row)
+
+        await self._db.run(add)
+        return self._load(row)
+
+    async def check_name(self, user_id: str, name: str) -> str:
+        name = name.strip()
+        if not name or not name.isprintable():
+            raise RoostError("A machine's name is printable text on one line.")
+        if any(machine.record.row.name == name for machine in await self.all_of(user_id)):
+            raise RoostError(f"You already have a machine named {name!r}: choose another name.")
+        return name
+
+    async def remove(self, machine: Machine) -> None:
+        """Stop a machine for good, and delete everything of it."""
+        await machine.close("This machine was removed.", keep_snapshot=False)
+        await erase(machine.driver, machine.record.spec())
+        await disks.remove(machine.record.folder)
+        await self._db.run(lambda session: session.execute(delete(MachineRow).where(MachineRow.id == machine.id)))
+        self.loaded.pop(machine.id, None)
+        if machine.record.row.own:
+            self._own.pop(machine.user_id, None)
+        for hook in self.on_removed:
+            await hook(machine)
+
+    async def remove_user(self, user_id: str) -> None:
+        for machine in await self.where(MachineRow.user_id == user_id):
+            await self.remove(machine)
+
+    async def suspend_user(self, user_id: str) -> None:
+        for machine in await self.where(MachineRow.user_id == user_id):
+            await machine.keep_awake(False)
+            await machine.put_away()
+
+    async def start(self) -> None:
+        """Prepare the default driver, and adopt or clear away what an earlier server left running."""
+        await self.drivers.ready_to_host(self.drivers.default)
+        for row in await self._rows(MachineRow.live.is_(True) | MachineRow.keep_awake.is_(True)):
+            try:
+                await self._recover(self.record(row))
+            except (RoostError, OSError) as error:
+                log.error("Machine %s could not be recovered: %s", row.id, error)
+
+    async def _recover(self, record: Record) -> None:
+        row, spec = record.row, record.spec()
+        driver = self.drivers.get(row.driver)
+        instance = await driver.find(spec)
+        if row.moving_to:
+            target = self.drivers.get(row.moving_to)
+            for unfinished in filter(None, (instance, await target.find(spec))):
+                await unfinished.stop()
+            await erase(target, spec)
+            await record.save(moving_to=None)
+            instance = None
+        machine = self._keep(Machine(record, self.host, instance))
+        if machine.state is State.ASLEEP:
+            await record.save(live=not driver.abilities.snapshots, asleep_since=row.asleep_since or time.time())
+        elif instance is None:
+            await record.save(live=False, asleep_since=None)
+        if row.keep_awake:
+            machine.wake_soon()
+
+    async def turn_off_long_sleepers(self) -> None:
+        """For ever: drop the snapshots of machines that have slept for too long."""
+        limit = self.host.settings.max_asleep_seconds
+        while True:
+            await asyncio.sleep(min(limit / 4, MAX_SWEEP_SECONDS))
+            try:
+                for row in await self._rows(MachineRow.asleep_since < time.time() - limit):
+                    await self._turn_off_if_asleep_since(self._load(row), time.time() - limit)
+            except RoostError as error:
+                log.warning("Old snapshots could not be dropped: %s", error)
+
+    async def _turn_off_if_asleep_since(self, machine: Machine, moment: float) -> None:
+        since = machine.record.row.asleep_since
+        if since and since < moment and machine.state is State.ASLEEP:
+            await machine.sleep(cold=True)
+            machine.tell("The machine slept for so long that it was turned off. Its files are kept.")
+        elif machine.state is State.OFF:
+            await machine.record.save(asleep_since=None)
+
+    async def close(self) -> None:
+        """Snapshot the machines that can be, and shut down the rest."""
+        self._stopping = True
+        await asyncio.gather(*(machine.close(STOPPING, keep_snapshot=True) for machine in self.loaded.values()))
+
+
+def _new_row(user_id: str, name: str, driver: str) -> MachineRow:
+    return MachineRow(id=new_id(), user_id=user_id, name=name, driver=driver, created_at=time.time())

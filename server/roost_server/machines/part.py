@@ -1,0 +1,39 @@
+"""Puts the machines together."""
+
+from roost_server.core import Core
+from roost_server.machines.admin import MachineAdminRoutes
+from roost_server.machines.capacity import Capacity
+from roost_server.machines.catalog import make_drivers
+from roost_server.machines.events import MachineChanged, MachineRemoved
+from roost_server.machines.exec_route import ExecRoute
+from roost_server.machines.host import Host
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
+from roost_server.machines.routes import MachineRoutes
+from roost_server.machines.settings import MachineSettings
+
+
+async def build(core: Core) -> Machines:
+    settings = core.settings.section(MachineSettings)
+    drivers = make_drivers(core.settings)
+    host = Host(settings, drivers, Capacity(settings.budget_mib(drivers.default)), core.host_services)
+    machines = Machines(core.db, host, core.settings.state_dir / "machines")
+
+    async def start() -> None:
+        # Added now, after every part, so that machines are put away while their hooks still work.
+        core.lifetime.push_async_callback(machines.close)
+        await machines.start()
+        core.tasks.spawn(machines.turn_off_long_sleepers())
+
+    async def announce_removal(machine: Machine) -> None:
+        core.feed.publish(machine.user_id, MachineRemoved(machine.id))
+
+    machines.on_change.append(lambda machine: core.feed.publish(machine.user_id, MachineChanged(machine.view())))
+    machines.on_removed.append(announce_removal)
+    core.on_started.append(start)
+    core.on_user_removed.append(machines.remove_user)
+    core.accounts.on_suspended.append(machines.suspend_user)
+    core.router.add(MachineRoutes(machines, core.audit))
+    core.router.add(MachineAdminRoutes(machines, core))
+    core.router.add(ExecRoute(machines))
+    return machines

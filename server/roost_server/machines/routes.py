@@ -1,0 +1,99 @@
+"""A user's routes about their machines."""
+
+from msgspec import UNSET
+
+from roost_server.accounts.audit import Audit
+from roost_server.gateway.routing import Call, route
+from roost_server.machines.checkpoints import Checkpoints, reset
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
+from roost_server.machines.shapes import Checkpoint, MachineChange, MachineView, NewCheckpoint, SleepRequest
+
+
+class MachineRoutes:
+    def __init__(self, machines: Machines, audit: Audit) -> None:
+        self._machines = machines
+        self._audit = audit
+
+    async def _machine(self, call: Call) -> Machine:
+        return await self._machines.of(call.user.id, call.query("machine"))
+
+    @route("GET", "/api/v1/machines")
+    async def list_machines(self, call: Call) -> list[MachineView]:
+        """The user's machines, their own first."""
+        return [machine.view() for machine in await self._machines.all_of(call.user.id)]
+
+    @route("GET", "/api/v1/machine")
+    async def show_machine(self, call: Call) -> MachineView:
+        """A machine's state. This does not wake it."""
+        return (await self._machine(call)).view()
+
+    @route("PATCH", "/api/v1/machine")
+    async def change_machine(self, call: Call, body: MachineChange) -> MachineView:
+        """Rename a machine, keep it awake, or dismiss its notice."""
+        machine = await self._machine(call)
+        if body.name is not UNSET and body.name != machine.record.row.name:
+            await machine.record.save(name=await self._machines.check_name(call.user.id, body.name))
+        if body.notice is not UNSET:
+            machine.tell(None)
+        if body.keep_awake is not UNSET and machine.abilities.sleeps:
+            await machine.keep_awake(body.keep_awake)
+            if body.keep_awake:
+                machine.wake_soon()
+        machine.announce()
+        return machine.view()
+
+    @route("POST", "/api/v1/machine/wake")
+    async def wake_machine(self, call: Call) -> MachineView:
+        """Wake a machine, and answer once it is awake."""
+        machine = await self._machine(call)
+        await machine.wake("the API")
+        return machine.view()
+
+    @route("POST", "/api/v1/machine/sleep")
+    async def sleep_machine(self, call: Call, body: SleepRequest) -> MachineView:
+        """Put a machine to sleep or, with `cold`, turn it off. This ends "keep awake"."""
+        machine = await self._machine(call)
+        await machine.keep_awake(False)
+        await machine.sleep(body.cold)
+        return machine.view()
+
+    @route("POST", "/api/v1/machine/restart")
+    async def restart_machine(self, call: Call) -> MachineView:
+        """Boot a machine cold, which gives it the current roost and resources. Its programs end."""
+        machine = await self._machine(call)
+        await machine.sleep(cold=True)
+        await machine.wake("a restart")
+        return machine.view()
+
+    @route("POST", "/api/v1/machine/reset")
+    async def reset_machine(self, call: Call) -> MachineView:
+        """Replace a machine's disk with a fresh one. Conversations and checkpoints stay."""
+        machine = await self._machine(call)
+        await reset(machine)
+        await self._audit.record(call.user.name, "machine.reset", address=call.address)
+        return machine.view()
+
+    @route("GET", "/api/v1/machine/checkpoints")
+    async def list_checkpoints(self, call: Call) -> list[Checkpoint]:
+        """A machine's checkpoints, newest first."""
+        machine = await self._machine(call)
+        return Checkpoints(machine).list() if machine.abilities.checkpoints else []
+
+    @route("POST", "/api/v1/machine/checkpoints")
+    async def take_checkpoint(self, call: Call, body: NewCheckpoint) -> Checkpoint:
+        """Copy a machine's disk. Its programs pause meanwhile."""
+        return await Checkpoints(await self._machine(call)).take(body.name)
+
+    @route("POST", "/api/v1/machine/checkpoints/{name}/rollback")
+    async def roll_back(self, call: Call, name: str) -> MachineView:
+        """Turn a machine off and put its disk back as it was at a checkpoint."""
+        machine = await self._machine(call)
+        await Checkpoints(machine).roll_back(name)
+        await self._audit.record(call.user.name, "machine.rolled_back", name, call.address)
+        return machine.view()
+
+    @route("DELETE", "/api/v1/machine/checkpoints/{name}")
+    async def delete_checkpoint(self, call: Call, name: str) -> None:
+        """Delete a checkpoint."""
+        await Checkpoints(await self._machine(call)).delete(name)

@@ -1,0 +1,126 @@
+"""Performs the lifecycle's steps on one machine, through its driver and its link."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from roost_server.machines.attach import attach, shut_down
+from roost_server.machines.host import Host
+from roost_server.machines.record import Record
+from roost_vm.drivers.contract import Driver, Instance
+from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.link import Link
+from roost_vm.link.messages.core import Sync
+
+if TYPE_CHECKING:
+    from roost_server.machines.machine import Machine
+
+log = logging.getLogger(__name__)
+
+HOOK_SECONDS = 60
+SYNC_SECONDS = 120
+
+
+class Steps:
+    """After a step fails, the caller calls `clear`."""
+
+    def __init__(self, machine: "Machine", record: Record, host: Host, instance: Instance | None) -> None:
+        self.instance = instance
+        self.link: Link | None = None
+        self.cold = False
+        self.home = ""
+        self._machine = machine
+        self._record = record
+        self._host = host
+
+    @property
+    def driver(self) -> Driver:
+        return self._host.drivers.get(self._record.row.driver)
+
+    async def boot(self) -> None:
+        await self._host.drivers.ready(self.driver.name)
+        booted_with = msgspec.json.encode(self._record.wanted).decode()
+        await self._record.save(live=True, asleep_since=None, booted_with=booted_with)
+        self.instance = await self.driver.start(self._record.spec())
+        await self._attach(self._host.settings.boot_seconds)
+
+    async def resume(self) -> None:
+        await self._host.drivers.ready(self.driver.name)
+        await self._record.save(live=True, asleep_since=None)
+        self.instance = await self.driver.resume(self._record.spec())
+        await self.attach()
+
+    async def attach(self) -> None:
+        await self._attach(self._host.settings.wake_seconds)
+
+    async def _attach(self, seconds: float) -> None:
+        assert self.instance
+        self.link, greeted = await attach(self.instance, self._host.services.for_peer(self._machine), seconds)
+        boot_id = greeted.boot_id.encode("unicode_escape").decode()[:64]
+        self.cold, self.home = boot_id != self._record.row.boot_id, greeted.home
+        for prepare in self._host.preparers:
+            await self._attempt(prepare(self._machine, self.link, self.cold), HOOK_SECONDS)
+        if self.link.is_closed:
+            raise UnavailableError("The machine stopped answering while it was being prepared.")
+        # Only now, so that a server which dies before this prepares the guest again in full.
+        await self._record.save(boot_id=boot_id)
+
+    async def _attempt(self, work: Awaitable[object], seconds: float) -> None:
+        """A machine that a hook fails on must still wake, so that its user can mend it, and must still sleep."""
+        try:
+            async with asyncio.timeout(seconds):
+                await work
+        except (RoostError, TimeoutError) as error:
+            log.warning("Machine %s: %s: %r", self._record.row.id, getattr(work, "__qualname__", "hook"), error)
+        except Exception:
+            log.exception("Machine %s: a hook failed", self._record.row.id)
+
+    async def _take_leave(self, link: Link) -> None:
+        for hook in self._host.before_sleep:
+            await self._attempt(hook(self._machine, link), HOOK_SECONDS)
+
+    async def suspend(self) -> None:
+        assert self.instance
+        assert self.link
+        await self._take_leave(self.link)
+        snapshots = self.driver.abilities.snapshots
+        await self._attempt(self.link.call(Sync(before_snapshot=snapshots)), SYNC_SECONDS)
+        await self._close_link("The machine went to sleep.")
+        await self.instance.suspend()
+        self.instance = None
+        await self._note(live=not snapshots, asleep_since=time.time())
+
+    async def shut_down(self) -> None:
+        assert self.instance
+        assert self.link
+        # A computer that dialled in is its owner's: the server lets go of it, and its programs run on.
+        if self.driver.abilities.sleeps:
+            await self._take_leave(self.link)
+            await shut_down(self.instance, self.link)
+        await self.clear()
+
+    async def clear(self) -> None:
+        """Leave nothing but the disk, whatever state the machine is in."""
+        await self._close_link("The machine was turned off.")
+        spec = self._record.spec()
+        instance, self.instance = self.instance or await self.driver.find(spec), None
+        if instance:
+            await instance.stop()
+        await self.driver.drop_snapshot(spec)
+        await self._note(live=False, asleep_since=None)
+
+    async def _note(self, live: bool, asleep_since: float | None) -> None:
+        # A full disk must not undo the step. A row that is still live only makes the next server look at it.
+        await self._attempt(self._record.save(live=live, asleep_since=asleep_since), HOOK_SECONDS)
+
+    async def _close_link(self, reason: str) -> None:
+        link, self.link = self.link, None
+        if link:
+            link.close(reason)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(link.closed(), HOOK_SECONDS)

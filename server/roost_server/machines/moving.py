@@ -36,9 +36,10 @@ async def move(machine: Machine, host: Host, driver_name: str) -> None:
         old, record = machine.driver, machine.record
         spec = record.spec(record.wanted)
         if old is new:
-            return None
+            return
         if old.disk_path(spec) == new.disk_path(spec) or (old.abilities.local and not old.disk_path(spec).exists()):
-            return await record.save(driver=new.name)
+            await record.save(driver=new.name)
+            return
         await record.save(live=True, moving_to=new.name)
         try:
             await erase(new, spec)

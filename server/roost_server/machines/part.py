@@ -20,8 +20,6 @@ async def build(core: Core) -> Machines:
     machines = Machines(core.db, host, core.settings.state_dir / "machines")
 
     async def start() -> None:
-        # Added now, after every part, so that machines are put away while their hooks still work.
-        core.lifetime.push_async_callback(machines.close)
         await machines.start()
         core.tasks.spawn(machines.turn_off_long_sleepers())
 
@@ -31,6 +29,7 @@ async def build(core: Core) -> Machines:
     machines.on_change.append(lambda machine: core.feed.publish(machine.user_id, MachineChanged(machine.view())))
     machines.on_removed.append(announce_removal)
     core.on_started.append(start)
+    core.on_stopping.append(machines.close)
     core.on_user_removed.append(machines.remove_user)
     core.accounts.on_suspended.append(machines.suspend_user)
     core.router.add(MachineRoutes(machines, core.audit))

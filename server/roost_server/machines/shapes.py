@@ -66,18 +66,18 @@ class HostView(msgspec.Struct):
 class MachineChange(msgspec.Struct, forbid_unknown_fields=True):
     keep_awake: bool | UnsetType = UNSET
     name: Name | UnsetType = UNSET
-    notice: None | UnsetType = UNSET
+    notice: UnsetType | None = UNSET
     """Null dismisses the notice."""
 
 
 class ResourceChange(msgspec.Struct, forbid_unknown_fields=True):
     """Null goes back to the server's setting. All but the idle time apply at the next cold boot."""
 
-    vcpus: Vcpus | None | UnsetType = UNSET
-    memory_mib: MemoryMib | None | UnsetType = UNSET
-    disk_gib: DiskGib | None | UnsetType = UNSET
-    idle_seconds: Seconds | None | UnsetType = UNSET
-    profile: Name | None | UnsetType = UNSET
+    vcpus: Vcpus | UnsetType | None = UNSET
+    memory_mib: MemoryMib | UnsetType | None = UNSET
+    disk_gib: DiskGib | UnsetType | None = UNSET
+    idle_seconds: Seconds | UnsetType | None = UNSET
+    profile: Name | UnsetType | None = UNSET
 
 
 class SleepRequest(msgspec.Struct, forbid_unknown_fields=True):

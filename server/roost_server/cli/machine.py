@@ -1,0 +1,225 @@
+"""`roost status`, `sleep`, `reset`, `checkpoint` and `machine`: a user's machines, from anywhere."""
+
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+from urllib.parse import quote
+
+import click
+import msgspec
+
+from roost_server.cli.client import Client
+from roost_server.machines.shapes import Checkpoint, HostView, Invitation, MachineView
+from roost_vm.errors import RoostError
+
+MACHINE = "/api/v1/machine"
+which_machine = click.option("--machine", metavar="NAME", help="One that you added. The default is your own.")
+confirmed = click.option("--yes", is_flag=True, help="Do not ask.")
+
+
+def _request(method: str, path: str, body: object = None, reply: Any = MachineView, **query: Any) -> Any:
+    return Client.from_environment().request(method, path, body, reply=reply, **query)
+
+
+def _print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    lines = [heading, *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def _print_json(value: object) -> None:
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))
+
+
+def _confirm(yes: bool, consequence: str) -> None:
+    if not yes and not click.get_text_stream("stdin").isatty():
+        raise RoostError(f"{consequence} Add --yes to go ahead.")
+    if not yes:
+        click.confirm(f"{consequence} Go ahead?", abort=True)
+
+
+def _describe(view: MachineView) -> None:
+    click.echo(f"{view.name} is {view.state}{', kept awake' if view.keep_awake else ''} ({view.driver})")
+    for line in filter(None, (view.reason, view.notice)):
+        click.echo(line)
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+@which_machine
+def status(as_json: bool, machine: str | None) -> None:
+    """Show your machine's state, without waking it."""
+    view: MachineView = _request("GET", MACHINE, machine=machine)
+    if as_json:
+        _print_json(view)
+        return
+    _describe(view)
+    if view.own:
+        given = view.resources
+        disk = f", {given.disk_gib} GiB of disk" if view.abilities.isolated else ""
+        click.echo(f"{given.vcpus} vCPUs, {given.memory_mib} MiB{disk}; sleeps after {view.idle_seconds:g} s idle")
+    if view.driver == "sandbox":
+        click.echo("It shares the host's kernel, and has no sudo or apt.")
+    if view.outdated:
+        click.echo("`roost machine restart` would give it a newer roost or new resources.")
+
+
+@click.command()
+@click.option("--cold", is_flag=True, help="Turn it off: its programs end, and its files stay.")
+@which_machine
+def sleep(cold: bool, machine: str | None) -> None:
+    """Put your machine to sleep. Anything sent to it wakes it."""
+    _describe(_request("POST", f"{MACHINE}/sleep", {"cold": cold}, machine=machine))
+
+
+@click.command()
+@confirmed
+def reset(yes: bool) -> None:
+    """Give your machine a fresh disk. Conversations and checkpoints stay."""
+    _confirm(yes, "This deletes every file on your machine.")
+    _request("POST", f"{MACHINE}/reset")
+    click.echo("The machine has a fresh disk.")
+
+
+@click.group()
+def checkpoint() -> None:
+    """Keep named copies of your machine's disk, and go back to one."""
+
+
+@checkpoint.command("take")
+@click.argument("name")
+def take_checkpoint(name: str) -> None:
+    """Copy the disk. Programs pause meanwhile, and then carry on."""
+    taken: Checkpoint = _request("POST", f"{MACHINE}/checkpoints", {"name": name}, Checkpoint)
+    click.echo(f"Took {taken.name} ({taken.size_bytes / 2**20:.1f} MiB).")
+
+
+@checkpoint.command("list")
+@click.option("--json", "as_json", is_flag=True)
+def list_checkpoints(as_json: bool) -> None:
+    """List checkpoints, newest first."""
+    found: list[Checkpoint] = _request("GET", f"{MACHINE}/checkpoints", reply=list[Checkpoint])
+    rows = (
+        (each.name, time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at)), f"{each.size_bytes / 2**20:.1f}")
+        for each in found
+    )
+    _print_json(found) if as_json else _print_table(("NAME", "TAKEN", "MIB"), rows)
+
+
+@checkpoint.command("rollback")
+@click.argument("name")
+@confirmed
+def roll_back(name: str, yes: bool) -> None:
+    """Put the disk back as it was at a checkpoint."""
+    _confirm(yes, f"This ends your programs and undoes every change to files since {name}.")
+    _request("POST", f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback")
+    click.echo(f"The disk is back at {name}.")
+
+
+@checkpoint.command("delete")
+@click.argument("name")
+def delete_checkpoint(name: str) -> None:
+    """Delete a checkpoint."""
+    _request("DELETE", f"{MACHINE}/checkpoints/{quote(name, safe='')}")
+
+
+@click.group("machine")
+def machine_group() -> None:
+    """List, add, restart and size machines."""
+
+
+@machine_group.command("list")
+@click.option("--all", "everyone", is_flag=True, help="Every user's. For admins.")
+@click.option("--json", "as_json", is_flag=True)
+def list_machines(everyone: bool, as_json: bool) -> None:
+    """List your machines."""
+    if everyone:
+        host: HostView = _request("GET", "/api/v1/admin/machines", reply=HostView)
+        if as_json:
+            _print_json(host)
+            return
+        lines = ((m.user_name, m.name, m.driver, m.state, m.resources.memory_mib if m.own else "") for m in host.machines)
+        _print_table(("USER", "NAME", "DRIVER", "STATE", "MIB"), lines)
+        click.echo(f"{host.memory_used_mib} of {host.memory_budget_mib} MiB in use")
+        return
+    views: list[MachineView] = _request("GET", "/api/v1/machines", reply=list[MachineView])
+    rows = ((view.name, view.driver, view.state, view.id) for view in views)
+    _print_json(views) if as_json else _print_table(("NAME", "DRIVER", "STATE", "ID"), rows)
+
+
+@machine_group.command()
+def wake() -> None:
+    """Wake your machine."""
+    _describe(_request("POST", f"{MACHINE}/wake"))
+
+
+@machine_group.command()
+def restart() -> None:
+    """Boot your machine cold. Its programs end, and it gets the current roost and resources."""
+    _describe(_request("POST", f"{MACHINE}/restart"))
+
+
+@machine_group.command("keep-awake")
+@click.argument("wanted", type=click.Choice(["on", "off"]), default="on")
+def keep_awake(wanted: str) -> None:
+    """Keep your machine from sleeping when idle, up to the server's ceiling."""
+    _describe(_request("PATCH", MACHINE, {"keep_awake": wanted == "on"}))
+
+
+@machine_group.command("add")
+@click.argument("name")
+@click.option("--ws-term", is_flag=True, help="For a ws-term agent, in place of `roost connect`.")
+def add_machine(name: str, ws_term: bool) -> None:
+    """Add a computer of your own, and print what to run on it."""
+    body = {"name": name, "kind": "ws-term" if ws_term else "dial-out"}
+    click.echo(_request("POST", "/api/v1/machines", body, Invitation).command)
+
+
+@machine_group.command("token")
+@click.argument("name")
+def renew_token(name: str) -> None:
+    """Revoke an added machine's token, and print what to run on it with a new one."""
+    click.echo(_request("POST", f"/api/v1/machines/{quote(name, safe='')}/token", None, Invitation).command)
+
+
+@machine_group.command("remove")
+@click.argument("name")
+def remove_machine(name: str) -> None:
+    """Disconnect an added machine and revoke its token. Nothing on it is touched."""
+    _request("DELETE", f"/api/v1/machines/{quote(name, safe='')}")
+
+
+@machine_group.command("set")
+@click.argument("user")
+@click.option("--vcpus", metavar="N")
+@click.option("--memory-mib", metavar="N")
+@click.option("--disk-gib", metavar="N")
+@click.option("--idle-seconds", metavar="N")
+@click.option("--profile", metavar="NAME")
+def set_resources(user: str, **options: str | None) -> None:
+    """Set a user's resources; `default` goes back to the server's. For admins."""
+    body = {name: _value(name, text) for name, text in options.items() if text is not None}
+    if not body:
+        raise click.UsageError("Give at least one option.")
+    view: MachineView = _request("PATCH", f"/api/v1/admin/machines/{quote(user, safe='')}", body)
+    click.echo("Saved. It applies at the machine's next cold boot." if view.outdated else "Saved.")
+
+
+def _value(name: str, text: str) -> object:
+    if text == "default":
+        return None
+    try:
+        return text if name == "profile" else float(text) if name == "idle_seconds" else int(text)
+    except ValueError:
+        raise RoostError(f"--{name.replace('_', '-')} takes a number or `default`, not {text!r}.") from None
+
+
+@machine_group.command("move")
+@click.argument("user")
+@click.argument("driver")
+@confirmed
+def move_machine(user: str, driver: str, yes: bool) -> None:
+    """Move a user's machine to another driver, with its home folder. For admins."""
+    _confirm(yes, "This ends the machine's programs, and may lose whatever is outside its home folder.")
+    _describe(_request("POST", f"/api/v1/admin/machines/{quote(user, safe='')}/move", {"driver": driver}))

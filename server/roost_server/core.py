@@ -17,7 +17,7 @@ from roost_server.store.cipher import Cipher
 from roost_server.store.database import open_database
 from roost_server.store.disk import make_state_dir
 from roost_server.store.settings import StoreSettings
-from roost_vm.link import PeerServices
+from roost_vm.link import PeerServices, Services
 from roost_vm.tasks import Tasks
 
 
@@ -45,6 +45,8 @@ class Core:
         self.accounts.on_suspended.append(self.tickets.void)
         self.host_services: PeerServices[Any] = PeerServices()
         """What a guest may ask of the host. Each handler is given the `Machine` whose link it came on."""
+        self.control = Services()
+        """What the operator's own commands may ask of a running server."""
         self.on_started: list[Callable[[], Awaitable[None]]] = []
         """Run in order once every part is built, and so every hook is in place, before the gateway answers."""
         self.on_stopping: list[Callable[[], Awaitable[None]]] = []

@@ -25,5 +25,5 @@ def _sections() -> list[type[msgspec.Struct]]:
 SECTIONS = _sections()
 
 
-def load_settings(environment: Mapping[str, str] = os.environ, **flags: object) -> Settings:
+def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: object) -> Settings:
     return read_settings(SECTIONS, flags, environment)

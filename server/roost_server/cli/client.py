@@ -2,7 +2,6 @@
 
 import contextlib
 import http.client
-import ipaddress
 import os
 import urllib.error
 import urllib.request
@@ -13,6 +12,7 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from roost_server.gateway.reach import is_loopback
 from roost_vm.errors import RoostError, UnavailableError, error_for
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Client:
             raise RoostError(f"{url!r} is not a server's address. Give one like https://roost.example.com.")
         if not (self.token.isascii() and self.token.isprintable()):
             raise RoostError("The token has characters that no token has. Copy it again from `roost token NAME`.")
-        self._direct = _is_loopback(parts.hostname or "")
+        self._direct = is_loopback(parts.hostname or "")
 
     @classmethod
     def from_environment(cls) -> Self:
@@ -157,10 +157,3 @@ def _saved_login() -> SavedLogin | None:
         return None
     except (OSError, UnicodeError, msgspec.DecodeError) as error:
         raise RoostError(f"Cannot read {login_path()} ({error}). Run `roost login` again.") from None
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -1,25 +1,12 @@
 """`roost user`, `roost pair` and `roost token`: accounts, from the server's own command line."""
 
-import asyncio
-import contextlib
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
 import click
 
+from roost_server.accounts.accounts import CODE_SECONDS, INVITATION_SECONDS
 from roost_server.cli.banner import print_pairing
+from roost_server.cli.operator import OPERATOR, server_link, with_core
+from roost_server.control import AskAddress, RemoveUser, control_link
 from roost_server.core import Core
-from roost_server.sections import load_settings
-
-T = TypeVar("T")
-
-
-def with_core(work: Callable[[Core], Awaitable[T]]) -> T:
-    async def run() -> T:
-        async with contextlib.AsyncExitStack() as lifetime:
-            return await work(Core(load_settings(), lifetime))
-
-    return asyncio.run(run())
 
 
 @click.group()
@@ -29,20 +16,54 @@ def user() -> None:
 
 @user.command()
 @click.argument("name")
-@click.option("--admin", is_flag=True)
+@click.option("--admin", is_flag=True, help="Let the user manage users, budgets and machines.")
 def add(name: str, admin: bool) -> None:
     """Add a user."""
-    with_core(lambda core: core.accounts.add_user(name, admin=admin))
+
+    async def work(core: Core) -> None:
+        added = await core.accounts.add_user(name, admin=admin)
+        await core.audit.record(OPERATOR, "user.add", f"{added.name} admin={admin}")
+        click.echo(f"Added {added.name}. `roost pair {added.name}` gives a link for their first device.")
+
+    with_core(work)
+
+
+@user.command("list")
+def list_users() -> None:
+    """List the users."""
+    for each in with_core(lambda core: core.accounts.users()):
+        marks = [mark for mark, holds in (("admin", each.admin), ("suspended", each.suspended)) if holds]
+        click.echo("\t".join([each.name, *marks]))
+
+
+@user.command()
+@click.argument("name")
+def remove(name: str) -> None:
+    """Remove a user for good, with their machine, conversations, secrets and memory."""
+
+    async def work(core: Core) -> None:
+        found = await core.accounts.user_named(name)
+        async with server_link(core.settings) as link:
+            await link.call(RemoveUser(found.id))
+        await core.audit.record(OPERATOR, "user.remove", found.name)
+        click.echo(f"Removed {found.name}.")
+
+    with_core(work)
 
 
 @click.command()
 @click.argument("name")
-def pair(name: str) -> None:
+@click.option("--invite", is_flag=True, help="Make the link last a week, not 15 minutes.")
+def pair(name: str, invite: bool) -> None:
     """Print a one-time pairing link for a user."""
 
     async def work(core: Core) -> None:
         found = await core.accounts.user_named(name)
-        print_pairing(core.site.url, found.name, await core.accounts.new_code(found.id))
+        async with control_link(core.settings.state_dir) as link:
+            url = await link.call(AskAddress(), str) if link else core.site.url
+        code = await core.accounts.new_code(found.id, INVITATION_SECONDS if invite else CODE_SECONDS)
+        await core.audit.record(OPERATOR, "user.invite", found.name)
+        print_pairing(url, found.name, code)
 
     with_core(work)
 
@@ -50,10 +71,12 @@ def pair(name: str) -> None:
 @click.command()
 @click.argument("name")
 def token(name: str) -> None:
-    """Print a bearer token for a user."""
+    """Print a bearer token for a user. It shows among their devices, where it can be revoked."""
 
     async def work(core: Core) -> None:
         found = await core.accounts.user_named(name)
-        click.echo((await core.accounts.add_device(found.id, "roost token")).token)
+        login = await core.accounts.add_device(found.id, "roost token")
+        await core.audit.record(OPERATOR, "device.token", found.name)
+        click.echo(login.token)
 
     with_core(work)

@@ -1,14 +1,19 @@
 """Who the gateway is and who is calling: its own names and origins, and a client's address behind proxies."""
 
+import contextlib
+import fcntl
 import ipaddress
+import socket
 import ssl
 from collections.abc import Iterable
+from pathlib import Path
 
 from yarl import URL
 
 from roost_server.gateway.settings import GatewaySettings, split_address
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+SIOCGIFADDR = 0x8915
 
 
 class Site:
@@ -28,7 +33,7 @@ class Site:
     @property
     def url(self) -> str:
         """The best address to give to a client."""
-        host = "127.0.0.1" if self.listens_everywhere else self.host
+        host = (_outward_address() or "127.0.0.1") if self.listens_everywhere else self.host
         return str(self.public_url or URL.build(scheme="https" if self.tls else "http", host=host, port=self.port))
 
     def owns(self, host_header: str) -> bool:
@@ -45,8 +50,9 @@ class Site:
         url = _parse(origin)
         if url is None or url.scheme not in ("http", "https"):
             return False
-        own = (self.public_url, _parse(f"{url.scheme}://{host_header}"))
-        return any(each and (url.scheme, url.host, url.port) == (each.scheme, each.host, each.port) for each in own)
+        public = self.public_url
+        own = public if public and url.host == public.host else _parse(f"{url.scheme}://{host_header}")
+        return own is not None and (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port)
 
     def trusts(self, peer: str) -> bool:
         address = _address(peer)
@@ -58,6 +64,15 @@ class Site:
         while hops and self.trusts(peer) and _address(hops[-1]):
             peer = hops.pop()
         return peer
+
+
+def _outward_address() -> str | None:
+    """This host's IPv4 address on the interface of its default route, found without sending anything."""
+    with contextlib.suppress(OSError, StopIteration), socket.socket(type=socket.SOCK_DGRAM) as handle:
+        routes = (line.split() for line in Path("/proc/net/route").read_text().splitlines())
+        interface = next(route[0] for route in routes if route[1] == "00000000")
+        return socket.inet_ntoa(fcntl.ioctl(handle, SIOCGIFADDR, interface.encode().ljust(40, b"\0"))[20:24])
+    return None
 
 
 def _parse(text: str) -> URL | None:

@@ -1,14 +1,16 @@
 """The base of every table, and the ids of their rows."""
 
 import secrets
+from typing import dataclass_transform
 
 from sqlalchemy import BigInteger, Double, Integer, MetaData, Text
-from sqlalchemy.orm import DeclarativeBase, MappedAsDataclass
+from sqlalchemy.orm import DeclarativeBase, MappedAsDataclass, mapped_column
 
 WHOLE_NUMBER = BigInteger().with_variant(Integer(), "sqlite")
 """64 bits everywhere. SQLite numbers rows itself only under the name INTEGER."""
 
 
+@dataclass_transform(kw_only_default=True, field_specifiers=(mapped_column,))  # mypy misses an inherited `kw_only`
 class Base(MappedAsDataclass, DeclarativeBase, kw_only=True):
     # Migrations can alter only the constraints that have names.
     metadata = MetaData(

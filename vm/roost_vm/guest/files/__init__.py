@@ -16,7 +16,6 @@ from roost_vm.link.messages.files import (
     RemoveFile,
     WriteFile,
 )
-from roost_vm.tasks import Tasks
 
 START_SECONDS = 60
 IDLE_SECONDS = 120  # Then the helper ends, and takes no room in snapshots.

@@ -19,7 +19,7 @@ def phone_reach(url: str) -> Reach:
     if parts.scheme != "https":
         return Reach(
             True,
-            f"Without HTTPS the traffic is readable, and a phone can neither install the app nor get pushes: {HTTPS_FIX}.",
+            f"Without HTTPS, traffic is readable and a phone cannot install the app or get pushes: {HTTPS_FIX}.",
         )
     return Reach(True, None)
 

@@ -7,6 +7,7 @@ import msgspec
 Mode = Literal["open", "ask", "allowlist"]
 SecretKind = Literal["github", "git", "header"]
 Payer = Literal["server", "user"]
+Outcome = Literal["tunnelled", "inspected", "refused", "failed"]
 
 MAX_RULES = 1000
 MAX_SECRET_CHARACTERS = 8192
@@ -85,7 +86,7 @@ class LogEntry(msgspec.Struct):
     host: str
     source: str
     """A machine's id, or `host` for roost's own tools."""
-    outcome: Literal["tunnelled", "inspected", "refused", "failed"]
+    outcome: Outcome
     reason: str = ""
     method: str = ""
     path: str = ""

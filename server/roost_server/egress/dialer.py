@@ -1,0 +1,115 @@
+"""Resolves a name once, classifies what came back, and dials that very address."""
+
+import asyncio
+import os
+import socket
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_address
+
+import aiohappyeyeballs
+
+from roost_server.egress.addresses import Address, classify, family_of, is_on_this_host
+from roost_server.egress.names import (
+    NamedUpstream,
+    is_address,
+    matches,
+)
+from roost_vm.errors import ForbiddenError, RoostError, UnavailableError
+
+DIAL_SECONDS = 20
+NEXT_ADDRESS_SECONDS = 0.25
+MAX_ADDRESSES = 8
+RESOLVER_THREADS = 32
+
+Resolve = Callable[[str], Awaitable[Sequence[Address]]]
+Connect = Callable[[Sequence[Address], int], Awaitable[socket.socket]]
+
+
+class SystemResolver:
+    """The system's resolver, on threads of its own so that slow names hold up no other work."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(RESOLVER_THREADS, thread_name_prefix="resolver")
+
+    async def __call__(self, host: str) -> Sequence[Address]:
+        loop = asyncio.get_running_loop()
+        found = await loop.run_in_executor(self._threads, socket.getaddrinfo, host, None, 0, socket.SOCK_STREAM)
+        return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+async def connect_to_first(addresses: Sequence[Address], port: int) -> socket.socket:
+    """Race the addresses, so that a broken IPv6 route costs a moment and not a timeout."""
+    candidates = [
+        (family_of(each), socket.SOCK_STREAM, socket.IPPROTO_TCP, "", (str(each), port)) for each in addresses
+    ]
+    connection = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS)
+    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    return connection
+
+
+class Dialer:
+    def __init__(
+        self,
+        resolve: Resolve,
+        connect: Connect = connect_to_first,
+        *,
+        upstreams: Sequence[NamedUpstream] = (),
+        named_only: bool = False,
+        own_hosts: Sequence[str] = (),
+        is_local: Callable[[Address], bool] = is_on_this_host,
+    ) -> None:
+        """`own_hosts` are the server's public names and addresses, which behind NAT are on no interface."""
+        self._resolve = resolve
+        self._connect = connect
+        self._upstreams = sorted(upstreams, key=lambda each: (each.pattern.startswith("*"), -len(each.pattern)))
+        self._named_only = named_only
+        self._own_hosts = own_hosts
+        self._is_local = is_local
+
+    async def dial(self, host: str, port: int, *, trusted: bool = False) -> socket.socket:
+        """Connect to a parsed host. `trusted` is for a host that the operator chose, which may have any address."""
+        try:
+            async with asyncio.timeout(DIAL_SECONDS):
+                return await self._connect(*await self._locate(host, port, trusted))
+        except TimeoutError:
+            raise UnavailableError(f"roost could not reach {host}: no answer in {DIAL_SECONDS} seconds.") from None
+        except socket.gaierror:
+            raise UnavailableError(f"roost could not reach {host}: the name does not resolve.") from None
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else "every address failed"
+            raise UnavailableError(f"roost could not reach {host}: {cause}.") from None
+
+    async def _locate(self, host: str, port: int, trusted: bool) -> tuple[Sequence[Address], int]:
+        for upstream in self._upstreams:
+            if upstream.port == port and matches(upstream.pattern, host):
+                return await self._addresses(upstream.target or host), upstream.target_port
+        if self._named_only and not (trusted and (is_address(host) or host == "localhost")):
+            raise refusal(host, "this server reaches only the upstreams that its operator named.")
+        if trusted:
+            return await self._addresses(host), port
+        if host in self._own_hosts:
+            raise refusal(host, "it is this server's own name.")
+        addresses = await self._addresses(host)
+        kinds = [self._kind(address) for address in addresses]
+        if public := [address for address, kind in zip(addresses, kinds, strict=True) if kind is None]:
+            return public, port
+        raise refusal(host, f"its address is {kinds[0]}. The operator can allow it in ROOST_UPSTREAMS.")
+
+    async def _addresses(self, host: str) -> Sequence[Address]:
+        addresses = [ip_address(host)] if is_address(host) else await self._resolve(host)
+        if not addresses:
+            raise socket.gaierror
+        return addresses[:MAX_ADDRESSES]
+
+    def _kind(self, address: Address) -> str | None:
+        if kind := classify(address):
+            return kind
+        return "this server's own" if str(address) in self._own_hosts or self._is_local(address) else None
+
+
+def refusal(host: str, reason: str) -> RoostError:
+    return ForbiddenError(f"roost refused {host}: {reason}")

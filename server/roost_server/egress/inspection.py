@@ -1,0 +1,113 @@
+"""Serves the requests of a connection whose TLS ends on the host."""
+
+import re
+
+from roost_server.egress.allowance import Allowance
+from roost_server.egress.dialer import refusal
+from roost_server.egress.gate import Gate
+from roost_server.egress.inference import InferenceRelay
+from roost_server.egress.injection import MODEL_HOST, inject, secrets_for
+from roost_server.egress.journal import Journal
+from roost_server.egress.keys import BootTokens, sort_keys
+from roost_server.egress.names import HTTPS_PORT, parse_authority, parse_host
+from roost_server.egress.refusals import answering
+from roost_server.egress.secrets import Secrets
+from roost_server.egress.shapes import LogEntry
+from roost_server.egress.tunnel import Tunnels
+from roost_server.egress.upstream import (
+    Upstream,
+    relay_response,
+    request_body,
+)
+from roost_server.egress.wire.exchange import Exchange
+from roost_server.machines import Machine
+from roost_vm.errors import ForbiddenError, RoostError, UnauthorizedError
+
+MAX_OPEN_REQUESTS = 256
+MAX_METHOD_CHARACTERS = 20
+_ECHOING_METHODS = ("TRACE", "TRACK", "CONNECT")
+
+
+class MisdirectedError(ForbiddenError):
+    status = 421
+
+
+class Inspector:
+    def __init__(
+        self,
+        gate: Gate,
+        secrets: Secrets,
+        tokens: BootTokens,
+        inference: InferenceRelay,
+        upstream: Upstream,
+        tunnels: Tunnels,
+        journal: Journal,
+    ) -> None:
+        self._gate = gate
+        self._secrets = secrets
+        self._tokens = tokens
+        self._inference = inference
+        self._upstream = upstream
+        self._tunnels = tunnels
+        self._journal = journal
+        self._requests = Allowance(MAX_OPEN_REQUESTS, "inspected requests at once")
+
+    async def serve(self, machine: Machine, host: str, exchange: Exchange) -> None:
+        with self._journal.entry(machine.user_id, host, machine.id, "inspected") as entry:
+            async with answering(exchange, entry):
+                check_request(exchange)
+                entry.method = exchange.method
+                _check_host(exchange, host)
+                machine.touch()
+                with self._requests.take(machine.user_id):
+                    if host == MODEL_HOST:
+                        await self._serve_model(machine, exchange, entry)
+                    else:
+                        await self._serve_other(machine, host, exchange, entry)
+
+    async def _serve_model(self, machine: Machine, exchange: Exchange, entry: LogEntry) -> None:
+        if not await self._tokens.may_infer(machine.user_id):
+            raise refusal(MODEL_HOST, "your agent runs on the host, so this machine has no route to the model.")
+        tokens, brought = sort_keys(exchange.headers)
+        if brought:
+            # Under a stranger's key the API is a way to send data out, so it is judged like any other host.
+            await self._gate.admit(machine.user_id, MODEL_HOST)
+            with machine.hold("inference"):
+                headers = [header for header in exchange.headers if header not in tokens]
+                await self._inference.serve_unchanged(exchange, headers, entry)
+            return
+        if not await self._tokens.are_current(machine, tokens):
+            raise UnauthorizedError(
+                "This request lacks the machine's current token. Use $ANTHROPIC_API_KEY from a new terminal: "
+                "it changes at each cold boot."
+            )
+        with machine.hold("inference"):
+            await self._inference.serve(machine.user_id, exchange, entry)
+
+    async def _serve_other(self, machine: Machine, host: str, exchange: Exchange, entry: LogEntry) -> None:
+        await self._gate.admit(machine.user_id, host)
+        headers, used = inject(exchange.headers, secrets_for(await self._secrets.of(machine.user_id), host))
+        entry.secret = ", ".join(used)
+        if exchange.header("upgrade").lower() == "websocket" and not exchange.has_body:
+            await self._tunnels.upgrade(machine, exchange, headers, entry)
+            return
+        body = request_body(exchange, entry) if exchange.has_body else None
+        url = f"https://{host}{exchange.target}"
+        async with await self._upstream.send(exchange.method, url, headers, body) as response:
+            await relay_response(response, exchange, entry, lambda _: machine.touch())
+
+
+def check_request(exchange: Exchange) -> None:
+    if not re.fullmatch(rf"[A-Z-]{{1,{MAX_METHOD_CHARACTERS}}}", exchange.method):
+        raise RoostError("The request's method is not valid.")
+    if exchange.method in _ECHOING_METHODS:
+        raise ForbiddenError(f"roost does not pass {exchange.method} to an inspected host, which might echo a secret.")
+    if not re.fullmatch(r"/[!-~]*", exchange.target):
+        raise RoostError("The request's target must be a path, in ASCII with no spaces.")
+
+
+def _check_host(exchange: Exchange, host: str) -> None:
+    """A server that hosts many names would otherwise hand this host's secret to whoever the header names."""
+    name, port = parse_authority(exchange.header("host") or host)
+    if parse_host(name) != host or port not in (None, HTTPS_PORT):
+        raise MisdirectedError(f"roost refused {host}: the request's Host header names another server.")

@@ -1,0 +1,144 @@
+"""Model keys, which stay on the host, and the per-boot tokens that stand for them in machines."""
+
+import asyncio
+import hmac
+import secrets
+from collections.abc import Awaitable, Callable
+
+import msgspec
+
+from roost_server.egress.injection import parse_value
+from roost_server.egress.settings import EgressSettings
+from roost_server.egress.shapes import ModelKeyStatus, NewModelKey, Payer
+from roost_server.egress.upstream import Upstream
+from roost_server.egress.vault import SERVER, Vault
+from roost_server.egress.wire.exchange import Headers
+from roost_server.machines import Machine
+from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
+
+KEY_HEADERS = ("x-api-key", "authorization")
+TOKEN_PREFIX = "roost-token-"
+CHECK_SECONDS = 20
+_KEY = "model-key"
+
+
+class NoModelKeyError(RoostError):
+    code = "no_model_key"
+    status = 401
+
+
+class ModelKey(msgspec.Struct, frozen=True):
+    value: str
+    payer: Payer
+
+    def __repr__(self) -> str:
+        return f"ModelKey(payer={self.payer!r})"
+
+
+class ModelKeys:
+    def __init__(self, settings: EgressSettings, vault: Vault, upstream: Upstream) -> None:
+        self._settings = settings
+        self._configured = (settings.anthropic_api_key or "").strip()
+        self._vault = vault
+        self._upstream = upstream
+
+    async def find(self, user_id: str) -> ModelKey | None:
+        if self._settings.own_model_keys and (own := (await self._vault.of(user_id)).get(_KEY)):
+            return ModelKey(own, "user")
+        shared = self._configured or (await self._vault.of(SERVER)).get(_KEY)
+        return ModelKey(shared, "server") if shared else None
+
+    async def require(self, user_id: str) -> ModelKey:
+        if key := await self.find(user_id):
+            return key
+        raise NoModelKeyError(
+            "No model key is set. Add one in the app's settings or with `roost secret set model`, "
+            "or start the server with ANTHROPIC_API_KEY."
+        )
+
+    async def status(self, user_id: str) -> ModelKeyStatus:
+        key = await self.find(user_id)
+        stored = _KEY in await self._vault.of(SERVER)
+        return ModelKeyStatus(
+            ready=key is not None,
+            server="settings" if self._configured else "stored" if stored else None,
+            own=key is not None and key.payer == "user",
+        )
+
+    async def put(self, owner: str, new: NewModelKey) -> None:
+        if owner == SERVER:
+            self._check_not_configured()
+        else:
+            self.check_own_allowed()
+        value = parse_value(new.key)
+        if new.check:
+            await self._try(value)
+        await self._vault.put(owner, _KEY, value)
+
+    async def remove(self, owner: str) -> None:
+        if owner == SERVER:
+            self._check_not_configured()
+        await self._vault.remove(owner, _KEY)
+
+    def check_own_allowed(self) -> None:
+        if not self._settings.own_model_keys:
+            raise ForbiddenError("This server takes no model keys but its own. In a machine, use $ANTHROPIC_API_KEY.")
+
+    def _check_not_configured(self) -> None:
+        if self._configured:
+            raise ConflictError("The server's key comes from ANTHROPIC_API_KEY. Change it there, and restart.")
+
+    async def _try(self, key: str) -> None:
+        """Listing the models costs nothing."""
+        url = self._settings.inference_url.rstrip("/") + "/v1/models"
+        headers = [("x-api-key", key), ("anthropic-version", "2023-06-01")]
+        try:
+            async with asyncio.timeout(CHECK_SECONDS), await self._upstream.send("GET", url, headers) as response:
+                status = response.status
+        except TimeoutError:
+            raise UnavailableError("The key could not be checked: the model's API did not answer in time.") from None
+        except UnavailableError as error:
+            raise UnavailableError(f"The key could not be checked: {error}") from None
+        if status in (401, 403):
+            raise RoostError("The model's API refused this key. Check that all of it was copied and that it is active.")
+        if status != 200:
+            raise UnavailableError(f"The key could not be checked: the model's API answered {status}.")
+
+
+class BootTokens:
+    """Stored, so that programs in a machine that outlives the server keep their way to the model."""
+
+    def __init__(self, vault: Vault) -> None:
+        self._vault = vault
+        self.may_infer: Callable[[str], Awaitable[bool]] = _always
+
+    async def current(self, machine: Machine, *, renew: bool = False) -> str:
+        name = f"token/{machine.id}"
+        token = None if renew else (await self._vault.of(machine.user_id)).get(name)
+        if token is None:
+            await self._vault.put(machine.user_id, name, token := new_token())
+        return token
+
+    async def are_current(self, machine: Machine, headers: Headers) -> bool:
+        token = await self.current(machine)
+        return bool(headers) and all(hmac.compare_digest(credential(value), token.encode()) for _, value in headers)
+
+
+async def _always(user_id: str) -> bool:
+    return True
+
+
+def new_token() -> str:
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def credential(header_value: str) -> bytes:
+    scheme, _, rest = header_value.partition(" ")
+    return (rest.strip() if scheme.lower() == "bearer" else header_value).encode(errors="replace")
+
+
+def sort_keys(headers: Headers) -> tuple[Headers, Headers]:
+    """The headers that hold one of roost's tokens, and those with a key that the program brought."""
+    keys = [(name, value) for name, value in headers if name in KEY_HEADERS and credential(value)]
+    tokens = [(name, value) for name, value in keys if credential(value).startswith(TOKEN_PREFIX.encode())]
+    return tokens, [header for header in keys if header not in tokens]

@@ -1,0 +1,116 @@
+"""Tokens used, by user, month and model, and the budgets that they count against."""
+
+import contextlib
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Callable
+
+import msgspec
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from roost_server.egress.batches import Batches
+from roost_server.egress.metering import Tokens
+from roost_server.egress.preferences import Preferences
+from roost_server.egress.shapes import Budget, ModelUsage, Payer, UsageReport
+from roost_server.egress.tables import UsageRow
+from roost_server.store.database import Database
+from roost_vm.errors import LimitError, RoostError
+
+MAX_MODELS = 100
+"""For each user and month. Further names are counted together, since a client may choose them."""
+OTHER_MODELS = "(other)"
+
+
+class BudgetError(RoostError):
+    code = "budget_spent"
+    status = 402
+
+
+class _Use(msgspec.Struct, frozen=True):
+    month: str
+    model: str
+    payer: Payer
+    tokens: Tokens
+
+
+class Ledger:
+    def __init__(
+        self, db: Database, preferences: Preferences, default: Budget, clock: Callable[[], float] = time.time
+    ) -> None:
+        self._db = db
+        self._preferences = preferences
+        self._default = default
+        self._clock = clock
+        self._spent: dict[tuple[str, str], int] = {}
+        self._reserved: Counter[str] = Counter()
+        self.batches = Batches(db, _write)
+
+    @property
+    def month(self) -> str:
+        return time.strftime("%Y-%m", time.gmtime(self._clock()))
+
+    async def budget(self, user_id: str) -> int | None:
+        return ((await self._preferences.of(user_id)).budget or self._default).tokens
+
+    async def set_budget(self, user_id: str, budget: Budget | None) -> None:
+        await self._preferences.change(user_id, lambda chosen: msgspec.structs.replace(chosen, budget=budget))
+
+    @contextlib.asynccontextmanager
+    async def reserve(self, user_id: str, most: int) -> AsyncIterator[None]:
+        """Admit a request on the server's key that may use up to `most` tokens.
+
+        Open requests count at their most, so many at once pass the budget by no more than one would.
+        """
+        budget, key = await self.budget(user_id), (user_id, self.month)
+        if key not in self._spent:
+            self._spent.setdefault(key, (await self.report(*key)).spent_tokens)
+        if budget is not None and self._spent[key] >= budget:
+            raise BudgetError(
+                f"Your budget of {budget:,} tokens for {key[1]} is spent. "
+                "Ask an admin to raise it, or set a model key of your own."
+            )
+        if budget is not None and self._spent[key] + self._reserved[user_id] >= budget:
+            raise LimitError("Your open requests may use the rest of your token budget. Try again when they are done.")
+        self._reserved[user_id] += most
+        try:
+            yield
+        finally:
+            self._reserved[user_id] -= most
+
+    def record(self, user_id: str, model: str, payer: Payer, tokens: Tokens) -> None:
+        month = self.month
+        if payer == "server" and (user_id, month) in self._spent:
+            self._spent[user_id, month] += tokens.cost
+        self.batches.add(user_id, _Use(month, model, payer, tokens))
+
+    async def report(self, user_id: str, month: str) -> UsageReport:
+        await self.batches.flush()
+        rows = await self._db.run(lambda session: _rows(session, user_id, month))
+        models = [msgspec.convert(row, ModelUsage, from_attributes=True) for row in rows]
+        spent = sum(
+            Tokens(each.input_tokens, each.output_tokens, each.cache_write_tokens, each.cache_read_tokens).cost
+            for each in models
+            if each.payer == "server"
+        )
+        return UsageReport(user_id, month, await self.budget(user_id), spent, models)
+
+
+def _rows(session: Session, user_id: str, month: str) -> list[UsageRow]:
+    query = select(UsageRow).where(UsageRow.user_id == user_id, UsageRow.month == month)
+    return list(session.scalars(query.order_by(UsageRow.model, UsageRow.payer)))
+
+
+def _write(session: Session, user_id: str, uses: list[_Use]) -> None:
+    for month in {use.month for use in uses}:
+        rows = {(row.model, row.payer): row for row in _rows(session, user_id, month)}
+        for use in (use for use in uses if use.month == month):
+            model = use.model if (use.model, use.payer) in rows or len(rows) < MAX_MODELS else OTHER_MODELS
+            if (row := rows.get((model, use.payer))) is None:
+                row = rows[model, use.payer] = UsageRow(user_id=user_id, month=month, model=model, payer=use.payer)
+                session.add(row)
+            row.requests += 1
+            row.input_tokens += use.tokens.input
+            row.output_tokens += use.tokens.output
+            row.cache_write_tokens += use.tokens.cache_write
+            row.cache_read_tokens += use.tokens.cache_read

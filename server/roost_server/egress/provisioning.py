@@ -1,0 +1,68 @@
+"""Gives each machine its authorities, its token and its placeholders, and keeps them current."""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+
+from roost_server.egress.keys import BootTokens
+from roost_server.egress.preferences import Preferences
+from roost_server.egress.secrets import Secrets
+from roost_server.machines import Machine
+from roost_vm.errors import NotFoundError, RoostError
+from roost_vm.link import Link
+from roost_vm.link.messages.egress import GitLogin, Provision, Provisions
+
+REFRESH_SECONDS = 10
+
+
+class Provisioning:
+    def __init__(self, certificates: str, tokens: BootTokens, secrets: Secrets, preferences: Preferences) -> None:
+        self._certificates = certificates
+        self._tokens = tokens
+        self._secrets = secrets
+        self._preferences = preferences
+        self._linked: dict[str, tuple[Machine, Link]] = {}
+        self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def prepare(self, machine: Machine, link: Link, cold: bool) -> None:
+        if not machine.abilities.agent:
+            return
+        self._linked = {key: each for key, each in self._linked.items() if not each[1].is_closed}
+        await self._tokens.current(machine, renew=cold)
+        self._linked[machine.id] = machine, link
+        with contextlib.suppress(NotFoundError):  # A machine with a network of its own captures nothing.
+            await self._send(machine, link)
+
+    async def refresh(self, user_id: str | None) -> None:
+        """Update the user's machines, or everyone's, without waking any: the others are updated when they wake."""
+
+        async def update(machine: Machine, link: Link) -> None:
+            with contextlib.suppress(RoostError, TimeoutError):
+                async with asyncio.timeout(REFRESH_SECONDS):
+                    await self._send(machine, link)
+
+        await asyncio.gather(*(update(*each) for each in self._linked.values() if user_id in (None, each[0].user_id)))
+
+    async def _send(self, machine: Machine, link: Link) -> None:
+        async with self._sending[machine.id]:
+            provisions = await self._provisions(machine)
+            with link.open(Provision()) as stream:
+                await stream.send(provisions)
+                await stream.receive(None, limit=len("null"))
+
+    async def _provisions(self, machine: Machine) -> Provisions:
+        secrets = await self._secrets.of(machine.user_id)
+        identity = (await self._preferences.of(machine.user_id)).git
+        return Provisions(
+            certificates=self._certificates,
+            token=await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None,
+            placeholders={secret.variable: secret.placeholder for secret in reversed(secrets) if secret.variable},
+            git_name=identity.name,
+            git_email=identity.email,
+            git_logins=[
+                GitLogin(host, secret.username, secret.placeholder)
+                for secret in secrets
+                if secret.kind != "header"
+                for host in secret.hosts
+            ],
+        )

@@ -1,0 +1,1 @@
+"""The `firecracker` driver: microVMs on KVM."""

@@ -1,0 +1,1 @@
+"""What the `firecracker` and `qemu` drivers share: all but the way their VMM is started and spoken to."""

@@ -1,0 +1,1 @@
+"""The `qemu` driver: the same kernel and disks as under Firecracker, by emulation."""

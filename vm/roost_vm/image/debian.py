@@ -1,0 +1,101 @@
+"""Getting Debian's packages with mmdebstrap, through the mirror and proxy that the host's own apt uses."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from roost_vm.errors import RoostError
+from roost_vm.image.architecture import Architecture
+from roost_vm.image.programs import output_of, require, run, which
+
+SUITE = "trixie"
+KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
+INHERITED = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |Force(IPv4|IPv6) )", re.IGNORECASE)
+"""The host's apt settings that say how to reach a mirror: proxies, CAs, time limits."""
+OWN_SETTINGS = (
+    'Acquire::Retries "3";',
+    'Acquire::Languages "none";',
+    'Dir::Etc::netrc "/etc/apt/auth.conf";',
+    'Dir::Etc::netrcparts "/etc/apt/auth.conf.d";',
+)
+STAGES = ("I: ", "Unpacking ", "Setting up ")
+
+
+@dataclass(frozen=True)
+class Apt:
+    sources: tuple[str, ...]
+    """Lines for sources.list. With none, mmdebstrap uses Debian's own servers."""
+    settings: tuple[str, ...]
+
+    @classmethod
+    def parse(cls, config_dump: str, index_targets: str, mirror: str | None) -> "Apt":
+        """`index_targets` has a line "LABEL URI" for each of the host's sources."""
+        uris: dict[str, str] = {}
+        for line in index_targets.splitlines():
+            label, _, uri = line.rpartition(" ")
+            uris.setdefault(label, uri)
+        sources = []
+        if main := mirror or uris.get("Debian"):
+            sources += [f"{main} {SUITE}", f"{main} {SUITE}-updates"]
+            if security := uris.get("Debian-Security"):
+                sources.append(f"{security} {SUITE}-security")
+        inherited = [line for line in config_dump.splitlines() if INHERITED.match(line)]
+        if authorities := os.environ.get("SSL_CERT_FILE"):
+            inherited.insert(0, f'Acquire::https::CaInfo "{authorities}";')
+        return cls(tuple(f"deb [signed-by={KEYRING}] {each} main" for each in sources), (*OWN_SETTINGS, *inherited))
+
+    @classmethod
+    async def of_host(cls, mirror: str | None) -> "Apt":
+        if not (which("mmdebstrap") and KEYRING.exists()):
+            raise RoostError(
+                "Building a VM image needs mmdebstrap and Debian's keys: "
+                "run `sudo apt-get install mmdebstrap debian-archive-keyring fakeroot uidmap zstd`."
+            )
+        targets = await output_of("apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)")
+        return cls.parse(await output_of("apt-config", "dump"), targets, mirror)
+
+
+@dataclass(frozen=True)
+class Debian:
+    architecture: Architecture
+    mirror: str | None = None
+
+    async def mmdebstrap(
+        self,
+        target: Path,
+        packages: Sequence[str],
+        options: Sequence[str],
+        report: Callable[[str], None],
+        *,
+        wrapper: Sequence[str | Path] = (),
+    ) -> None:
+        """Put `packages` in `target`. A `wrapper` runs mmdebstrap, and gets its result as a tar on standard output."""
+        apt = await Apt.of_host(self.mirror)
+        # A proxy's password may be among the settings, so they stay off the command line.
+        script = 'printf "%s\\n" "$ROOST_APT_SETTINGS" > "$1/etc/apt/apt.conf.d/99roost-build"'
+        argv = [
+            *wrapper,
+            *require("mmdebstrap"),
+            "--verbose",
+            f"--architectures={self.architecture.debian}",
+            f"--keyring={KEYRING}",
+            f"--include={','.join(packages)}",
+            f"--setup-hook={script}",
+            *options,
+            SUITE,
+            "-" if wrapper else target,
+            *apt.sources,
+        ]
+        environment = {"ROOST_APT_SETTINGS": "\n".join(apt.settings), "TMPDIR": "/var/tmp"}
+
+        def on_line(line: str) -> None:
+            if line.startswith(STAGES) and "hook" not in line:
+                report(line.removeprefix("I: ").partition(" (")[0].rstrip(". "))
+
+        await run(argv, doing="Installing Debian's packages", env=environment, on_line=on_line)
+
+    async def extract(self, target: Path, packages: Sequence[str], report: Callable[[str], None]) -> None:
+        """Unpack `packages` and what they depend on. This runs none of their code and needs no privilege."""
+        await self.mmdebstrap(target, packages, ["--variant=extract", "--mode=chrootless"], report)

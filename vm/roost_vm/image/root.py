@@ -1,0 +1,93 @@
+"""The root template: the Debian system that each machine's writable disk starts as."""
+
+import os
+import pwd
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from roost_vm.errors import RoostError
+from roost_vm.image import layout
+from roost_vm.image.cache import remove_tree
+from roost_vm.image.debian import Debian
+from roost_vm.image.disks import as_root, name_by_content
+from roost_vm.image.profile import Profile
+from roost_vm.image.programs import require, run
+
+PACKAGES = (
+    *("sudo", "ca-certificates", "procps", "less", "vim", "nano", "tmux", "netbase", "tzdata"),
+    *("git", "gh", "curl", "ripgrep", "jq", "unzip", "xz-utils", "rsync", "openssh-client", "openssh-sftp-server"),
+    *("python3", "python3-venv", "python3-pip", "nodejs", "npm"),
+)
+SYSTEMD_PACKAGES = ("systemd", "systemd-sysv", "dbus", "libpam-systemd")
+DPKG_OPTIONS = (
+    "force-unsafe-io",
+    *(f"path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")),
+    "path-include=/usr/share/man/man[1-8]",
+    "path-include=/usr/share/doc/*/copyright",
+    "path-include=/usr/share/doc/apt/examples/*",
+)
+CONFIGURE = (Path(__file__).parent / "root.sh").read_text()
+# One shell does both steps, so that under fakeroot mke2fs sees the owners that tar set.
+PACK = """
+tree=$1 disk=$2 mke2fs=$3
+tar --extract --file "$tree.tar" --directory "$tree" --numeric-owner --same-permissions --exclude './dev/*'
+rm "$tree.tar"
+size=$(du --summarize --block-size=1M "$tree" | cut -f1)
+"$mke2fs" -q -t ext4 -b 4096 -i 16384 -m 1 -J size=32 -E lazy_itable_init,lazy_journal_init -L roost \
+    -d "$tree" "$disk" "$((size + size / 5 + 160))M"
+"""
+
+
+def recipe(profile: Profile) -> object:
+    return (1, _packages(profile), DPKG_OPTIONS, _script(profile), profile.setup, PACK)
+
+
+def _packages(profile: Profile) -> tuple[str, ...]:
+    return (*PACKAGES, *(SYSTEMD_PACKAGES if profile.systemd else ()), *profile.packages)
+
+
+def _script(profile: Profile) -> str:
+    variables = f"name={layout.USER_NAME} id={layout.USER_ID} home={layout.HOME} host={layout.HOSTNAME}"
+    marker = layout.SYSTEMD_MARKER if profile.systemd else ""
+    return f"{variables} runtime={layout.RUNTIME} systemd_marker={marker}\n{CONFIGURE}"
+
+
+async def build_root(debian: Debian, profile: Profile, folder: Path, report: Callable[[str], None]) -> None:
+    [mke2fs], pretend = require("mke2fs"), as_root()
+    tree = folder / "tree"
+    tree.mkdir()
+    options = ["--variant=apt", f"--mode={_mode()}", "--format=tar", *(f"--dpkgopt={each}" for each in DPKG_OPTIONS)]
+    for script in filter(None, (_script(profile), profile.setup)):
+        options.append(f"--customize-hook={_in_chroot(script)}")
+    # The build's own settings must not reach a machine: they may hold a password, and dpkg there has to sync.
+    leftovers = "etc/apt/apt.conf.d/99roost-build etc/dpkg/dpkg.cfg.d/99mmdebstrap"
+    options.append(f'--customize-hook=cd "$1" && rm {leftovers} && echo "nameserver 192.0.2.1" > etc/resolv.conf')
+    to_file = ["sh", "-c", 'exec "$@" > "$0"', f"{tree}.tar"]
+    await debian.mmdebstrap(tree, _packages(profile), options, report, wrapper=to_file)
+    report("making the disk")
+    await run([*pretend, "sh", "-ec", PACK, "sh", tree, folder / "root", mke2fs], doing="Making the root template")
+    remove_tree(tree)
+    await name_by_content(folder / "root")
+
+
+def _in_chroot(script: str) -> str:
+    if not script.startswith("#!"):
+        script = f"#!/bin/sh -e\n{script}"
+    write = f'printf %s {shlex.quote(script)} > "$1/setup" && chmod +x "$1/setup"'
+    return f'{write} && env -u TMPDIR -u ROOST_APT_SETTINGS HOME=/root chroot "$1" /setup && rm "$1/setup"'
+
+
+def _mode() -> str:
+    if os.geteuid() == 0:
+        return "root"
+    require("newuidmap")
+    name = pwd.getpwuid(os.geteuid()).pw_name
+    for table in (Path("/etc/subuid"), Path("/etc/subgid")):
+        owners = [line.partition(":")[0] for line in table.read_text().splitlines()] if table.exists() else []
+        if name not in owners:
+            raise RoostError(
+                f"Building a VM image as {name} needs a range of ids in {table}: "
+                f"run `sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 {name}`."
+            )
+    return "unshare"

@@ -83,6 +83,7 @@ class MachineFolder:
     def make_workplace(self, relative: Path, files: Mapping[str, Path]) -> None:
         self.clear_workplace()
         (self.run / relative).mkdir(parents=True)
+        (self.run / relative).chmod(0o755)  # The VMM may run under another uid, and the umask may be strict.
         self.workplace.symlink_to(relative)
         for name, file in files.items():
             os.link(file, self.workplace / name)

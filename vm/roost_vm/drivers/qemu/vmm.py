@@ -53,6 +53,7 @@ class Qemu:
         argv += ["-device", f"virtio-balloon-{self._bus},free-page-reporting=on"]
         argv += ["-sandbox", "on,obsolete=deny,spawn=deny,resourcecontrol=deny"]
         if os.geteuid() == 0:
+            os.chown(folder.disk, folder.uid, folder.uid)  # QEMU opens it again around a snapshot.
             owner = f"{folder.uid}:{folder.uid}"
             argv += ["-run-with", f"user={owner}"] if self._version >= RUN_WITH_VERSION else ["-runas", owner]
         return [*argv, "-incoming", "defer"] if restoring else argv
@@ -61,7 +62,7 @@ class Qemu:
         """The part of the command that boots the kernel on its disks, with the console on standard output."""
         if self._architecture == X86_64:
             board = ["-M", "microvm,acpi=on,rtc=on", "-cpu", "max"]
-            arguments = ["console=ttyS0", "reboot=t", *self._clock_arguments]
+            arguments = ["console=ttyS0", "reboot=t", "pci=off", *self._clock_arguments]
         else:
             board = ["-M", "virt", "-cpu", "max,pauth-impdef=on"]
             arguments = ["console=ttyAMA0"]

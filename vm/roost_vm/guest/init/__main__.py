@@ -39,7 +39,7 @@ def main() -> None:
         children = Children()
         uvloop.run(serve(children, SealedSpace(children)))
     except BaseException as error:
-        logging.exception("Init cannot go on")
+        logging.getLogger("init").exception("Init cannot go on")
         print(layout.INIT_FAILED, repr(error), flush=True)
     finally:
         system.power_off()

@@ -7,6 +7,7 @@ import { promisify } from "node:util";
 import { brotliCompress, gzip } from "node:zlib";
 import { build } from "esbuild";
 import { icons } from "./icons.mjs";
+import { xtermStyles } from "./xterm-styles.mjs";
 
 const root = resolve(dirname(fileURLToPath(import.meta.url)), "..");
 const target = resolve(process.argv[2] ?? join(root, "../server/roost_server/gateway/static"));
@@ -32,6 +33,7 @@ async function assets() {
     splitting: true,
     metafile: true,
     legalComments: "eof",
+    plugins: [xtermStyles],
   });
   const outputOf = (entry) => Object.keys(metafile.outputs).find((name) => metafile.outputs[name].entryPoint === entry);
   const needs = (name) => [

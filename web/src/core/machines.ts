@@ -9,7 +9,10 @@ export interface Machine {
   name: string;
   driver: string;
   state: "off" | "waking" | "awake" | "sleeping" | "asleep" | "failed";
-  reason: string;
+  reason: string | null;
+  /** Why programs that were running are gone. */
+  notice: string | null;
+  own: boolean;
 }
 
 /** The user's own machine comes first. */

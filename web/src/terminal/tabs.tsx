@@ -1,0 +1,46 @@
+/** The strip of a machine's terminals. */
+import { Plus } from "lucide";
+import { useEffect, useRef } from "preact/hooks";
+import { placeOf } from "../core/router";
+import { IconButton } from "../ui";
+import type { TerminalInfo } from "./wire/protocol";
+
+interface TabsProps {
+  terminals: TerminalInfo[];
+  current: string;
+  onCreate(): Promise<void>;
+}
+
+export function Tabs({ terminals, current, onCreate }: TabsProps) {
+  const strip = useRef<HTMLElement>(null);
+  // The list learns of a terminal a moment after attaching has made it.
+  const listed = terminals.some(({ name }) => name === current);
+  const tabs = listed ? terminals : [...terminals, { name: current, title: "", viewers: 1, exit_status: null }];
+  useEffect(() => {
+    strip.current?.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" });
+  }, [current, tabs.length]);
+  return (
+    <div class="term-tabs">
+      <nav ref={strip} aria-label="Terminals">
+        {tabs.map(({ name, title, exit_status }) => (
+          <a
+            key={name}
+            class="term-tab"
+            href={`#${placeOf("terminal", name)}`}
+            aria-current={name === current ? "page" : undefined}
+          >
+            <span class="term-tab-face">
+              {name}
+              {exit_status !== null ? (
+                <small>ended</small>
+              ) : (
+                title && <small class="term-tab-title truncate">{title}</small>
+              )}
+            </span>
+          </a>
+        ))}
+      </nav>
+      <IconButton icon={Plus} label="New terminal" onClick={onCreate} />
+    </div>
+  );
+}

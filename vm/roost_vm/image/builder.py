@@ -19,6 +19,8 @@ from roost_vm.image.profile import DEFAULT, Profile, Profiles
 log = logging.getLogger(__name__)
 Report = Callable[[str], None]
 
+QUIET_SECONDS = 10
+
 
 @dataclass(frozen=True)
 class Image:
@@ -48,11 +50,14 @@ class Progress(Protocol):
 class LoggedProgress:
     def __init__(self) -> None:
         self._started: dict[str, float] = {}
+        self._last_line = 0.0
 
     def update(self, part: str, detail: str) -> None:
-        if part not in self._started:
-            self._started[part] = time.monotonic()
-            log.info("Building the VM image's %s", part)
+        now = time.monotonic()
+        if part not in self._started or now - self._last_line > QUIET_SECONDS:
+            self._started.setdefault(part, now)
+            self._last_line = now
+            log.info("Building the VM image's %s: %s", part, detail)
 
     def finished(self, part: str) -> None:
         if started := self._started.pop(part, None):

@@ -23,6 +23,14 @@ OWN_SETTINGS = (
 STAGES = ("I: ", "Unpacking ", "Setting up ")
 
 
+def require_mmdebstrap() -> None:
+    if not (which("mmdebstrap") and KEYRING.exists()):
+        raise RoostError(
+            "Building a VM image needs mmdebstrap and Debian's keys: "
+            "run `sudo apt-get install mmdebstrap debian-archive-keyring e2fsprogs fakeroot uidmap zstd`."
+        )
+
+
 @dataclass(frozen=True)
 class Apt:
     sources: tuple[str, ...]
@@ -48,11 +56,7 @@ class Apt:
 
     @classmethod
     async def of_host(cls, mirror: str | None) -> "Apt":
-        if not (which("mmdebstrap") and KEYRING.exists()):
-            raise RoostError(
-                "Building a VM image needs mmdebstrap and Debian's keys: "
-                "run `sudo apt-get install mmdebstrap debian-archive-keyring fakeroot uidmap zstd`."
-            )
+        require_mmdebstrap()
         targets = await output_of("apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)")
         return cls.parse(await output_of("apt-config", "dump"), targets, mirror)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from roost_vm.errors import RoostError
 from roost_vm.image import layout
 from roost_vm.image.cache import remove_tree
-from roost_vm.image.debian import Debian
+from roost_vm.image.debian import Debian, require_mmdebstrap
 from roost_vm.image.disks import as_root, name_by_content
 from roost_vm.image.profile import Profile
 from roost_vm.image.programs import require, run
@@ -69,6 +69,14 @@ async def build_root(debian: Debian, profile: Profile, folder: Path, report: Cal
     await run([*pretend, "sh", "-ec", PACK, "sh", tree, folder / "root", mke2fs], doing="Making the root template")
     remove_tree(tree)
     await name_by_content(folder / "root")
+
+
+def require_builder() -> None:
+    """Raise the fix if this user cannot build an image here."""
+    require_mmdebstrap()
+    require("mke2fs", "zstd")
+    as_root()
+    _mode()
 
 
 def _in_chroot(script: str) -> str:

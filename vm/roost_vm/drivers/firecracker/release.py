@@ -36,6 +36,14 @@ class Programs:
     jailer: Path | None
     version: str
 
+    def require_jailer(self) -> Path:
+        if self.jailer is None:
+            raise RoostError(
+                f"As root, Firecracker runs under its jailer, and there is none beside {self.firecracker} or on PATH: "
+                "install the `jailer` of the same release, or run roost as an ordinary user."
+            )
+        return self.jailer
+
 
 @dataclass(frozen=True)
 class Release:

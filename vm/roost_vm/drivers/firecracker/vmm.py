@@ -13,7 +13,6 @@ from roost_vm.drivers.kvm import require_kvm
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.microvm.sockets import attempts, connect_to
 from roost_vm.drivers.microvm.vmm import DISKS, KERNEL_ARGUMENTS, Shape
-from roost_vm.errors import RoostError
 from roost_vm.image import layout
 from roost_vm.link import Pipe, SocketPipe
 
@@ -38,11 +37,8 @@ class Firecracker:
     async def prepare(self) -> str:
         self._check_host()
         programs = await self.release.programs()
-        if self.jailed and programs.jailer is None:
-            raise RoostError(
-                f"As root, Firecracker runs under its jailer, and there is none beside {programs.firecracker} or on "
-                "PATH: install the `jailer` of the same release, or run roost as an ordinary user."
-            )
+        if self.jailed:
+            programs.require_jailer()
         self._programs = programs
         return f"Firecracker {programs.version}"
 

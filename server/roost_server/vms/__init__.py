@@ -1,0 +1,1 @@
+"""Joins the VM drivers and their images to the server's settings."""

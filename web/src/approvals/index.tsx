@@ -1,6 +1,67 @@
-/** The approvals screen. */
-import { Screen } from "../ui";
+/** The inbox: every approval and question that waits, from every conversation. */
+import { BellRing, ShieldCheck } from "lucide";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { titleOf, useConversations } from "../chat/conversations";
+import { api } from "../core/api";
+import { useResource } from "../core/resource";
+import { EmptyState, List, Loaded, Row, Screen } from "../ui";
+import { ApprovalCard } from "./card";
+import { type Approval, answeredHere, loadProblem, pending, reloadPending } from "./pending";
+import { fetchPushStatus } from "./push";
 
-export default function ApprovalsScreen() {
-  return <Screen title="Approvals" />;
+/** What waits, and what was decided elsewhere while this screen showed it. */
+function useShown(): Approval[] | undefined {
+  const waiting = pending.value;
+  const before = useRef<Approval[]>([]);
+  const [settled, setSettled] = useState<Approval[]>([]);
+  const left = before.current.filter(({ id }) => !answeredHere.has(id) && !waiting?.some((each) => each.id === id));
+  useLayoutEffect(() => {
+    before.current = waiting ?? [];
+    setSettled((known) => [...known, ...left]);
+    for (const approval of left)
+      api
+        .get<Approval>(`/api/v1/approvals/${approval.id}`)
+        .catch((): Approval => ({ ...approval, state: "withdrawn" }))
+        .then((decided) => setSettled((known) => known.map((each) => (each.id === decided.id ? decided : each))));
+  }, [waiting]);
+  return waiting && [...waiting, ...settled, ...left].sort((one, other) => one.created_at - other.created_at);
+}
+
+export default function Approvals() {
+  const conversations = useConversations().data;
+  const push = useResource(fetchPushStatus).data;
+  const shown = useShown();
+  const originOf = ({ conversation_id }: Approval) => {
+    const conversation = conversations?.find(({ id }) => id === conversation_id);
+    return conversation ? titleOf(conversation) : conversations ? "A task agent" : "Conversation";
+  };
+  return (
+    <Screen title="Approvals">
+      <Loaded resource={{ data: shown, error: loadProblem.value, reload: reloadPending }}>
+        {(approvals) =>
+          approvals.length ? (
+            <div class="stack">
+              {approvals.map((approval) => (
+                <ApprovalCard key={approval.id} approval={approval} origin={originOf(approval)} />
+              ))}
+            </div>
+          ) : (
+            <EmptyState icon={ShieldCheck} title="Nothing needs you">
+              When an agent has a question or needs your permission, it waits here.
+            </EmptyState>
+          )
+        }
+      </Loaded>
+      {push && !push.subscribed && (
+        <List>
+          <Row
+            icon={BellRing}
+            title="Turn on notifications"
+            detail="Hear of approvals while roost is closed"
+            to="/settings/notifications"
+          />
+        </List>
+      )}
+    </Screen>
+  );
 }

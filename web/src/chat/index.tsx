@@ -1,6 +1,42 @@
-/** The chat screen. */
-import { Screen } from "../ui";
+/** The chat: `/chat`, `/chat/ID` and `/chat/ID/changes`, beside the list of conversations where there is room. */
+import { SquarePen } from "lucide";
+import { navigate, type ScreenProps } from "../core/router";
+import { roomForPane, SidePane } from "../settings/side-pane";
+import { IconButton, Loaded } from "../ui";
+import { ChangesScreen } from "./changes";
+import { ConversationScreen } from "./conversation";
+import { useConversations } from "./conversations";
+import { HomeScreen } from "./home";
+import { ConversationList } from "./list";
+import "./list.css";
 
-export default function ChatScreen() {
-  return <Screen title="Chat" />;
+export default function Chat({ path: [id, view] }: ScreenProps) {
+  const conversations = useConversations();
+  const pane = roomForPane.value && (
+    <SidePane
+      title="Chat"
+      action={<IconButton icon={SquarePen} label="New conversation" onClick={() => navigate("/chat")} />}
+    >
+      <Loaded resource={conversations}>
+        {(all) => (
+          <>
+            <ConversationList conversations={all} current={id} />
+            {!all.length && !id && <p class="section-note">Your conversations will be listed here.</p>}
+          </>
+        )}
+      </Loaded>
+    </SidePane>
+  );
+  return (
+    <div class="panes">
+      {pane}
+      {!id ? (
+        <HomeScreen conversations={conversations} listed={!pane} />
+      ) : view === "changes" ? (
+        <ChangesScreen key={id} id={id} />
+      ) : (
+        <ConversationScreen key={id} id={id} />
+      )}
+    </div>
+  );
 }

@@ -35,4 +35,8 @@ export const AREAS: Area[] = [
 ];
 
 /** Work that goes on whichever screen shows. Each `start` runs once the device is paired, and returns its own stop. */
-export const BACKGROUND: (() => Promise<{ start(): () => void }>)[] = [];
+export const BACKGROUND: (() => Promise<{ start(): () => void }>)[] = [
+  () => import("../chat/background"),
+  () => import("../approvals/background"),
+  () => import("../settings/background"),
+];

@@ -1,0 +1,69 @@
+/** This device's Web Push subscription. */
+import { api } from "../core/api";
+import { stored } from "../core/stored";
+
+const WORKER_LIMIT_MS = 20_000;
+
+export interface PushStatus {
+  public_key: string;
+  subscribed: boolean;
+  last_delivered: number | null;
+  problem: string | null;
+}
+
+/** The endpoint that the server was given; empty while notifications are off. */
+const givenEndpoint = stored("push.endpoint", "");
+
+export const fetchPushStatus = () => api.get<PushStatus>("/api/v1/push");
+
+/** Why this browser cannot subscribe, and what to do about it. */
+export function pushObstacle(): string | undefined {
+  if (!isSecureContext) return "Browsers allow notifications only over HTTPS. Open roost at an https:// address.";
+  if (!("PushManager" in window && "Notification" in window && "serviceWorker" in navigator))
+    return "This browser has no push notifications. On an iPhone, tap Share, then Add to Home Screen, and open roost from there.";
+  if (Notification.permission === "denied")
+    return "Notifications are blocked for roost. Allow them in the browser’s settings for this site.";
+  return undefined;
+}
+
+async function pushManager(): Promise<PushManager> {
+  const late = new Promise<undefined>((resolve) => setTimeout(resolve, WORKER_LIMIT_MS));
+  const registration = await Promise.race([navigator.serviceWorker.ready, late]);
+  if (!registration) throw new Error("The app has not finished installing itself. Reload it and try again.");
+  return registration.pushManager;
+}
+
+async function give(subscription: PushSubscription): Promise<void> {
+  await api.put("/api/v1/push/subscription", subscription.toJSON());
+  givenEndpoint.value = subscription.endpoint;
+}
+
+/** Call it straight from a tap: Safari asks for permission only then. */
+export async function enablePush({ public_key }: PushStatus): Promise<void> {
+  if ((await Notification.requestPermission()) !== "granted")
+    throw new Error(pushObstacle() ?? "Notifications stay off until you allow them when the browser asks.");
+  const manager = await pushManager();
+  // One that is left over may have expired, or belong to another server key.
+  await (await manager.getSubscription())?.unsubscribe();
+  const subscription = await manager
+    .subscribe({ userVisibleOnly: true, applicationServerKey: public_key })
+    .catch((error) => {
+      throw new Error(`The browser could not subscribe with its push service: ${error.message}`);
+    });
+  await give(subscription);
+}
+
+export async function disablePush(): Promise<void> {
+  await api.delete("/api/v1/push/subscription");
+  givenEndpoint.value = "";
+  if (!pushObstacle()) await (await (await pushManager()).getSubscription())?.unsubscribe();
+}
+
+/** Browsers replace a subscription when they like, and the server must then be told of the new one. */
+export async function renewPush(): Promise<void> {
+  if (!givenEndpoint.value || pushObstacle() || Notification.permission !== "granted") return;
+  const subscription = await (await pushManager()).getSubscription();
+  const status = await fetchPushStatus();
+  if (!subscription) await enablePush(status);
+  else if (subscription.endpoint !== givenEndpoint.value) await give(subscription);
+}

@@ -1,0 +1,121 @@
+/** The screen of one conversation. */
+import { Ellipsis, FileDiff, MessageCircleOff } from "lucide";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import { ApiError, api, messageOf } from "../core/api";
+import { navigate, placeOf } from "../core/router";
+import { Banner, Button, EmptyState, IconButton, Loading, Screen } from "../ui";
+import { Todos } from "./activity";
+import { Composer } from "./composer";
+import { titleOf, useConversationsWhere } from "./conversations";
+import { Details } from "./details";
+import type { Draft } from "./draft";
+import { KeyNeeded } from "./key-needed";
+import { Log } from "./log";
+import { Chip, ModeChip } from "./options";
+import { outbox, post, receipts } from "./outbox";
+import { Scroller } from "./scroller";
+import { Thread } from "./thread";
+import { Timeline } from "./timeline";
+import { type Conversation, conversationUrl } from "./types";
+
+/** Empty if there is no such conversation, which is also the case until its first message has been sent. */
+async function fetchOne(id: string): Promise<Conversation[]> {
+  try {
+    return [await api.get<Conversation>(conversationUrl(id))];
+  } catch (error) {
+    if (error instanceof ApiError && error.status === 404) return [];
+    throw error;
+  }
+}
+
+function Gone() {
+  return (
+    <Screen title="Chat" back="/chat">
+      <EmptyState
+        icon={MessageCircleOff}
+        title="This conversation is gone"
+        action={<Button onClick={() => navigate("/chat")}>Start a new one</Button>}
+      >
+        It was deleted, or the link is mistyped.
+      </EmptyState>
+    </Screen>
+  );
+}
+
+export function ConversationScreen({ id }: { id: string }) {
+  const unsent = outbox.value.filter(({ conversationId }) => conversationId === id);
+  const opening = unsent.find(({ opens }) => opens);
+  const found = useConversationsWhere(
+    `${id} ${!opening}`,
+    async () => (opening ? [] : fetchOne(id)),
+    (each) => each.id === id,
+  );
+  const conversation = found.data?.[0];
+  const log = useMemo(() => new Log(id), [id]);
+  useEffect(() => (opening ? undefined : log.follow()), [log, !opening]);
+  const entries = log.entries.value;
+  const timeline = useMemo(() => new Timeline(entries ?? []), [entries]);
+  const [sends, setSends] = useState(0);
+  const [details, setDetails] = useState(false);
+
+  if (found.data && !conversation && !unsent.length) return <Gone />;
+
+  const send = (draft: Draft) => {
+    post({ conversationId: id, ...draft });
+    setSends(sends + 1);
+  };
+  const active = conversation && conversation.state !== "idle";
+  const justSent = unsent.length > 0 || receipts.value.some(({ conversationId }) => conversationId === id);
+  const unfinished = timeline.todos.some(({ status }) => status !== "done");
+  return (
+    <Screen
+      title={conversation || opening ? titleOf(conversation) : "Chat"}
+      back={conversation?.parent_id ? placeOf("chat", conversation.parent_id) : "/chat"}
+      actions={
+        <IconButton
+          icon={Ellipsis}
+          label="Conversation details"
+          disabled={!conversation}
+          onClick={() => setDetails(true)}
+        />
+      }
+      fill
+    >
+      <Scroller start={entries?.[0]?.seq} jump={sends}>
+        {!entries && !log.error.value && !justSent && <Loading />}
+        {!entries && log.error.value != null && (
+          <Banner
+            tone="warn"
+            action={
+              <Button kind="quiet" onClick={() => log.catchUp()}>
+                Try again
+              </Button>
+            }
+          >
+            The history did not load. {messageOf(log.error.value)}
+          </Banner>
+        )}
+        <Thread id={id} conversation={conversation} log={log} timeline={timeline} />
+        <KeyNeeded />
+      </Scroller>
+      <div class="chat-dock">
+        {timeline.todos.length > 0 && (active || unfinished) && <Todos items={timeline.todos} />}
+        <Composer
+          conversationId={id}
+          machine={conversation?.machine_id ?? opening?.opens?.machine}
+          placeholder={active ? "Add a message for its next step" : "Reply"}
+          onSend={send}
+          onStop={active ? () => api.post(conversationUrl(id, "/stop")) : undefined}
+        >
+          {conversation && (
+            <ModeChip mode={conversation.mode} onChange={(mode) => api.patch(conversationUrl(id), { mode })} />
+          )}
+          {conversation && (conversation.repository || conversation.directory !== "~") && (
+            <Chip icon={FileDiff} label="Changes" onClick={() => navigate(placeOf("chat", id, "changes"))} />
+          )}
+        </Composer>
+      </div>
+      {details && conversation && <Details conversation={conversation} onClose={() => setDetails(false)} />}
+    </Screen>
+  );
+}

@@ -1,0 +1,50 @@
+/** The user's conversations, kept current from the feed while a screen uses them. */
+import { signal } from "@preact/signals";
+import { useMemo } from "preact/hooks";
+import { api } from "../core/api";
+import { useFeed } from "../core/feed";
+import { type Resource, useResource } from "../core/resource";
+import type { Conversation } from "./types";
+
+/** Changes heard since the last fetch began, which are at least as new as its answer. Null marks a deletion. */
+type Changes = Record<string, Conversation | null>;
+
+/** Fetches some conversations, and follows every conversation for which `belongs` holds. Last active first. */
+export function useConversationsWhere(
+  key: string,
+  load: () => Promise<Conversation[]>,
+  belongs: (conversation: Conversation) => boolean,
+): Resource<Conversation[]> {
+  const changes = useMemo(() => signal<Changes>({}), [key]);
+  const fetched = useResource(async () => {
+    const before = changes.peek();
+    const listed = await load();
+    changes.value = Object.fromEntries(Object.entries(changes.peek()).filter(([id, now]) => before[id] !== now));
+    return listed;
+  }, [key]);
+  useFeed<{ type: string; conversation: Conversation }>("chat.conversation", ({ conversation }) => {
+    if (belongs(conversation)) changes.value = { ...changes.value, [conversation.id]: conversation };
+  });
+  useFeed<{ type: string; conversation_id: string }>("chat.removed", ({ conversation_id }) => {
+    changes.value = { ...changes.value, [conversation_id]: null };
+  });
+  const changed = changes.value;
+  const data = fetched.data
+    ?.filter(({ id }) => !(id in changed))
+    .concat(Object.values(changed).filter((conversation) => conversation !== null))
+    .sort((one, other) => other.updated_at - one.updated_at);
+  return { ...fetched, data };
+}
+
+/** The conversations that the user started, or with a `parent`, that conversation's task agents. */
+export function useConversations(parent: string | null = null): Resource<Conversation[]> {
+  return useConversationsWhere(
+    `under ${parent}`,
+    () => api.get("/api/v1/conversations", { parent }),
+    (conversation) => conversation.parent_id === parent,
+  );
+}
+
+export function titleOf(conversation: Conversation | undefined): string {
+  return conversation?.title || "New conversation";
+}

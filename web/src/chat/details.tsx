@@ -1,0 +1,43 @@
+/** A conversation's sheet: where it works, what it has used, and renaming and deleting it. */
+import { FileDiff, Pencil, Trash2 } from "lucide";
+import { api } from "../core/api";
+import { navigate, placeOf } from "../core/router";
+import { askText, confirm, List, Row, Section, Sheet } from "../ui";
+import { titleOf } from "./conversations";
+import { draftOf, EMPTY } from "./draft";
+import { discard } from "./outbox";
+import { TokenCounts } from "./tokens";
+import { type Conversation, conversationUrl } from "./types";
+
+export function Details({ conversation, onClose }: { conversation: Conversation; onClose(): void }) {
+  const { id, title, repository, directory, model } = conversation;
+  const rename = () =>
+    askText({
+      title: "Rename conversation",
+      label: "Title",
+      action: "Rename",
+      initial: title,
+      apply: (text) => api.patch(conversationUrl(id), { title: text }),
+    });
+  const remove = async () => {
+    const body = "Its history is deleted, and the agent stops. Files in your machine stay.";
+    if (!(await confirm({ title: "Delete this conversation?", body, action: "Delete", danger: true }))) return;
+    await api.delete(conversationUrl(id));
+    discard(({ conversationId }) => conversationId === id);
+    draftOf(id).value = EMPTY;
+    navigate("/chat", { replace: true });
+  };
+  const workplace = repository ? [repository.url, repository.branch].filter(Boolean).join(" · ") : directory;
+  return (
+    <Sheet title={titleOf(conversation)} onClose={onClose}>
+      <Section title={`Tokens used on ${model}`}>
+        <TokenCounts usage={conversation} />
+      </Section>
+      <List>
+        <Row icon={FileDiff} title="Changes" detail={workplace} to={placeOf("chat", id, "changes")} />
+        <Row icon={Pencil} title="Rename" onClick={rename} />
+        <Row icon={Trash2} title="Delete conversation" danger onClick={remove} />
+      </List>
+    </Sheet>
+  );
+}

@@ -1,0 +1,69 @@
+/** What is being written in each conversation. Text and finished uploads survive a reload. */
+import { type Signal, signal } from "@preact/signals";
+import { upload, withQuery } from "../core/api";
+import { stored } from "../core/stored";
+
+/** Stands for the conversation that is not started yet. No id has a colon. */
+export const NEW = ":new";
+const MAX_ATTACHMENTS = 20;
+
+export interface Draft {
+  text: string;
+  /** Paths in the machine. */
+  attachments: string[];
+}
+
+export const EMPTY: Draft = { text: "", attachments: [] };
+
+export interface Upload {
+  conversationId: string;
+  name: string;
+  fraction: Signal<number>;
+  cancel(): void;
+}
+
+export const uploads = signal<Upload[]>([]);
+
+export function draftOf(conversationId: string) {
+  return stored(`chat.draft.${conversationId}`, EMPTY);
+}
+
+export function restoreDraft(conversationId: string, { text, attachments }: Draft): void {
+  const draft = draftOf(conversationId);
+  draft.value = {
+    text: [text, draft.value.text].filter(Boolean).join("\n\n"),
+    attachments: [...attachments, ...draft.value.attachments],
+  };
+}
+
+export function baseName(path: string): string {
+  return path.slice(path.lastIndexOf("/") + 1);
+}
+
+/** Uploads a file to `~/uploads` and adds it to the draft. It goes on if the user moves to another screen. */
+export async function attach(conversationId: string, file: File, machine: string | undefined): Promise<void> {
+  const draft = draftOf(conversationId);
+  const underWay = uploads.value.filter((other) => other.conversationId === conversationId);
+  if (draft.value.attachments.length + underWay.length >= MAX_ATTACHMENTS)
+    throw new Error(`A message takes at most ${MAX_ATTACHMENTS} attachments. Send these first.`);
+  const stopper = new AbortController();
+  const entry: Upload = { conversationId, name: file.name, fraction: signal(0), cancel: () => stopper.abort() };
+  const holdPage = (event: Event) => event.preventDefault();
+  uploads.value = [...uploads.value, entry];
+  addEventListener("beforeunload", holdPage);
+  try {
+    const url = withQuery("/api/v1/files/content", { path: `uploads/${file.name}`, existing: "rename", machine });
+    const { path } = await upload<{ path: string }>(url, file, {
+      signal: stopper.signal,
+      onProgress: (fraction) => {
+        entry.fraction.value = fraction;
+      },
+    });
+    draft.value = { ...draft.value, attachments: [...draft.value.attachments, path] };
+  } catch (error) {
+    if (!stopper.signal.aborted) throw error;
+  } finally {
+    removeEventListener("beforeunload", holdPage);
+    uploads.value = uploads.value.filter((other) => other !== entry);
+  }
+}

@@ -1,0 +1,78 @@
+/** The chat's first screen: the conversations so far, and a composer that starts the next one. */
+import { MessageCircle } from "lucide";
+import { api, messageOf } from "../core/api";
+import { machineParam } from "../core/machines";
+import { type Resource, useResource } from "../core/resource";
+import { navigate, placeOf } from "../core/router";
+import { stored } from "../core/stored";
+import { modelKey } from "../settings/key-status";
+import { Banner, EmptyState, Loading, Screen } from "../ui";
+import { Composer } from "./composer";
+import { type Draft, NEW } from "./draft";
+import { KeyNeeded } from "./key-needed";
+import { ConversationList } from "./list";
+import { ModeChip, WorkplaceChip } from "./options";
+import { newId, outbox, post } from "./outbox";
+import type { Conversation, Mode, NewConversation, Preferences } from "./types";
+
+/** The choices made for the next conversation. They are kept after it starts, apart from the mode. */
+const choices = stored<NewConversation>("chat.choices", {});
+const usualMode = stored<Mode>("chat.usual-mode", "auto");
+
+function start(draft: Draft): void {
+  const conversationId = newId();
+  post({ conversationId, ...draft, opens: { conversation: choices.value, machine: machineParam.value } });
+  choices.value = { ...choices.value, mode: undefined };
+  navigate(placeOf("chat", conversationId));
+}
+
+/** `listed` is false where the conversations have a pane of their own. */
+export function HomeScreen({ conversations, listed }: { conversations: Resource<Conversation[]>; listed: boolean }) {
+  useResource(async () => {
+    usualMode.value = (await api.get<Preferences>("/api/v1/agent")).mode;
+  });
+  const { data, error } = conversations;
+  const showsList = listed && (!!data?.length || outbox.value.length > 0);
+  const loading = listed && !data && !error;
+  const { mode, ...workplace } = choices.value;
+  return (
+    <Screen title={listed ? "Chat" : "New conversation"} fill>
+      <div class="thread-scroll chat-home">
+        <div class="thread">
+          <KeyNeeded />
+          {listed && !data && error != null && (
+            <Banner tone="warn">Your conversations did not load. {messageOf(error)}</Banner>
+          )}
+          {showsList && <ConversationList conversations={data ?? []} />}
+          {!showsList && loading && <Loading />}
+          {!showsList && !loading && modelKey.value?.ready !== false && (
+            <EmptyState icon={MessageCircle} title="What should the agent do?">
+              It works in your machine, and carries on when you put this away.
+            </EmptyState>
+          )}
+        </div>
+      </div>
+      <div class="chat-dock">
+        <Composer
+          conversationId={NEW}
+          machine={machineParam.value}
+          placeholder="Start a new conversation"
+          onSend={start}
+        >
+          <ModeChip
+            mode={mode ?? usualMode.value}
+            onChange={(chosen) => {
+              choices.value = { ...workplace, mode: chosen };
+            }}
+          />
+          <WorkplaceChip
+            value={workplace}
+            onChange={(chosen) => {
+              choices.value = { ...chosen, mode };
+            }}
+          />
+        </Composer>
+      </div>
+    </Screen>
+  );
+}

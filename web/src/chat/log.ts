@@ -1,0 +1,111 @@
+/** One conversation's entries and the text still arriving, joined from fetched pages and the feed. */
+import { batch, signal } from "@preact/signals";
+import { api } from "../core/api";
+import { feedEpoch, onFeed } from "../core/feed";
+import { conversationUrl, type Delta, type Entry, type Page } from "./types";
+
+const PAGE_ENTRIES = 200;
+const ENDS_LIVE_TEXT = new Set(["reply", "tool_finished", "retrying", "prepared", "compacted", "turn_ended"]);
+
+export interface Live {
+  text: string;
+  thinking: string;
+  output: string;
+  /** The tool call that `output` comes from; null for a repository's launcher. */
+  callId: string | null;
+}
+
+const SILENT: Live = { text: "", thinking: "", output: "", callId: null };
+
+interface Update {
+  type: string;
+  conversation_id: string;
+  entry?: Entry;
+  delta?: Delta;
+}
+
+function extended(live: Live, { kind, text, offset, call_id }: Delta): Live {
+  return { ...live, [kind]: live[kind].slice(0, offset) + text, callId: kind === "output" ? call_id : live.callId };
+}
+
+export class Log {
+  /** Undefined until the first page has come. */
+  readonly entries = signal<Entry[] | undefined>(undefined);
+  readonly live = signal(SILENT);
+  readonly error = signal<unknown>(undefined);
+  /** Updates that came during a fetch. They are applied after it, since the page may be older than they are. */
+  private postponed: Update[] | null = null;
+  private stale = false;
+
+  constructor(private readonly id: string) {}
+
+  get lastSeq(): number {
+    return this.entries.value?.at(-1)?.seq ?? 0;
+  }
+
+  get hasEarlier(): boolean {
+    return (this.entries.value?.[0]?.seq ?? 1) > 1;
+  }
+
+  /** Keeps the log current until the returned function is called. */
+  follow(): () => void {
+    const stops = [
+      onFeed<Update>("chat.", (update) => update.conversation_id === this.id && this.apply(update)),
+      feedEpoch.subscribe(() => this.catchUp()),
+    ];
+    return () => {
+      for (const stop of stops) stop();
+    };
+  }
+
+  async catchUp(): Promise<void> {
+    this.stale = true;
+    if (this.postponed) return;
+    const postponed: Update[] = [];
+    this.postponed = postponed;
+    while (this.stale) {
+      this.stale = false;
+      await this.fetchNewer().catch((error) => {
+        this.error.value = error;
+      });
+    }
+    this.postponed = null;
+    if (!this.error.value) for (const update of postponed) this.apply(update);
+  }
+
+  async fetchEarlier(): Promise<void> {
+    const before = this.entries.value?.[0]?.seq;
+    const page = await this.fetch({ before });
+    const known = this.entries.value ?? [];
+    if (known[0]?.seq === before) this.entries.value = [...page.entries, ...known];
+  }
+
+  private fetch(from: { after?: number; before?: number }): Promise<Page> {
+    return api.get<Page>(conversationUrl(this.id, "/events"), { ...from, limit: PAGE_ENTRIES });
+  }
+
+  private async fetchNewer(): Promise<void> {
+    const after = this.entries.peek() ? this.lastSeq : undefined;
+    const page = await this.fetch({ after });
+    if (page.more && after !== undefined) this.stale = true;
+    batch(() => {
+      this.entries.value = [...(this.entries.peek() ?? []), ...page.entries];
+      this.live.value = page.live.reduce(extended, SILENT);
+      this.error.value = undefined;
+    });
+  }
+
+  private apply(update: Update): void {
+    const { entry, delta } = update;
+    const known = this.entries.value;
+    if (this.postponed) this.postponed.push(update);
+    else if (entry && (!known || entry.seq > this.lastSeq + 1)) void this.catchUp();
+    else if (delta) this.live.value = extended(this.live.value, delta);
+    else if (entry && known)
+      batch(() => {
+        if (entry.seq > this.lastSeq) this.entries.value = [...known, entry];
+        // Also for an entry that a page already brought: the deltas before it have just been replayed.
+        if (ENDS_LIVE_TEXT.has(entry.event.type)) this.live.value = SILENT;
+      });
+  }
+}

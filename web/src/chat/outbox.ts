@@ -1,0 +1,76 @@
+/** Messages kept on this device until the server has stored them. Each has its own id, so a repeat does no harm. */
+import { signal } from "@preact/signals";
+import { ApiError, api, messageOf } from "../core/api";
+import { stored } from "../core/stored";
+import { conversationUrl, type NewConversation } from "./types";
+
+export interface Outgoing {
+  id: string;
+  conversationId: string;
+  text: string;
+  attachments: string[];
+  /** Set on a conversation's first message, which creates it. */
+  opens?: { conversation: NewConversation; machine?: string };
+  /** Why the server refused it. It is not sent again until the user asks. */
+  problem?: string;
+}
+
+const RECEIPTS_KEPT = 20;
+
+export const outbox = stored<Outgoing[]>("chat.outbox", []);
+
+/** The latest stored messages, to show until the conversation's log has caught up with them. */
+export const receipts = signal<(Outgoing & { seq: number })[]>([]);
+
+/** `crypto.randomUUID` is missing on plain HTTP. */
+export function newId(): string {
+  return Array.from(crypto.getRandomValues(new Uint8Array(12)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+export function post(message: Omit<Outgoing, "id">): void {
+  outbox.value = [...outbox.value, { ...message, id: newId() }];
+}
+
+export function discard(unwanted: (message: Outgoing) => boolean): void {
+  outbox.value = outbox.value.filter((message) => !unwanted(message));
+}
+
+export function setProblem(id: string, problem: string | undefined): void {
+  outbox.value = outbox.value.map((message) => (message.id === id ? { ...message, problem } : message));
+}
+
+function passing(error: unknown): boolean {
+  return !(error instanceof ApiError) || [0, 401, 408, 502, 503, 504].includes(error.status);
+}
+
+async function deliver(message: Outgoing): Promise<void> {
+  const { id, conversationId, text, attachments, opens } = message;
+  if (opens)
+    await api.post("/api/v1/conversations", { ...opens.conversation, id: conversationId }, { machine: opens.machine });
+  const { seq } = await api.post<{ seq: number }>(conversationUrl(conversationId, "/messages"), {
+    id,
+    text,
+    attachments,
+  });
+  receipts.value = [...receipts.value, { ...message, seq }].slice(-RECEIPTS_KEPT);
+  discard((other) => other.id === id);
+}
+
+/** The oldest message that may go. A refused one holds back the later ones of its conversation. */
+function next(): Outgoing | undefined {
+  const held = new Set(outbox.peek().flatMap(({ problem, conversationId }) => (problem ? [conversationId] : [])));
+  return outbox.peek().find(({ conversationId }) => !held.has(conversationId));
+}
+
+/** Sends what waits, in order. Returns false if the server could not be reached. */
+export async function flush(): Promise<boolean> {
+  for (let message = next(); message; message = next()) {
+    try {
+      await deliver(message);
+    } catch (error) {
+      if (passing(error)) return false;
+      setProblem(message.id, messageOf(error));
+    }
+  }
+  return true;
+}

@@ -1,0 +1,136 @@
+/** Folds a conversation's entries into what the page shows: calls joined with results, queued messages held back. */
+import type { ChatEvent, Entry, Message, Retrying, Todo, ToolInput, ToolOutcome, TurnOutcome } from "./types";
+
+export interface Call {
+  kind: "call";
+  id: string;
+  name: string;
+  input: ToolInput;
+  state: ToolOutcome | "pending" | "waiting" | "running" | "skipped";
+  output: string;
+  /** The entry that holds the result's images, if it has any. */
+  imagesAt?: number;
+}
+
+export type Item = { key: string } & (
+  | Call
+  | { kind: "message"; message: Message }
+  | { kind: "images"; seq: number }
+  | { kind: "text"; text: string }
+  | { kind: "thinking"; text: string }
+  | { kind: "prepared"; directory: string; output: string }
+  | { kind: "compacted"; summary: string }
+  | { kind: "task"; id: string; title: string }
+  | { kind: "retry"; retry: Retrying; at: number }
+  | { kind: "end"; outcome: Exclude<TurnOutcome, "done">; detail: string }
+);
+
+/** `value` if it is text, and otherwise nothing. A guest may put any JSON where text belongs. */
+export function textOf(value: unknown): string {
+  return typeof value === "string" ? value : "";
+}
+
+export function isRecord(value: unknown): value is ToolInput {
+  return typeof value === "object" && value !== null && !Array.isArray(value);
+}
+
+export class Timeline {
+  readonly items: Item[] = [];
+  /** Messages sent in mid-turn that the model has not seen yet. */
+  queued: Message[] = [];
+  todos: Todo[] = [];
+  private readonly openCalls = new Map<string, Call>();
+  private readonly askedFor = new Map<string, string | null>();
+  private underWay = false;
+
+  constructor(entries: Entry[]) {
+    for (const entry of entries) this.add(entry);
+  }
+
+  private add({ seq, at, event }: Entry): void {
+    const key = String(seq);
+    switch (event.type) {
+      case "message":
+        this.queued.push(event);
+        if (!this.underWay) this.release(() => true);
+        break;
+      case "delivered":
+        this.underWay = true;
+        this.release(({ id }) => event.message_ids.includes(id));
+        if (event.images.length) this.items.push({ key, kind: "images", seq });
+        break;
+      case "reply":
+        this.underWay = true;
+        for (const [index, block] of event.content.entries()) this.addBlock(`${seq}.${index}`, block);
+        break;
+      case "tool_started":
+        this.mark(event.call_id, "running");
+        break;
+      case "tool_finished":
+        this.finish(seq, event);
+        break;
+      case "asked":
+        this.askedFor.set(event.approval_id, event.call_id);
+        this.mark(event.call_id, "waiting");
+        break;
+      case "answered":
+        this.mark(this.askedFor.get(event.approval_id), "pending");
+        break;
+      case "todos":
+        this.todos = event.items;
+        break;
+      case "task_started":
+        this.items.push({ key, kind: "task", id: event.conversation_id, title: event.title });
+        break;
+      case "retrying":
+        if (this.items.at(-1)?.kind === "retry") this.items.pop();
+        this.items.push({ key, kind: "retry", retry: event, at });
+        break;
+      case "prepared":
+        this.items.push({ key, kind: "prepared", directory: event.directory, output: event.output });
+        break;
+      case "compacted":
+        this.items.push({ key, kind: "compacted", summary: event.summary });
+        break;
+      case "turn_ended":
+        this.end(key, event);
+    }
+  }
+
+  private addBlock(key: string, block: Record<string, unknown>): void {
+    if (block.type === "text" || block.type === "thinking") {
+      const text = textOf(block[block.type]);
+      if (text.trim()) this.items.push({ key, kind: block.type, text });
+    } else if (block.type === "tool_use") {
+      const [id, name, input] = [textOf(block.id), textOf(block.name), isRecord(block.input) ? block.input : {}];
+      const call: Item = { key, kind: "call", id, name, input, state: "pending", output: "" };
+      this.items.push(call);
+      this.openCalls.set(id, call);
+    }
+  }
+
+  private mark(id: string | null | undefined, state: Call["state"]): void {
+    const call = this.openCalls.get(id ?? "");
+    if (call) call.state = state;
+  }
+
+  private finish(seq: number, { call_id, outcome, output, images }: ChatEvent & { type: "tool_finished" }): void {
+    const call = this.openCalls.get(call_id);
+    if (call) Object.assign(call, { state: outcome, output, imagesAt: images.length ? seq : undefined });
+    this.openCalls.delete(call_id);
+  }
+
+  private end(key: string, { outcome, detail, partial_text }: ChatEvent & { type: "turn_ended" }): void {
+    for (const call of this.openCalls.values()) call.state = call.state === "running" ? "unknown" : "skipped";
+    this.openCalls.clear();
+    if (partial_text.trim()) this.items.push({ key: `${key}.partial`, kind: "text", text: partial_text });
+    if (outcome !== "done") this.items.push({ key, kind: "end", outcome, detail });
+    this.underWay = false;
+    this.release(() => true);
+  }
+
+  private release(ready: (message: Message) => boolean): void {
+    for (const message of this.queued.filter(ready)) this.items.push({ key: message.id, kind: "message", message });
+    this.queued = this.queued.filter((message) => !ready(message));
+  }
+}

@@ -1,0 +1,35 @@
+/** Asks an admin for a model key on first run, and offers a restart to a machine that an upgrade left behind. */
+import { effect } from "@preact/signals";
+import { setBadge } from "../core/badges";
+import { feedEpoch, onFeed } from "../core/feed";
+import { machines } from "../core/machines";
+import { navigate, place } from "../core/router";
+import { session } from "../core/session";
+import { stored } from "../core/stored";
+import { toast } from "../ui";
+import { modelKey, reloadModelKey } from "./key-status";
+
+const askedForKey = stored("settings.asked-for-key", false);
+
+export function start(): () => void {
+  const reload = () => reloadModelKey().catch(() => {});
+  const stops = [
+    feedEpoch.subscribe(reload),
+    // Someone else may have added the key, so look again whenever it is about to matter.
+    place.subscribe(() => modelKey.peek()?.ready === false && reload()),
+    onFeed("chat.conversation", () => modelKey.peek()?.ready === false && reload()),
+    effect(() => {
+      const keyMissing = modelKey.value?.ready === false && session.value?.user.admin === true;
+      const outdated = machines.value.some((each) => "outdated" in each && each.outdated);
+      setBadge("settings", Number(keyMissing) + Number(outdated));
+      if (!keyMissing || askedForKey.peek()) return;
+      askedForKey.value = true;
+      const action = { label: "Add key", run: () => navigate("/chat") };
+      if (!place.peek().startsWith("/chat")) toast("The agent needs a model key.", { action, key: "model-key" });
+    }),
+  ];
+  return () => {
+    for (const stop of stops) stop();
+    modelKey.value = undefined;
+  };
+}

@@ -1,0 +1,21 @@
+/** Whether this user has a model key to use. */
+import { signal } from "@preact/signals";
+import { api } from "../core/api";
+
+export interface ModelKeyStatus {
+  ready: boolean;
+  /** Where the server's key comes from. */
+  server: "settings" | "stored" | null;
+  own: boolean;
+}
+
+export const modelKey = signal<ModelKeyStatus | undefined>(undefined);
+
+export async function reloadModelKey(): Promise<void> {
+  modelKey.value = await api.get<ModelKeyStatus>("/api/v1/model-key");
+}
+
+/** The route of the server's key, or of the user's own. */
+export function modelKeyUrl(shared: boolean): string {
+  return shared ? "/api/v1/admin/model-key" : "/api/v1/model-key";
+}

@@ -16,6 +16,8 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+HOST = "push.test"
+
 
 def encode(data):
     return base64.urlsafe_b64encode(data).rstrip(b"=").decode()
@@ -69,9 +71,15 @@ class Subscription:
 
 
 class PushService:
-    def __init__(self):
-        self.url = None
+    url = f"https://{HOST}"
+
+    def __init__(self, upstreams):
+        self._upstreams = upstreams
         self._subscriptions = []
+
+    @property
+    def settings(self):
+        return self._upstreams.settings | {"push_contact": "mailto:admin@example.com"}
 
     def subscribe(self):
         self._subscriptions.append(Subscription(f"{self.url}/push/{len(self._subscriptions)}"))
@@ -97,13 +105,10 @@ class PushService:
 
 
 @pytest.fixture
-async def push_service():
-    service = PushService()
+async def push_service(upstreams):
+    """Start the server with `push_service.settings`, which lead the service's name here."""
+    service = PushService(upstreams)
     app = web.Application()
     app.router.add_post("/push/{number}", service.receive)
-    runner = web.AppRunner(app)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    service.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    yield service
-    await runner.cleanup()
+    await upstreams.serve(app, HOST)
+    return service

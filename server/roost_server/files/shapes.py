@@ -4,11 +4,17 @@ from typing import Literal
 
 from msgspec import Struct
 
+from roost_vm.link.messages.files import PathText
+
+MAX_UPLOAD_BYTES = 2 * 1024**3
+TOO_LARGE = "The file is over the upload limit of 2 GiB. Use scp or rsync for it."
+MAX_TEXT_BYTES = 1024 * 1024
+
 Newline = Literal["lf", "crlf", "cr", "mixed"]
 
 
 class TextFile(Struct):
-    path: str
+    path: PathText
     text: str  # Without a byte order mark, and with "\n" for every line ending.
     encoding: str
     newline: Newline
@@ -16,18 +22,23 @@ class TextFile(Struct):
 
 
 class SaveText(Struct):
-    path: str
+    path: PathText
     text: str
     version: str | None = None  # None creates a file, and refuses if there is one.
 
 
 class AtPath(Struct):
-    path: str
+    path: PathText
+
+
+class NewLink(Struct):
+    path: PathText
+    to: PathText
 
 
 class Move(Struct):
-    path: str
-    to: str
+    path: PathText
+    to: PathText
 
 
 class Download(Struct):

@@ -28,10 +28,10 @@ def comes_from(origin: str, headers: Mapping[str, str]) -> bool:
     return "Referer" not in headers or _is_under(headers["Referer"], origin)
 
 
-def cookie_values(name: str, cookie_headers: Iterable[str]) -> list[str]:
-    """Every value sent under `name`: a page can plant a second one. Other cookies may be too odd for a parser."""
-    pairs = (pair.strip().partition("=") for header in cookie_headers for pair in header.split(";"))
-    return [value for key, _, value in pairs if key == name]
+def preview_cookies(cookie_headers: Iterable[str]) -> list[str]:
+    """The value of each. Not through a parser: pages can plant twins, and cookies too odd for one."""
+    pairs = (pair for header in cookie_headers for pair in header.split(";"))
+    return [pair.partition("=")[2].strip() for pair in pairs if _is_ours(pair)]
 
 
 @dataclass(frozen=True)

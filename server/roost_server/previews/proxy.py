@@ -19,6 +19,7 @@ MAX_MESSAGE_BYTES = 8 * 1024 * 1024
 ANSWER_SECONDS = 300
 PING_SECONDS = 20
 HEARTBEAT_BYTES = 32  # A message this small from the page is taken for a heartbeat, which keeps no machine awake.
+UNPACKED_BY_AIOHTTP = ("gzip", "deflate", "br", "zstd")
 CLOSED_BY_PEER_ONLY = (1005, 1006, 1015)  # Close codes that describe a connection, and may not be sent on one.
 
 
@@ -33,14 +34,14 @@ async def forward(
     exchange = Exchange(stream)
     headers = translation.inbound(list(request.headers.items()))
     if is_websocket(request):
-        headers = [each for each in headers if each[0].lower() != "sec-websocket-extensions"]
+        headers = _without(headers, "sec-websocket-extensions")
         headers += [("Connection", "Upgrade"), ("Upgrade", "websocket")]
     else:
         headers.append(("Connection", "close"))
-    if request.body_exists and request.content_length is None:
+    if request.headers.get("Content-Encoding", "").lower() in UNPACKED_BY_AIOHTTP:
+        headers = _without(headers, "content-encoding", "content-length")
+    if request.body_exists and headers == _without(headers, "content-length"):
         headers.append(("Transfer-Encoding", "chunked"))
-    if request.headers.get("Expect", "").lower() == "100-continue":
-        await request.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
     await exchange.ask(request.method, request.raw_path, headers)
     async with Tasks() as tasks:
         tasks.spawn(_send_body(request, exchange, touch))  # Beside the answer, which may not wait for it.
@@ -51,8 +52,12 @@ async def forward(
         if status == 101:
             return await _join_sockets(request, exchange, answer, touch)
         if any(name.lower() == "transfer-encoding" for name, _ in answer):
-            answer = [each for each in answer if each[0].lower() != "content-length"]
+            answer = _without(answer, "content-length")
         return await _pass_answer(request, exchange, status, translation.outbound(answer), touch)
+
+
+def _without(headers: Headers, *names: str) -> Headers:
+    return [(name, value) for name, value in headers if name.lower() not in names]
 
 
 async def _send_body(request: web.BaseRequest, exchange: Exchange, touch: Callable[[], None]) -> None:

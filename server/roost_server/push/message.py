@@ -1,7 +1,6 @@
 """Builds a Web Push request: the payload encrypted for one device, signed with this server's VAPID key."""
 
 import base64
-import ipaddress
 import re
 from urllib.parse import urlsplit
 
@@ -16,31 +15,10 @@ from roost_vm.errors import RoostError
 TOKEN_SECONDS = 12 * 3600  # Push services refuse more than a day.
 KEEP_SECONDS = 24 * 3600  # How long the service holds a push for a device that is off.
 MAX_TITLE_CHARACTERS = 100
-MAX_BODY_CHARACTERS = 500  # At four bytes each, with the title and place, under the 4 kB that every service takes.
-MAX_PLACE_CHARACTERS = 300
+MAX_BODY_CHARACTERS = 500  # At four bytes each, with the other fields, under the 4 kB that every service takes.
+MAX_PLACE_CHARACTERS = 200
 AUTH_SECRET_BYTES = 16
-PRIVATE_SUFFIXES = ("localhost", "local", "internal", "lan", "home.arpa", "invalid", "test")
-
-
-def contact_problem(contact: str) -> str | None:
-    """Why push services would refuse this as the sender's contact. Apple's is the strictest."""
-    if mail := re.fullmatch(r"mailto:[^\s@<>]+@([^\s@<>]+)", contact):
-        host = mail[1]
-    elif site := re.fullmatch(r"https://([^\s/:]+)(:\d+)?(/\S*)?", contact):
-        host = site[1]
-    else:
-        return f"{contact!r} is neither a mailto: address nor an https: URL"
-    if "." not in host or _is_address(host) or f".{host.lower()}".endswith(tuple(f".{s}" for s in PRIVATE_SUFFIXES)):
-        return f"Apple's push service refuses {contact!r}, because {host} is not a public domain"
-    return None
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
+P256_ORDER = ec.SECP256R1.group_order
 
 
 def check_keys(keys: Keys) -> None:
@@ -65,6 +43,7 @@ def encrypt(payload: Payload, keys: Keys) -> bytes:
         _shorten(payload.title, MAX_TITLE_CHARACTERS),
         _shorten(payload.body, MAX_BODY_CHARACTERS),
         _shorten(payload.place, MAX_PLACE_CHARACTERS),
+        payload.tag and _shorten(payload.tag, MAX_TITLE_CHARACTERS),
     )
     pusher = WebPusher({"endpoint": "", "keys": msgspec.to_builtins(keys)})
     return bytes(pusher.encode(msgspec.json.encode(short))["body"])
@@ -78,8 +57,8 @@ def _shorten(text: str, limit: int) -> str:
 class Vapid:
     """This server's identity towards push services (RFC 8292). Subscriptions are bound to its key."""
 
-    def __init__(self, key: ec.EllipticCurvePrivateKey, contact: str | None) -> None:
-        self._key = key
+    def __init__(self, seed: bytes, contact: str | None) -> None:
+        self._key = key = ec.derive_private_key(int.from_bytes(seed) % (P256_ORDER - 1) + 1, ec.SECP256R1())
         self.contact = contact
         point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
         self.public_key = base64.urlsafe_b64encode(point).rstrip(b"=").decode()

@@ -37,4 +37,5 @@ class Payload(Struct):
     title: str
     body: str
     place: str
+    tag: str | None = None  # A notification replaces an earlier one with the same tag.
     version: int = 1

@@ -2,9 +2,5 @@
 
 import warnings
 
-from cryptography.utils import CryptographyDeprecationWarning
-
-with warnings.catch_warnings():
-    # It names DSA's types as it loads, which would print five warnings at each start. roost accepts no DSA key.
-    warnings.simplefilter("ignore", CryptographyDeprecationWarning)
-    import asyncssh  # noqa: F401
+# asyncssh names DSA's types as it loads, which would print five warnings at each start. roost accepts no DSA key.
+warnings.filterwarnings("ignore", "DSA is deprecated", module="asyncssh")

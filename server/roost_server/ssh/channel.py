@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Any
 
 import asyncssh
@@ -16,10 +16,10 @@ DEFAULT_SIZE = (80, 24)
 class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
     """Serves both session and forwarding channels. It is also the console of a terminal.
 
-    `started` is called once the client has said what it wants. `sent` waits until the connection can take more.
+    `flowing` is set while the connection's socket can take more.
     """
 
-    def __init__(self, started: Callable[["Endpoint"], object], sent: Callable[[], Awaitable[None]]) -> None:
+    def __init__(self, flowing: asyncio.Event) -> None:
         self.channel: Any = None
         self.size = DEFAULT_SIZE
         self.has_terminal = False
@@ -27,8 +27,8 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         self.sftp = False
         self.on_signal: Callable[[str], object] = lambda name: None
         self.closed = asyncio.Event()
-        self._started = started
-        self._sent = sent
+        self._started = asyncio.Event()
+        self._flowing = flowing
         self._received: deque[bytes] = deque()
         self._received_bytes = 0
         self._resized = False
@@ -36,6 +36,11 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         self._readable = asyncio.Event()
         self._writable = asyncio.Event()
         self._writable.set()
+
+    async def ready(self) -> bool:
+        """Wait until the client has said what it wants. False if it has gone instead."""
+        await self._started.wait()
+        return not self.closed.is_set()
 
     async def read(self) -> bytes | Resize | None:
         """The next input or change of size, or None at the end."""
@@ -58,18 +63,18 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         if not self.channel.is_closing():
             self.channel.write(data, asyncssh.EXTENDED_DATA_STDERR if error else None)
         await self._writable.wait()
-        await self._sent()
+        await self._flowing.wait()
 
     def connection_made(self, chan: Any) -> None:
         self.channel = chan
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._ended = True
-        for event in (self.closed, self._readable, self._writable):
+        for event in (self.closed, self._started, self._readable, self._writable):
             event.set()
 
     def session_started(self) -> None:
-        self._started(self)
+        self._started.set()
 
     def pty_requested(self, term_type: str, term_size: tuple[int, int, int, int], term_modes: object) -> bool:
         self.has_terminal = True

@@ -1,6 +1,6 @@
 import pytest
 
-from roost_server.previews.headers import Translation, comes_from, cookie_values, local_path
+from roost_server.previews.headers import Translation, comes_from, local_path, preview_cookies
 
 ORIGIN = "http://box:7711"
 TRANSLATION = Translation(ORIGIN, 5173)
@@ -66,7 +66,7 @@ def test_an_answer_cannot_reach_beyond_its_preview(name, value, passed):
 
 
 def test_a_planted_cookie_does_not_hide_the_real_one():
-    assert cookie_values("a", ['x={"y; a=planted', "a=real"]) == ["planted", "real"]
+    assert preview_cookies(['x={"y; roost_preview_1=planted', "roost_preview_1=real"]) == ["planted", "real"]
 
 
 @pytest.mark.parametrize("path", ["//other.test", "/\\other.test", "/\t/other.test", "https://other.test", ""])

@@ -1,6 +1,6 @@
 """Files in a machine, read and written with the user's own rights.
 
-A path is absolute, or relative to the user's home with or without `~/`. Paths and names travel as `path_text` gives them.
+A path is absolute, or relative to home with or without `~/`. Paths and names travel as `path_text` gives them.
 """
 
 import re

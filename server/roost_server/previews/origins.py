@@ -1,0 +1,138 @@
+"""Gives each preview an origin of its own: a name under a wildcard domain, or else a port of the host."""
+
+import asyncio
+import contextlib
+import itertools
+import time
+from collections.abc import Awaitable, Callable
+from typing import Protocol
+
+from aiohttp import web
+from sqlalchemy import select
+from yarl import URL
+
+from roost_server.core import Core
+from roost_server.gateway.listener import SHUTDOWN_SECONDS, bind
+from roost_server.previews.passes import Passes, Target
+from roost_server.previews.settings import PreviewSettings
+from roost_server.previews.tables import PreviewPort
+from roost_vm.errors import LimitError, RoostError
+
+MAX_PORTS_PER_USER = 10  # Then the one that was opened longest ago is used again.
+ANY_PORT_TRIES = 100
+
+
+class Origins(Protocol):
+    async def origin(self, target: Target, gateway: URL) -> str:
+        """Where a browser that knows the gateway as `gateway` finds the preview."""
+
+    def shows(self, request: web.Request, target: Target) -> bool:
+        """Whether the request came to that preview's origin."""
+
+
+class DomainOrigins:
+    def __init__(self, domain: str, passes: Passes) -> None:
+        self._domain = domain
+        self._passes = passes
+
+    async def origin(self, target: Target, gateway: URL) -> str:
+        return str(gateway.with_host(self._host(target)).origin())
+
+    def shows(self, request: web.Request, target: Target) -> bool:
+        return _host_name(request) == self._host(target)
+
+    def covers(self, request: web.Request) -> bool:
+        return _host_name(request).endswith(f".{self._domain}")
+
+    def _host(self, target: Target) -> str:
+        return f"{self._passes.label(target)}.{self._domain}"
+
+
+def _host_name(request: web.Request) -> str:
+    return request.host.partition(":")[0].lower()
+
+
+class PortOrigins:
+    def __init__(self, core: Core, settings: PreviewSettings) -> None:
+        self._db = core.db
+        self._site = core.site
+        self._accounts = core.accounts
+        self._settings = settings
+        self._rows: dict[int, PreviewPort] = {}
+        self._listening: dict[int, web.SockSite] = {}
+        self._choosing = asyncio.Lock()
+        self._app = web.Application()
+        self._runner = web.AppRunner(self._app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+
+    async def start(self, serve: Callable[[web.Request], Awaitable[web.StreamResponse]]) -> None:
+        """Listen again on the ports given out before, so that open tabs and bookmarks still work."""
+        self._app.router.add_route("*", r"/{path:[\s\S]*}", serve)
+        await self._runner.setup()
+        rows = await self._db.run(lambda session: list(session.scalars(select(PreviewPort))))
+        self._rows = {row.host_port: row for row in rows}
+        users = {user.id for user in await self._accounts.users()}
+        allowed = self._settings.ports()
+        for row in rows:
+            if row.user_id in users and (allowed is None or row.host_port in allowed):
+                await self._listen(row.host_port)
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+    async def retire(self, user_id: str) -> None:
+        for row in self._own(user_id):
+            await self._listening.pop(row.host_port).stop()
+
+    async def origin(self, target: Target, gateway: URL) -> str:
+        if gateway.scheme == "https" and not self._site.tls and self._settings.preview_ports is None:
+            raise RoostError(
+                "Behind an HTTPS proxy, previews need an address of their own. Ask the admin to set preview_domain, "
+                "or to pass a range of ports through the proxy and name it in preview_ports."
+            )
+        async with self._choosing:
+            host_port = await self._choose(target)
+            row = PreviewPort(host_port=host_port, opened_at=time.time(), **target._asdict())
+            await self._db.run(lambda session: session.merge(row))
+            self._rows[host_port] = row
+        return str(gateway.with_port(host_port).origin())
+
+    def shows(self, request: web.Request, target: Target) -> bool:
+        row = self._rows.get(request.get_extra_info("sockname", ("", 0))[1])
+        return row is not None and _target(row) == target
+
+    def _own(self, user_id: str) -> list[PreviewPort]:
+        return [row for row in self._rows.values() if row.user_id == user_id and row.host_port in self._listening]
+
+    async def _choose(self, target: Target) -> int:
+        own = self._own(target.user_id)
+        if same := next((row for row in own if _target(row) == target), None):
+            return same.host_port
+        if len(own) < MAX_PORTS_PER_USER:
+            allowed = self._settings.ports()
+            for port in itertools.repeat(0, ANY_PORT_TRIES) if allowed is None else allowed:
+                if self._is_free_for(target.user_id, port) and (found := await self._listen(port, target.user_id)):
+                    return found
+        if own:
+            return min(own, key=lambda row: row.opened_at).host_port
+        raise LimitError(
+            "Every port for previews is taken. Ask the admin to widen preview_ports or set preview_domain."
+        )
+
+    def _is_free_for(self, user_id: str, port: int) -> bool:
+        return port not in self._listening and (port not in self._rows or self._rows[port].user_id == user_id)
+
+    async def _listen(self, port: int, user_id: str | None = None) -> int | None:
+        """The port that is now served, or None if another program, or for port 0 another user, has it."""
+        with contextlib.suppress(RoostError):
+            listener = bind(self._site.host, port)
+            port = listener.getsockname()[1]
+            if user_id is None or self._is_free_for(user_id, port):
+                self._listening[port] = web.SockSite(self._runner, listener, ssl_context=self._site.tls)
+                await self._listening[port].start()
+                return port
+            listener.close()
+        return None
+
+
+def _target(row: PreviewPort) -> Target:
+    return Target(row.user_id, row.machine_id, row.port)

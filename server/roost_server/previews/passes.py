@@ -1,0 +1,56 @@
+"""What a preview's cookie holds: the right of one device to see one port, at one origin."""
+
+import hmac
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+import jwt
+import msgspec
+from yarl import URL
+
+from roost_server.previews.headers import COOKIE_STEM
+
+PASS_SECONDS = 7 * 24 * 3600
+AUDIENCE = "roost-preview-1"
+
+
+class Target(NamedTuple):
+    user_id: str
+    machine_id: str
+    port: int
+
+
+class Pass(msgspec.Struct, frozen=True):
+    target: Target
+    device_id: str
+    origin: str
+
+    @property
+    def secure(self) -> bool:
+        return self.origin.startswith("https:")
+
+    @property
+    def cookie_name(self) -> str:
+        """Cookies ignore ports, so the name has to tell them apart. `__Host-` keeps sibling names from setting it."""
+        return f"{'__Host-' if self.secure else ''}{COOKIE_STEM}_{URL(self.origin).port}"
+
+
+class Passes:
+    def __init__(self, key: bytes, clock: Callable[[], float] = time.time) -> None:
+        self._key = key
+        self._clock = clock
+
+    def label(self, target: Target) -> str:
+        """The first part of a preview's host name. It is the same each time, and no other target's."""
+        return f"{target.port}-{hmac.digest(self._key, msgspec.json.encode(target), 'sha256').hex()[:24]}"
+
+    def seal(self, right: Pass) -> str:
+        claims = msgspec.to_builtins(right) | {"aud": AUDIENCE, "exp": int(self._clock()) + PASS_SECONDS}
+        return jwt.encode(claims, self._key, "HS256")
+
+    def open(self, cookie: str) -> Pass | None:
+        try:
+            return msgspec.convert(jwt.decode(cookie, self._key, ["HS256"], audience=AUDIENCE), Pass)
+        except (jwt.InvalidTokenError, UnicodeError):
+            return None

@@ -1,0 +1,38 @@
+"""The routes with which the app lists ports and opens previews."""
+
+from yarl import URL
+
+from roost_server.gateway.routing import Call, route
+from roost_server.gateway.tickets import Tickets
+from roost_server.machines import Machines
+from roost_server.previews.door import ENTRANCE, Ticket
+from roost_server.previews.headers import local_path
+from roost_server.previews.origins import Origins
+from roost_server.previews.passes import Pass, Target
+from roost_server.previews.ports import Ports
+from roost_server.previews.shapes import OpenPreview, PortList, PreviewLink
+from roost_vm.errors import RoostError
+
+
+class PreviewRoutes:
+    def __init__(self, machines: Machines, ports: Ports, origins: Origins, tickets: Tickets) -> None:
+        self._machines = machines
+        self._ports = ports
+        self._origins = origins
+        self._tickets = tickets
+
+    @route("GET", "/api/v1/ports")
+    async def list_ports(self, call: Call) -> PortList:
+        """The ports that programs in the machine listen on. Does not wake it."""
+        return PortList(self._ports.of(await self._machines.of(call.user.id, call.query("machine"))))
+
+    @route("POST", "/api/v1/previews")
+    async def open_preview(self, call: Call, body: OpenPreview) -> PreviewLink:
+        """A link that lets one browser into the preview of a port, for as long as this device is paired."""
+        if not local_path(body.path):
+            raise RoostError("The path must start with a single slash, as in /docs?page=2.")
+        machine = await self._machines.of(call.user.id, call.query("machine"))
+        target = Target(call.user.id, machine.id, body.port)
+        origin = await self._origins.origin(target, URL(call.base_url))
+        ticket = self._tickets.issue(call.user.id, Ticket(Pass(target, call.device.id, origin), body.path))
+        return PreviewLink(origin + ENTRANCE + ticket, origin)

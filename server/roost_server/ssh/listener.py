@@ -1,0 +1,65 @@
+"""The front door's listening socket and host key."""
+
+import contextlib
+import logging
+import socket
+from collections.abc import AsyncIterator
+
+import asyncssh
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+
+from roost_server.gateway.listener import bind
+from roost_server.gateway.settings import split_address
+from roost_server.ssh.settings import DEFAULT_PORT, SshSettings
+from roost_server.ssh.visit import House, Visit
+from roost_vm.errors import RoostError
+
+log = logging.getLogger(__name__)
+
+LOGIN_SECONDS = 60
+KEEPALIVE_SECONDS = 30
+WINDOW_BYTES = 1024 * 1024
+
+
+def host_key(seed: bytes) -> asyncssh.SSHKey:
+    key = Ed25519PrivateKey.from_private_bytes(seed)
+    return asyncssh.import_private_key(key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption()))
+
+
+def bind_door(settings: SshSettings, gateway_host: str) -> socket.socket | None:
+    """An address that was asked for must be free. The default one being taken is no reason not to start."""
+    if settings.ssh_listen == "off":
+        return None
+    if settings.ssh_listen:
+        return bind(*split_address("ssh_listen", settings.ssh_listen), "ROOST_SSH_LISTEN")
+    try:
+        return bind(gateway_host, DEFAULT_PORT, "ROOST_SSH_LISTEN")
+    except RoostError as error:
+        log.warning("SSH is off. %s", error)
+        return None
+
+
+@contextlib.asynccontextmanager
+async def serving(house: House, listener: socket.socket, key: asyncssh.SSHKey) -> AsyncIterator[None]:
+    asyncssh.set_log_level(logging.WARNING)  # Below that it logs each command, which may hold a secret.
+    acceptor = await asyncssh.listen(
+        sock=listener,
+        server_factory=lambda: Visit(house),
+        server_host_keys=[key],
+        server_version="roost",
+        login_timeout=LOGIN_SECONDS,
+        keepalive_interval=KEEPALIVE_SECONDS,
+        window=WINDOW_BYTES,
+        compression_algs=None,  # It would run on the loop that every user shares.
+        encoding=None,
+        line_editor=False,
+        agent_forwarding=False,
+        gss_host=None,
+    )
+    try:
+        yield
+    finally:
+        acceptor.close()
+        for visit in list(house.visits):
+            visit.end("The server is stopping.")

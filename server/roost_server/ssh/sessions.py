@@ -1,0 +1,105 @@
+"""What an SSH channel does in the machine: a terminal, a command, sftp, or a forwarded connection."""
+
+import contextlib
+import re
+import signal
+
+from roost_server.machines import Machine
+from roost_server.machines.commands import Command
+from roost_server.ssh.channel import Endpoint
+from roost_server.terminals import Terminals
+from roost_vm.errors import RoostError
+from roost_vm.guest import pty_command
+from roost_vm.link import Stream
+from roost_vm.link.messages.core import Channel, Exec
+from roost_vm.link.messages.terminals import NAME_PATTERN, Resize
+from roost_vm.tasks import Tasks, first_of
+
+FAILED_STATUS = 255
+MAX_PENDING_SIGNALS = 8
+PASSED_VARIABLES = ("GIT_PROTOCOL", "COLORTERM")
+SFTP_SCRIPT = """
+for folder in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec; do
+    [ -x $folder/sftp-server ] && exec $folder/sftp-server
+done
+echo "roost: sftp and scp need the package openssh-sftp-server in the machine (for a sandbox, on its host)." >&2
+exit 127
+"""
+
+
+async def serve_session(endpoint: Endpoint, machine: Machine, terminals: Terminals, terminal: str) -> None:
+    async def run() -> None:
+        try:
+            if endpoint.has_terminal and endpoint.command is None and not endpoint.sftp:
+                if not re.match(NAME_PATTERN, terminal):
+                    raise RoostError("After the + comes a terminal's name: up to 40 letters, digits, '.', '_' or '-'.")
+                status = await terminals.run_console(machine, terminal, endpoint) or 0
+            else:
+                status = await _run_command(endpoint, machine)
+        except RoostError as error:
+            await endpoint.write(f"roost: {error}\r\n".encode(), error=True)
+            status = FAILED_STATUS
+        endpoint.channel.exit(status)
+
+    with contextlib.closing(endpoint.channel):
+        await first_of(run(), endpoint.closed.wait())
+
+
+def _request(endpoint: Endpoint) -> Exec:
+    offered = endpoint.channel.get_environment_bytes()
+    env = {
+        name: offered[name.encode()].decode(errors="ignore") for name in PASSED_VARIABLES if name.encode() in offered
+    }
+    if endpoint.sftp:
+        return Exec(["/bin/sh", "-c", SFTP_SCRIPT])
+    arguments = ["-l"] if endpoint.command is None else ["-c", endpoint.command]
+    argv = ["/bin/sh", "-c", 'exec "$SHELL" "$@"', "sh", *arguments]
+    if not endpoint.has_terminal:
+        return Exec(argv, env=env)
+    env["TERM"] = endpoint.channel.get_terminal_type() or "xterm"
+    return Exec([*map(str, endpoint.size), *argv], module=pty_command.__name__, env=env)
+
+
+async def _run_command(endpoint: Endpoint, machine: Machine) -> int:
+    request = _request(endpoint)
+    with machine.hold("an SSH command"), Command(await machine.wake("SSH"), request) as command:
+        async with Tasks() as tasks:
+
+            def pass_signal(name: str) -> None:
+                if len(tasks) <= MAX_PENDING_SIGNALS and (number := signal.Signals.__members__.get(f"SIG{name}")):
+                    tasks.spawn(command.signal(number))
+
+            tasks.spawn(_feed(endpoint, command, framed=request.module is not None))
+            endpoint.on_signal = pass_signal
+            async for channel, data in command.output():
+                await endpoint.write(data, error=channel is Channel.STDERR)
+    return command.status or 0
+
+
+async def _feed(endpoint: Endpoint, command: Command, framed: bool) -> None:
+    while (received := await endpoint.read()) is not None:
+        if not isinstance(received, Resize):
+            await command.write(pty_command.frame(received) if framed else received)
+        elif framed:
+            await command.write(pty_command.frame(cols=received.cols, rows=received.rows))
+    await command.end_input()
+
+
+async def serve_forward(endpoint: Endpoint, machine: Machine, stream: Stream) -> None:
+    async def inward() -> None:
+        with contextlib.suppress(RoostError):
+            while isinstance(data := await endpoint.read(), bytes):
+                await stream.write(data)
+            stream.write_eof()
+        await endpoint.closed.wait()
+
+    async def outward() -> None:
+        with contextlib.suppress(RoostError):
+            async for data in stream:
+                await endpoint.write(data)
+            if not endpoint.channel.is_closing():
+                endpoint.channel.write_eof()
+            await stream.closed()
+
+    with machine.hold("a forwarded port"), contextlib.closing(endpoint.channel):
+        await first_of(inward(), outward())

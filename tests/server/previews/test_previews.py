@@ -1,0 +1,215 @@
+import gzip
+import hashlib
+import html
+import random
+import re
+
+import aiohttp
+import pytest
+from yarl import URL
+
+from roost_server.previews import origins
+from tests.support.access import box_of
+from tests.support.api import next_message
+from tests.support.server import free_port
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.e2e
+
+BOTH_WAYS = pytest.mark.parametrize(
+    "server_settings", [{"preview_ports": "any"}, {"preview_domain": "*.preview.localhost"}], ids=["port", "domain"]
+)
+
+
+@pytest.fixture
+def server_settings():
+    return {"preview_ports": "any"}
+
+
+class Tab:
+    """Does what a browser does with a preview's link. Every name leads to loopback."""
+
+    def __init__(self, user, link):
+        self.session, self.origin, self.entrance, self.cookie = user.session, URL(link["origin"]), link["url"], ""
+
+    @classmethod
+    async def open(cls, user, port, path="/"):
+        tab = cls(user, await user.post("/api/v1/previews", {"port": port, "path": path}))
+        async with tab.request("GET", URL(tab.entrance).path) as response:
+            assert response.status == 200
+            tab.set_cookie = response.headers["Set-Cookie"]
+            tab.cookie = tab.set_cookie.partition(";")[0]
+            tab.lands_at = html.unescape(re.search('url=([^"]*)', await response.text())[1])
+        return tab
+
+    def _aim(self, path, headers):
+        url = URL(f"http://127.0.0.1:{self.origin.port}{path}", encoded=True)
+        return {"url": url, "headers": {"Host": self.origin.raw_authority, "Cookie": self.cookie} | (headers or {})}
+
+    def request(self, method, path, headers=None, **options):
+        return self.session.request(method, **self._aim(path, headers), allow_redirects=False, **options)
+
+    def socket(self, headers=None):
+        return self.session.ws_connect(**self._aim("/socket", headers), protocols=["other", "echo"], max_msg_size=0)
+
+    async def status(self, path="/", **headers):
+        async with self.request("GET", path, headers) as response:
+            return response.status
+
+    async def json(self, method, path, headers=None, **options):
+        async with self.request(method, path, headers, **options) as response:
+            return await response.json()
+
+
+@pytest.fixture
+async def port(box):
+    return await box.start_site()
+
+
+@pytest.fixture
+async def tab(ada, port):
+    return await Tab.open(ada, port)
+
+
+async def test_a_port_that_starts_listening_is_announced_and_listed_without_waking(box, ada):
+    async with ada.feed() as feed:
+        port = await box.start_site("::1")
+        event = await next_message(feed, "ports.changed", lambda event: event["opened"])
+    listed = [{"port": port, "program": "guest_site"}]
+    assert event == {"type": "ports.changed", "machine_id": box.machine.id, "ports": listed, "opened": [port]}
+    await box.machine.sleep()
+    assert (await ada.get("/api/v1/ports"))["ports"] == listed
+    tab = await Tab.open(ada, port)
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="503"):
+        await tab.socket()
+    assert box.machine.state == "asleep"
+    assert await tab.status() == 200
+    await box.machine.sleep(cold=True)
+    assert (await ada.get("/api/v1/ports"))["ports"] == []
+
+
+@BOTH_WAYS
+async def test_requests_and_sockets_reach_the_guest_without_the_previews_cookie(server, tab, port):
+    assert str(tab.origin) != server.url
+    assert "HttpOnly" in tab.set_cookie
+    body = random.Random(1).randbytes(1_000_000)
+    headers = {"Cookie": f"a=1; {tab.cookie}; b=2", "Origin": str(tab.origin)}
+    seen = await tab.json("POST", "/echo/a%2Fb/../c?q=%20+", headers, data=body)
+    assert (seen["target"], seen["sha256"]) == ("/echo/a%2Fb/../c?q=%20+", hashlib.sha256(body).hexdigest())
+    assert (seen["headers"]["Cookie"], seen["headers"]["Host"]) == ("a=1; b=2", f"localhost:{port}")
+    async with tab.socket({"Origin": str(tab.origin)}) as socket:
+        assert (socket.protocol, await socket.receive_str()) == ("echo", "no cookie")
+        await socket.send_str("é")
+        await socket.send_bytes(body)
+        assert (await socket.receive_str(), await socket.receive_bytes()) == ("é", body)
+        await socket.send_str("close")
+        assert (await socket.receive())[1:] == (4321, "as asked")
+    assert await tab.status("/api/v1/me") == 404
+
+
+@BOTH_WAYS
+async def test_only_the_owner_gets_in_and_never_from_another_preview(server, box, ada, tab, port):
+    other = await Tab.open(ada, port + 1)
+    bob = await server.user("bob")
+    bobs = await Tab.open(bob, port)
+    assert len({tab.origin, other.origin, bobs.origin}) == 3
+    assert (await Tab.open(ada, port)).origin == tab.origin
+    assert await tab.status(URL(tab.entrance).path) == 401
+    unused = await bob.post("/api/v1/previews", {"port": port})
+    assert await tab.status(URL(unused["url"]).path) == 401
+    for cookie in ("", other.cookie, bobs.cookie, tab.cookie[:-8], f"roost_preview_1={ada.token}"):
+        assert await tab.status(Cookie=cookie) == 401
+    assert await bobs.status() == 502  # The same port, in his own machine.
+    assert await tab.status(Origin=str(other.origin)) == await tab.status(**{"Sec-Fetch-Site": "same-site"}) == 403
+    with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
+        await tab.socket({"Origin": str(other.origin)})
+    assert (await ada.refused("GET", "/api/v1/me", headers={"Origin": str(tab.origin)})).status == 403
+    assert (await bob.refused("POST", f"/api/v1/previews?machine={box.machine.id}", {"port": port})).status == 404
+
+
+async def test_bodies_stream_and_keep_their_encoding(tab, port):
+    async def chunks():
+        yield b"one"
+        yield b"two"
+
+    packed = {"headers": {"Content-Encoding": "gzip"}, "data": gzip.compress(b"onetwo")}
+    for options in ({"data": chunks()}, {"data": b"onetwo", "expect100": True}, packed):
+        assert (await tab.json("PUT", "/echo", **options))["sha256"] == hashlib.sha256(b"onetwo").hexdigest()
+    async with tab.request("GET", "/packed") as response:
+        assert (response.headers["Content-Encoding"], await response.text()) == ("gzip", "squeeze " * 1000)
+    async with tab.request("HEAD", "/") as response:
+        assert (response.status, response.content_length > 0) == (200, True)
+    query = f"Location=http://localhost:{port}/x&Set-Cookie=roost_preview_1=x&Set-Cookie=a=1&Set-Cookie=b=2"
+    async with tab.request("GET", f"/headers?{query}") as response:
+        assert (response.headers["Location"], response.headers.getall("Set-Cookie")) == (
+            f"{tab.origin}/x",
+            ["a=1", "b=2"],
+        )
+    async with tab.request("GET", "/stream") as response:
+        assert await response.content.readline() == b"first\n"
+        assert await tab.json("GET", "/streams") == 1
+
+    async def given_up():
+        return await tab.json("GET", "/streams") == 0
+
+    await eventually(given_up)
+
+
+async def test_a_guest_that_misbehaves_gets_a_clear_end(ada, tab, port):
+    async with tab.request("GET", "/garbage") as response:
+        assert (response.status, "did not answer in plain HTTP" in await response.text()) == (502, True)
+    async with (await Tab.open(ada, port + 1)).request("GET", "/") as response:
+        assert (response.status, "Nothing in the machine listens" in await response.text()) == (502, True)
+    with pytest.raises(aiohttp.ClientPayloadError):
+        await tab.json("GET", "/stream?cut")
+    async with tab.socket() as socket:
+        await socket.send_str("flood")
+        await socket.receive_str()
+        assert (await socket.receive()).data == 1009
+
+
+async def test_a_cookie_outlives_a_restart_but_not_its_device(server, box, ada, tab):
+    await server.restart()
+    assert await tab.status() == 502  # Let in; the sandbox's programs ended with the server.
+    tab = await Tab.open(ada, await (await box_of(server, ada)).start_site())
+    async with tab.socket() as socket:
+        await socket.receive_str()
+        [device] = await server.core.accounts.devices(ada.id)
+        await server.core.accounts.revoke(ada.id, device.id)
+        assert (await socket.receive()).type in (aiohttp.WSMsgType.CLOSED, aiohttp.WSMsgType.ERROR)
+    assert await tab.status() == 401
+
+
+async def test_a_host_port_is_never_given_to_another_user(start_server):
+    only = free_port()
+    server = await start_server(preview_ports=f"{only}-{only}")
+    ada, bob = await server.user("ada"), await server.user("bob")
+    first, second = await Tab.open(ada, 3000), await Tab.open(ada, 4000)
+    assert first.origin.port == second.origin.port == only
+    assert await first.status() == 401
+    await server.core.accounts.remove_user(ada.id)
+    await server.restart()
+    error = await bob.refused("POST", "/api/v1/previews", {"port": 3000})
+    assert (error.status, "preview_ports" in error.message) == (429, True)
+
+
+async def test_one_user_cannot_take_every_port(ada):
+    tabs = [await Tab.open(ada, 3000 + number) for number in range(origins.MAX_PORTS_PER_USER + 1)]
+    assert tabs[-1].origin == tabs[0].origin
+    assert len({tab.origin for tab in tabs}) == origins.MAX_PORTS_PER_USER
+
+
+async def test_a_link_lands_on_its_own_origin_only(ada):
+    assert (await Tab.open(ada, 3000, '/docs?a="1"&b')).lands_at == '/docs?a="1"&b'
+    assert (await ada.refused("POST", "/api/v1/previews", {"port": 3000, "path": "//other.test"})).status == 400
+
+
+async def test_behind_an_https_proxy_a_domain_is_asked_for_and_gets_a_secure_cookie(start_server):
+    server = await start_server(public_url="https://roost.example.com", preview_ports=None)
+    ada = await server.user("ada")
+    assert "preview_domain" in (await ada.refused("POST", "/api/v1/previews", {"port": 3000})).message
+    await server.restart(preview_domain="preview.example.com")
+    link = URL((await ada.post("/api/v1/previews", {"port": 3000}))["url"])
+    assert re.fullmatch(r"https://3000-[0-9a-f]{24}\.preview\.example\.com", str(link.origin()))
+    async with server.anonymous.raw("GET", link.path, {"Host": link.host}) as response:
+        assert re.fullmatch("__Host-roost_preview.*; Secure", response.headers["Set-Cookie"])

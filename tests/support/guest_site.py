@@ -1,0 +1,89 @@
+"""A web server that tests run inside a machine. It prints its port and carries on in the background."""
+
+import asyncio
+import hashlib
+import os
+import socket
+import sys
+
+from aiohttp import WSMsgType, web
+
+routes = web.RouteTableDef()
+streams = set()
+
+
+@routes.get("/")
+async def index(request):
+    return web.Response(
+        text="<!doctype html><title>Site</title><h1>Hello from the machine</h1>", content_type="text/html"
+    )
+
+
+@routes.route("*", "/echo{rest:.*}")
+async def echo(request):
+    digest = hashlib.sha256(await request.read()).hexdigest()
+    return web.json_response({"target": request.raw_path, "headers": dict(request.headers), "sha256": digest})
+
+
+@routes.get("/headers")
+async def headers(request):
+    return web.Response(status=302 if "Location" in request.query else 200, headers=list(request.query.items()))
+
+
+@routes.get("/packed")
+async def packed(request):
+    response = web.Response(text="squeeze " * 1000)
+    response.enable_compression(web.ContentCoding.gzip)
+    return response
+
+
+@routes.get("/stream")
+async def stream(request):
+    response = web.StreamResponse()
+    await response.prepare(request)
+    await response.write(b"first\n")
+    if "cut" in request.query:
+        request.transport.close()
+    streams.add(response)
+    try:
+        await asyncio.Event().wait()
+    finally:
+        streams.discard(response)
+
+
+@routes.get("/streams")
+async def count_streams(request):
+    return web.json_response(len(streams))
+
+
+@routes.get("/garbage")
+async def garbage(request):
+    request.transport.write(b"SSH-2.0-not-http\r\n\r\n")
+    return web.Response()
+
+
+@routes.get("/socket")
+async def websocket(request):
+    page = web.WebSocketResponse(protocols=["echo"], max_msg_size=0)
+    await page.prepare(request)
+    await page.send_str(request.headers.get("Cookie", "no cookie"))
+    async for message in page:
+        if message.data == "close":
+            await page.close(code=4321, message=b"as asked")
+        elif message.data == "flood":
+            await page.send_bytes(bytes(9 * 1024 * 1024))
+        else:
+            await (page.send_str if message.type is WSMsgType.TEXT else page.send_bytes)(message.data)
+    return page
+
+
+if __name__ == "__main__":
+    listener = socket.create_server((sys.argv[1], 0), family=socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET)
+    print(listener.getsockname()[1], flush=True)
+    if os.fork() == 0:
+        os.setsid()
+        for descriptor in range(3):
+            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+        app = web.Application(client_max_size=2**28)
+        app.add_routes(routes)
+        web.run_app(app, sock=listener, print=None, handler_cancellation=True)

@@ -6,6 +6,7 @@ import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { touchScreen } from "../core/viewport";
 import { IconButton, VERBATIM } from "../ui";
+import { attach } from "./panels/attach";
 import { Composer } from "./panels/composer";
 import { KeyBar, keepFocus } from "./panels/key-bar";
 import { LinkSheet } from "./panels/link-sheet";
@@ -43,8 +44,22 @@ export function Pane({ options, session, onSession, children }: PaneProps) {
     };
   }, []);
   const writable = !session?.viewer.readOnly.value;
+  const takeFiles = (event: Event, given: DataTransfer | null) => {
+    if (!session || !given?.files.length) return;
+    event.preventDefault();
+    event.stopPropagation();
+    attach(session, [...given.files]);
+  };
   return (
-    <div class="term" ref={root} data-state={session?.viewer.state.value.is}>
+    // biome-ignore lint/a11y/noStaticElementInteractions: the menu uploads files too
+    <div
+      class="term"
+      ref={root}
+      data-state={session?.viewer.state.value.is}
+      onDragOver={(event) => event.preventDefault()}
+      onDrop={(event) => takeFiles(event, event.dataTransfer)}
+      onPasteCapture={(event) => takeFiles(event, event.clipboardData)}
+    >
       <div class="term-stage">
         <div class="term-frame">
           <div class="term-content">

@@ -56,7 +56,7 @@ export class TerminalSession {
 
   constructor(
     private readonly elements: Elements,
-    private readonly options: SessionOptions,
+    readonly options: SessionOptions,
   ) {
     this.display = new Display(elements.emulators, {
       report: (from, data) => from === this.display.current && this.viewer.live && this.viewer.send(data),
@@ -74,6 +74,7 @@ export class TerminalSession {
     this.followLayout();
     this.whileOpen(effect(() => this.listenTo(this.display.terminal.value)));
     this.whileOpen(effect(() => showFocus(this.display.terminal.value, this.focused.value)));
+    if (options.draft.peek()) this.panel.value = "composer";
     if (!touchScreen) this.focus();
   }
 

@@ -1,11 +1,24 @@
 /** What can be done with the terminal that shows. */
-import { ALargeSmall, AudioLines, Minus, Pencil, PencilLine, Plus, Search, Share2, Trash2, Zap } from "lucide";
+import {
+  ALargeSmall,
+  AudioLines,
+  Minus,
+  Paperclip,
+  Pencil,
+  PencilLine,
+  Plus,
+  Search,
+  Share2,
+  Trash2,
+  Zap,
+} from "lucide";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { touchScreen } from "../../core/viewport";
 import { IconButton, List, Row, Sheet, SwitchRow } from "../../ui";
 import { fontSize, screenReader, setFontSize } from "../screen/appearance";
 import type { TerminalSession } from "../session";
+import { chooseAndAttach } from "./attach";
 import { SnippetsSheet } from "./snippets";
 
 interface MenuProps {
@@ -61,6 +74,7 @@ export function Menu({ name, session, owner, onClose }: MenuProps) {
       </List>
       {owner && (
         <List>
+          <Row icon={Paperclip} title="Upload a file" onClick={leaving(() => chooseAndAttach(session))} />
           <Row icon={Share2} title="Share" onClick={share} />
           <Row icon={Pencil} title="Rename" onClick={leaving(owner.rename)} />
           <Row icon={Trash2} title="Close terminal" danger onClick={leaving(owner.close)} />

@@ -1,0 +1,123 @@
+"""`roost secret`: model keys, tokens and the git identity, which stay on the server."""
+
+import codecs
+import sys
+from urllib.parse import quote
+
+import click
+
+from roost_server.cli.client import Client
+from roost_server.egress.shapes import (
+    MAX_SECRET_CHARACTERS,
+    GitIdentity,
+    ModelKeyStatus,
+    NewModelKey,
+    NewSecret,
+    SecretInfo,
+    SecretKind,
+)
+from roost_vm.errors import RoostError
+
+MODEL = "model"
+GIT_IDENTITY = "/api/v1/git-identity"
+shared_option = click.option("--shared", is_flag=True, help="For every user (admins only).")
+
+
+@click.group()
+def secret() -> None:
+    """Keep keys and tokens on the server. Machines get only placeholders."""
+
+
+@secret.command("set")
+@click.argument("name")
+@click.option("--host", "hosts", multiple=True, metavar="HOST", help="Where it may be sent. Repeat for several.")
+@click.option("--kind", type=click.Choice(["github", "git", "header"]), help="By default `header`, or `github`.")
+@click.option("--header", default="authorization", show_default=True, help="The header that carries it.")
+@click.option("--username", default="x-access-token", show_default=True, help="What git sends with the token.")
+@click.option("--variable", metavar="NAME", help="An environment variable to hold its placeholder.")
+@click.option("--git-name", metavar="NAME", help="Also set the name on commits.")
+@click.option("--git-email", metavar="EMAIL", help="Also set the email on commits.")
+@click.option("--no-check", is_flag=True, help="Keep a model key without trying it.")
+@shared_option
+def set_secret(
+    name: str,
+    hosts: tuple[str, ...],
+    kind: SecretKind | None,
+    header: str,
+    username: str,
+    variable: str | None,
+    git_name: str | None,
+    git_email: str | None,
+    no_check: bool,
+    shared: bool,
+) -> None:
+    """Set a secret, read from a prompt or standard input.
+
+    NAME is `model` for a model key, `github` for a GitHub token, or any other name with --host.
+    """
+    client = Client.from_environment()
+    if name == MODEL and (hosts or kind or variable):
+        raise RoostError("The model key takes no --host, --kind or --variable. Give this secret another name.")
+    value = _read_value(name)
+    if name == MODEL:
+        client.request("PUT", _path(name, shared), NewModelKey(value, check=not no_check))
+        click.echo(f"The {'shared' if shared else 'personal'} model key is set.")
+    else:
+        new = NewSecret(value, kind, hosts, header, username, variable)
+        info = client.request("PUT", _path(name, shared), new, reply=SecretInfo)
+        click.echo(f"{info.name} is set, for {', '.join(info.hosts)}.")
+    if git_name is not None or git_email is not None:
+        _change_identity(client, git_name, git_email)
+
+
+@secret.command("git")
+@click.option("--name", help="The name on commits.")
+@click.option("--email", help="The email on commits.")
+def git_identity(name: str | None, email: str | None) -> None:
+    """Show or set who commits in your machine."""
+    _change_identity(Client.from_environment(), name, email)
+
+
+@secret.command("list")
+def list_secrets() -> None:
+    """List secrets. Values are never shown."""
+    client = Client.from_environment()
+    key = client.request("GET", _path(MODEL, shared=False), reply=ModelKeyStatus)
+    rows = [(MODEL, "your own key" if key.own else "the server's key" if key.server else "not set")]
+    for each in client.request("GET", "/api/v1/secrets", reply=list[SecretInfo]):
+        notes = [", ".join(each.hosts), each.variable and f"${each.variable}", "(shared)" if each.shared else None]
+        rows.append((each.name, "  ".join(filter(None, notes))))
+    width = max(len(name) for name, _ in rows)
+    for name, description in rows:
+        click.echo(f"{name:{width}}  {description}")
+
+
+@secret.command("remove")
+@click.argument("name")
+@shared_option
+def remove_secret(name: str, shared: bool) -> None:
+    """Remove a secret."""
+    Client.from_environment().request("DELETE", _path(name, shared))
+
+
+def _path(name: str, shared: bool) -> str:
+    prefix = "/api/v1/admin" if shared else "/api/v1"
+    return f"{prefix}/model-key" if name == MODEL else f"{prefix}/secrets/{quote(name, safe='')}"
+
+
+def _read_value(name: str) -> str:
+    """Never from an argument, which other programs and the shell's history would see."""
+    if sys.stdin.isatty():
+        return str(click.prompt(f"Value of {name}", hide_input=True, err=True))
+    data = sys.stdin.buffer.read(4 * MAX_SECRET_CHARACTERS)
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+
+
+def _change_identity(client: Client, name: str | None, email: str | None) -> None:
+    identity = client.request("GET", GIT_IDENTITY, reply=GitIdentity)
+    if name is not None or email is not None:
+        new = GitIdentity(identity.name if name is None else name, identity.email if email is None else email)
+        identity = client.request("PUT", GIT_IDENTITY, new, reply=GitIdentity)
+    is_set = identity.name or identity.email
+    click.echo(f"Commits are by {identity.name} <{identity.email}>." if is_set else "No git name or email is set.")

@@ -75,6 +75,7 @@ class Outflow:
         self._draft: _HistoryDraft | None = None
         self._history_asked = False
         self._history_owed = False
+        self._redraw_wanted = False
 
     @property
     def caught_up(self) -> bool:
@@ -86,6 +87,9 @@ class Outflow:
 
     def resized(self) -> None:
         self._owed = self._owed or "resize"
+
+    def want_redraw(self) -> None:
+        self._redraw_wanted = True
 
     def want_history(self) -> None:
         """Once for each screen: a request may have crossed the screen that cancelled it, and been made again."""
@@ -102,6 +106,8 @@ class Outflow:
         if self._screen:
             part, self._screen = self._screen[:room], self._screen[room:]
             return self._frame(Kind.SCREEN, part, now)
+        if self._redraw_wanted and self.caught_up:
+            self._owed = "redraw"
         if self._owed or lags:
             return self._start_screen(now)
         if self._offset < self._log.end:
@@ -135,6 +141,7 @@ class Outflow:
         drawn, history_lines = self._emulator.draw()
         reason, self._owed = self._owed or "lag", None
         self._screen, self._offset, self._behind_since = memoryview(drawn), self._log.end, None
+        self._redraw_wanted = False
         self._drop_history()
         return Screen(self._incarnation, self._offset, *self._emulator.size, len(drawn), history_lines, reason)
 

@@ -112,9 +112,7 @@ class Terminals:
 
     def _find(self, name: str) -> Terminal:
         if name not in self._named:
-            raise NotFoundError(
-                f"No terminal is named {name[:64]!r}. The machine has: {', '.join(self._named) or 'none'}."
-            )
+            raise wire.no_such_terminal(name, self._named)
         return self._named[name]
 
     def _require_free(self, name: str) -> None:

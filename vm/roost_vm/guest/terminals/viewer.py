@@ -86,6 +86,8 @@ class Viewer:
                 self._terminal.offer_size(self)
             case wire.WantHistory():
                 self._outflow.want_history()
+            case wire.Redraw():
+                self._outflow.want_redraw()
         self._stirred.set()
 
     def _settle_soon(self) -> None:

@@ -5,12 +5,14 @@ starts with `{`, and otherwise a binary frame.
 """
 
 import enum
+import re
 import struct
+from collections.abc import Iterable
 from typing import Annotated, Literal, NamedTuple, Self
 
 from msgspec import Meta, Struct
 
-from roost_vm.errors import RoostError
+from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link import Request
 
 VERSION = 1
@@ -23,6 +25,8 @@ MAX_TITLE_CHARS = 200
 MAX_NOTICE_CHARS = 500
 MAX_INPUT_FRAME_BYTES = 32 * 1024
 INPUT_WINDOW_BYTES = 256 * 1024
+MAX_TYPED_CHARS = 5000
+"""In one `TypeText`, which must fit a request even if JSON escapes every character."""
 NAME_PATTERN = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,39}\Z"
 FOCUS_REPORTS = (b"\x1b[I", b"\x1b[O")
 
@@ -32,7 +36,20 @@ Cols = Annotated[int, Meta(ge=1, le=MAX_COLS)]
 Rows = Annotated[int, Meta(ge=1, le=MAX_ROWS)]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 EchoMode = Literal["line", "raw", "hidden"]
-ScreenReason = Literal["attach", "lag", "resize", "saved"]
+ScreenReason = Literal["attach", "lag", "resize", "redraw", "saved"]
+
+
+def checked_name(name: str) -> str:
+    if not re.match(NAME_PATTERN, name):
+        raise RoostError(
+            f"{name[:64]!r} cannot name a terminal. Use up to 40 letters, digits, `.`, `_` or `-`, "
+            "and start with a letter or a digit."
+        )
+    return name
+
+
+def no_such_terminal(name: str, names: Iterable[str]) -> NotFoundError:
+    return NotFoundError(f"No terminal is named {name[:64]!r}. The machine has {', '.join(names) or 'none'}.")
 
 
 class Kind(enum.IntEnum):
@@ -77,7 +94,7 @@ class Attach(Control, tag="attach", frozen=True):
     cols: Cols
     rows: Rows
     version: int = VERSION
-    terminal: Name = "main"
+    terminal: str = "main"
     machine: str | None = None
     wake: bool = True
     create: bool = True
@@ -95,6 +112,10 @@ class Resize(Control, tag="resize", frozen=True):
 
 
 class WantHistory(Control, tag="history", frozen=True):
+    pass
+
+
+class Redraw(Control, tag="redraw", frozen=True):
     pass
 
 
@@ -176,13 +197,13 @@ class Failure(Control, tag="error", frozen=True):
     message: str
 
 
-ToTerminal = Ack | Resize | WantHistory
+ToTerminal = Ack | Resize | WantHistory | Redraw
 FromViewer = ToTerminal | Wake | Ping
 FromTerminal = Attached | Screen | History | InputAck | Echo | TitleChanged | Renamed | Bell | Exit
 ToViewer = FromTerminal | MachineState | Pong | Failure
 
 
-# Services of the guest. The host offers ListTerminals, ReadScreen and TypeText to programs in the machine as well.
+# Services of the guest. The host offers listing, creating, reading and typing to programs in the machine too.
 
 
 class TerminalInfo(Struct, frozen=True):
@@ -257,7 +278,7 @@ class TypeText(Request, tag="terminals.type"):
     """Type `text`, control characters included, then Enter if asked. Answered with `TerminalInfo`."""
 
     name: str
-    text: Annotated[str, Meta(max_length=MAX_INPUT_FRAME_BYTES)]
+    text: Annotated[str, Meta(max_length=MAX_TYPED_CHARS)]
     enter: bool = False
 
 

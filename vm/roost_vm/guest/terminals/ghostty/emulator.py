@@ -18,6 +18,7 @@ MAX_UNFINISHED_BYTES = 2 * 1024 * 1024
 FOREGROUND, BACKGROUND = (0xE0, 0xE0, 0xE0), (0x10, 0x10, 0x10)
 CELL_PIXELS = (8, 16)
 
+_ERASE_LINE = b"\x1b[K"
 # xterm.js has no kitty keyboard or graphics, side margins, grapheme widths, or theme and size reports.
 _FALSE_PROMISE = re.compile(rb"\x1b\[\?\d+u|\x1b_G")
 _FALSE_MODE = re.compile(rb"(\x1b\[\?(?:69|2027|2031|2048|5522));\d\$y")
@@ -32,6 +33,7 @@ class GhosttyEmulator:
         native.option("KITTY_IMAGE_STORAGE_LIMIT", ffi.new("uint64_t*", 0))
         # No sequence selects this shape, so it stands for "whatever the viewer prefers".
         native.option("DEFAULT_CURSOR_STYLE", ffi.new("int*", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW))
+        self._wrap_is_due = ffi.new("bool*")
         native.on_reply(self._reply)
         self._callbacks = {
             "BELL": ffi.callback("GhosttyTerminalBellFn", lambda *_: listener.ring()),
@@ -53,7 +55,15 @@ class GhosttyEmulator:
         return col, row
 
     def feed(self, output: bytes) -> None:
-        self._native.feed(output)
+        # After a character in the last column, "erase to the end of the line" takes that character in libghostty and
+        # nothing in xterm.js. Coloured `grep` and `top` send it there, and what viewers showed is what must come back.
+        first, *rest = output.split(_ERASE_LINE) if b"\x1b" in output else [output]
+        self._native.feed(first)
+        handle, wrap_is_due = self._native.handle, self._wrap_is_due
+        for piece in rest:
+            lib.ghostty_terminal_get(handle, lib.GHOSTTY_TERMINAL_DATA_CURSOR_PENDING_WRAP, wrap_is_due)
+            piece = piece if wrap_is_due[0] else _ERASE_LINE + piece
+            lib.ghostty_terminal_vt_write(handle, piece, len(piece))
 
     def resize(self, cols: int, rows: int) -> None:
         self._native.resize(cols, rows, *CELL_PIXELS)

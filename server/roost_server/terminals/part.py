@@ -19,7 +19,7 @@ async def build(core: Core, machines: Machines) -> Terminals:
     shares = Shares(core.db)
     terminals = Terminals(saved)
     core.router.add(TerminalRoutes(machines, terminals, shares, core.audit))
-    core.router.add(TerminalSockets(machines, terminals, shares, saved, core.accounts))
+    core.router.add(TerminalSockets(machines, terminals, shares, core.accounts))
 
     async def awake(machine: Machine, link: Link, _cold: bool) -> None:
         await saved.forget(machine)

@@ -11,8 +11,6 @@ from roost_server.gateway.router import receive_token
 from roost_server.gateway.routing import Access, Call, decode_json, send_json, socket_route
 from roost_server.machines import Machines, State
 from roost_server.terminals.channel import Item
-from roost_server.terminals.relay import Relay
-from roost_server.terminals.saved import SavedScreens
 from roost_server.terminals.shares import NO_LONGER_GOOD, Shares
 from roost_server.terminals.tables import Share
 from roost_server.terminals.terminals import Terminals
@@ -45,13 +43,10 @@ class SocketChannel:
 
 
 class TerminalSockets:
-    def __init__(
-        self, machines: Machines, terminals: Terminals, shares: Shares, saved: SavedScreens, accounts: Accounts
-    ) -> None:
+    def __init__(self, machines: Machines, terminals: Terminals, shares: Shares, accounts: Accounts) -> None:
         self._machines = machines
         self._terminals = terminals
         self._shares = shares
-        self._saved = saved
         self._accounts = accounts
         self._bad_links = Throttle()
 
@@ -91,7 +86,7 @@ class TerminalSockets:
             incarnation=share.incarnation,
             offset=attach.offset if attach.incarnation == share.incarnation else None,
         )
-        await Relay(machine, request, SocketChannel(socket), self._saved).run(wake=attach.wake)
+        await self._terminals.relay(machine, request, SocketChannel(socket), wake=attach.wake)
 
 
 async def _receive_attach(socket: web.WebSocketResponse) -> wire.Attach:

@@ -8,7 +8,7 @@ from roost_server.terminals.channel import Channel, local_channels
 from roost_server.terminals.console import Console, ConsoleViewer
 from roost_server.terminals.relay import Relay
 from roost_server.terminals.saved import SavedScreens
-from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.errors import ConflictError, RoostError, UnavailableError
 from roost_vm.link import Link, LinkLostError, Request
 from roost_vm.link.messages import terminals as wire
 from roost_vm.tasks import first_of
@@ -21,6 +21,7 @@ ANSWER_SECONDS = 60
 class Terminals:
     def __init__(self, saved: SavedScreens) -> None:
         self._saved = saved
+        self._viewers: dict[tuple[str, str], asyncio.Event] = {}
 
     async def list(self, machine: Machine) -> list[wire.TerminalInfo]:
         """Never wakes the machine."""
@@ -51,7 +52,21 @@ class Terminals:
             incarnation=attach.incarnation,
             offset=attach.offset,
         )
-        await Relay(machine, request, viewer, self._saved).run(wake=attach.wake)
+        await self.relay(machine, request, viewer, wake=attach.wake)
+
+    async def relay(self, machine: Machine, request: wire.OpenViewer, viewer: Channel, *, wake: bool) -> None:
+        """End the viewer's earlier socket, which may be dead and not know it: at a wake it could oust this one."""
+        key, replaced = (machine.id, request.viewer), asyncio.Event()
+        if earlier := self._viewers.get(key):
+            earlier.set()
+        self._viewers[key] = replaced
+        try:
+            await first_of(Relay(machine, request, viewer, self._saved).run(wake=wake), replaced.wait())
+        finally:
+            if not replaced.is_set():
+                del self._viewers[key]
+        if replaced.is_set():
+            raise ConflictError("This viewer attached again somewhere else.")
 
     async def run_console(self, machine: Machine, name: str, console: Console) -> int | None:
         """Show a terminal on `console`, across sleeps, starting it if need be.

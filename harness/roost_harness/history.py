@@ -156,14 +156,13 @@ class Histories:
     """The histories last worked on, so that the next turn reads only what is new in its log."""
 
     def __init__(self) -> None:
-        self._kept: dict[tuple[str, float], History] = {}
+        self._kept: dict[str, History] = {}
 
     @contextlib.contextmanager
     def borrow(self, assignment: Assignment) -> Iterator[History]:
-        key = (assignment.conversation_id, assignment.created_at)
-        history = self._kept.pop(key, None) or History()
+        history = self._kept.pop(assignment.key, None) or History()
         yield history
-        self._kept[key] = history
+        self._kept[assignment.key] = history
         if len(self._kept) > KEPT_HISTORIES:
             del self._kept[next(iter(self._kept))]
 

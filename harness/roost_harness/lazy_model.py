@@ -10,9 +10,6 @@ from roost_vm.link.messages.agent_events import Reply
 if TYPE_CHECKING:
     from roost_harness.model import AnthropicModel
 
-MODELS = ("claude-opus-5-6", "claude-sonnet-5-6", "claude-fable-5-2", "claude-haiku-5-5")
-"""The names offered in the app. A test holds them to the SDK's list; any other name is accepted too."""
-DEFAULT_MODEL = "claude-sonnet-5-6"
 
 
 class LazyModel:

@@ -1,8 +1,11 @@
 """Cutting text to size, and reading it out of content blocks."""
 
+import re
 from collections.abc import Iterable
 
 from roost_vm.link.messages.agent_events import Block
+
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def clip(text: str, limit: int) -> str:
@@ -13,9 +16,14 @@ def clip(text: str, limit: int) -> str:
     return f"{text[:head]}\n[… {len(text) - limit:,} characters left out …]\n{text[-tail:]}"
 
 
+def printable(text: str) -> str:
+    """Without the control characters that a terminal would obey or a database refuse."""
+    return _CONTROLS.sub("", text)
+
+
 def headline(text: str, limit: int) -> str:
     """The start of `text` as one line of at most `limit` characters."""
-    line = " ".join(text[: 20 * limit].split())
+    line = " ".join(printable(text[: 20 * limit]).split())
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 

@@ -39,7 +39,7 @@ class Bash(Tool):
 
     async def resume(self, desk: Desk) -> Result | None:
         try:
-            await desk.workspace.watch_job(WatchJob(desk.assignment.conversation_id, desk.key))
+            await desk.workspace.watch_job(WatchJob(desk.assignment.key, desk.key))
             return await self._collect(desk)
         except NotFoundError:
             return None
@@ -62,7 +62,7 @@ class Job(Tool):
 
     async def run(self, desk: Desk) -> Result:
         if self.action == "kill":
-            await desk.workspace.kill_jobs(KillJobs(desk.assignment.conversation_id, self.id))
+            await desk.workspace.kill_jobs(KillJobs(desk.assignment.key, self.id))
         state = await follow(desk, self.id, self.timeout_seconds if self.action == "wait" else 0)
         result = describe(state)
         return Result(result.output) if state.ending == "killed" else result
@@ -80,7 +80,7 @@ async def start(
     identity = {"ROOST_ROLE": assignment.role, "ROOST_CONVERSATION": assignment.conversation_id}
     await desk.workspace.start_job(
         StartJob(
-            assignment.conversation_id,
+            assignment.key,
             desk.key,
             command,
             directory or assignment.directory,
@@ -93,10 +93,10 @@ async def start(
 
 async def follow(desk: Desk, job_id: str, seconds: float = float("inf")) -> JobState:
     """Show a job's output live until it ends or `seconds` pass, then return its state with all its output."""
-    conversation_id, offset = desk.assignment.conversation_id, 0
+    owner, offset = desk.assignment.key, 0
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        state = await desk.workspace.watch_job(WatchJob(conversation_id, job_id, offset, min(left, POLL_SECONDS)))
+        state = await desk.workspace.watch_job(WatchJob(owner, job_id, offset, min(left, POLL_SECONDS)))
         if state.ending and offset == 0:
             return state
         if state.ending:
@@ -105,7 +105,7 @@ async def follow(desk: Desk, job_id: str, seconds: float = float("inf")) -> JobS
         if state.output:
             await desk.transcript.show(Delta("output", state.output, call_id=desk.call_id or None))
             await asyncio.sleep(LIVE_PAUSE_SECONDS)
-    return await desk.workspace.watch_job(WatchJob(conversation_id, job_id))
+    return await desk.workspace.watch_job(WatchJob(owner, job_id))
 
 
 def describe(state: JobState) -> Result:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from roost_harness.toolbox.tool import Desk, Result, Tool
 from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Question, StartTask
@@ -31,7 +31,7 @@ class Ask(Tool):
     main_only = True
 
     question: Sentence
-    options: Annotated[list[Name], Meta(max_length=10)] = []
+    options: Annotated[list[Name], Meta(max_length=10)] = field(default_factory=list)
 
     async def run(self, desk: Desk) -> Result:
         return await _outcome(desk, Question(desk.key, desk.call_id, self.question, self.options))

@@ -114,7 +114,7 @@ class Jobs:
         self._jobs: dict[tuple[str, str], Job] = {}
 
     def start(self, request: StartJob, directory: Path, environment: Mapping[str, str]) -> None:
-        key = (request.conversation_id, request.job_id)
+        key = (request.owner, request.job_id)
         if key in self._jobs:
             return
         if sum(not job.ending for job in self._jobs.values()) >= MAX_RUNNING_JOBS:
@@ -128,14 +128,14 @@ class Jobs:
         self._tasks.spawn(job.run(directory, {**environment, **UNATTENDED, **request.environment}))
 
     async def watch(self, request: WatchJob) -> JobState:
-        if not (job := self._jobs.get((request.conversation_id, request.job_id))):
+        if not (job := self._jobs.get((request.owner, request.job_id))):
             raise NotFoundError(f"There is no job {request.job_id}. Jobs do not outlive a restart of the machine.")
         return await job.watch(request.offset, request.wait_seconds)
 
     async def kill(self, request: KillJobs) -> None:
         def meant(job: StartJob) -> bool:
             chosen = job.job_id == request.job_id if request.job_id else request.background_too or not job.background
-            return chosen and job.conversation_id == request.conversation_id
+            return chosen and job.owner == request.owner
 
         await asyncio.gather(*(job.kill() for job in self._jobs.values() if meant(job.request)))
 

@@ -4,38 +4,15 @@ from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from roost_vm.link.messages.agent_chat import ClientId
 from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Name, Repository, Sentence, TurnOutcome
 
-State: TypeAlias = Literal["idle", "working", "waiting"]
 Placement: TypeAlias = Literal["guest", "host"]
-ApprovalKind: TypeAlias = Literal["tool", "question", "host", "action"]
-ApprovalState: TypeAlias = Literal["pending", "allowed", "denied", "withdrawn"]
-ClientId: TypeAlias = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
 MachinePath: TypeAlias = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 
 class Body(Struct, forbid_unknown_fields=True, frozen=True):
     pass
-
-
-class Conversation(Struct, frozen=True):
-    id: str
-    title: str
-    state: State
-    mode: Mode
-    model: str
-    machine_id: str | None
-    parent_id: str | None
-    directory: str
-    repository: Repository | None
-    outcome: TurnOutcome | None
-    last_seq: int
-    input_tokens: int
-    output_tokens: int
-    cache_read_tokens: int
-    cache_write_tokens: int
-    created_at: float
-    updated_at: float
 
 
 class NewConversation(Body):
@@ -58,32 +35,10 @@ class NewMessage(Body):
     attachments: Annotated[list[MachinePath], Meta(max_length=20)] = []
 
 
-class Receipt(Struct, frozen=True):
-    conversation_id: str
-    message_id: str
-    seq: int
-
-
 class Page(Struct, frozen=True):
     entries: list[Entry]
     more: bool
     live: list[Delta]
-
-
-class Approval(Struct, frozen=True):
-    id: str
-    kind: ApprovalKind
-    subject: str
-    title: str
-    arguments: dict[str, Any]
-    options: list[str]
-    rule: str | None
-    conversation_id: str | None
-    call_id: str | None
-    state: ApprovalState
-    answer: str
-    created_at: float
-    decided_at: float | None
 
 
 class Answer(Body):

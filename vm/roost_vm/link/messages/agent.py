@@ -4,9 +4,9 @@ The harness's daemon opens `AttachHarness`, and that stream then carries a link 
 host opens one `RunTurn` stream for each running turn, and one `UseWorkspace` stream for each operation.
 """
 
-from typing import Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from roost_vm.link import Request
 from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Name, Repository, Sentence
@@ -32,7 +32,8 @@ class Assignment(Struct, frozen=True):
     """Everything the loop needs to know about a conversation that is not in its log."""
 
     conversation_id: str
-    created_at: float
+    key: str
+    """Unlike the id, which a client chooses, this is never used again for another conversation."""
     role: Literal["main", "task"]
     model: str
     directory: str
@@ -70,7 +71,7 @@ class Permit(Consultation, tag="permit"):
 
 class Question(Consultation, tag="question"):
     question: Sentence
-    options: list[Name]
+    options: Annotated[list[Name], Meta(max_length=10)]
 
 
 class StartTask(Consultation, tag="start_task"):
@@ -98,7 +99,7 @@ class Ruling(Struct, frozen=True):
 class ReadLog(Struct, tag="read", frozen=True):
     """Answered with `LogPage`."""
 
-    after: int
+    after: Annotated[int, Meta(ge=0, le=1 << 62)]
 
 
 class LogPage(Struct, frozen=True):

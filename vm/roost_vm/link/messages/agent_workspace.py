@@ -17,7 +17,8 @@ class StartJob(Struct, frozen=True, tag="job.start"):
     A job outlives whoever started it, so a turn that was cut off can still collect its result.
     """
 
-    conversation_id: str
+    owner: str
+    """The conversation's `Assignment.key`."""
     job_id: str
     command: str
     directory: str
@@ -29,7 +30,7 @@ class StartJob(Struct, frozen=True, tag="job.start"):
 class WatchJob(Struct, frozen=True, tag="job.watch"):
     """Wait for output past `offset` or for the job's end. Answered with `JobState`, or `NotFoundError`."""
 
-    conversation_id: str
+    owner: str
     job_id: str
     offset: int = 0
     wait_seconds: float = 0
@@ -46,7 +47,7 @@ class JobState(Struct, frozen=True):
 class KillJobs(Struct, frozen=True, tag="job.kill"):
     """End one job, or else all those of a conversation that are not in the background. Answered with `Done`."""
 
-    conversation_id: str
+    owner: str
     job_id: str | None = None
     background_too: bool = False
 

@@ -1,0 +1,140 @@
+"""Approvals for the rest of the server: asking and waiting, listing, deciding, and the rules."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+import msgspec
+from sqlalchemy import or_, select
+
+from roost_server.inbox import asking
+from roost_server.inbox.asking import Ask
+from roost_server.inbox.log import Change, Log
+from roost_server.inbox.tables import ApprovalRow, RuleRow
+from roost_server.inbox.views import Answer, NewRule, Rule
+from roost_vm.errors import ConflictError, NotFoundError, RoostError
+from roost_vm.link.messages.agent_chat import Approval, ApprovalState
+
+UNUSED_DECISION_SECONDS = 600
+"""How long a decision that nobody was waiting for still answers the same request."""
+
+
+class Decision(msgspec.Struct, frozen=True):
+    state: ApprovalState
+    answer: str = ""
+    approval_id: str | None = None
+    """None if a rule decided."""
+
+    @property
+    def allowed(self) -> bool:
+        return self.state == "allowed"
+
+
+class Approvals:
+    def __init__(self, log: Log) -> None:
+        self.listeners: list[Callable[[str, Approval], None]] = []
+        """Told the user's id and the approval whenever one is raised or settled."""
+        self._log = log
+        self._settled: dict[str, asyncio.Event] = {}
+        log.listeners.append(self._committed)
+
+    async def ask(self, user_id: str, ask: Ask) -> Decision:
+        """Wait for the user's decision on exactly this request. An approval allows it once.
+
+        The approval is stored, and outlives both its caller and the server: asking the same again joins it.
+        """
+        while True:
+            row = await self._log.run(lambda change: _join_or_raise(change, user_id, ask))
+            if row is None:
+                return Decision("allowed")
+            if decision := await self._wait(row.id):
+                return decision
+
+    async def _wait(self, approval_id: str) -> Decision | None:
+        """None if it was allowed, and another caller with the same request used that."""
+
+        def take(change: Change) -> Decision | None:
+            if not (row := change.session.get(ApprovalRow, approval_id)):
+                return Decision("withdrawn", approval_id=approval_id)
+            if row.state == "allowed" and row.used:
+                return None
+            row.used = row.state != "pending"
+            return Decision(row.state, row.answer, row.id)
+
+        settled = self._settled.setdefault(approval_id, asyncio.Event())
+        if (decision := await self._log.run(take)) and decision.state == "pending":
+            await settled.wait()
+            decision = await self._log.run(take)
+        self._settled.pop(approval_id, None)
+        return decision
+
+    def _committed(self, change: Change) -> None:
+        for row in change.approvals:
+            if row.state != "pending" and (settled := self._settled.pop(row.id, None)):
+                settled.set()
+            for listener in self.listeners:
+                listener(row.user_id, asking.view(row))
+
+    async def pending(self, user_id: str, conversation_id: str | None = None) -> list[Approval]:
+        query = select(ApprovalRow).filter_by(user_id=user_id, state="pending").order_by(ApprovalRow.created_at)
+        rows = await self._log.run(lambda change: change.session.scalars(query).all())
+        return [asking.view(row) for row in rows if conversation_id in (None, row.conversation_id)]
+
+    async def get(self, user_id: str, approval_id: str) -> Approval:
+        return asking.view(await self._log.run(lambda change: _own(change, user_id, approval_id)))
+
+    async def decide(self, user_id: str, approval_id: str, answer: Answer) -> Approval:
+        def settle(change: Change) -> ApprovalRow:
+            row = _own(change, user_id, approval_id)
+            if row.state != "pending":
+                raise ConflictError(f"This was already {row.state}" + " on another device." * (row.state != "withdrawn"))
+            if row.kind == "question" and answer.allow and not answer.answer.strip():
+                raise RoostError("This is a question, so it needs an answer.")
+            if answer.always:
+                if not (answer.allow and row.rule):
+                    raise RoostError("No rule can be saved for this. Decide it without `always`.")
+                asking.add_rule(change, user_id, row.kind, row.subject, row.rule)
+            asking.settle(change, row, "allowed" if answer.allow else "denied", answer.answer)
+            return row
+
+        return asking.view(await self._log.run(settle))
+
+    async def rules(self, user_id: str) -> list[Rule]:
+        query = select(RuleRow).filter_by(user_id=user_id).order_by(RuleRow.created_at)
+        return list(map(_rule, await self._log.run(lambda change: change.session.scalars(query).all())))
+
+    async def add_rule(self, user_id: str, new: NewRule) -> Rule:
+        if new.pattern != "*" and (new.kind, new.subject) != ("tool", "bash"):
+            raise RoostError("Only a rule for the tool bash can have a pattern other than `*`.")
+        if not new.pattern.strip():
+            raise RoostError("The pattern is empty. Give a command, a prefix such as `git status *`, or `*`.")
+        return _rule(await self._log.run(lambda c: asking.add_rule(c, user_id, new.kind, new.subject, new.pattern)))
+
+    async def remove_rule(self, user_id: str, rule_id: str) -> None:
+        def remove(change: Change) -> None:
+            row = change.session.get(RuleRow, rule_id) if rule_id.isalnum() else None
+            if not row or row.user_id != user_id:
+                raise NotFoundError("There is no such rule.")
+            change.session.delete(row)
+
+        await self._log.run(remove)
+
+
+def _join_or_raise(change: Change, user_id: str, ask: Ask) -> ApprovalRow | None:
+    digest = ask.digest()
+    fresh = or_(ApprovalRow.state == "pending", ApprovalRow.decided_at > time.time() - UNUSED_DECISION_SECONDS)
+    query = select(ApprovalRow).filter_by(user_id=user_id, digest=digest, used=False)
+    if row := change.session.scalar(query.where(fresh, ApprovalRow.state != "withdrawn")):
+        return row
+    return None if asking.always_allowed(change, user_id, ask) else asking.raise_approval(change, user_id, ask, digest)
+
+
+def _own(change: Change, user_id: str, approval_id: str) -> ApprovalRow:
+    row = change.session.get(ApprovalRow, approval_id) if approval_id.isalnum() else None
+    if not row or row.user_id != user_id:
+        raise NotFoundError("There is no such approval.")
+    return row
+
+
+def _rule(row: RuleRow) -> Rule:
+    return Rule(row.id, row.kind, row.subject, row.pattern, row.created_at)

@@ -1,0 +1,68 @@
+"""One run of the agent loop, in the user's machine or on the host."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from roost_harness.contract import CutOffError
+from roost_harness.history import Histories
+from roost_harness.lazy_model import LazyModel
+from roost_harness.loop import Loop
+from roost_server.egress import Egress
+from roost_server.inbox.harnesses import Harnesses, perform
+from roost_server.inbox.remote_workspace import RemoteWorkspace
+from roost_server.inbox.transcript import StoredTranscript
+from roost_server.inbox.views import Placement
+from roost_server.machines import Machine, State
+from roost_server.store.database import Database
+from roost_vm.errors import RoostError
+from roost_vm.link import LinkLostError
+from roost_vm.link.messages.agent import Assignment, RunTurn
+from roost_vm.link.messages.agent_workspace import Done, KillJobs
+
+
+class NoMachineError(RoostError):
+    """The machine could not be woken."""
+
+
+class Placements:
+    def __init__(self, harnesses: Harnesses, egress: Egress, db: Database) -> None:
+        self._harnesses = harnesses
+        self._egress = egress
+        self._db = db
+        self._histories = Histories()
+
+    async def run(self, where: Placement, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+        """Raises `CutOffError` if another run should carry on, and `RoostError` if the turn has failed."""
+        await self._egress.require_model_key(machine.user_id)
+        try:
+            await (self._on_host if where == "host" else self._in_guest)(machine, assignment, transcript)
+        except LinkLostError as error:
+            raise CutOffError(str(error)) from None
+
+    async def _in_guest(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+        with machine.hold("the agent is at work"):
+            try:
+                outer = await machine.wake("a message")
+            except RoostError as error:
+                raise NoMachineError(str(error)) from None
+            link = await self._harnesses.connect(machine, outer, token_wanted=True)
+            with link.open(RunTurn(assignment)) as stream:
+                await transcript.serve(stream)
+
+    async def _on_host(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+        endpoint = await self._egress.model_endpoint(machine.user_id)
+        model = LazyModel(endpoint.base_url, endpoint.api_key)
+        try:
+            with contextlib.ExitStack() as holds, self._histories.borrow(assignment) as history:
+                workspace = RemoteWorkspace(machine, self._harnesses, self._db, holds)
+                await Loop(assignment, model, transcript, workspace, history).run()
+        finally:
+            await model.close()
+
+    async def kill_jobs(self, machine: Machine, request: KillJobs, worth_waking: bool) -> None:
+        link = self._harnesses.attached(machine)
+        if not link and worth_waking and machine.state not in (State.OFF, State.FAILED):
+            link = await self._harnesses.connect(machine, await machine.wake("stopping a command"))
+        if link:
+            await perform(link, request, Done)

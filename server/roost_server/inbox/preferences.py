@@ -1,0 +1,49 @@
+"""A user's choices for their agent, over the operator's settings."""
+
+import msgspec
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from roost_harness.models import MODELS
+from roost_server.inbox.settings import AgentSettings
+from roost_server.inbox.tables import AgentRow, ConversationRow
+from roost_server.inbox.views import Preferences, PreferencesChange
+from roost_vm.errors import ConflictError, RoostError
+
+
+def agent_row(session: Session, user_id: str) -> AgentRow:
+    """The user's row, to change."""
+    if not (row := session.get(AgentRow, user_id)):
+        session.add(row := AgentRow(user_id=user_id))
+    return row
+
+
+def read(session: Session, user_id: str, settings: AgentSettings) -> Preferences:
+    row = session.get(AgentRow, user_id) or AgentRow(user_id=user_id)
+    return Preferences(
+        placement=row.placement or settings.agent_placement,
+        mode=row.mode or "auto",
+        model=row.model or settings.model,
+        max_steps=min(row.max_steps or settings.agent_max_steps, settings.agent_max_steps),
+        max_tokens=min(row.max_tokens or settings.agent_max_tokens, settings.agent_max_tokens),
+        models=list(dict.fromkeys((settings.model, row.model or settings.model, *MODELS))),
+    )
+
+
+def update(session: Session, user_id: str, settings: AgentSettings, wanted: PreferencesChange) -> Preferences:
+    limits = ((wanted.max_steps, settings.agent_max_steps, "steps"), (wanted.max_tokens, settings.agent_max_tokens, "tokens"))
+    for chosen, most, unit in limits:
+        if chosen and chosen > most:
+            raise RoostError(f"This server allows at most {most:,} {unit} in a turn.")
+    if wanted.model and not wanted.model.isprintable():
+        raise RoostError("A model's name may not have control characters.")
+    if wanted.placement not in (None, read(session, user_id, settings).placement):
+        running = select(ConversationRow.key).filter_by(user_id=user_id, parked=False)
+        if session.scalar(running.where(ConversationRow.turn_seq.is_not(None))):
+            raise ConflictError("The agent cannot move while it works. Wait for it, or stop it.")
+    row = agent_row(session, user_id)
+    for name, value in msgspec.structs.asdict(wanted).items():
+        if value is not None:
+            setattr(row, name, value)
+    session.flush()
+    return read(session, user_id, settings)

@@ -1,0 +1,112 @@
+"""What the host decides about a tool call: approvals, questions and task agents. Each runs inside a transaction."""
+
+import hashlib
+
+from sqlalchemy import select
+
+from roost_harness.text import headline, subject_of
+from roost_server.inbox import asking, rules, turns
+from roost_server.inbox.asking import Ask
+from roost_server.inbox.log import Change
+from roost_server.inbox.tables import ApprovalRow, ConversationRow
+from roost_server.inbox.views import NewConversation, Preferences
+from roost_vm.errors import ForbiddenError, LimitError, NotFoundError
+from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Permit, Question, Ruling, StartTask
+from roost_vm.link.messages.agent_events import Message, TaskStarted
+
+MAX_WORKING_TASKS = 8
+_VERBS = {"bash": "Run", "write": "Write", "edit": "Edit", "terminal_type": "Type into a terminal:"}
+_PENDING = Ruling("pending")
+
+
+def rule_on(change: Change, row: ConversationRow, consultation: AnyConsultation, defaults: Preferences) -> Ruling:
+    """Parks the turn in the same transaction as a `pending` ruling, so that no decision can slip between the two."""
+    if row.parent_id and not isinstance(consultation, Permit):
+        raise ForbiddenError("Only the main agent can do that.")
+    match consultation:
+        case Permit():
+            ruling = _permit(change, row, consultation)
+        case Question():
+            ruling = _question(change, row, consultation)
+        case StartTask():
+            ruling = _start_task(change, row, consultation, defaults)
+        case MessageTask():
+            task = _task(change, row, consultation.task_id)
+            turns.post(change, task, Message(_derived_id(row, consultation.key), consultation.text, source="agent"))
+            ruling = Ruling("granted", "Sent.")
+        case CollectTask():
+            ruling = _collect(change, row, _task(change, row, consultation.task_id))
+    row.parked = ruling.state == "pending"
+    return ruling
+
+
+def _permit(change: Change, row: ConversationRow, permit: Permit) -> Ruling:
+    subject = subject_of(permit.arguments)
+    ask = Ask(
+        "tool",
+        permit.tool,
+        f"{_VERBS.get(permit.tool, permit.tool)} {headline(subject, 200)}",
+        permit.arguments,
+        rule=rules.suggest(subject) if permit.tool == "bash" else "*" if permit.effect == "edit" else None,
+        conversation_id=row.id,
+        call_id=permit.call_id,
+    )
+    digest = ask.digest(row.key + permit.key)
+    approval = _earlier(change, row, digest)
+    if approval and approval.state == "denied":
+        return Ruling("refused", f"The user did not allow this. {approval.answer}".strip())
+    by_mode = row.mode == "auto" or (row.mode == "edits" and permit.effect == "edit")
+    if by_mode or (approval and approval.state == "allowed") or asking.always_allowed(change, row.user_id, ask):
+        if approval and approval.state == "pending":
+            asking.settle(change, approval, "allowed")
+        return Ruling("granted")
+    if not approval:
+        asking.raise_approval(change, row.user_id, ask, digest)
+    return _PENDING
+
+
+def _question(change: Change, row: ConversationRow, question: Question) -> Ruling:
+    ask = Ask("question", "ask", question.question, {}, question.options, None, row.id, question.call_id)
+    digest = ask.digest(row.key + question.key)
+    approval = _earlier(change, row, digest) or asking.raise_approval(change, row.user_id, ask, digest)
+    if approval.state == "pending":
+        return _PENDING
+    return Ruling("granted", approval.answer or "The user chose not to answer. Use your own judgement.")
+
+
+def _earlier(change: Change, row: ConversationRow, digest: str) -> ApprovalRow | None:
+    return change.session.scalar(select(ApprovalRow).filter_by(user_id=row.user_id, digest=digest))
+
+
+def _start_task(change: Change, row: ConversationRow, start: StartTask, defaults: Preferences) -> Ruling:
+    task_id = _derived_id(row, start.key)
+    if not change.find(row.user_id, task_id):
+        if sum(task.turn_seq is not None for task in change.children(row)) >= MAX_WORKING_TASKS:
+            raise LimitError(f"The limit of {MAX_WORKING_TASKS} task agents at work is reached. Collect one first.")
+        wanted = NewConversation(task_id, start.title, row.mode, row.model, row.directory)
+        task = turns.create(change, row.user_id, wanted, defaults, row.machine_id)
+        task.parent_id = row.id
+        turns.post(change, task, Message(task_id, start.prompt, source="agent"))
+        change.append(row, TaskStarted(task.id, task.title))
+    return Ruling("granted", f"Started task {task_id}. Its report reaches you only through task_collect.")
+
+
+def _collect(change: Change, row: ConversationRow, task: ConversationRow) -> Ruling:
+    if task.turn_seq is None:
+        report = turns.last_answer(change, task) or "It finished without a report."
+        return Ruling("granted" if task.outcome == "done" else "refused", report)
+    if row.queued:
+        return Ruling("granted", "The task is still at work. Deal with the new message, then collect it again.")
+    return _PENDING
+
+
+def _task(change: Change, row: ConversationRow, task_id: str) -> ConversationRow:
+    task = change.find(row.user_id, task_id)
+    if not task or task.parent_id != row.id:
+        raise NotFoundError(f"This conversation has no task {task_id!r}.")
+    return task
+
+
+def _derived_id(row: ConversationRow, call_key: str) -> str:
+    """The same for each try of one call, so that a repeat finds what the first try made."""
+    return hashlib.sha256(f"{row.key}/{call_key}".encode()).hexdigest()[:12]

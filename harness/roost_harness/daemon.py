@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from roost_harness.contract import CutOffError
 from roost_harness.history import Histories
 from roost_harness.inner_link import pipe_over
-from roost_harness.lazy_model import LazyModel
+from roost_harness.lazy_model import Models
 from roost_harness.link_transcript import LinkTranscript
 from roost_harness.loop import Loop
 from roost_harness.workspace.hooks import Hooks
@@ -17,34 +17,31 @@ from roost_harness.workspace.local import LocalWorkspace
 from roost_vm.errors import RoostError
 from roost_vm.link import Link, LinkLostError, Services, Stream
 from roost_vm.link.local import open_host
-from roost_vm.link.messages.agent import MAX_MESSAGE_BYTES, AttachHarness, RestartHarness, RunTurn, UseWorkspace
+from roost_vm.link.messages.agent import MAX_MESSAGE_BYTES, AttachHarness, RunTurn, SetEnvironment, UseWorkspace
 from roost_vm.link.messages.agent_workspace import Operation
 from roost_vm.tasks import Tasks, first_of
 
 HOOKS = Hooks()
+MODEL_URL = "https://api.anthropic.com"
 REATTACH_SECONDS = 0.05
 REFUSED_SECONDS = 1
 
 
 class Daemon:
     def __init__(self, environment: Mapping[str, str], tasks: Tasks) -> None:
-        self._token = environment.get("ANTHROPIC_API_KEY", "")
-        self._model = LazyModel(environment.get("ANTHROPIC_BASE_URL", "https://api.anthropic.com"), self._token)
+        self._environment = environment
         self._workspace = LocalWorkspace(environment, HOOKS, tasks)
         self._histories = Histories()
-        self._leaving = asyncio.Event()
+        self._models = Models()
         self._services = Services()
         self._services.stream(RunTurn, self._run_turn)
         self._services.stream(UseWorkspace, self._use_workspace)
-        self._services.call(RestartHarness, self._restart)
+        self._services.call(SetEnvironment, self._set_environment)
 
     async def serve(self) -> None:
-        await first_of(self._stay_attached(), self._leaving.wait())
-
-    async def _stay_attached(self) -> None:
         while True:
             try:
-                async with open_host(AttachHarness(bool(self._token))) as stream, pipe_over(stream) as pipe:
+                async with open_host(AttachHarness()) as stream, pipe_over(stream) as pipe:
                     link = await Link.answer(pipe, self._services)
                     with contextlib.closing(link):
                         await link.closed()
@@ -54,8 +51,10 @@ class Daemon:
 
     async def _run_turn(self, request: RunTurn, stream: Stream) -> None:
         assignment = request.assignment
+        url = self._environment.get("ANTHROPIC_BASE_URL", MODEL_URL)
+        model = self._models.at(url, self._environment.get("ANTHROPIC_API_KEY", ""))
         with self._histories.borrow(assignment) as history:
-            loop = Loop(assignment, self._model, LinkTranscript(stream), self._workspace, history)
+            loop = Loop(assignment, model, LinkTranscript(stream), self._workspace, history)
             try:
                 await first_of(loop.run(), stream.closed())
             except CutOffError as error:
@@ -71,8 +70,9 @@ class Daemon:
         except CutOffError as error:
             raise LinkLostError(str(error)) from None
 
-    async def _restart(self, _: RestartHarness) -> None:
-        self._leaving.set()
+    async def _set_environment(self, request: SetEnvironment) -> None:
+        self._environment = request.variables
+        self._workspace.use_environment(request.variables)
 
 
 async def main() -> None:

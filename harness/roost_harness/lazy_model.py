@@ -1,32 +1,51 @@
-"""A model that imports the SDK on first use, in a thread, so that nothing else waits for it."""
+"""Models that import the SDK on first use, in a thread, so that nothing else waits for it."""
 
 import asyncio
-import importlib
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from roost_harness.contract import Prompt, Show
+from roost_harness.contract import Model, Prompt, Show
 from roost_vm.link.messages.agent_events import Reply
 
 if TYPE_CHECKING:
-    from roost_harness.model import AnthropicModel
+    import httpx2
 
 
+class Models:
+    """They share one HTTP client."""
 
-class LazyModel:
-    def __init__(self, base_url: str, api_key: str, socket_path: str | None = None) -> None:
-        self._address = (base_url, api_key, socket_path)
-        self._model: AnthropicModel | None = None
+    def __init__(self) -> None:
+        self._http: httpx2.AsyncClient | None = None
         self._loading = asyncio.Lock()
 
-    async def reply(self, prompt: Prompt, show: Show) -> Reply:
-        async with self._loading:
-            model = self._model = self._model or await asyncio.to_thread(self._load)
-        return await model.reply(prompt, show)
+    def at(self, base_url: str, api_key: str) -> Model:
+        return _LazyModel(self, base_url, api_key)
 
-    def _load(self) -> "AnthropicModel":
-        model: AnthropicModel = importlib.import_module("roost_harness.model").AnthropicModel(*self._address)
-        return model
+    async def load(self, base_url: str, api_key: str) -> Model:
+        async with self._loading:
+            self._http = self._http or await asyncio.to_thread(_import_sdk)
+        from roost_harness.model import AnthropicModel
+
+        return AnthropicModel(base_url, api_key, self._http)
 
     async def close(self) -> None:
-        if self._model:
-            await self._model.close()
+        if self._http:
+            await self._http.aclose()
+
+
+@dataclass
+class _LazyModel:
+    models: Models
+    base_url: str
+    api_key: str
+    loaded: Model | None = None
+
+    async def reply(self, prompt: Prompt, show: Show) -> Reply:
+        self.loaded = self.loaded or await self.models.load(self.base_url, self.api_key)
+        return await self.loaded.reply(prompt, show)
+
+
+def _import_sdk() -> "httpx2.AsyncClient":
+    from roost_harness.model import new_http_client
+
+    return new_http_client()

@@ -20,16 +20,14 @@ _CACHED = {"type": "ephemeral"}
 
 
 class AnthropicModel:
-    def __init__(self, base_url: str, api_key: str, socket_path: str | None = None) -> None:
-        transport = httpx2.AsyncHTTPTransport(uds=socket_path)
+    def __init__(self, base_url: str, api_key: str, http: httpx2.AsyncClient) -> None:
         self._client = anthropic.AsyncAnthropic(
             base_url=base_url,
             api_key=api_key,
             # The loop retries, so that the user sees it happen and mid-stream failures are covered too.
             max_retries=0,
             timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
-            # Closing a stream early cancels the upstream request on HTTP/1.1, which this transport speaks.
-            http_client=httpx2.AsyncClient(transport=transport),
+            http_client=http,
             open_telemetry=False,
         )
 
@@ -60,8 +58,14 @@ class AnthropicModel:
             raise ModelError("The model sent an event that is not JSON.", "retry") from None
         return builder.finish()
 
-    async def close(self) -> None:
-        await self._client.close()
+
+def new_http_client() -> httpx2.AsyncClient:
+    """It speaks HTTP/1.1, on which closing a stream early cancels the upstream request, and uses no proxy.
+
+    It keeps no idle connection, since every one of them would be dead after a sleep.
+    """
+    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+    return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(limits=limits))
 
 
 def request_body(prompt: Prompt) -> Mapping[str, Any]:

@@ -28,10 +28,13 @@ SHARED_SKILLS = (Path(__file__).parents[1] / "skills/builtin", Path("/mnt/skills
 class LocalWorkspace:
     def __init__(self, environment: Mapping[str, str], hooks: Hooks, tasks: Tasks) -> None:
         self._home = Path(environment["HOME"])
-        self._environment = {**environment, "PATH": f"{self._home}/.local/bin:{environment['PATH']}"}
+        self.use_environment(environment)
         self._hooks = hooks
         self._jobs = Jobs(tasks)
         self._changing = asyncio.Lock()
+
+    def use_environment(self, environment: Mapping[str, str]) -> None:
+        self._environment = {**environment, "PATH": f"{self._home}/.local/bin:{environment['PATH']}"}
 
     async def perform(self, operation: ops.Operation) -> object:
         """For a host that runs the loop itself, or wants something between turns."""

@@ -87,7 +87,9 @@ class Approvals:
         def settle(change: Change) -> ApprovalRow:
             row = _own(change, user_id, approval_id)
             if row.state != "pending":
-                raise ConflictError(f"This was already {row.state}" + " on another device." * (row.state != "withdrawn"))
+                raise ConflictError(
+                    f"This was already {row.state}" + " on another device." * (row.state != "withdrawn")
+                )
             if row.kind == "question" and answer.allow and not answer.answer.strip():
                 raise RoostError("This is a question, so it needs an answer.")
             if answer.always:

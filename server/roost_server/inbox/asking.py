@@ -70,7 +70,9 @@ def raise_approval(change: Change, user_id: str, ask: Ask, digest: str) -> Appro
     return row
 
 
-def settle(change: Change, row: ApprovalRow, state: Literal["allowed", "denied", "withdrawn"], answer: str = "") -> None:
+def settle(
+    change: Change, row: ApprovalRow, state: Literal["allowed", "denied", "withdrawn"], answer: str = ""
+) -> None:
     row.state, row.answer, row.decided_at = state, printable(answer), time.time()
     change.approvals.append(row)
     if row.conversation_id and (conversation := change.find(row.user_id, row.conversation_id)):
@@ -80,7 +82,9 @@ def settle(change: Change, row: ApprovalRow, state: Literal["allowed", "denied",
 
 def withdraw(change: Change, conversation: ConversationRow, kinds: Sequence[ApprovalKind], why: str = "") -> None:
     if conversation.pending_approvals:
-        query = select(ApprovalRow).filter_by(user_id=conversation.user_id, conversation_id=conversation.id, state="pending")
+        query = select(ApprovalRow).filter_by(
+            user_id=conversation.user_id, conversation_id=conversation.id, state="pending"
+        )
         for row in change.session.scalars(query.where(ApprovalRow.kind.in_(kinds))).all():
             settle(change, row, "withdrawn", why)
 

@@ -51,7 +51,13 @@ class _Turn:
 
 class Dispatcher:
     def __init__(
-        self, log: Log, updates: Updates, placements: Placements, machines: Machines, settings: AgentSettings, tasks: Tasks
+        self,
+        log: Log,
+        updates: Updates,
+        placements: Placements,
+        machines: Machines,
+        settings: AgentSettings,
+        tasks: Tasks,
     ) -> None:
         self._log = log
         self._updates = updates

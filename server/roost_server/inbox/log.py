@@ -82,7 +82,9 @@ class Change:
             self.touch(row)
         return entry
 
-    def read(self, row: ConversationRow, after: int, limit: int = PAGE_ENTRIES, kinds: Iterable[str] = ()) -> list[Entry]:
+    def read(
+        self, row: ConversationRow, after: int, limit: int = PAGE_ENTRIES, kinds: Iterable[str] = ()
+    ) -> list[Entry]:
         wanted = [EventRow.kind.in_(kinds)] if kinds else []
         return self._page(row, limit, EventRow.seq.asc(), EventRow.seq > after, *wanted)
 
@@ -91,11 +93,17 @@ class Change:
         return self._page(row, limit, EventRow.seq.desc(), EventRow.seq < before, *wanted)[::-1]
 
     def _page(
-        self, row: ConversationRow, limit: int, order: sqlalchemy.UnaryExpression[int], *where: sqlalchemy.ColumnElement[bool]
+        self,
+        row: ConversationRow,
+        limit: int,
+        order: sqlalchemy.UnaryExpression[int],
+        *where: sqlalchemy.ColumnElement[bool],
     ) -> list[Entry]:
         where = (EventRow.conversation_key == row.key, *where)
         count = size = 0
-        for length in self.session.scalars(select(func.length(EventRow.body)).where(*where).order_by(order).limit(limit)).all():
+        for length in self.session.scalars(
+            select(func.length(EventRow.body)).where(*where).order_by(order).limit(limit)
+        ).all():
             count, size = count + 1, size + length
             if size > PAGE_BYTES:
                 break
@@ -151,7 +159,9 @@ class Log:
             change = Change(session, self._limit_bytes)
             result = work(change)
             if change.entries or change.conversations or change.removed or change.approvals:
-                sqlalchemy.event.listen(session, "after_commit", lambda _: loop.call_soon_threadsafe(self._tell, change))
+                sqlalchemy.event.listen(
+                    session, "after_commit", lambda _: loop.call_soon_threadsafe(self._tell, change)
+                )
             return result
 
         return await self._db.run(transact)

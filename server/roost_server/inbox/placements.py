@@ -1,14 +1,12 @@
 """One run of the agent loop, in the user's machine or on the host."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from roost_harness.contract import CutOffError
 from roost_harness.history import Histories
-from roost_harness.lazy_model import LazyModel
+from roost_harness.lazy_model import Models
 from roost_harness.loop import Loop
-from roost_server.egress import Egress
+from roost_server.egress.egress import Egress
 from roost_server.inbox.harnesses import Harnesses, perform
 from roost_server.inbox.remote_workspace import RemoteWorkspace
 from roost_server.inbox.transcript import StoredTranscript
@@ -19,6 +17,11 @@ from roost_vm.errors import RoostError
 from roost_vm.link import LinkLostError
 from roost_vm.link.messages.agent import Assignment, RunTurn
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
+
+NO_KEY = (
+    "No model key is set. Add one in the app's settings or with `roost secret set model`, "
+    "or start the server with ANTHROPIC_API_KEY."
+)
 
 
 class NoMachineError(RoostError):
@@ -31,10 +34,14 @@ class Placements:
         self._egress = egress
         self._db = db
         self._histories = Histories()
+        self._models = Models()
 
-    async def run(self, where: Placement, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+    async def run(
+        self, where: Placement, machine: Machine, assignment: Assignment, transcript: StoredTranscript
+    ) -> None:
         """Raises `CutOffError` if another run should carry on, and `RoostError` if the turn has failed."""
-        await self._egress.require_model_key(machine.user_id)
+        if not await self._egress.has_model_key(machine.user_id):
+            raise RoostError(NO_KEY)
         try:
             await (self._on_host if where == "host" else self._in_guest)(machine, assignment, transcript)
         except LinkLostError as error:
@@ -46,19 +53,19 @@ class Placements:
                 outer = await machine.wake("a message")
             except RoostError as error:
                 raise NoMachineError(str(error)) from None
-            link = await self._harnesses.connect(machine, outer, token_wanted=True)
+            link = await self._harnesses.connect(machine, outer)
             with link.open(RunTurn(assignment)) as stream:
                 await transcript.serve(stream)
 
     async def _on_host(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
         endpoint = await self._egress.model_endpoint(machine.user_id)
-        model = LazyModel(endpoint.base_url, endpoint.api_key)
-        try:
-            with contextlib.ExitStack() as holds, self._histories.borrow(assignment) as history:
-                workspace = RemoteWorkspace(machine, self._harnesses, self._db, holds)
-                await Loop(assignment, model, transcript, workspace, history).run()
-        finally:
-            await model.close()
+        model = self._models.at(endpoint.base_url, endpoint.api_key)
+        with contextlib.ExitStack() as holds, self._histories.borrow(assignment) as history:
+            workspace = RemoteWorkspace(machine, self._harnesses, self._db, holds)
+            await Loop(assignment, model, transcript, workspace, history).run()
+
+    async def close(self) -> None:
+        await self._models.close()
 
     async def kill_jobs(self, machine: Machine, request: KillJobs, worth_waking: bool) -> None:
         link = self._harnesses.attached(machine)

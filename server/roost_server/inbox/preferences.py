@@ -31,7 +31,10 @@ def read(session: Session, user_id: str, settings: AgentSettings) -> Preferences
 
 
 def update(session: Session, user_id: str, settings: AgentSettings, wanted: PreferencesChange) -> Preferences:
-    limits = ((wanted.max_steps, settings.agent_max_steps, "steps"), (wanted.max_tokens, settings.agent_max_tokens, "tokens"))
+    limits = (
+        (wanted.max_steps, settings.agent_max_steps, "steps"),
+        (wanted.max_tokens, settings.agent_max_tokens, "tokens"),
+    )
     for chosen, most, unit in limits:
         if chosen and chosen > most:
             raise RoostError(f"This server allows at most {most:,} {unit} in a turn.")

@@ -13,7 +13,7 @@ from roost_server.inbox.tables import AgentRow
 from roost_server.machines import Machine
 from roost_server.store.database import Database
 from roost_vm.errors import TooLargeError
-from roost_vm.link import LinkLostError
+from roost_vm.link import Link, LinkLostError
 from roost_vm.link.messages import agent_workspace as ops
 
 T = TypeVar("T")
@@ -28,15 +28,15 @@ class RemoteWorkspace:
         self._machine = machine
         self._harnesses = harnesses
         self._db = db
-        self._holds: contextlib.ExitStack | None = holds
+        self._holds = holds
+        self._link: Link | None = None
 
     async def _perform(self, operation: ops.Operation, answer: type[T]) -> T:
-        if self._holds:
-            self._holds.enter_context(self._machine.hold("the agent is at work"))
-            self._holds = None
         try:
-            outer = self._machine.link or await self._machine.wake("the agent")
-            return await perform(await self._harnesses.connect(self._machine, outer, False), operation, answer)
+            if not self._link:
+                self._holds.enter_context(self._machine.hold("the agent is at work"))
+                self._link = await self._harnesses.connect(self._machine, await self._machine.wake("the agent"))
+            return await perform(self._link, operation, answer)
         except LinkLostError as error:
             raise CutOffError(str(error)) from None
 

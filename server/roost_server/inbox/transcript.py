@@ -46,7 +46,9 @@ class StoredTranscript:
 
     async def consult(self, consultation: agent.AnyConsultation) -> agent.Ruling:
         try:
-            ruling = await self._in_turn(lambda change, row: rulings.rule_on(change, row, consultation, self._preferences))
+            ruling = await self._in_turn(
+                lambda change, row: rulings.rule_on(change, row, consultation, self._preferences)
+            )
         except RoostError as error:
             return agent.Ruling("refused", str(error))
         self.progressed = self.progressed or ruling.state == "pending"

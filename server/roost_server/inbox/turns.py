@@ -85,9 +85,10 @@ def post(change: Change, row: ConversationRow, message: events.Message) -> Recei
 
 def end(change: Change, row: ConversationRow, ended: events.TurnEnded) -> events.Entry:
     asking.withdraw(change, row, ("tool", "question", "action") if ended.outcome == "stopped" else ("tool", "question"))
-    entry = change.append(row, ended)
     # A turn that never got as far as its own messages would only end the same way again.
-    if row.queued and row.turn_delivered and not (row.parent_id and ended.outcome == "stopped"):
+    more = bool(row.queued) and row.turn_delivered and not (row.parent_id and ended.outcome == "stopped")
+    entry = change.append(row, msgspec.structs.replace(ended, more=more))
+    if more:
         change.append(row, events.TurnStarted())
     elif row.parent_id and (parent := change.find(row.user_id, row.parent_id)) and not parent.pending_approvals:
         change.unpark(parent)

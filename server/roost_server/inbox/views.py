@@ -1,11 +1,11 @@
 """The bodies and answers of the chat API."""
 
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
 from roost_vm.link.messages.agent_chat import ClientId
-from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Name, Repository, Sentence, TurnOutcome
+from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Name, Repository, Sentence
 
 Placement: TypeAlias = Literal["guest", "host"]
 MachinePath: TypeAlias = Annotated[str, Meta(min_length=1, max_length=4096)]

@@ -16,12 +16,13 @@ MAX_MESSAGE_BYTES = 8 << 20
 
 
 class AttachHarness(Request, tag="agent.attach"):
-    has_token: bool
-    """Whether the daemon was started with a token for the model, which its commands inherit."""
+    pass
 
 
-class RestartHarness(Request, tag="agent.restart"):
-    """End the daemon, so that init starts it again with the environment as it is now."""
+class SetEnvironment(Request, tag="agent.environment"):
+    """What init gives a new program now. Tokens and placeholders come and go while the daemon lives."""
+
+    variables: dict[str, str]
 
 
 class UseWorkspace(Request, tag="agent.workspace"):

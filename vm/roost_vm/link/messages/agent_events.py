@@ -156,6 +156,8 @@ class TurnEnded(BaseEvent, tag="turn_ended"):
     """Why, as a sentence, unless the outcome is `done`."""
     partial_text: str = ""
     """What the model had said of a reply that was cut short."""
+    more: bool = False
+    """Another turn starts at once, for the messages that came too late for this one."""
 
 
 HarnessEvent: TypeAlias = (

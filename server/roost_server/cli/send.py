@@ -1,0 +1,103 @@
+"""`roost send`: a message to the agent, and its answer as it comes."""
+
+import asyncio
+import sys
+from collections.abc import AsyncGenerator
+
+import click
+import msgspec
+from websockets.exceptions import ConnectionClosed
+
+from roost_harness.console import Printer, watch_turn
+from roost_server.cli.client import Client
+from roost_vm.errors import RoostError, UnavailableError, error_for
+from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, Update
+
+CONVERSATIONS = "/api/v1/conversations"
+DEFAULT_CONVERSATION = "cli"
+INTERRUPTED_STATUS = 130
+
+
+class _Problem(msgspec.Struct, tag="error"):
+    code: str
+    message: str
+
+
+class ApiChat:
+    def __init__(self, client: Client, conversation_id: str) -> None:
+        self._client = client
+        self._id = conversation_id
+
+    async def follow(self, after: int) -> AsyncGenerator[Update]:
+        decode = msgspec.json.Decoder(Update | _Problem).decode
+        try:
+            async with self._client.socket(f"{CONVERSATIONS}/{self._id}/follow", after=after) as socket:
+                async for message in socket:
+                    if isinstance(update := decode(message), _Problem):
+                        raise error_for(update.code, update.message)
+                    yield update
+        except ConnectionClosed:
+            raise UnavailableError("The connection to the server broke. The agent carries on.") from None
+
+    async def approval(self, approval_id: str) -> Approval:
+        return self._client.request("GET", f"/api/v1/approvals/{approval_id}", reply=Approval)
+
+    async def decide(self, approval_id: str, allow: bool, answer: str) -> None:
+        self._client.request("POST", f"/api/v1/approvals/{approval_id}", {"allow": allow, "answer": answer})
+
+
+@click.command()
+@click.argument("text", nargs=-1, required=True)
+@click.option("--to", metavar="ID", help=f"The conversation, made if need be. [default: {DEFAULT_CONVERSATION}]")
+@click.option("--new", is_flag=True, help="Start a new conversation.")
+@click.option("--mode", type=click.Choice(["ask", "edits", "auto"]), help="What needs your approval from now on.")
+@click.option("--repo", metavar="URL", help="Start a new conversation in a clone of this repository.")
+@click.option("--branch", default="", help="The branch of --repo to check out or create.")
+@click.option("--attach", multiple=True, metavar="PATH", help="A file in the machine to go with the message.")
+@click.option("--no-wait", is_flag=True, help="Print the conversation's id once the message is stored, and exit.")
+def send(
+    text: tuple[str, ...],
+    to: str | None,
+    new: bool,
+    mode: str | None,
+    repo: str | None,
+    branch: str,
+    attach: tuple[str, ...],
+    no_wait: bool,
+) -> None:
+    """Send TEXT (or with -, standard input) to your agent, and stream its answer. Ctrl-C stops the turn."""
+    if branch and not repo:
+        raise click.UsageError("--branch needs --repo.")
+    client = Client.from_environment()
+    words = _read_input() if text == ("-",) else " ".join(text).encode(errors="replace").decode()
+    wanted = {
+        "id": to or (None if new or repo else DEFAULT_CONVERSATION),
+        "mode": mode,
+        "repository": repo and {"url": repo, "branch": branch},
+    }
+    conversation = client.request("POST", CONVERSATIONS, wanted, reply=Conversation)
+    path = f"{CONVERSATIONS}/{conversation.id}"
+    if mode and mode != conversation.mode:
+        client.request("PATCH", path, {"mode": mode})
+    receipt = client.request("POST", f"{path}/messages", {"text": words, "attachments": attach}, reply=Receipt)
+    if no_wait:
+        click.echo(conversation.id)
+        return
+    printer = Printer(sys.stdout, sys.stderr)
+    if not wanted["id"]:
+        printer.note(f"Go on with: roost send --to {conversation.id}")
+    try:
+        ended = asyncio.run(watch_turn(ApiChat(client, conversation.id), receipt.seq, receipt.message_id, printer))
+    except KeyboardInterrupt:
+        client.request("POST", f"{path}/stop")
+        sys.exit(INTERRUPTED_STATUS)
+    if ended.outcome != "done":
+        raise RoostError(ended.detail)
+
+
+def _read_input() -> str:
+    data = sys.stdin.buffer.read()
+    try:
+        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise RoostError("The input is not text in UTF-8. Copy it in with `roost cp`, and use --attach.") from None

@@ -1,0 +1,133 @@
+"""Conversations for the API, the `agent` command and the rest of the server."""
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from roost_harness.text import headline
+from roost_server.inbox import preferences, turns
+from roost_server.inbox.log import PAGE_ENTRIES, Change, Log
+from roost_server.inbox.settings import AgentSettings
+from roost_server.inbox.tables import ConversationRow
+from roost_server.inbox.updates import Updates, slim, view
+from roost_server.inbox.views import ConversationChange, NewConversation, Page
+from roost_server.store.base import new_id
+from roost_vm.errors import NotFoundError
+from roost_vm.link.messages.agent_chat import Conversation, Receipt
+from roost_vm.link.messages.agent_events import Entry, Message, Source
+
+DEFAULT_PAGE_ENTRIES = 200
+
+
+class Conversations:
+    def __init__(self, log: Log, updates: Updates, settings: AgentSettings) -> None:
+        self._log = log
+        self._updates = updates
+        self._settings = settings
+        self.follow = updates.follow
+
+    def open(
+        self, change: Change, user_id: str, wanted: NewConversation, machine_id: str | None = None
+    ) -> ConversationRow:
+        """For a caller's own transaction: the conversation with this id, made now if there is none."""
+        return turns.create(
+            change, user_id, wanted, preferences.read(change.session, user_id, self._settings), machine_id
+        )
+
+    async def create(self, user_id: str, wanted: NewConversation, machine_id: str | None = None) -> Conversation:
+        return view(await self._log.run(lambda change: self.open(change, user_id, wanted, machine_id)))
+
+    async def all(self, user_id: str, parent_id: str | None = None) -> list[Conversation]:
+        def read(change: Change) -> Sequence[ConversationRow]:
+            parent = change.conversation(user_id, parent_id).id if parent_id else None
+            query = select(ConversationRow).filter_by(user_id=user_id, parent_id=parent)
+            return change.session.scalars(query.order_by(ConversationRow.updated_at.desc())).all()
+
+        return list(map(view, await self._log.run(read)))
+
+    async def get(self, user_id: str, conversation_id: str) -> Conversation:
+        return view(await self._log.run(lambda change: change.conversation(user_id, conversation_id)))
+
+    async def update(self, user_id: str, conversation_id: str, wanted: ConversationChange) -> Conversation:
+        def apply(change: Change) -> ConversationRow:
+            row = change.conversation(user_id, conversation_id)
+            row.title = headline(wanted.title or row.title, 200)
+            change.touch(row)
+            for each in (row, *change.children(row)):
+                if wanted.mode and wanted.mode != each.mode:
+                    # A call that waits for approval is ruled on again, under the new mode.
+                    each.mode, each.parked = wanted.mode, False
+                    change.touch(each)
+            return row
+
+        return view(await self._log.run(apply))
+
+    async def remove(self, user_id: str, conversation_id: str) -> None:
+        await self._log.run(lambda change: turns.remove(change, change.conversation(user_id, conversation_id)))
+
+    async def send(
+        self,
+        user_id: str,
+        text: str,
+        *,
+        to: str | NewConversation | None = None,
+        message_id: str | None = None,
+        attachments: Sequence[str] = (),
+        source: Source = "user",
+    ) -> Receipt:
+        """Store a message, once for each `message_id`, and return before anything wakes.
+
+        `to` is the id of a conversation that exists, or one to make if it does not. Without it, a new one is made.
+        """
+        message = Message(message_id or new_id(), text, list(attachments), source)
+
+        def store(change: Change) -> Receipt:
+            if isinstance(to, str):
+                return turns.post(change, change.conversation(user_id, to), message)
+            return turns.post(change, self.open(change, user_id, to or NewConversation()), message)
+
+        return await self._log.run(store)
+
+    async def stop(self, user_id: str, conversation_id: str) -> Conversation:
+        """End its turn and those of its task agents. This needs no machine."""
+
+        def stop_all(change: Change) -> ConversationRow:
+            row = change.conversation(user_id, conversation_id)
+            for each in (row, *change.children(row)):
+                live = self._updates.live(each.key)
+                turns.stop(change, each, live.text("text"), live.text("output"))
+            return row
+
+        return view(await self._log.run(stop_all))
+
+    async def stop_all(self, user_id: str) -> None:
+        def stop_each(change: Change) -> None:
+            query = select(ConversationRow).filter_by(user_id=user_id).where(ConversationRow.turn_seq.is_not(None))
+            for row in change.session.scalars(query).all():
+                turns.stop(change, row)
+
+        await self._log.run(stop_each)
+
+    async def page(
+        self, user_id: str, conversation_id: str, after: int | None, before: int | None, limit: int | None
+    ) -> Page:
+        limit = min(limit or DEFAULT_PAGE_ENTRIES, PAGE_ENTRIES)
+
+        def read(change: Change) -> tuple[str, list[Entry], bool]:
+            row = change.conversation(user_id, conversation_id)
+            if after is not None:
+                entries = change.read(row, after, limit)
+                return row.key, entries, bool(entries) and entries[-1].seq < row.last_seq
+            entries = change.read_back(row, row.last_seq + 1 if before is None else before, limit)
+            return row.key, entries, bool(entries) and entries[0].seq > 1
+
+        key, entries, more = await self._log.run(read)
+        return Page(list(map(slim, entries)), more, self._updates.live(key).whole())
+
+    async def entry(self, user_id: str, conversation_id: str, seq: int) -> Entry:
+        found = await self._log.run(
+            lambda change: change.read(change.conversation(user_id, conversation_id), seq - 1, 1)
+        )
+        if not found or found[0].seq != seq:
+            raise NotFoundError(f"The conversation has no event {seq}.")
+        return found[0]

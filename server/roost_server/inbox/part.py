@@ -1,0 +1,98 @@
+"""Puts the inbox together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from roost_server.core import Core
+from roost_server.egress.egress import Egress
+from roost_server.inbox import preferences
+from roost_server.inbox.aftermath import Notices, Recorder
+from roost_server.inbox.approval_routes import ApprovalRoutes
+from roost_server.inbox.approvals import Approvals
+from roost_server.inbox.asking import Ask
+from roost_server.inbox.conversations import Conversations
+from roost_server.inbox.dispatch import Dispatcher
+from roost_server.inbox.guest_chat import GuestChat
+from roost_server.inbox.harnesses import Harnesses
+from roost_server.inbox.log import Change, Log
+from roost_server.inbox.placements import Placements
+from roost_server.inbox.routes import ConversationRoutes, PreferenceRoutes
+from roost_server.inbox.schedule_routes import ScheduleRoutes
+from roost_server.inbox.schedules import Schedules
+from roost_server.inbox.settings import AgentSettings
+from roost_server.inbox.updates import Updates, view
+from roost_server.inbox.webhook import WebhookRoutes
+from roost_server.machines import Machines
+from roost_vm.link.messages.agent import AttachHarness
+from roost_vm.link.messages.agent_chat import Approval, Conversation
+from roost_vm.link.messages.agent_events import Entry
+from roost_vm.tasks import Tasks
+
+
+@dataclass
+class Inbox:
+    conversations: Conversations
+    approvals: Approvals
+    schedules: Schedules
+    listeners: list[Callable[[str, Conversation, Entry], None]] = field(default_factory=list)
+    """Told of each committed entry, in order, with the user's id. They must not block."""
+
+    def committed(self, change: Change) -> None:
+        for row, entry in change.entries:
+            for listener in self.listeners:
+                listener(row.user_id, view(row), entry)
+
+
+async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
+    settings = core.settings.section(AgentSettings)
+    tasks = await core.lifetime.enter_async_context(Tasks())
+    log = Log(core.db, settings.agent_log_mib << 20)
+    updates = Updates(log, core.feed)
+    conversations = Conversations(log, updates, settings)
+    inbox = Inbox(conversations, Approvals(log), Schedules(log, conversations, core.notifier))
+    harnesses = Harnesses()
+    placements = Placements(harnesses, egress, core.db)
+    dispatcher = Dispatcher(log, updates, placements, machines, settings, tasks)
+    recorder = Recorder(log, core.db, machines, harnesses, settings, tasks)
+    log.listeners += [recorder.committed, Notices(log, core.notifier, tasks).committed, inbox.committed]
+
+    async def start() -> None:
+        await dispatcher.resume_all()
+        tasks.spawn(inbox.schedules.run())
+
+    async def stop() -> None:
+        # Before the machines go down, so that open turns stay open and do not fail.
+        log.listeners.clear()
+        await tasks.close()
+        await placements.close()
+
+    core.on_started.append(start)
+    core.on_stopping.append(stop)
+    core.accounts.on_suspended.append(conversations.stop_all)
+    machines.on_awake.extend((dispatcher.retry_stranded, recorder.on_awake))
+    core.host_services.stream(AttachHarness, harnesses.attach)
+    GuestChat(conversations, inbox.approvals).install(core.host_services)
+    _join_egress(core, egress, inbox.approvals, settings)
+    core.router.add(ConversationRoutes(conversations, machines, harnesses))
+    core.router.add(PreferenceRoutes(core.db, settings, egress))
+    core.router.add(ApprovalRoutes(inbox.approvals))
+    core.router.add(ScheduleRoutes(inbox.schedules))
+    core.router.add(WebhookRoutes(core.db, conversations, core.audit))
+    return inbox
+
+
+def _join_egress(core: Core, egress: Egress, approvals: Approvals, settings: AgentSettings) -> None:
+    async def guest_may_infer(user_id: str) -> bool:
+        return (await core.db.run(lambda session: preferences.read(session, user_id, settings))).placement == "guest"
+
+    async def ask_host(user_id: str, host: str) -> bool:
+        return (await approvals.ask(user_id, Ask("host", host, f"Let your machine reach {host}"))).allowed
+
+    def decided(user_id: str, approval: Approval) -> None:
+        # After a restart, nobody in egress is waiting for this decision.
+        if approval.kind == "host" and approval.state == "allowed":
+            core.tasks.spawn(egress.allow_host(user_id, approval.subject))
+
+    egress.guest_may_infer = guest_may_infer
+    egress.ask_host = ask_host
+    approvals.listeners.append(decided)

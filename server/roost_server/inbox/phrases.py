@@ -90,7 +90,7 @@ def _on_days(days: str, times: list[time], zone: ZoneInfo, set_at: float) -> Cal
         return Moments([datetime.combine(day, at, zone).timestamp() for at in times])
     names = _LIST.split(days.removeprefix("every ") or "day")
     weekdays = {number for name in names for number in _weekdays(name)}
-    if days.startswith("every ") or days.endswith("days") or days.endswith("weekends"):
+    if days.startswith("every ") or days.endswith(("days", "weekends")):
         return Calendar(zone, lambda day: day.weekday() in weekdays, times)
     each_once = [{number} for number in weekdays] if days else [weekdays]
     return Moments([_next_on(numbers, at, zone, set_at) for numbers in each_once for at in times])

@@ -13,7 +13,7 @@ SEARCH_SECONDS = 60
 Path = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 
-class Read(Tool):
+class Read(Tool, frozen=True):
     """Read a text file with line numbers, `limit` lines from line `offset`; look at a PNG, JPEG, GIF or WebP image;
     or list a folder."""
 
@@ -29,7 +29,7 @@ class Read(Tool):
         return Result(view.text, images=[view.image] if view.image else [])
 
 
-class Write(Tool):
+class Write(Tool, frozen=True):
     """Create a file, with any folders it needs, or replace all of one."""
 
     tool_name = "write"
@@ -43,7 +43,7 @@ class Write(Tool):
         return Result(f"Wrote {self.path}.")
 
 
-class Edit(Tool):
+class Edit(Tool, frozen=True):
     """Replace the exact text `old` with `new` in a file. `old` must occur once, unless `all` is set."""
 
     tool_name = "edit"
@@ -60,7 +60,7 @@ class Edit(Tool):
         return Result(f"Edited {self.path}" + (f" in {count} places." if count > 1 else "."))
 
 
-class Search(Tool):
+class Search(Tool, frozen=True):
     """Find the lines that match the regular expression `pattern` under `path`, in files whose names match `glob`.
     With no pattern, list those files."""
 
@@ -96,7 +96,7 @@ class Search(Tool):
         return f"if command -v rg >/dev/null; then {shlex.join(rg)} -- {path}; else {shlex.join(grep)} -- {path}; fi"
 
 
-class Skill(Tool):
+class Skill(Tool, frozen=True):
     """Load the instructions of a skill."""
 
     tool_name = "skill"

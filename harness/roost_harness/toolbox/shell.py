@@ -21,7 +21,7 @@ LIVE_PAUSE_SECONDS = 0.1
 Seconds = Annotated[float, Meta(gt=0, le=MAX_SECONDS)]
 
 
-class Bash(Tool):
+class Bash(Tool, frozen=True):
     """Run a command in a new bash, with no input and no terminal. Variables and `cd` do not carry over to the next
     call. Long output loses its middle. A command is killed at its timeout; give servers and long work `background`,
     which has no timeout and returns an id for the `job` tool."""
@@ -50,7 +50,7 @@ class Bash(Tool):
         return describe(await follow(desk, desk.key))
 
 
-class Job(Tool):
+class Job(Tool, frozen=True):
     """Look after a background job: `read` its output so far, `wait` until it ends or `timeout_seconds` pass, or
     `kill` it. Jobs pause while the machine sleeps, which it may do once your turn is over."""
 

@@ -11,7 +11,7 @@ from roost_vm.link.messages.agent_events import Name, Sentence, Todo, TodosChang
 Text = Annotated[str, Meta(min_length=1, max_length=60_000)]
 
 
-class TodoList(Tool):
+class TodoList(Tool, frozen=True):
     """Replace your to-do list, which the user sees. Keep one for work of several steps, with one item active."""
 
     tool_name = "todo"
@@ -23,7 +23,7 @@ class TodoList(Tool):
         return Result(f"{sum(item.status == 'done' for item in self.items)} of {len(self.items)} done.")
 
 
-class Ask(Tool):
+class Ask(Tool, frozen=True):
     """Ask the user a question and wait for the answer, however long it takes. Offer `options` where you can: a tap
     is easier than typing."""
 
@@ -37,7 +37,7 @@ class Ask(Tool):
         return await _outcome(desk, Question(desk.key, desk.call_id, self.question, self.options))
 
 
-class TaskStart(Tool):
+class TaskStart(Tool, frozen=True):
     """Start a task agent, which works in this machine at the same time as you. It sees nothing of this conversation,
     so `prompt` must hold all it needs. Returns its id."""
 
@@ -51,7 +51,7 @@ class TaskStart(Tool):
         return await _outcome(desk, StartTask(desk.key, desk.call_id, self.title, self.prompt))
 
 
-class TaskMessage(Tool):
+class TaskMessage(Tool, frozen=True):
     """Send a further message to a task agent, whether it is still working or has finished."""
 
     tool_name = "task_message"
@@ -64,7 +64,7 @@ class TaskMessage(Tool):
         return await _outcome(desk, MessageTask(desk.key, desk.call_id, self.id, self.text))
 
 
-class TaskCollect(Tool):
+class TaskCollect(Tool, frozen=True):
     """Wait until a task agent has finished, and get its report."""
 
     tool_name = "task_collect"

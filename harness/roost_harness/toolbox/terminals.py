@@ -8,7 +8,7 @@ from roost_harness.toolbox.tool import Desk, Result, Tool
 from roost_vm.link.messages.agent_workspace import LookAtTerminal
 
 
-class TerminalRead(Tool):
+class TerminalRead(Tool, frozen=True):
     """Read what one of the user's terminals shows, with `history_lines` of what has scrolled off, and learn the names
     of the others."""
 
@@ -21,7 +21,7 @@ class TerminalRead(Tool):
         return Result((await desk.workspace.look_at_terminal(LookAtTerminal(self.name, self.history_lines))).text)
 
 
-class TerminalType(Tool):
+class TerminalType(Tool, frozen=True):
     """Type into one of the user's terminals, where they can see it, and get the screen back. Control characters work:
     \\u0003 is Ctrl-C. For commands of your own, use `bash`."""
 

@@ -42,7 +42,8 @@ def read_diff(directory: Path, base: str, environment: Mapping[str, str]) -> Dif
         counts = _counts(_git(root, environment, *diff, "--numstat", "-z"))
         whole = _git(root, environment, *diff, "--submodule=short")
     patches = _patches(whole)
-    files, truncated = [], False
+    files: list[ChangedFile] = []
+    truncated = False
     for (status, path), (added, removed) in zip(names, counts, strict=False):
         if len(files) == MAX_FILES:
             truncated = True

@@ -96,12 +96,13 @@ def always_allowed(change: Change, user_id: str, ask: Ask) -> bool:
 
 
 def add_rule(change: Change, user_id: str, kind: str, subject: str, pattern: str) -> RuleRow:
-    fields = {"user_id": user_id, "kind": kind, "subject": printable(subject), "pattern": printable(pattern).strip()}
-    if row := change.session.scalar(select(RuleRow).filter_by(**fields)):
+    subject, pattern = printable(subject), printable(pattern).strip()
+    same = select(RuleRow).filter_by(user_id=user_id, kind=kind, subject=subject, pattern=pattern)
+    if row := change.session.scalar(same):
         return row
     if (change.session.scalar(select(func.count(RuleRow.id)).filter_by(user_id=user_id)) or 0) >= MAX_RULES:
         raise LimitError(f"The limit of {MAX_RULES} rules is reached. Delete some.")
-    change.session.add(row := RuleRow(**fields))
+    change.session.add(row := RuleRow(user_id=user_id, kind=kind, subject=subject, pattern=pattern))
     return row
 
 

@@ -15,7 +15,7 @@ class Body(Struct, forbid_unknown_fields=True, frozen=True):
     pass
 
 
-class NewConversation(Body):
+class NewConversation(Body, frozen=True):
     id: ClientId | None = None
     title: Annotated[str, Meta(max_length=200)] = ""
     mode: Mode | None = None
@@ -24,12 +24,12 @@ class NewConversation(Body):
     repository: Repository | None = None
 
 
-class ConversationChange(Body):
+class ConversationChange(Body, frozen=True):
     title: Name | None = None
     mode: Mode | None = None
 
 
-class NewMessage(Body):
+class NewMessage(Body, frozen=True):
     text: str
     id: ClientId | None = None
     attachments: Annotated[list[MachinePath], Meta(max_length=20)] = []
@@ -41,13 +41,13 @@ class Page(Struct, frozen=True):
     live: list[Delta]
 
 
-class Answer(Body):
+class Answer(Body, frozen=True):
     allow: bool
     always: bool = False
     answer: Sentence = ""
 
 
-class NewRule(Body):
+class NewRule(Body, frozen=True):
     kind: Literal["tool", "host", "action"]
     subject: Name
     pattern: Sentence = "*"
@@ -61,13 +61,13 @@ class Rule(Struct, frozen=True):
     created_at: float
 
 
-class NewSchedule(Body):
+class NewSchedule(Body, frozen=True):
     when: Name
     text: str
     conversation_id: str | None = None
 
 
-class ScheduleChange(Body):
+class ScheduleChange(Body, frozen=True):
     when: Name | None = None
     text: str | None = None
     paused: bool | None = None
@@ -99,7 +99,7 @@ class Preferences(Struct, frozen=True):
     models: list[str]
 
 
-class PreferencesChange(Body):
+class PreferencesChange(Body, frozen=True):
     placement: Placement | None = None
     mode: Mode | None = None
     model: Name | None = None

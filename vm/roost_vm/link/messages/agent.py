@@ -64,28 +64,28 @@ class Consultation(Struct, frozen=True):
     call_id: Name
 
 
-class Permit(Consultation, tag="permit"):
+class Permit(Consultation, tag="permit", frozen=True):
     tool: Name
     effect: Literal["edit", "run"]
     arguments: dict[str, Any]
 
 
-class Question(Consultation, tag="question"):
+class Question(Consultation, tag="question", frozen=True):
     question: Sentence
     options: Annotated[list[Name], Meta(max_length=10)]
 
 
-class StartTask(Consultation, tag="start_task"):
+class StartTask(Consultation, tag="start_task", frozen=True):
     title: Name
     prompt: str
 
 
-class MessageTask(Consultation, tag="message_task"):
+class MessageTask(Consultation, tag="message_task", frozen=True):
     task_id: Name
     text: str
 
 
-class CollectTask(Consultation, tag="collect_task"):
+class CollectTask(Consultation, tag="collect_task", frozen=True):
     task_id: Name
 
 

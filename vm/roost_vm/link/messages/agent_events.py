@@ -51,7 +51,7 @@ class BaseEvent(Struct, tag_field="type", frozen=True):
     pass
 
 
-class Message(BaseEvent, tag="message"):
+class Message(BaseEvent, tag="message", frozen=True):
     """Something was said to the agent. It waits in the inbox until a `Delivered` names it."""
 
     id: str
@@ -60,18 +60,18 @@ class Message(BaseEvent, tag="message"):
     source: Source = "user"
 
 
-class TurnStarted(BaseEvent, tag="turn_started"):
+class TurnStarted(BaseEvent, tag="turn_started", frozen=True):
     pass
 
 
-class Briefed(BaseEvent, tag="briefed"):
+class Briefed(BaseEvent, tag="briefed", frozen=True):
     """The system prompt and the tools, fixed from here on."""
 
     system: str
     tools: list[Block]
 
 
-class Delivered(BaseEvent, tag="delivered"):
+class Delivered(BaseEvent, tag="delivered", frozen=True):
     """These messages enter the model's history here, with the images attached to them and a note from roost."""
 
     message_ids: list[Name]
@@ -79,7 +79,7 @@ class Delivered(BaseEvent, tag="delivered"):
     note: str = ""
 
 
-class Reply(BaseEvent, tag="reply"):
+class Reply(BaseEvent, tag="reply", frozen=True):
     """One complete answer of the model: text, thinking and tool calls."""
 
     content: list[Block]
@@ -88,25 +88,25 @@ class Reply(BaseEvent, tag="reply"):
     usage: Usage = Usage()
 
 
-class ToolStarted(BaseEvent, tag="tool_started"):
+class ToolStarted(BaseEvent, tag="tool_started", frozen=True):
     """Committed before the call runs, so that no call ever runs twice."""
 
     call_id: Name
     name: Name
 
 
-class ToolFinished(BaseEvent, tag="tool_finished"):
+class ToolFinished(BaseEvent, tag="tool_finished", frozen=True):
     call_id: Name
     outcome: ToolOutcome
     output: str
     images: list[Image] = []
 
 
-class TodosChanged(BaseEvent, tag="todos"):
+class TodosChanged(BaseEvent, tag="todos", frozen=True):
     items: list[Todo]
 
 
-class Asked(BaseEvent, tag="asked"):
+class Asked(BaseEvent, tag="asked", frozen=True):
     """An approval or a question was put to the user."""
 
     approval_id: str
@@ -114,20 +114,20 @@ class Asked(BaseEvent, tag="asked"):
     title: str
 
 
-class Answered(BaseEvent, tag="answered"):
+class Answered(BaseEvent, tag="answered", frozen=True):
     approval_id: str
     state: Literal["allowed", "denied", "withdrawn"]
     answer: str = ""
 
 
-class TaskStarted(BaseEvent, tag="task_started"):
+class TaskStarted(BaseEvent, tag="task_started", frozen=True):
     """The agent started a task agent, which has a conversation of its own."""
 
     conversation_id: str
     title: str
 
 
-class Retrying(BaseEvent, tag="retrying"):
+class Retrying(BaseEvent, tag="retrying", frozen=True):
     """A request failed and is tried again after a pause. The live text so far is void."""
 
     reason: Sentence
@@ -136,21 +136,21 @@ class Retrying(BaseEvent, tag="retrying"):
     delay_seconds: float
 
 
-class Compacted(BaseEvent, tag="compacted"):
+class Compacted(BaseEvent, tag="compacted", frozen=True):
     """From here on the model sees this summary in place of everything before."""
 
     summary: str
     usage: Usage = Usage()
 
 
-class Prepared(BaseEvent, tag="prepared"):
+class Prepared(BaseEvent, tag="prepared", frozen=True):
     """The conversation's repository is cloned and set up."""
 
     directory: Sentence
     output: str
 
 
-class TurnEnded(BaseEvent, tag="turn_ended"):
+class TurnEnded(BaseEvent, tag="turn_ended", frozen=True):
     outcome: TurnOutcome
     detail: Sentence = ""
     """Why, as a sentence, unless the outcome is `done`."""

@@ -1,0 +1,36 @@
+/** Who changed what on this server. */
+import { ScrollText } from "lucide";
+import { EmptyState, Row } from "../../ui";
+import { formatMoment, Paged } from "../paged";
+
+interface AuditEntry {
+  id: number;
+  at: number;
+  actor: string;
+  action: string;
+  detail: string;
+  address: string | null;
+}
+
+export function Audit() {
+  const empty = (
+    <EmptyState icon={ScrollText} title="Nothing yet">
+      Pairings, and changes to users, keys and machines, are recorded here.
+    </EmptyState>
+  );
+  return (
+    <Paged<AuditEntry> url="/api/v1/admin/audit" empty={empty}>
+      {({ id, at, actor, action, detail, address }) => (
+        <Row
+          key={id}
+          title={
+            <>
+              {actor} <code>{action}</code>
+            </>
+          }
+          detail={[detail, formatMoment(at), address].filter(Boolean).join(" · ")}
+        />
+      )}
+    </Paged>
+  );
+}

@@ -1,0 +1,95 @@
+/** Every user's machines, their resources, and the host's memory. */
+import { Laptop, Server } from "lucide";
+import { useEffect } from "preact/hooks";
+import { api } from "../../core/api";
+import { pageVisible } from "../../core/feed";
+import { useResource } from "../../core/resource";
+import { Badge, Field, List, Loaded, Progress, Row, Section } from "../../ui";
+import { formatMemory, formatResources, type MachineView, STATES } from "../machine-view";
+import { EditRow } from "../parts";
+
+/** The feed tells only of the admin's own machines. */
+const REFRESH_MS = 10_000;
+
+type UserMachine = Pick<MachineView, "id" | "name" | "own" | "driver" | "state" | "resources" | "idle_seconds"> & {
+  user_id: string;
+  user_name: string;
+};
+
+interface HostView {
+  driver: string;
+  memory_budget_mib: number;
+  memory_used_mib: number;
+  machines: UserMachine[];
+}
+
+function MachineRow({ machine, onChanged }: { machine: UserMachine; onChanged(): unknown }) {
+  const { user_id, user_name, name, own, driver, state, resources, idle_seconds } = machine;
+  const mark = <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>;
+  if (!own) return <Row icon={Laptop} title={`${user_name} · ${name}`} detail={driver} value={mark} />;
+  const initial = Object.fromEntries(
+    Object.entries({ ...resources, idle_seconds }).map(([field, now]) => [field, String(now)]),
+  );
+  // Only what was edited is sent, so that the rest goes on following the server's settings.
+  const save = (values: Record<string, string>) => {
+    const edited = Object.entries(values).filter(([field, text]) => text !== initial[field]);
+    const change = edited.map(([field, text]) => [field, !text ? null : field === "profile" ? text : Number(text)]);
+    return api.patch(`/api/v1/admin/machines/${user_id}`, Object.fromEntries(change)).then(onChanged);
+  };
+  return (
+    <EditRow
+      icon={Server}
+      title={user_name}
+      detail={`${driver} · ${formatResources(resources)}`}
+      value={mark}
+      heading={`Resources for ${user_name}`}
+      initial={initial}
+      onSubmit={save}
+    >
+      {(bind) => (
+        <>
+          <p class="muted small">
+            An empty field goes back to the server’s setting. All but the idle time apply at the next restart.
+          </p>
+          <Field label="CPUs" type="number" min={1} max={32} {...bind("vcpus")} />
+          <Field label="Memory in MiB" type="number" min={128} {...bind("memory_mib")} />
+          <Field label="Disk in GiB" type="number" min={1} {...bind("disk_gib")} />
+          <Field label="Idle seconds before sleep" type="number" min={1} step="any" {...bind("idle_seconds")} />
+          <Field label="Image profile" {...bind("profile")} verbatim />
+        </>
+      )}
+    </EditRow>
+  );
+}
+
+export function Host() {
+  const host = useResource(() => api.get<HostView>("/api/v1/admin/machines"), [], ["machine."]);
+  useEffect(() => {
+    const ticker = setInterval(() => pageVisible.value && host.reload(), REFRESH_MS);
+    return () => clearInterval(ticker);
+  }, [host.reload]);
+  return (
+    <Loaded resource={host}>
+      {({ driver, memory_budget_mib: budget, memory_used_mib: used, machines }) => (
+        <>
+          <div class="card summary">
+            <div>
+              <p class="summary-figure">
+                {formatMemory(used)} of {formatMemory(budget)}
+              </p>
+              <p class="muted small">Memory given to running machines</p>
+            </div>
+            <Progress value={budget ? used / budget : 0} label="Memory in use" />
+          </div>
+          <Section note={`New machines run on ${driver}. Tap one to change its resources.`}>
+            <List>
+              {machines.map((machine) => (
+                <MachineRow key={machine.id} machine={machine} onChanged={host.reload} />
+              ))}
+            </List>
+          </Section>
+        </>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,75 @@
+/** Copies of a machine's disk, to go back to. */
+import { History } from "lucide";
+import { api } from "../core/api";
+import { formatBytes, formatRelative } from "../core/format";
+import { useResource } from "../core/resource";
+import { Field, IconButton, List, Loaded, Row, Section, toast } from "../ui";
+import { AddRow, afterWarning, RemoveButton } from "./parts";
+
+const URL = "/api/v1/machine/checkpoints";
+
+interface Checkpoint {
+  name: string;
+  created_at: number;
+  size_bytes: number;
+}
+
+export function Checkpoints({ machine }: { machine: string }) {
+  const checkpoints = useResource(() => api.get<Checkpoint[]>(URL, { machine }), [machine]);
+  const urlOf = (name: string) => `${URL}/${encodeURIComponent(name)}`;
+  const rollBack = (name: string) =>
+    afterWarning(
+      `Roll back to ${name}?`,
+      "The machine turns off, and every change to its files since then is lost.",
+      "Roll back",
+      async () => {
+        await api.post(`${urlOf(name)}/rollback`, undefined, { machine });
+        toast(`Rolled back to ${name}`);
+      },
+    );
+  return (
+    <Section title="Checkpoints" note="A checkpoint is a copy of the machine’s disk. Take one before a risky change.">
+      <Loaded resource={checkpoints}>
+        {(all) => (
+          <List>
+            {all.map(({ name, created_at, size_bytes }) => (
+              <Row
+                key={name}
+                title={name}
+                detail={`${formatRelative(created_at)} · ${formatBytes(size_bytes)}`}
+                actions={
+                  <>
+                    <IconButton icon={History} label={`Roll back to ${name}`} onClick={() => rollBack(name)} />
+                    <RemoveButton
+                      name={name}
+                      verb="Delete"
+                      warning="You can no longer roll back to it."
+                      onRemove={() => api.delete(urlOf(name), { machine }).then(checkpoints.reload)}
+                    />
+                  </>
+                }
+              />
+            ))}
+            <AddRow
+              heading="Take a checkpoint"
+              submit="Take it"
+              initial={{ name: "" }}
+              onSubmit={({ name }) => api.post(URL, { name: name.trim() }, { machine }).then(checkpoints.reload)}
+            >
+              {(bind) => (
+                <Field
+                  label="Name"
+                  placeholder="before the upgrade"
+                  maxLength={64}
+                  {...bind("name")}
+                  required
+                  autofocus
+                />
+              )}
+            </AddRow>
+          </List>
+        )}
+      </Loaded>
+    </Section>
+  );
+}

@@ -1,0 +1,124 @@
+/** The machine: its state and why, sleeping and waking, what it can do, and starting afresh. */
+import { Coffee, Moon, Power, RotateCcw, RotateCw, Sun } from "lucide";
+import { api } from "../core/api";
+import { machine as chosen } from "../core/machines";
+import { Badge, Banner, Button, List, Loading, Row, Section, SwitchRow } from "../ui";
+import { Checkpoints } from "./checkpoints";
+import { formatIdle, formatResources, type MachineView, machineViews, STATES } from "./machine-view";
+import { afterWarning } from "./parts";
+
+const PROGRAMS_END = "Running programs end. Your files and conversations stay.";
+
+const EXPLANATIONS: Record<MachineView["state"], string> = {
+  off: "It boots at your next message or keystroke.",
+  waking: "It will be ready in a moment.",
+  awake: "It is running.",
+  sleeping: "It is going to sleep.",
+  asleep: "Its programs are paused, and carry on at your next message or keystroke.",
+  failed: "Your next message or keystroke tries again.",
+};
+
+function Abilities({ abilities }: Pick<MachineView, "abilities">) {
+  const { isolated, sudo, sleeps, snapshots, agent } = abilities;
+  return (
+    <Section title="Abilities">
+      <List>
+        <Row title="Kernel" value={isolated ? "Its own" : "Shared with the host"} />
+        <Row title="sudo and apt" value={sudo ? "Yes" : "No"} />
+        <Row title="Sleep" value={snapshots ? "Saved to disk" : sleeps ? "Frozen in memory" : "No"} />
+        <Row title="Runs the agent" value={agent ? "Yes" : "No"} />
+      </List>
+    </Section>
+  );
+}
+
+export function MachineSettings() {
+  const machine = machineViews.value.find(({ id }) => id === chosen.value?.id);
+  if (!machine) return <Loading />;
+  const { id, name, own, state, reason, notice, abilities, driver } = machine;
+  const act = (action: string, body?: object) => api.post(`/api/v1/machine/${action}`, body, { machine: id });
+  const change = (body: object) => api.patch("/api/v1/machine", body, { machine: id });
+  const restart = () => afterWarning("Restart the machine?", PROGRAMS_END, "Restart", () => act("restart"));
+  const turnOff = () =>
+    afterWarning("Turn the machine off?", PROGRAMS_END, "Turn off", () => act("sleep", { cold: true }));
+  const reset = () =>
+    afterWarning(
+      "Reset the machine?",
+      "Every file and installed program in it is erased. Conversations, memory and checkpoints stay.",
+      "Erase and reset",
+      () => act("reset"),
+    );
+  const running = state === "awake" || state === "waking";
+  return (
+    <>
+      {machine.outdated && (
+        <Banner
+          tone="accent"
+          action={
+            <Button kind="quiet" onClick={restart}>
+              Restart
+            </Button>
+          }
+        >
+          A restart gives this machine a newer roost or its new resources.
+        </Banner>
+      )}
+      {notice && (
+        <Banner
+          tone="warn"
+          action={
+            <Button kind="quiet" onClick={() => change({ notice: null })}>
+              Dismiss
+            </Button>
+          }
+        >
+          {notice}
+        </Banner>
+      )}
+      <section class="card summary" aria-label="State">
+        <div>
+          <div class="summary-head">
+            <h2 class="truncate">{own ? "Your machine" : name}</h2>
+            <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>
+          </div>
+          <p class="muted small">{own ? `${driver} · ${formatResources(machine.resources)}` : driver}</p>
+        </div>
+        <p class="plain">{reason || EXPLANATIONS[state]}</p>
+        {own && (
+          <div class="cluster">
+            {!running && (
+              <Button key="wake" kind="primary" icon={Sun} onClick={() => act("wake")}>
+                Wake
+              </Button>
+            )}
+            {running && abilities.sleeps && (
+              <Button key="sleep" icon={Moon} onClick={() => act("sleep", { cold: false })}>
+                Sleep
+              </Button>
+            )}
+          </div>
+        )}
+      </section>
+      {abilities.sleeps && (
+        <List>
+          <SwitchRow
+            icon={Coffee}
+            title="Keep awake"
+            detail={`Otherwise it sleeps after ${formatIdle(machine.idle_seconds)} without use`}
+            checked={machine.keep_awake}
+            onChange={(on) => change({ keep_awake: on })}
+          />
+        </List>
+      )}
+      {abilities.checkpoints && <Checkpoints machine={id} />}
+      <Abilities abilities={abilities} />
+      {own && (
+        <List>
+          <Row icon={RotateCw} title="Restart" onClick={restart} />
+          {state !== "off" && <Row icon={Power} title="Turn off" onClick={turnOff} />}
+          <Row icon={RotateCcw} title="Reset" danger onClick={reset} />
+        </List>
+      )}
+    </>
+  );
+}

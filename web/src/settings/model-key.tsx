@@ -1,0 +1,78 @@
+/** The server's model key, for an admin, and a user's own. */
+import { KeyRound, Server } from "lucide";
+import { useState } from "preact/hooks";
+import { api } from "../core/api";
+import { useResource } from "../core/resource";
+import { session } from "../core/session";
+import { Banner, List, Loaded, Row, Section, Sheet } from "../ui";
+import { modelKey, modelKeyUrl, reloadModelKey } from "./key-status";
+import { ModelKeyForm } from "./model-key-form";
+import { RemoveButton } from "./parts";
+
+const SOURCES = { settings: "Set in the server’s settings", stored: "Set in the app" };
+
+export function ModelKey() {
+  const status = useResource(reloadModelKey);
+  const [editing, setEditing] = useState<"shared" | "own">();
+  const admin = session.value?.user.admin;
+  const remove = (shared: boolean) => api.delete(modelKeyUrl(shared)).then(reloadModelKey);
+  return (
+    <Loaded resource={{ ...status, data: modelKey.value }}>
+      {({ ready, server, own }) => (
+        <>
+          {!ready && (
+            <Banner tone="warn">
+              The agent cannot answer until there is a key.{" "}
+              {admin ? "Add one here." : "Ask an admin for one, or add your own."}
+            </Banner>
+          )}
+          <Section note="Keys stay on the server, encrypted, and never enter a machine. Your own key is used in place of the server’s, and has no budget.">
+            <List>
+              <Row
+                icon={Server}
+                title="The server’s key"
+                detail={server ? SOURCES[server] : "Not set"}
+                value={admin && !server ? "Add" : undefined}
+                onClick={admin && server !== "settings" ? () => setEditing("shared") : undefined}
+                actions={
+                  admin &&
+                  server === "stored" && (
+                    <RemoveButton
+                      name="the server’s key"
+                      warning="The agent stops working for everyone who has no key of their own."
+                      onRemove={() => remove(true)}
+                    />
+                  )
+                }
+              />
+              <Row
+                icon={KeyRound}
+                title="Your own key"
+                detail={own ? "In use" : "Not set"}
+                value={own ? undefined : "Add"}
+                onClick={() => setEditing("own")}
+                actions={
+                  own && (
+                    <RemoveButton
+                      name="your own key"
+                      warning="You go back to the server’s key, if it has one."
+                      onRemove={() => remove(false)}
+                    />
+                  )
+                }
+              />
+            </List>
+          </Section>
+          {editing && (
+            <Sheet
+              title={editing === "own" ? "Your own key" : "The server’s key"}
+              onClose={() => setEditing(undefined)}
+            >
+              <ModelKeyForm shared={editing === "shared"} onSaved={() => setEditing(undefined)} />
+            </Sheet>
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}

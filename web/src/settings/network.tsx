@@ -1,0 +1,85 @@
+/** What the machine may reach, and the log of what it did reach. */
+import { Server, UserRound } from "lucide";
+import { api } from "../core/api";
+import { formatBytes } from "../core/format";
+import { useResource } from "../core/resource";
+import { placeOf } from "../core/router";
+import { session } from "../core/session";
+import { Badge, List, Loaded, Row, Section } from "../ui";
+import { formatMoment, Paged } from "./paged";
+import { describePolicy, type Policies, PolicyRow } from "./policy";
+
+interface LogEntry {
+  id: number;
+  at: number;
+  host: string;
+  outcome: "tunnelled" | "inspected" | "refused" | "failed";
+  reason: string;
+  method: string;
+  path: string;
+  status: number;
+  secret: string;
+  sent_bytes: number;
+  received_bytes: number;
+}
+
+function logRow(entry: LogEntry) {
+  const { id, at, host, outcome, reason, method, path, status, secret } = entry;
+  const passed = outcome === "tunnelled" || outcome === "inspected";
+  const facts = [
+    formatMoment(at),
+    [method, path, status].filter(Boolean).join(" "),
+    passed && `${formatBytes(entry.sent_bytes)} out, ${formatBytes(entry.received_bytes)} in`,
+    secret && `with ${secret}`,
+    reason,
+  ];
+  const mark = outcome === "refused" ? <Badge tone="danger">Refused</Badge> : <Badge tone="warn">Failed</Badge>;
+  return (
+    <Row
+      key={id}
+      title={host || "No host name"}
+      detail={facts.filter(Boolean).join(" · ")}
+      value={passed ? undefined : mark}
+    />
+  );
+}
+
+export function Network() {
+  const policies = useResource(() => api.get<Policies>("/api/v1/egress/policy"));
+  const me = session.value?.user;
+  return (
+    <Loaded resource={policies}>
+      {({ server, user }) => (
+        <>
+          <Section
+            title="Policy"
+            note="A host must pass both. Only HTTPS leaves the machine, and never to a private address."
+          >
+            <List>
+              <PolicyRow
+                icon={UserRound}
+                title="Your policy"
+                policy={user}
+                onSave={(policy) => api.put("/api/v1/egress/policy", policy).then(policies.reload)}
+              />
+              <Row
+                icon={Server}
+                title="The server’s policy"
+                detail={describePolicy(server)}
+                to={me?.admin ? placeOf("settings", "users", me.id) : undefined}
+              />
+            </List>
+          </Section>
+          <Section title="Log">
+            <Paged
+              url="/api/v1/egress/log"
+              empty={<p class="card muted small">Your machine has not reached any host yet.</p>}
+            >
+              {logRow}
+            </Paged>
+          </Section>
+        </>
+      )}
+    </Loaded>
+  );
+}

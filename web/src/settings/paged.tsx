@@ -1,0 +1,43 @@
+/** A log that is read newest first, a page at a time. */
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { api } from "../core/api";
+import { useResource } from "../core/resource";
+import { Button, List, Loaded } from "../ui";
+
+const PAGE_ENTRIES = 100;
+
+interface PagedProps<T> {
+  /** A route that takes `?before=ID`. */
+  url: string;
+  empty: ComponentChildren;
+  children(entry: T): ComponentChildren;
+}
+
+function Page<T extends { id: number }>({ before, ...props }: PagedProps<T> & { before?: number }) {
+  const page = useResource(() => api.get<T[]>(props.url, { before }), [before]);
+  const [next, setNext] = useState<number>();
+  return (
+    <Loaded resource={page}>
+      {(entries) => (
+        <>
+          {!entries.length && !before && props.empty}
+          <List>{entries.filter(({ id }) => !next || id >= next).map(props.children)}</List>
+          {next && <Page {...props} before={next} />}
+          {!next && entries.length >= PAGE_ENTRIES && (
+            <Button onClick={() => setNext(entries.at(-1)?.id)}>Show older</Button>
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+export function Paged<T extends { id: number }>(props: PagedProps<T>) {
+  return <Page {...props} />;
+}
+
+export function formatMoment(epochSeconds: number, timeZone?: string): string {
+  const parts = { weekday: "short", day: "numeric", month: "short", hour: "numeric", minute: "2-digit" } as const;
+  return new Date(epochSeconds * 1000).toLocaleString(undefined, { ...parts, timeZone });
+}

@@ -1,0 +1,96 @@
+/** The pieces that most pages of Settings are made of. */
+import { type IconNode, Plus, Trash2 } from "lucide";
+import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
+import { CopyButton, confirm, Form, IconButton, Row, Sheet } from "../ui";
+
+type Values = Record<string, string>;
+type Bind<V> = (name: keyof V) => { value: string; onValue(value: string): void };
+
+export interface Editing<V> {
+  /** The sheet's title. */
+  heading: string;
+  submit?: string;
+  initial: V;
+  /** If it throws, the sheet stays open and shows why. */
+  onSubmit(values: V): unknown;
+  /** The fields. Spread `bind(name)` into each. */
+  children(bind: Bind<V>, values: V): ComponentChildren;
+}
+
+function FormSheet<V extends Values>(props: Editing<V> & { onClose(): void }) {
+  const [values, setValues] = useState(props.initial);
+  const bind: Bind<V> = (name) => ({
+    value: values[name] ?? "",
+    onValue: (value) => setValues((old) => ({ ...old, [name]: value })),
+  });
+  const submit = async () => {
+    await props.onSubmit(values);
+    props.onClose();
+  };
+  return (
+    <Sheet title={props.heading} onClose={props.onClose}>
+      <Form submit={props.submit ?? "Save"} onSubmit={submit}>
+        {props.children(bind, values)}
+      </Form>
+    </Sheet>
+  );
+}
+
+interface RowFace {
+  title: ComponentChildren;
+  icon?: IconNode;
+  detail?: ComponentChildren;
+  value?: ComponentChildren;
+  actions?: ComponentChildren;
+}
+
+/** A row that opens a form. */
+export function EditRow<V extends Values>({ title, icon, detail, value, actions, ...editing }: RowFace & Editing<V>) {
+  const [open, setOpen] = useState(false);
+  const sheet = open && <FormSheet {...editing} onClose={() => setOpen(false)} />;
+  const beside = (actions || sheet) && (
+    <>
+      {actions}
+      {sheet}
+    </>
+  );
+  return <Row title={title} icon={icon} detail={detail} value={value} actions={beside} onClick={() => setOpen(true)} />;
+}
+
+/** The last row of a list, which opens the form for one more. */
+export function AddRow<V extends Values>(editing: Editing<V>) {
+  return <EditRow submit="Add" {...editing} icon={Plus} title={<span class="row-add">{editing.heading}</span>} />;
+}
+
+/** Asks first, and runs `act` only on a yes. */
+export async function afterWarning(title: string, body: string, action: string, act: () => unknown): Promise<void> {
+  if (await confirm({ title, body, action, danger: true })) await act();
+}
+
+interface RemoveProps {
+  name: string;
+  /** What removing it will do. */
+  warning: string;
+  verb?: string;
+  onRemove(): unknown;
+}
+
+export function RemoveButton({ name, warning, verb = "Remove", onRemove }: RemoveProps) {
+  return (
+    <IconButton
+      icon={Trash2}
+      label={`${verb} ${name}`}
+      onClick={() => afterWarning(`${verb} ${name}?`, warning, verb, onRemove)}
+    />
+  );
+}
+
+export function Copyable({ text, label }: { text: string; label: string }) {
+  return (
+    <div class="copyable">
+      <code>{text}</code>
+      <CopyButton text={text} label={label} />
+    </div>
+  );
+}

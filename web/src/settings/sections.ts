@@ -1,0 +1,71 @@
+/** The pages of Settings. A new page is one more line here. */
+import {
+  Bell,
+  Bot,
+  CalendarClock,
+  ChartColumn,
+  Cpu,
+  Globe,
+  type IconNode,
+  KeyRound,
+  KeySquare,
+  Laptop,
+  LockKeyhole,
+  ScrollText,
+  Server,
+  ShieldCheck,
+  Smartphone,
+  UserRound,
+  UsersRound,
+  Webhook,
+} from "lucide";
+import type { ComponentType } from "preact";
+import type { ScreenProps } from "../core/router";
+import { Account } from "./account";
+import { Audit } from "./admin/audit";
+import { Host } from "./admin/host";
+import { Users } from "./admin/users";
+import { Agent } from "./agent";
+import { Computers } from "./computers";
+import { Devices } from "./devices";
+import { MachineSettings } from "./machine";
+import { ModelKey } from "./model-key";
+import { Network } from "./network";
+import { Notifications } from "./notifications";
+import { Rules } from "./rules";
+import { Schedules } from "./schedules";
+import { Secrets } from "./secrets";
+import { Ssh } from "./ssh";
+import { Usage } from "./usage";
+import { WebhookSettings } from "./webhook";
+
+export const GROUPS = ["Machine", "Agent", "You", "Admin"] as const;
+
+/** A page shows at `/settings/ID`, inside a `Screen`, and gets the segments after that. Only admins see "Admin". */
+type Section = [
+  group: (typeof GROUPS)[number],
+  id: string,
+  title: string,
+  icon: IconNode,
+  page: ComponentType<ScreenProps>,
+];
+
+export const SECTIONS: Section[] = [
+  ["Machine", "machine", "Machine", Server, MachineSettings],
+  ["Machine", "network", "Network", Globe, Network],
+  ["Machine", "secrets", "Secrets and git", LockKeyhole, Secrets],
+  ["Machine", "computers", "Other machines", Laptop, Computers],
+  ["Agent", "agent", "Agent", Bot, Agent],
+  ["Agent", "model-key", "Model key", KeyRound, ModelKey],
+  ["Agent", "usage", "Usage", ChartColumn, Usage],
+  ["Agent", "rules", "Always allowed", ShieldCheck, Rules],
+  ["Agent", "schedules", "Schedules", CalendarClock, Schedules],
+  ["Agent", "webhook", "Webhook", Webhook, WebhookSettings],
+  ["You", "account", "Account and theme", UserRound, Account],
+  ["You", "notifications", "Notifications", Bell, Notifications],
+  ["You", "devices", "Devices", Smartphone, Devices],
+  ["You", "ssh", "SSH keys", KeySquare, Ssh],
+  ["Admin", "users", "Users", UsersRound, Users],
+  ["Admin", "host", "All machines", Cpu, Host],
+  ["Admin", "audit", "Audit log", ScrollText, Audit],
+];

@@ -1,0 +1,84 @@
+/** The public keys that may reach the machine over SSH. */
+import { KeySquare } from "lucide";
+import { api } from "../core/api";
+import { formatRelative } from "../core/format";
+import { useResource } from "../core/resource";
+import { Banner, Field, List, Loaded, Row, Section, TextArea } from "../ui";
+import { AddRow, Copyable, RemoveButton } from "./parts";
+
+interface SshStatus {
+  command: string | null;
+  host_fingerprint: string | null;
+  keys: { id: string; name: string; fingerprint: string; last_used: number | null }[];
+}
+
+export function Ssh() {
+  const ssh = useResource(() => api.get<SshStatus>("/api/v1/ssh"));
+  return (
+    <Loaded resource={ssh}>
+      {({ command, host_fingerprint, keys }) => (
+        <>
+          {command ? (
+            <Section
+              title="Connect"
+              note={
+                <>
+                  The server’s key is <span class="mono">{host_fingerprint}</span>
+                </>
+              }
+            >
+              <Copyable text={command} label="Copy the command" />
+            </Section>
+          ) : (
+            <Banner tone="warn">SSH is off on this server. An admin turns it on with the setting ssh_listen.</Banner>
+          )}
+          <Section title="Keys">
+            <List>
+              {keys.map(({ id, name, fingerprint, last_used }) => (
+                <Row
+                  key={id}
+                  icon={KeySquare}
+                  title={name}
+                  detail={
+                    <>
+                      {fingerprint}
+                      <br />
+                      {last_used ? `Used ${formatRelative(last_used)}` : "Never used"}
+                    </>
+                  }
+                  actions={
+                    <RemoveButton
+                      name={name}
+                      warning="It can no longer log in."
+                      onRemove={() => api.delete(`/api/v1/ssh/keys/${id}`).then(ssh.reload)}
+                    />
+                  }
+                />
+              ))}
+              <AddRow
+                heading="Add a key"
+                initial={{ public_key: "", name: "" }}
+                onSubmit={(key) => api.post("/api/v1/ssh/keys", key).then(ssh.reload)}
+              >
+                {(bind) => (
+                  <>
+                    <TextArea
+                      label="Public key"
+                      placeholder="ssh-ed25519 AAAA…"
+                      hint="The contents of a file such as ~/.ssh/id_ed25519.pub."
+                      {...bind("public_key")}
+                      verbatim
+                      required
+                      autofocus
+                    />
+                    <Field label="Name" placeholder="The key’s own comment" maxLength={100} {...bind("name")} />
+                  </>
+                )}
+              </AddRow>
+            </List>
+          </Section>
+        </>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,54 @@
+/** The address that turns a POST into a message, and its token. */
+import { KeyRound, Webhook } from "lucide";
+import { useState } from "preact/hooks";
+import { api } from "../core/api";
+import { useResource } from "../core/resource";
+import { List, Loaded, Row, Section, SwitchRow } from "../ui";
+import { afterWarning, Copyable } from "./parts";
+
+const URL = "/api/v1/webhook";
+
+export function WebhookSettings() {
+  const webhook = useResource(() => api.get<{ enabled: boolean; url: string }>(URL));
+  const [token, setToken] = useState("");
+  const issue = async () => {
+    setToken((await api.post<{ token: string }>(URL)).token);
+    await webhook.reload();
+  };
+  const warning = "Whatever uses the present token is refused from then on.";
+  const renew = () => afterWarning("Replace the token?", warning, "Replace", issue);
+  const turnOff = () =>
+    afterWarning("Turn the webhook off?", warning, "Turn off", () => api.delete(URL).then(webhook.reload));
+  return (
+    <Loaded resource={webhook}>
+      {({ enabled, url }) => (
+        <>
+          <Section note="The body of each POST becomes a message to your agent. Whoever has the token can tell the agent what to do.">
+            <List>
+              <SwitchRow
+                icon={Webhook}
+                title="Accept messages"
+                checked={enabled}
+                onChange={(on) => (on ? issue() : turnOff())}
+              />
+              {enabled && <Row icon={KeyRound} title="Replace the token" onClick={renew} />}
+            </List>
+          </Section>
+          {enabled && token && (
+            <Section title="Token" note="Copy it now. It is not shown again.">
+              <Copyable text={token} label="Copy the token" />
+            </Section>
+          )}
+          {enabled && (
+            <Section title="Try it">
+              <Copyable
+                text={`curl ${url} \\\n  -H "Authorization: Bearer ${token || "TOKEN"}" \\\n  -d "The nightly build failed."`}
+                label="Copy the command"
+              />
+            </Section>
+          )}
+        </>
+      )}
+    </Loaded>
+  );
+}

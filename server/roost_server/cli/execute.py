@@ -97,7 +97,9 @@ class _Session:
         try:
             while True:
                 frame = await self._socket.recv()
-                message = frame if isinstance(frame, bytes) else msgspec.json.decode(frame, type=Took | Exited | Problem)
+                message = (
+                    frame if isinstance(frame, bytes) else msgspec.json.decode(frame, type=Took | Exited | Problem)
+                )
                 if isinstance(message, Problem):
                     raise error_for(message.code, message.message)
                 self._window.acknowledge(message) if isinstance(message, Took) else self._received.put_nowait(message)

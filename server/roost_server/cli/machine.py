@@ -139,7 +139,9 @@ def list_machines(everyone: bool, as_json: bool) -> None:
         if as_json:
             _print_json(host)
             return
-        lines = ((m.user_name, m.name, m.driver, m.state, m.resources.memory_mib if m.own else "") for m in host.machines)
+        lines = (
+            (m.user_name, m.name, m.driver, m.state, m.resources.memory_mib if m.own else "") for m in host.machines
+        )
         _print_table(("USER", "NAME", "DRIVER", "STATE", "MIB"), lines)
         click.echo(f"{host.memory_used_mib} of {host.memory_budget_mib} MiB in use")
         return

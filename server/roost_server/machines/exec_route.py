@@ -25,6 +25,8 @@ class ExecRoute:
     async def run_command(self, call: Call, socket: web.WebSocketResponse) -> None:
         """Run a command in a machine, with its input, output and exit status passed through."""
         machine = await self._machines.of(call.user.id, call.query("machine"))
+        if not machine.abilities.files:
+            raise RoostError("This machine offers one terminal and nothing else: use `roost attach`.")
         first = await socket.receive()
         if first.type is not web.WSMsgType.TEXT:
             raise RoostError('The message after the token must be {"type": "run", "argv": [...]}.')

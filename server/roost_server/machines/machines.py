@@ -19,6 +19,7 @@ from roost_server.machines.record import Record
 from roost_server.machines.tables import MachineRow
 from roost_server.store.base import new_id
 from roost_server.store.database import Database
+from roost_vm.drivers.dial_out import Switchboard
 from roost_vm.errors import LimitError, NotFoundError, RoostError, UnavailableError
 
 log = logging.getLogger(__name__)
@@ -44,6 +45,8 @@ class Machines:
         """Told of any machine whose state, reason or notice changed."""
         self.on_removed: list[Callable[[Machine], Awaitable[None]]] = []
         self.loaded: dict[str, Machine] = {}
+        self.switchboard = Switchboard()
+        """Where the calls of machines that dial in arrive."""
         self._db = db
         self._folder = folder
         self._own: dict[str, Machine] = {}
@@ -120,7 +123,9 @@ class Machines:
 
     async def remove(self, machine: Machine) -> None:
         """Stop a machine for good, and delete everything of it."""
+        await machine.record.save(token_hash=None)
         await machine.close("This machine was removed.", keep_snapshot=False)
+        self.switchboard.disconnect(machine.id)
         await erase(machine.driver, machine.record.spec())
         await disks.remove(machine.record.folder)
         await self._db.run(lambda session: session.execute(delete(MachineRow).where(MachineRow.id == machine.id)))

@@ -4,6 +4,7 @@ from roost_server.core import Core
 from roost_server.machines.admin import MachineAdminRoutes
 from roost_server.machines.capacity import Capacity
 from roost_server.machines.catalog import make_drivers
+from roost_server.machines.dial_in import DialInRoutes
 from roost_server.machines.events import MachineChanged, MachineRemoved
 from roost_server.machines.exec_route import ExecRoute
 from roost_server.machines.host import Host
@@ -11,6 +12,11 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.machines.routes import MachineRoutes
 from roost_server.machines.settings import MachineSettings
+from roost_server.machines.tokens import MachineTokens
+from roost_server.machines.ws_term import AgentRoute
+from roost_vm.drivers.dial_out import DialOutDriver
+from roost_vm.drivers.ws_term import WsTermDriver
+from roost_vm.link.messages.dial import OpenAgentLine
 
 
 async def build(core: Core) -> Machines:
@@ -35,4 +41,16 @@ async def build(core: Core) -> Machines:
     core.router.add(MachineRoutes(machines, core.audit))
     core.router.add(MachineAdminRoutes(machines, core))
     core.router.add(ExecRoute(machines))
+    _add_dial_in(core, machines)
     return machines
+
+
+def _add_dial_in(core: Core, machines: Machines) -> None:
+    tokens = MachineTokens(machines, core.accounts)
+    agents = AgentRoute(tokens)
+    machines.drivers.add(DialOutDriver.name, lambda: DialOutDriver(machines.switchboard), hosting=False)
+    machines.drivers.add(WsTermDriver.name, lambda: WsTermDriver(agents.is_connected), hosting=False)
+    core.host_services.stream(OpenAgentLine, agents.serve_line)
+    core.on_stopping.append(machines.switchboard.close)
+    core.router.add(DialInRoutes(machines, tokens, core.audit))
+    core.router.add(agents)

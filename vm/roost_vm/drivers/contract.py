@@ -31,6 +31,8 @@ class Abilities(msgspec.Struct, frozen=True):
     """The machine has its own kernel."""
     sudo: bool
     agent: bool = True
+    files: bool = True
+    """It serves files, previews and commands, as well as terminals."""
     local: bool = True
     """The machine uses this host's memory."""
 

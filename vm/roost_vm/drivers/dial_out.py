@@ -20,6 +20,7 @@ class Line:
         self._call: MessagePipe | None = None
         self._taken = False
         self._rang = asyncio.Event()
+        self._closed = False
 
     @property
     def connected(self) -> bool:
@@ -28,12 +29,21 @@ class Line:
     def ring(self, pipe: MessagePipe) -> None:
         self.hang_up()
         self._call, self._taken = pipe, False
-        rang, self._rang = self._rang, asyncio.Event()
-        rang.set()
+        self._announce()
 
     def hang_up(self) -> None:
         if self._call:
             self._call.close()
+
+    def close(self) -> None:
+        """Hang up, and expect no more calls."""
+        self.hang_up()
+        self._closed = True
+        self._announce()
+
+    def _announce(self) -> None:
+        rang, self._rang = self._rang, asyncio.Event()
+        rang.set()
 
     async def pick_up(self) -> MessagePipe:
         """Return a call that nobody has used, waiting for one if need be."""
@@ -45,7 +55,7 @@ class Line:
         return self._call
 
     async def rings_within(self, seconds: float) -> bool:
-        if not self.connected:
+        if not (self.connected or self._closed):
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._rang.wait(), seconds)
         return self.connected
@@ -68,7 +78,11 @@ class Switchboard:
 
     def disconnect(self, machine_id: str) -> None:
         if line := self._lines.pop(machine_id, None):
-            line.hang_up()
+            line.close()
+
+    async def close(self) -> None:
+        for line in self._lines.values():
+            line.close()
 
 
 class Caller:

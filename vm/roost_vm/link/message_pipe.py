@@ -18,18 +18,19 @@ class MessagePipe:
         self._unread = b""
         self._changed = asyncio.Event()
 
-    async def carry(self, incoming: AsyncIterable[bytes], send: Callable[[bytes], Awaitable[object]]) -> None:
+    async def carry(self, incoming: AsyncIterable[object], send: Callable[[bytes], Awaitable[object]]) -> None:
         """Move bytes both ways until the pipe is closed or `incoming` ends. The connection's errors pass through."""
         try:
             await first_of(self._receive(incoming), self._send(send), self.closed())
         finally:
             self.close()
 
-    async def _receive(self, incoming: AsyncIterable[bytes]) -> None:
+    async def _receive(self, incoming: AsyncIterable[object]) -> None:
         async for message in incoming:
-            self._unread = message
-            self._announce()
-            await self._until(lambda: not self._unread)
+            if isinstance(message, bytes):  # Text is for whoever owns the connection, or for nobody.
+                self._unread = message
+                self._announce()
+                await self._until(lambda: not self._unread)
 
     async def _send(self, send: Callable[[bytes], Awaitable[object]]) -> None:
         while True:

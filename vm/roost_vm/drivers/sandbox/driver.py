@@ -10,6 +10,7 @@ import secrets
 import shutil
 import subprocess
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -22,16 +23,8 @@ from roost_vm.drivers.sandbox.instance import SOCKET_NAME, Boot, Sandbox, clear_
 from roost_vm.drivers.sandbox.layout import GUEST_PACKAGES, HOME, Bind, Layout, package_folder, shared_layout
 from roost_vm.errors import ConflictError, RoostError
 
-GUEST = (
-    "roost_vm.guest",
-    "--socket",
-    f"/run/link/{SOCKET_NAME}",
-    "--home",
-    HOME,
-    "--runtime",
-    "/run/roost",
-    "--capture",
-)
+SOCKET = f"/run/link/{SOCKET_NAME}"
+GUEST = ("roost_vm.guest", "--socket", SOCKET, "--home", HOME, "--runtime", "/run/roost", "--capture")
 TRIAL = ("platform",)  # Any module that prints a line and ends.
 TRIAL_SECONDS = 60
 LOCK_SECONDS = 2
@@ -42,8 +35,14 @@ class SandboxDriver:
     name = "sandbox"
     abilities = Abilities(sleeps=True, snapshots=False, checkpoints=True, isolated=False, sudo=False)
 
-    def __init__(self, skills: Path | None = None, cgroups: Cgroups | None = None) -> None:
-        """`skills` appears as /mnt/skills. Machines' cgroups go beneath `cgroups`, by default the server's own."""
+    def __init__(
+        self, skills: Path | None = None, cgroups: Cgroups | None = None, guest: Sequence[str] = GUEST
+    ) -> None:
+        """`skills` appears as /mnt/skills. Machines' cgroups go beneath `cgroups`, by default the server's own.
+
+        `guest` is the module that runs as PID 1, with its arguments.
+        """
+        self._guest = guest
         self._skills = skills
         self._cgroups = Cgroups.own() if cgroups is None else cgroups
         self._layout = shared_layout()
@@ -105,7 +104,7 @@ class SandboxDriver:
             with (spec.folder / "sandbox.log").open("wb") as log:
                 process = self._bubblewrap.spawn(
                     layout,
-                    GUEST,
+                    self._guest,
                     uid=uid,
                     scratch_bytes=spec.memory_mib << 19,
                     lock=lock.fileno(),

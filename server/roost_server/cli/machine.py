@@ -1,5 +1,6 @@
 """`roost status`, `sleep`, `reset`, `checkpoint` and `machine`: a user's machines, from anywhere."""
 
+import sys
 import time
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -33,7 +34,7 @@ def _print_json(value: object) -> None:
 
 
 def _confirm(yes: bool, consequence: str) -> None:
-    if not yes and not click.get_text_stream("stdin").isatty():
+    if not yes and not sys.stdin.isatty():
         raise RoostError(f"{consequence} Add --yes to go ahead.")
     if not yes:
         click.confirm(f"{consequence} Go ahead?", abort=True)

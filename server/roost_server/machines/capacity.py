@@ -57,6 +57,8 @@ class Capacity:
 
     def set_use(self, tenant: Tenant, mib: int) -> None:
         """Record what a machine holds, whether or not that fits."""
+        if mib == self._held.get(tenant, 0):
+            return
         if mib:
             self._held[tenant] = mib
         else:
@@ -87,7 +89,8 @@ class Capacity:
                 for index in choose_room([other.memory_use(self._held[other]) for other in others], short_mib):
                     others[index].make_room()
                 with contextlib.suppress(TimeoutError):  # Machines also become idle, which nobody announces.
-                    await asyncio.wait_for(changed.wait(), RETRY_SECONDS)
+                    async with asyncio.timeout(RETRY_SECONDS):
+                        await changed.wait()
         finally:
             self._queue.remove(changed)
             self._nudge()

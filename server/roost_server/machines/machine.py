@@ -44,6 +44,7 @@ class Machine:
         self._explanation: str | None = None
         self._news = asyncio.Event()
         self._closed: str | None = None
+        self._just_admitted = False
         if has is Has.NOTHING and record.row.own and (record.row.live or record.row.asleep_since):
             lost = "The machine stopped while the server was away" if record.row.live else "Its snapshot is gone"
             self._lifecycle.notice = f"{lost}. The machine's files are kept, and its programs ended."
@@ -188,6 +189,7 @@ class Machine:
         if self.abilities.local:
             resources = self.record.wanted if self._lifecycle.has is Has.NOTHING else self.record.booted
             await self._host.capacity.admit(self, resources.memory_mib, self.explain)
+            self._just_admitted = True
 
     def _held_mib(self) -> int:
         has, step = self._lifecycle.has, self._lifecycle.step
@@ -205,7 +207,9 @@ class Machine:
     def _changed(self, succeeded: Step | None) -> None:
         if succeeded or self.state is not State.WAKING:
             self._explanation = None
-        self._host.capacity.set_use(self, self._held_mib())
+        self._just_admitted &= self._lifecycle.step is Step.ADMIT
+        if not self._just_admitted:
+            self._host.capacity.set_use(self, self._held_mib())
         link, instance = self._steps.link, self._steps.instance
         if succeeded in (Step.BOOT, Step.RESUME, Step.ATTACH) and link and instance:
             if succeeded is not Step.ATTACH:
@@ -245,7 +249,8 @@ class Machine:
         while self.abilities.sleeps:
             await asyncio.sleep(activity.next_look(time.monotonic(), self.record.idle_seconds))
             with contextlib.suppress(RoostError, TimeoutError):
-                loaded = await asyncio.wait_for(link.call(Load(), Loaded, LOADED_BYTES), LOAD_SECONDS)
+                async with asyncio.timeout(LOAD_SECONDS):
+                    loaded = await link.call(Load(), Loaded, LOADED_BYTES)
                 activity.sample(loaded.cpu_seconds, time.monotonic())
             verdict = activity.verdict(time.monotonic(), self.record.idle_seconds, ceiling_seconds)
             if verdict is not Verdict.STAY and self.link is link:

@@ -76,7 +76,7 @@ class Machines:
         return await self._db.run(lambda session: list(session.scalars(query)))
 
     def _own_row(self, session: Session, user_id: str) -> MachineRow:
-        row = session.scalar(select(MachineRow).where(MachineRow.user_id == user_id, MachineRow.own))
+        row = session.scalar(select(MachineRow).where(MachineRow.user_id == user_id, MachineRow.own.is_(True)))
         if row is None:
             if session.get(User, user_id) is None:
                 raise NotFoundError("There is no such user.")

@@ -57,7 +57,8 @@ class Line:
     async def rings_within(self, seconds: float) -> bool:
         if not (self.connected or self._closed):
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._rang.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._rang.wait()
         return self.connected
 
     async def silent_for(self, seconds: float) -> None:

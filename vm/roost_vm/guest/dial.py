@@ -80,7 +80,8 @@ class Dialler:
             close_timeout=CLOSE_SECONDS,
         ) as socket:
             await socket.send(msgspec.json.encode(Auth(self._token)), text=True)
-            answer = msgspec.json.decode(await asyncio.wait_for(socket.recv(), OPEN_SECONDS), type=Welcome | Refusal)
+            async with asyncio.timeout(OPEN_SECONDS):
+                answer = msgspec.json.decode(await socket.recv(), type=Welcome | Refusal)
             if isinstance(answer, Refusal):
                 raise (UnauthorizedError if answer.code == UnauthorizedError.code else RoostError)(answer.message)
             self._token = answer.token or self._token

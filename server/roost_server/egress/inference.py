@@ -50,9 +50,9 @@ class InferenceRelay:
         if screening.is_inference(exchange.method, exchange.path):
             entry.path = exchange.path
         key = await self._keys.require(user_id)
-        entry.secret = f"model key ({key.payer})"
         if key.payer == "server":
             screening.screen_endpoint(exchange.method, exchange.path)
+        entry.secret = "the shared model key" if key.payer == "server" else "your model key"
         headers = _with_key(exchange.headers, key)
         with self._requests.take(user_id):
             if exchange.method == "POST" and exchange.path.startswith(MESSAGES_PATH) and entry.path:

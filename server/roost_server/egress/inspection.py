@@ -25,6 +25,8 @@ from roost_vm.errors import ForbiddenError, RoostError, UnauthorizedError
 
 MAX_OPEN_REQUESTS = 256
 MAX_METHOD_CHARACTERS = 20
+_REACHABILITY_PATH = "/api/hello"
+"""Claude Code asks for it, with no key, to learn whether it is online."""
 _ECHOING_METHODS = ("TRACE", "TRACK", "CONNECT")
 
 
@@ -68,6 +70,9 @@ class Inspector:
     async def _serve_model(self, machine: Machine, exchange: Exchange, entry: LogEntry) -> None:
         if not await self._tokens.may_infer(machine.user_id):
             raise refusal(MODEL_HOST, "your agent runs on the host, so this machine has no route to the model.")
+        if exchange.path == _REACHABILITY_PATH:
+            await exchange.reply(200, [("content-type", "application/json")], b"{}")
+            return
         tokens, brought = sort_keys(exchange.headers)
         if brought:
             # Under a stranger's key the API is a way to send data out, so it is judged like any other host.

@@ -19,7 +19,7 @@ _OWN_KEY = "Set a model key of your own to use it."
 
 # A list of what passes, so that a field which the provider adds later is refused until someone has looked at it.
 _FIELDS = frozenset({
-    "cache_control", "compaction", "context_management", "diagnostics", "fallbacks", "inference_geo", "max_tokens",
+    "cache_control", "compaction", "context_management", "fallbacks", "inference_geo", "max_tokens",
     "messages", "metadata", "model", "output_config", "output_format", "server_timeout_minutes", "service_tier",
     "speed", "stop_sequences", "stream", "system", "temperature", "thinking", "tool_choice", "tools", "top_k", "top_p",
 })  # fmt: skip
@@ -48,8 +48,8 @@ def is_inference(method: str, path: str) -> bool:
 def screen_endpoint(method: str, path: str) -> None:
     if not is_inference(method, path):
         raise ForbiddenError(
-            f"On this server's shared key, roost passes only the messages and models endpoints, not {method[:20]} "
-            f"{path[:100]}. {_OWN_KEY}"
+            "On this server's shared key, roost passes only the messages and models endpoints. "
+            "Set a model key of your own to use the others."
         )
 
 
@@ -65,6 +65,8 @@ def read_request(body: bytes) -> Inference:
 def screen_request(body: bytes, extra_fields: Collection[str] = (), *, may_fetch: bool = True) -> Inference:
     """Refuse a body that reaches stored objects or, unless `may_fetch`, has the provider fetch an address."""
     request = _parse(body)
+    # Claude Code names its last message here to learn why a cache was missed. The answer is the same without it.
+    request.pop("diagnostics", None)
     for field, value in request.items():
         if value is not None and field not in _FIELDS and field not in extra_fields:
             raise _refusal(f"the field {field[:60]!a}")

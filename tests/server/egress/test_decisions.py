@@ -127,7 +127,6 @@ STORED = {"type": "image", "source": {"type": "file", "file_id": "file_1"}}
         body(mcp_servers=[{"url": "https://a.test"}]),
         body(resumption={"type": "enabled", "token": "t"}),
         body(invented_next_year=1),
-        body(diagnostics={"previous_message_id": "msg_1"}),
         body(tools=[{"type": "code_execution_20260521", "name": "code_execution"}]),
         body(STORED),
         body({"type": "tool_result", "content": [STORED]}),
@@ -144,6 +143,10 @@ def test_the_same_names_pass_in_text_tool_inputs_and_schemas():
     blocks = {"type": "text", "text": json.dumps(STORED)}, {"type": "tool_use", "input": STORED}
     request = body(*blocks, tools=[tool], thread=None, later=1)
     assert json.loads(screen_request(request, ["later"]).body) == json.loads(request)
+
+
+def test_diagnostics_about_an_earlier_message_are_dropped():
+    assert json.loads(screen_request(body(diagnostics={"previous_message_id": "msg_1"})).body) == MESSAGE
 
 
 def test_the_provider_gets_what_was_checked_when_a_name_appears_twice():

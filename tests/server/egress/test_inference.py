@@ -114,6 +114,7 @@ async def test_the_real_key_is_nowhere_in_the_machine_the_database_or_the_log(se
 async def test_the_shared_key_reaches_nothing_stored_and_an_own_key_does(inside, ada, model):
     token = '-H "x-api-key: $ANTHROPIC_API_KEY"'
     assert (await inside.curl("https://api.anthropic.com/v1/models", token))[0] == 200
+    assert (await inside.curl("https://api.anthropic.com/api/hello"))[0] == 200
     status, body = await inside.curl("https://api.anthropic.com/v1/files", token)
     assert (status, error_of(body)["type"]) == (403, "permission_error")
     status, body = await inside.ask_model(thread={"type": "create"})

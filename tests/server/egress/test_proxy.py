@@ -12,6 +12,7 @@ from aiohttp import web
 
 from roost_server.egress import journal, proxy
 from roost_vm.errors import ForbiddenError
+from tests.support.waiting import eventually
 
 BLOB = random.Random(1).randbytes(3_000_000)
 
@@ -100,6 +101,36 @@ async def test_a_user_can_narrow_the_servers_policy_and_only_an_admin_can_widen_
     assert "refused    b.example.com" in (await server.cli("egress", "log", user=ada)).stdout
     error = await ada.refused("PUT", "/api/v1/egress/policy", {"allow": ["https://example.com/"]})
     assert "no scheme" in error.message
+
+
+@pytest.mark.e2e
+async def test_a_new_host_becomes_one_approval_and_the_answer_holds(server, inside, ada):
+    async def decide(host, verdict):
+        [approval] = await eventually(lambda: ada.get("/api/v1/approvals"))
+        assert host in json.dumps(approval)
+        await ada.post(f"/api/v1/approvals/{approval['id']}", {"allow": verdict == "allow"})
+
+    await ada.put("/api/v1/egress/policy", {"mode": "ask"})
+    both = asyncio.gather(inside.curl("https://a.example.com/"), inside.curl("https://a.example.com/"))
+    await decide("a.example.com", "allow")
+    assert await both == [(200, "hello")] * 2
+
+    declined = asyncio.create_task(inside.curl("https://b.example.com/"))
+    await decide("b.example.com", "deny")
+    assert "you declined" in (await declined)[1]
+    assert "you declined" in (await inside.curl("https://b.example.com/"))[1]
+
+    await server.restart(egress_ask_seconds=0)
+    assert await inside.curl("https://a.example.com/") == (200, "hello")
+    assert "waiting for your approval" in (await inside.curl("https://example.com/"))[1]
+    await eventually(lambda: ada.get("/api/v1/approvals"))
+    await server.restart()
+    await decide("example.com", "allow")
+
+    async def allowed():
+        return (await inside.curl("https://example.com/"))[0] == 200
+
+    await eventually(allowed)
 
 
 @pytest.mark.e2e

@@ -7,7 +7,8 @@ import os
 import posixpath
 import stat
 from collections.abc import Callable, Iterator
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, NamedTuple, TypeVar
+from urllib.parse import urlencode
 
 from roost_server.cli.client import Client
 from roost_server.files.shapes import MAX_UPLOAD_BYTES, TOO_LARGE, AtPath, NewLink
@@ -16,6 +17,7 @@ from roost_vm.link.messages.files import Entry, Found, Listing, path_bytes, path
 
 CHUNK_BYTES = 256 * 1024
 MAX_DEPTH = 200
+T = TypeVar("T")
 
 
 class FileCopy(NamedTuple):
@@ -68,8 +70,11 @@ class Copy(abc.ABC):
     def _walk(self, source: str, target: str, destination: str) -> Iterator[FileCopy]: ...
 
     def _find(self, path: str) -> Entry:
-        query = {"path": _remote(path), "machine": self._machine}
-        return self._client.request("GET", "/api/v1/files/entry", reply=Found, **query).entry
+        return self._get("/api/v1/files/entry", Found, path=_remote(path)).entry
+
+    def _get(self, route: str, reply: type[T], **query: str) -> T:
+        machine = {"machine": self._machine} if self._machine else {}
+        return self._client.request("GET", f"{route}?{urlencode(query | machine)}", reply=reply)
 
 
 class Upload(Copy):
@@ -146,8 +151,7 @@ class Download(Copy):
     def _entries(self, folder: str) -> Iterator[Entry]:
         after: str | None = ""
         while after is not None:
-            query = {"path": _remote(folder), "after": after, "machine": self._machine}
-            page = self._client.request("GET", "/api/v1/files", reply=Listing, **query)
+            page: Listing = self._get("/api/v1/files", Listing, path=_remote(folder), after=after)
             if page.next is not None and page.next <= after:
                 raise RoostError(f"The machine's listing of {folder} goes in circles.")
             yield from page.entries

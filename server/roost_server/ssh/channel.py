@@ -65,6 +65,11 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         await self._writable.wait()
         await self._flowing.wait()
 
+    def complain(self, text: str) -> None:
+        """Show a line on the client's standard error. A forwarded connection has none."""
+        if isinstance(self.channel, asyncssh.SSHServerChannel) and not self.channel.is_closing():
+            self.channel.write_stderr(f"roost: {text}\r\n".encode())
+
     def connection_made(self, chan: Any) -> None:
         self.channel = chan
 

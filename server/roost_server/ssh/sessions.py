@@ -7,7 +7,7 @@ import signal
 from roost_server.machines import Machine
 from roost_server.machines.commands import Command
 from roost_server.ssh.channel import Endpoint
-from roost_server.terminals import Terminals
+from roost_server.terminals.terminals import Terminals
 from roost_vm.errors import RoostError
 from roost_vm.guest import pty_command
 from roost_vm.link import Stream
@@ -37,7 +37,7 @@ async def serve_session(endpoint: Endpoint, machine: Machine, terminals: Termina
             else:
                 status = await _run_command(endpoint, machine)
         except RoostError as error:
-            await endpoint.write(f"roost: {error}\r\n".encode(), error=True)
+            endpoint.complain(str(error))
             status = FAILED_STATUS
         endpoint.channel.exit(status)
 

@@ -16,7 +16,7 @@ from roost_server.ssh import sessions
 from roost_server.ssh.channel import Endpoint
 from roost_server.ssh.keys import Keys
 from roost_server.ssh.tables import SshKey
-from roost_server.terminals import Terminals
+from roost_server.terminals.terminals import Terminals
 from roost_vm.errors import LimitError, RoostError
 from roost_vm.tasks import Tasks
 
@@ -53,7 +53,7 @@ class Visit(asyncssh.SSHServer):
         self.address = ""
         self.key: SshKey | None = None  # The last one offered that the user has. Only logging in proves it.
         self.user_id: str | None = None
-        self.channels = 0
+        self.channels: set[Endpoint] = set()
         self._house = house
         self._name: str | None = None
         self._offers = 0
@@ -64,6 +64,8 @@ class Visit(asyncssh.SSHServer):
         self._stall: asyncio.TimerHandle | None = None
 
     def end(self, reason: str) -> None:
+        for endpoint in self.channels:  # OpenSSH leaves with its last channel, before it reads the reason below.
+            endpoint.complain(reason)
         self._connection.disconnect(asyncssh.DISC_BY_APPLICATION, reason)
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
@@ -181,14 +183,11 @@ class Visit(asyncssh.SSHServer):
         return opened
 
     def _channel(self, serve: Callable[[Endpoint], Coroutine[Any, Any, None]]) -> Endpoint:
-        if self._over.is_set() or sum(visit.channels for visit in self._same_user()) >= MAX_CHANNELS_PER_USER:
+        if self._over.is_set() or sum(len(visit.channels) for visit in self._same_user()) >= MAX_CHANNELS_PER_USER:
             raise asyncssh.ChannelOpenError(
                 asyncssh.OPEN_RESOURCE_SHORTAGE, f"The limit of {MAX_CHANNELS_PER_USER} SSH channels is reached"
             )
         endpoint = Endpoint(self._flowing)
-        self.channels += 1
-        self._tasks.spawn(serve(endpoint)).add_done_callback(self._channel_ended)
+        self.channels.add(endpoint)
+        self._tasks.spawn(serve(endpoint)).add_done_callback(lambda _: self.channels.discard(endpoint))
         return endpoint
-
-    def _channel_ended(self, _: object) -> None:
-        self.channels -= 1

@@ -1,6 +1,63 @@
-/** The previews screen. */
-import { Screen } from "../ui";
+/** The previews screen: the ports that listen in the machine, and a way to open any other. */
+import { AppWindow, ExternalLink } from "lucide";
+import { api } from "../core/api";
+import { machineParam } from "../core/machines";
+import { useResource } from "../core/resource";
+import { askText, Button, EmptyState, Icon, List, Loaded, Row, Screen, Section } from "../ui";
+import { type ListeningPort, openPreview } from "./open";
+
+/** `3000`, `:3000/docs` and a pasted `http://localhost:3000/docs` all do. */
+const ADDRESS = /^(?:(?:http:\/\/)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])?:)?(\d{1,5})([/?#].*)?$/i;
+
+async function openAddress(text: string): Promise<void> {
+  const [, digits, rest = ""] = ADDRESS.exec(text) ?? [];
+  const port = Number(digits);
+  if (!(port >= 1 && port <= 65_535)) throw new Error("Give a port from 1 to 65535, such as 3000 or 3000/docs.");
+  await openPreview(machineParam.value, port, rest.startsWith("/") ? rest : `/${rest}`);
+}
+
+function askForAddress(): void {
+  const hint = "Such as 3000, or http://localhost:3000/docs.";
+  askText({ title: "Open a port", label: "Port or address", action: "Open", hint, verbatim: true, apply: openAddress });
+}
 
 export default function PreviewsScreen() {
-  return <Screen title="Previews" />;
+  const machine = machineParam.value;
+  const listening = useResource(
+    () => api.get<{ ports: ListeningPort[] }>("/api/v1/ports", { machine }),
+    [machine],
+    ["ports.changed", "machine."],
+  );
+  const other = <Button onClick={askForAddress}>Open a port by number</Button>;
+  return (
+    <Screen title="Previews">
+      <Loaded resource={listening}>
+        {({ ports }) =>
+          ports.length === 0 ? (
+            <EmptyState icon={AppWindow} title="Nothing is listening" action={other}>
+              Start a web server in the terminal, such as <code>python3 -m http.server</code>, and it shows up here.
+            </EmptyState>
+          ) : (
+            <>
+              <Section title="Listening now" note="Only you can open these. Opening one wakes the machine.">
+                <List>
+                  {ports.map(({ port, program }) => (
+                    <Row
+                      key={port}
+                      icon={AppWindow}
+                      title={`Port ${port}`}
+                      detail={program}
+                      value={<Icon of={ExternalLink} size={18} />}
+                      onClick={() => openPreview(machine, port)}
+                    />
+                  ))}
+                </List>
+              </Section>
+              {other}
+            </>
+          )
+        }
+      </Loaded>
+    </Screen>
+  );
 }

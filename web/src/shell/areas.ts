@@ -39,4 +39,5 @@ export const BACKGROUND: (() => Promise<{ start(): () => void }>)[] = [
   () => import("../chat/background"),
   () => import("../approvals/background"),
   () => import("../settings/background"),
+  () => import("../previews/background"),
 ];

@@ -1,0 +1,51 @@
+/** Loads whatever is at a path, in the form in which it can be shown. */
+import { useRef } from "preact/hooks";
+import { ApiError } from "../core/api";
+import { machine, machineParam } from "../core/machines";
+import { type Resource, useResource } from "../core/resource";
+import { type Found, find, type Listing, list, readBytes, readText, type TextFile } from "./service";
+
+/** Not SVG: opened by itself it runs scripts, and would do so on this origin. It is shown as text. */
+const IMAGE = /\.(png|jpe?g|gif|webp|avif|bmp)$/i;
+const LARGEST_IMAGE_BYTES = 25_000_000;
+
+type View =
+  | { kind: "folder"; listing: Listing }
+  | { kind: "text"; file: TextFile }
+  | { kind: "image"; image: Blob }
+  | { kind: "other"; why: string };
+
+export type Content = View & { found: Found };
+
+export const isImage = (name: string) => IMAGE.test(name);
+
+async function view(path: string, { entry }: Found): Promise<View> {
+  if (entry.kind === "folder") return { kind: "folder", listing: await list(path) };
+  if (entry.kind === "other") return { kind: "other", why: "This is a device, a socket, a pipe or a broken link." };
+  const extension = IMAGE.exec(entry.name)?.[1]?.toLowerCase();
+  if (extension && entry.size <= LARGEST_IMAGE_BYTES) {
+    return { kind: "image", image: new Blob([await readBytes(path)], { type: `image/${extension}` }) };
+  }
+  try {
+    return { kind: "text", file: await readText(path) };
+  } catch (error) {
+    if (error instanceof ApiError && [413, 415].includes(error.status)) return { kind: "other", why: error.message };
+    throw error;
+  }
+}
+
+/** Opening a path, or `reload`, wakes the machine. A reconnection does not. */
+export function useContent(path: string): Resource<Content> {
+  const shown = useRef<Content | undefined>(undefined);
+  const resource = useResource(async () => {
+    if (shown.current && machine.value?.state !== "awake") return shown.current;
+    const found = await find(path);
+    shown.current = { ...(await view(path, found)), found };
+    return shown.current;
+  }, [path, machineParam.value]);
+  const reload = () => {
+    shown.current = undefined;
+    return resource.reload();
+  };
+  return { ...resource, reload };
+}

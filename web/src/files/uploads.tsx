@@ -1,0 +1,84 @@
+/** The queue of uploads, which goes on while other screens show. */
+import { signal } from "@preact/signals";
+import { X } from "lucide";
+import { messageOf, upload } from "../core/api";
+import { formatBytes } from "../core/format";
+import { confirm, IconButton, List, Progress, Row, toast } from "../ui";
+import { inside } from "./paths";
+import { contentUrl, type Entry } from "./service";
+
+const LIMIT_BYTES = 2 * 1024 ** 3;
+
+interface Upload {
+  file: File;
+  url: string;
+  cancel: AbortController;
+}
+
+const queue = signal<(Upload & { fraction?: number; problem?: string })[]>([]);
+let turn = Promise.resolve();
+
+/** Counts the uploads that have arrived, so that a folder knows when to list itself again. */
+export const uploadsDone = signal(0);
+
+addEventListener("beforeunload", (event) => queue.value.some(({ problem }) => !problem) && event.preventDefault());
+
+function update({ cancel }: Upload, change: { fraction?: number; problem?: string }): void {
+  queue.value = queue.value.map((each) => (each.cancel === cancel ? { ...each, ...change } : each));
+}
+
+function drop({ cancel }: Upload): void {
+  cancel.abort();
+  queue.value = queue.value.filter((each) => each.cancel !== cancel);
+}
+
+async function send(item: Upload): Promise<void> {
+  const { file, url, cancel } = item;
+  try {
+    if (file.size > LIMIT_BYTES) throw new Error("It is over the upload limit of 2 GiB. Use scp or rsync for it.");
+    await upload(url, file, { signal: cancel.signal, onProgress: (fraction) => update(item, { fraction }) });
+    drop(item);
+    uploadsDone.value++;
+    toast(`Uploaded ${file.name}`, { key: "uploaded" });
+  } catch (error) {
+    update(item, { problem: messageOf(error) });
+  }
+}
+
+/** Asks before replacing any of `present`. A namesake that nobody agreed to replace is kept. */
+export async function uploadInto(folder: string, files: File[], present: Entry[]): Promise<void> {
+  for (const file of files) {
+    const taken = present.some(({ name }) => name === file.name);
+    const question = { title: `Replace ${file.name}?`, body: "This folder has a file of that name already." };
+    if (taken && !(await confirm({ ...question, action: "Replace", danger: true }))) continue;
+    const url = contentUrl(inside(folder, file.name), taken ? "replace" : "rename");
+    const item = { file, url, cancel: new AbortController() };
+    queue.value = [...queue.value, item];
+    turn = turn.then(() => send(item));
+  }
+}
+
+export function Uploads() {
+  return (
+    <List>
+      {queue.value.map((item) => (
+        <Row
+          key={item.cancel}
+          title={item.file.name}
+          danger={Boolean(item.problem)}
+          value={formatBytes(item.file.size)}
+          detail={
+            item.problem ? (
+              <span role="alert">{item.problem}</span>
+            ) : (
+              <Progress value={item.fraction ?? 0} label={`Uploading ${item.file.name}`} />
+            )
+          }
+          actions={
+            <IconButton icon={X} label={item.problem ? "Dismiss" : "Cancel upload"} onClick={() => drop(item)} />
+          }
+        />
+      ))}
+    </List>
+  );
+}

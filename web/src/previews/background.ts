@@ -1,0 +1,30 @@
+/** Offers a port as a link when it starts listening. */
+import { type FeedEvent, onFeed } from "../core/feed";
+import { navigate, place } from "../core/router";
+import { toast } from "../ui/toast";
+import { type ListeningPort, openPreview } from "./open";
+
+/** From here up, Linux picks the ports. They are mostly tools talking among themselves, so they are only listed. */
+const FIRST_EPHEMERAL_PORT = 32_768;
+
+interface PortsChanged extends FeedEvent {
+  machine_id: string;
+  ports: ListeningPort[];
+  opened: number[];
+}
+
+function offer({ machine_id, ports, opened }: PortsChanged): void {
+  const [first, ...more] = ports.filter(({ port }) => opened.includes(port) && port < FIRST_EPHEMERAL_PORT);
+  if (!first || place.value === "/previews") return;
+  if (more.length) {
+    const action = { label: "Show", run: () => navigate("/previews") };
+    toast(`${more.length + 1} ports started listening`, { key: "ports", action });
+  } else {
+    const action = { label: "Open", run: () => openPreview(machine_id, first.port) };
+    toast(`${first.program || "A program"} is listening on port ${first.port}`, { key: "ports", action });
+  }
+}
+
+export function start(): () => void {
+  return onFeed("ports.changed", offer);
+}

@@ -69,8 +69,8 @@ class MachineAdminRoutes:
         disk = machine.driver.disk_path(record.spec())
         if change.disk_gib and disk.is_file() and change.disk_gib << 30 < disk.stat().st_size:
             raise RoostError(f"A disk can only grow, and this one has {disk.stat().st_size >> 30} GiB.")
-        if change.profile and change.profile not in host.drivers.profiles:
-            raise NotFoundError(f"There is no such profile. Choose from {', '.join(host.drivers.profiles)}.")
+        if change.profile and change.profile not in host.drivers.profiles():
+            raise NotFoundError(f"There is no such profile. Choose from {', '.join(host.drivers.profiles())}.")
 
     @route("POST", "/api/v1/admin/machines/{user}/move", access=Access.ADMIN)
     async def move_machine(self, call: Call, user: str, body: MoveRequest) -> MachineView:

@@ -30,7 +30,17 @@ async def copy(source: Path, target: Path) -> None:
     """Make `target` a durable copy of `source`, or leave nothing there."""
     await remove(target)
     try:
-        await _check("copied", "cp", "--archive", "--reflink=auto", "--no-target-directory", "--", source, target)
+        await _check(
+            "copied",
+            "cp",
+            "--archive",
+            "--reflink=auto",
+            "--sparse=always",
+            "--no-target-directory",
+            "--",
+            source,
+            target,
+        )
         await _check("copied", "sync", *(["--file-system"] if target.is_dir() else []), target)
     except BaseException:
         await remove(target)

@@ -3,7 +3,7 @@
 import asyncio
 import difflib
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from roost_vm.drivers.contract import Driver
 from roost_vm.errors import RoostError
@@ -12,10 +12,10 @@ from roost_vm.errors import RoostError
 class Drivers:
     """Each is made when first needed, so a host pays nothing for those that it does not use."""
 
-    def __init__(self, default: str) -> None:
+    def __init__(self, default: str, profiles: Callable[[], Sequence[str]] = lambda: ["default"]) -> None:
         self.default = default
-        self.profiles = ["default"]
-        """The images that a machine can be given."""
+        self.profiles = profiles
+        """Lists the images that a machine can be given."""
         self._makers: dict[str, Callable[[], Driver]] = {}
         self._hosting: list[str] = []
         self._made: dict[str, Driver] = {}

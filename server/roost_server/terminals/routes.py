@@ -1,6 +1,6 @@
 """The routes that list, start, rename, close, read and share terminals."""
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from roost_server.accounts.audit import Audit
 from roost_server.gateway.routing import Call, route
@@ -65,7 +65,7 @@ class TerminalRoutes:
         share, token = await self._shares.create(machine, running[name], body)
         detail = f"{name}, {'writable' if share.writable else 'read-only'}, link {share.id}"
         await self._audit.record(call.user.name, "terminal.share", detail, call.address)
-        return ShareLink(*astuple(_view(share)), url=f"{call.base_url}/#share={token}")
+        return ShareLink(**asdict(_view(share)), url=f"{call.base_url}/#share={token}")
 
     @route("GET", "/api/v1/terminal-shares")
     async def list_shares(self, call: Call) -> list[ShareView]:

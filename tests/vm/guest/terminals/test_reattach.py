@@ -21,12 +21,13 @@ CORNERS = {
     "rows with only a background": "\x1b[44m\x1b[2J\x1b[48;2;9;8;7m\x1b[2;3H\x1b[4X\x1b[m\x1b[4;1Hx",
     "a gap after colour": "\x1b[41mab\x1b[4Ccd\x1b[m",
     "a wrap that is still to come": "\x1b[32m0123456789ab\x1b[mc\r\n0123456789漢d",
+    "erasing after the last column": "0123456789a\x1b[31m\x1b[Kb\x1b[m\x1b[Kcd\x1b[K",
     "a wide character that does not fit": "0123456789a漢字",
-    "wraps with blank ends": "0123456789abcdef\x1b[1;10H\x1b[3X\x1b[2;1H\x1b[2X\x1b[4;1Hx",
+    "a wrapped row that starts blank": "0123456789abcdef\x1b[2;2H\x1b[1K\x1b[4;1Hx",
     "a coloured wrap in history": "0123456789a\x1b[41mbcd\x1b[m\r\n" + LINES,
     "the saved cursor": "\x1b[3;4H\x1b[1;35m\x1b7\x1b[m\x1b[Hab\x1b8cd",
     "both screens": LINES + "\x1b[33m$ \x1b[?1049h\x1b[H0123456789abcd\x1b7\x1b[4;2Hx\x1b8y\x1b[?1049lz",
-    "the old alternate screens": "a\x1b7\x1b[?47hb\x1b[?47l\x1b8c\x1b[?1047hd\x1b[?1047le",
+    "the old alternate screens": "a\x1b[?1047hd\x1b[?1047le\x1b7\x1b[?47hb\x1b[?47l\x1b8c",
     "a region with its own origin": "top\x1b[2;4r\x1b[?6h\x1b[2;2Ha\r\nb\r\nc\r\nd\x1b[Hx",
     "tab stops": "\x1b[3g\x1b[4G\x1bH\x1b[7G\x1bH\r\ta\tb",
     "line drawing": "\x1b(0lqk\x1b(Babc\x1b)0\x0elqk\x0fabc",
@@ -46,14 +47,24 @@ def reattached(stream, cut, size):
     return before, emulator.draw()[0], b"".join(emulator.draw_with_history()), sieve.whole(stream[cut:])
 
 
-def compare(cases, size):
+def without_known_differences(state):
+    """The two that docs/terminals.md lists and these programs meet."""
+
+    def rows(name):
+        return state[name] and [row.replace("1\ufe0f\u20e3", "1\u20e3") for row in state[name]]
+
+    alternate = rows("alternate") and [row.removeprefix("(wrapped)") for row in rows("alternate")]
+    return state | {"history": rows("history"), "main": rows("main"), "alternate": alternate}
+
+
+def compare(cases, size, allowing=lambda state: state):
     """Both at the cut and at the end, since a later redraw could hide a fault."""
     streams = []
     for _, stream, cut in cases:
         before, screen, with_history, after = reattached(stream, cut, size)
         streams += [before, screen, with_history, stream, with_history + without_queries(after)]
     distinct = list(dict.fromkeys(streams))
-    states = dict(zip(distinct, xterm_states(distinct, *size), strict=True))
+    states = dict(zip(distinct, map(allowing, xterm_states(distinct, *size)), strict=True))
     for index, (name, _, cut) in enumerate(cases):
         at_cut, screen, with_history, at_end, resumed = (states[each] for each in streams[index * 5 : index * 5 + 5])
         where = f"{name}, cut at {cut}"
@@ -69,7 +80,7 @@ def compare(cases, size):
 def test_a_recording_cut_at_random_bytes(program):
     stream = (RECORDINGS / f"{program}.vt").read_bytes()
     cuts = random.Random(program).sample(range(len(stream)), CUTS)
-    compare([(program, stream, cut) for cut in cuts], (80, 24))
+    compare([(program, stream, cut) for cut in cuts], (80, 24), without_known_differences)
 
 
 def test_corner_cases_cut_at_every_byte():

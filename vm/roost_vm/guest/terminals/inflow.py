@@ -30,7 +30,7 @@ class Inflow:
 
     def typist(self, viewer: str) -> Typist:
         """The same for each attachment of a viewer, until thousands of others have come since."""
-        typist = self._typists[viewer] = self._typists.pop(viewer, None) or Typist()
+        typist = self._typists[viewer] = self._typists.pop(viewer, Typist())
         if len(self._typists) > REMEMBERED_VIEWERS:
             del self._typists[next(iter(self._typists))]
         return typist

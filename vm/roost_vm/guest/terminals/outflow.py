@@ -99,7 +99,7 @@ class Outflow:
     def take(self, now: float) -> Control | bytes | None:
         """A message or a binary frame to send. Empty bytes mean that work was done, and more is waiting."""
         self.retry_at = None
-        room = min(self.window.room, FRAME_BYTES, self.window.size // 2)
+        room = min(self.window.frame_room, FRAME_BYTES)
         lags = self._lags(now)
         if not room:
             return None

@@ -29,6 +29,7 @@ class Window:
         self._round_trip = float("inf")
         self._measured_at = 0.0
         self._filled_at = 0.0
+        self._draining = False
 
     @property
     def in_flight(self) -> int:
@@ -36,13 +37,19 @@ class Window:
 
     @property
     def room(self) -> int:
-        return max(0, self.size - self.in_flight)
+        return 0 if self._draining and self.in_flight else max(0, self.size - self.in_flight)
+
+    @property
+    def frame_room(self) -> int:
+        """Several frames to a window keep acknowledgements coming, and each one's time on the wire short."""
+        return min(self.room, self.size // 4)
 
     def sent(self, count: int, now: float) -> None:
         if not self.in_flight and now - self._filled_at > STALE_SECONDS:
             self.size = min(self.size, FIRST_BYTES)
         self._flights.append(_Flight(self._sent + count, now, self._acked, alone=not self.in_flight))
         self._sent += count
+        self._draining = False
         if self.in_flight * 2 >= self.size:
             self._filled_at = now
 
@@ -57,6 +64,8 @@ class Window:
                 self._round_trip, self._measured_at = took, now
         if flight:
             self._follow(self._acked - flight.acked_before, now - flight.sent_at)
+            # A longer path looks just like a queue, until one flight has had it to itself.
+            self._draining = self.size == MIN_BYTES and now - self._measured_at > STALE_SECONDS
 
     def _follow(self, delivered: int, took: float) -> None:
         """`delivered` bytes arrived while one flight made its round trip."""

@@ -36,7 +36,7 @@ class GhosttyEmulator:
         self._wrap_is_due = ffi.new("bool*")
         native.on_reply(self._reply)
         self._callbacks = {
-            "BELL": ffi.callback("GhosttyTerminalBellFn", lambda *_: listener.ring()),
+            "BELL": ffi.callback("GhosttyTerminalBellFn", self._ring),
             "TITLE_CHANGED": ffi.callback("GhosttyTerminalTitleChangedFn", self._retitle),
             "DESKTOP_NOTIFICATION": ffi.callback("GhosttyTerminalDesktopNotificationFn", self._notify),
             "SIZE": ffi.callback("GhosttyTerminalSizeFn", self._report_size),
@@ -88,6 +88,9 @@ class GhosttyEmulator:
     def _reply(self, answer: bytes) -> None:
         if not _FALSE_PROMISE.match(answer):
             self._listener.reply(_FALSE_MODE.sub(rb"\1;0$y", answer))
+
+    def _ring(self, *_: Any) -> None:
+        self._listener.ring()
 
     def _retitle(self, *_: Any) -> None:
         self._listener.retitle(text_of(self._native.read("TITLE", ffi.new("GhosttyString*"))))

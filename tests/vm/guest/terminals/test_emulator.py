@@ -1,0 +1,58 @@
+"""The emulator, where xterm.js cannot be the judge."""
+
+import json
+import random
+from unittest.mock import Mock
+
+import pytest
+from pyghostty import ffi, lib
+
+from roost_vm.guest.terminals.ghostty import rows
+from roost_vm.guest.terminals.screen import new_emulator
+from roost_vm.guest.terminals.sieve import Sieve
+from roost_vm.link.messages.terminals import HISTORY_LINES
+
+
+def test_cells_are_packed_as_the_painter_expects():
+    cell = json.loads(ffi.string(lib.ghostty_type_json()))["types"]["GhosttyCell"]
+    at = {name: field["lsb"] for name, field in cell["bits"].items()}
+    assert (cell["size"], at["content"], at["style_id"]) == (rows.CELL_BYTES, rows.CONTENT_SHIFT, rows.STYLE_SHIFT)
+    assert (at["wide"] + 1, at["protected"], at["hyperlink"]) == (
+        rows.SPACER_SHIFT,
+        rows.PROTECTED_SHIFT,
+        rows.LINK_SHIFT,
+    )
+
+
+@pytest.mark.parametrize("cols", [20, 200])
+def test_ten_thousand_lines_of_history_are_kept(cols):
+    emulator = new_emulator(cols, 5, Mock())
+    emulator.feed(b"".join(b"%d\r\n" % n for n in range(30_004)))
+    assert emulator.draw()[1] == HISTORY_LINES
+    assert b"".join(emulator.draw_with_history()).split(b"\r\n")[:-1] == [b"%d" % n for n in range(20_000, 30_004)]
+
+
+def test_only_changed_colours_are_drawn():
+    emulator = new_emulator(10, 2, Mock())
+    assert b"rgb:" not in emulator.draw()[0]
+    emulator.feed(b"\x1b]4;3;#ff0001\x07\x1b]11;#000102\x07")
+    assert emulator.draw()[0].endswith(b"\x1b]4;3;rgb:ff/00/01\x1b\\\x1b]11;rgb:00/01/02\x1b\\")
+
+
+def test_nothing_is_promised_that_viewers_lack():
+    emulator = new_emulator(10, 2, listener := Mock())
+    emulator.feed(b"\x1b[?u\x1b_Gi=1,s=1,v=1,a=q,t=d,f=24;AAAA\x1b\\\x1b]52;c;?\x07\x1b[?2027$p\x1b[18t")
+    assert [call.args[0] for call in listener.reply.call_args_list] == [b"\x1b[?2027;0$y", b"\x1b[8;2;10t"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_after_noise_at_any_size_a_drawing_gives_the_same_text(seed):
+    chance = random.Random(seed)
+    pieces = ["漢", "e\u0301", "\x1b[44m", "\x1b[K", "\x1b[2;3r", "\x1b7", "\x1b[?1049h", "\x1b[?1049l", "\r\n", "\t"]
+    emulator, sieve = new_emulator(80, 24, Mock()), Sieve()
+    for _ in range(25):
+        emulator.resize(chance.choice([2, 3, 45, 1000]), chance.choice([1, 2, 30]))
+        emulator.feed(sieve.whole(chance.randbytes(200) + "".join(chance.choices(pieces, k=30)).encode()))
+        twin = new_emulator(*emulator.size, Mock())
+        twin.feed(emulator.draw()[0])
+        assert "".join(twin.text(0).split()) == "".join(emulator.text(0).split())

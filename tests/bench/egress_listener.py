@@ -36,6 +36,7 @@ async def http1(reader, writer, delays):
 async def http2(reader, writer, delays, streams):
     state = h2.connection.H2Connection()
     state.initiate_connection()
+    state.increment_flow_control_window(2**24)  # as curl and browsers do
     for number in range(1, 2 * streams, 2):
         target = [(":method", "POST"), (":scheme", "https"), (":authority", HOST), (":path", "/v1/messages")]
         state.send_headers(number, target + HEADERS)

@@ -1,5 +1,6 @@
 """Connections from a real machine: tunnelled, inspected, asked about or refused, and logged."""
 
+import asyncio
 import contextlib
 import hashlib
 import json

@@ -54,7 +54,8 @@ class Copy(abc.ABC):
         for source in sources:
             # The name is the user's own word, never the machine's.
             name = posixpath.basename(source.rstrip("/"))
-            target = posixpath.join(destination, name) if into and name not in ("", ".", "..", "~") else destination
+            contents_only = name in ("", ".", "..") or source.rstrip("/") == "~"
+            target = posixpath.join(destination or ".", name) if into and not contents_only else destination
             with self.carrying_on():
                 files += self._walk(source, target, destination)
         return files

@@ -156,6 +156,8 @@ class FileRoutes:
                 ):
                     yield await machine.wake("files")
         except TimeoutError:
+            if not lockout.expired():
+                raise
             raise UnauthorizedError("This device was revoked, or its user suspended.") from None
         finally:
             self._requests -= Counter([asker.user_id])

@@ -1,5 +1,6 @@
 """One HTTP/1.1 exchange with a server in a machine, over a stream of its link."""
 
+import asyncio
 from collections.abc import AsyncIterator
 
 import h11
@@ -58,6 +59,7 @@ class Exchange:
         await self.stream.write(self._http.send(event) or b"")
 
     async def _next(self) -> object:
+        await asyncio.sleep(0)  # A window full of tiny chunks must not hold up the loop that all users share.
         try:
             while (event := self._http.next_event()) is h11.NEED_DATA:
                 self._http.receive_data(await self.stream.read(READ_BYTES))

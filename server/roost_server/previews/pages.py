@@ -10,7 +10,7 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
 }
 STYLE = (
-    ":root{color-scheme:light dark}"
+    ":root{color-scheme:light dark;background:Canvas}"
     "body{font:1rem/1.5 system-ui,sans-serif;max-width:28rem;margin:20vh auto 0;padding:0 1.5rem}"
     "h1{font-size:1.25rem}a{display:inline-block;padding:.75rem 0}"
 )

@@ -128,6 +128,7 @@ class SocketBridge:
             self._frames.receive_data(data)
             data = b""
             for event in self._frames.events():
+                await asyncio.sleep(0)  # A window full of tiny frames must not hold up the loop.
                 if isinstance(event, CloseConnection):
                     self.code = 1000 if event.code in CLOSED_BY_PEER_ONLY else event.code
                     self.reason = event.reason or ""

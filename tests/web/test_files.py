@@ -1,0 +1,115 @@
+import base64
+import codecs
+import random
+
+import pytest
+from playwright.async_api import expect
+
+from tests.support.browser import DESKTOP, assert_accessible
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.browser
+
+PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUwAOw==")
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+async def answer(page, text, action):
+    await page.get_by_label("Name", exact=True).fill(text)
+    await button(page, action).click()
+
+
+async def test_browsing_viewing_and_tidying(box, ada, open_app):
+    await box.put("work/dot.gif", PIXEL)
+    await box.put("work/<b>#1?.svg", b"<svg onload='alert(1)'/>")
+    await box.put("work/program", b"\x7fELF\0")
+    await box.put("work/.hidden", b"")
+    page = await open_app(ada, "/files")
+    await page.get_by_role("link", name="work").click()
+    await expect(page.locator("main .row-title")).to_have_text(["<b>#1?.svg", "dot.gif", "program"])
+    await assert_accessible(page)
+
+    await page.get_by_role("link", name="dot.gif").click()
+    await expect(page.get_by_role("img", name="dot.gif")).to_have_js_property("naturalWidth", 1)
+    await page.get_by_role("link", name="Back").click()
+    await page.get_by_role("link", name=".svg").click()
+    await expect(page.get_by_label("File content")).to_have_value("<svg onload='alert(1)'/>")
+    await page.go_back()
+    await page.get_by_role("link", name="program").click()
+    await expect(page.get_by_text("is binary")).to_be_visible()
+    await assert_accessible(page)
+
+    await button(page, "Actions for program").click()
+    await button(page, "Rename").click()
+    await answer(page, "dot.gif", "Rename")
+    await expect(page.get_by_role("alert")).to_contain_text("exists already")
+    await answer(page, "tool", "Rename")
+    await button(page, "Actions for dot.gif").click()
+    await button(page, "Delete").click()
+    await expect(page.get_by_text("This cannot be undone")).to_be_visible()
+    await button(page, "Delete").click()
+    await button(page, "New, and more").click()
+    await page.get_by_role("switch", name="Show hidden files").click()
+    await assert_accessible(page)
+    await button(page, "New folder").click()
+    await answer(page, "fresh", "Create")
+    await expect(page.get_by_text("This folder is empty")).to_be_visible()
+    await page.get_by_role("link", name="work").click()
+    await expect(page.locator("main .row-title")).to_have_text(["fresh", ".hidden", "<b>#1?.svg", "tool"])
+
+
+async def test_an_edit_survives_a_reload_and_never_overwrites_unasked(box, ada, open_app):
+    await box.put("notes.txt", codecs.BOM_UTF8 + b"one\r\n")
+    page = await open_app(ada, "/files/~/notes.txt", color_scheme="dark")
+    editor = page.get_by_label("File content")
+    await expect(page.get_by_text("UTF-8 · CRLF")).to_be_visible()
+    await editor.fill("one\ntwo\n")
+    await editor.press("Control+s")
+    await expect(button(page, "Save")).to_be_disabled()
+    assert (box.home / "notes.txt").read_bytes() == codecs.BOM_UTF8 + b"one\r\ntwo\r\n"
+
+    await editor.fill("mine\n")
+    await box.put("notes.txt", b"theirs\n")
+    await page.reload()
+    await expect(editor).to_have_value("mine\n")
+    await button(page, "Save").click()
+    await expect(page.get_by_role("alert")).to_contain_text("has changed since you opened it")
+    assert (box.home / "notes.txt").read_bytes() == b"theirs\n"
+    await assert_accessible(page)
+    await button(page, "Overwrite").click()
+    await expect(button(page, "Save")).to_be_disabled()
+    assert (box.home / "notes.txt").read_bytes() == b"mine\n"
+
+
+async def test_an_upload_shows_its_progress_and_downloads_the_same(box, ada, open_app, tmp_path):
+    source = tmp_path / "my shot é.png"
+    source.write_bytes(random.Random(1).randbytes(8_000_000))
+    await box.put(source.name, b"old")
+    page = await open_app(ada, "/files", DESKTOP)
+    network = await page.context.new_cdp_session(page)
+    await network.send("Network.enable")
+
+    async def upload(bytes_per_second):
+        speed = {"offline": False, "latency": 0, "downloadThroughput": -1, "uploadThroughput": bytes_per_second}
+        await network.send("Network.emulateNetworkConditions", speed)
+        async with page.expect_file_chooser() as chooser:
+            await button(page, "Upload files").click()
+        await (await chooser.value).set_files(source)
+        await button(page, "Replace").click()
+
+    await upload(50_000)
+    await eventually(lambda: page.get_by_role("progressbar").evaluate("bar => bar.value > 0 && bar.value < 1"))
+    await assert_accessible(page)
+    await button(page, "Cancel upload").click()
+    assert (box.home / source.name).read_bytes() == b"old"
+    await upload(-1)
+    await expect(page.get_by_role("link", name=source.name)).to_contain_text("8.0 MB")
+
+    await button(page, f"Actions for {source.name}").click()
+    async with page.expect_download() as started:
+        await button(page, "Download").click()
+    download = await started.value
+    assert (download.suggested_filename, (await download.path()).read_bytes()) == (source.name, source.read_bytes())

@@ -1,0 +1,61 @@
+"""What `roost doctor` says about the host's room for machines, and about the sandbox driver."""
+
+import os
+import shutil
+
+from roost_server.machines.catalog import default_driver, make_drivers, make_sandbox
+from roost_server.machines.settings import MachineSettings, host_memory_mib
+from roost_server.settings import Settings
+from roost_server.vms.checks import Finding, vm_findings
+from roost_vm.drivers.sandbox.cgroups import CONTROLLERS
+
+LOW_DISK_GIB = 5
+
+
+async def check_driver(settings: Settings) -> list[Finding]:
+    name = default_driver(settings)
+    why = "as set" if settings.section(MachineSettings).driver else f"KVM is {'not ' * (name == 'sandbox')}usable here"
+    chosen = Finding("ok", f"New machines use the {name} driver ({why}).")
+    if name == "sandbox":
+        return [chosen, *await _check_sandbox()]
+    if name in ("qemu", "firecracker"):
+        return [chosen, *await vm_findings(settings, name)]
+    await make_drivers(settings).ready_to_host(name)
+    return [chosen]
+
+
+async def _check_sandbox() -> list[Finding]:
+    driver = make_sandbox()
+    await driver.prepare()
+    owner = "a uid of its own" if os.geteuid() == 0 else "the server's user"
+    findings = [Finding("ok", f"A trial sandbox started. Each runs as {owner}, with namespaces and a seccomp filter.")]
+    limits = await driver.limits()
+    if limits:
+        findings.append(Finding("ok", f"Sandboxes get cgroup limits on {', '.join(limits)}."))
+    if missing := [name for name in CONTROLLERS if name not in limits]:
+        fix = "run roost as a service with `Delegate=yes`, or under `systemd-run --user --scope -p Delegate=yes`"
+        findings.append(Finding("warning", f"Sandboxes get no limit on {', '.join(missing)}: {fix}."))
+    shared = "Sandboxes share the host's kernel and disk space, and have no sudo or apt: use firecracker for strangers."
+    return [*findings, Finding("warning", shared)]
+
+
+async def check_room(settings: Settings) -> list[Finding]:
+    chosen = settings.section(MachineSettings)
+    budget_mib = chosen.budget_mib(default_driver(settings))
+    if count := budget_mib // chosen.memory_mib:
+        memory = Finding(
+            "ok",
+            f"The memory budget of {budget_mib} MiB holds {count} awake machine{'s' * (count > 1)} of "
+            f"{chosen.memory_mib} MiB. The host has {host_memory_mib()} MiB.",
+        )
+    else:
+        fix = "lower ROOST_MEMORY_MIB or raise ROOST_MEMORY_BUDGET_MIB"
+        memory = Finding("error", f"No machine of {chosen.memory_mib} MiB fits the budget of {budget_mib} MiB: {fix}.")
+    existing = next(folder for folder in (settings.state_dir, *settings.state_dir.parents) if folder.exists())
+    free_gib = shutil.disk_usage(existing).free / 2**30
+    disk = f"The state folder {settings.state_dir} has {free_gib:.0f} GiB free."
+    if not os.access(existing, os.W_OK | os.X_OK) or not existing.is_dir():
+        return [memory, Finding("error", f"Cannot write to {existing}: run as its owner, or set ROOST_STATE_DIR.")]
+    if free_gib < LOW_DISK_GIB:
+        return [memory, Finding("warning", f"{disk} Disks and snapshots need more: free some, or set ROOST_STATE_DIR.")]
+    return [memory, Finding("ok", disk)]

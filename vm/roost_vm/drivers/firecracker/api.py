@@ -32,9 +32,9 @@ class Api:
             ) as response:
                 if (response.content_length or 0) > MAX_REPLY_BYTES:
                     raise UnavailableError(f"Firecracker's answer to {path} is too long.")
-                content = await response.content.readexactly(response.content_length or 0)
-                reply = msgspec.json.decode(content or b"{}", type=Reply)
-        except (aiohttp.ClientError, EOFError, msgspec.DecodeError) as error:
+                content = await response.read() if response.content_length else b"{}"
+                reply = msgspec.json.decode(content, type=Reply)
+        except (aiohttp.ClientError, msgspec.DecodeError) as error:
             raise ConnectionError(str(error)) from None
         if not response.ok:
             raise UnavailableError(f"Firecracker refused {path}: {reply.fault_message[:500]}")
@@ -47,7 +47,7 @@ async def open_api(path: Path) -> AsyncIterator[Api]:
     handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     try:
         connector = aiohttp.UnixConnector(f"/proc/self/fd/{handle}")
-        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout()) as session:
+        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(), auto_decompress=False) as session:
             yield Api(session)
     finally:
         os.close(handle)

@@ -1,6 +1,7 @@
 """One running VM: connecting to it, saving it, and ending it."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -60,7 +61,8 @@ class VmInstance:
             results.append(await work)
 
         try:
-            await first_of(keep(), self._process.wait())
+            with contextlib.closing(work):
+                await first_of(keep(), self._process.wait())
         except OSError as error:
             await first_of(asyncio.sleep(LAST_WORDS_SECONDS), self._process.wait())
             if self._process.running:

@@ -46,7 +46,10 @@ class Qemu:
         return Path("qemu")
 
     def command(self, folder: MachineFolder, shape: Shape, lock: int, *, restoring: bool) -> list[str]:
-        argv = self.machine(shape)
+        argv = self.board(shape)
+        for name in DISKS:
+            access = "discard=unmap,werror=report" if name == "disk" else "readonly=on"
+            argv += self.drive(name, access)
         argv += ["-qmp", "unix:monitor.sock,server=on,wait=off"]
         argv += ["-chardev", "socket,id=link,path=link.sock,server=on,wait=off"]
         argv += ["-device", f"virtio-serial-{self._bus},max_ports=2", "-device", "virtserialport,chardev=link,nr=1"]
@@ -58,11 +61,11 @@ class Qemu:
             argv += ["-run-with", f"user={owner}"] if self._version >= RUN_WITH_VERSION else ["-runas", owner]
         return [*argv, "-incoming", "defer"] if restoring else argv
 
-    def machine(self, shape: Shape) -> list[str]:
-        """The part of the command that boots the kernel on its disks, with the console on standard output."""
+    def board(self, shape: Shape) -> list[str]:
+        """The start of the command: a computer that boots the kernel, with its console on standard output."""
         if self._architecture == X86_64:
             board = ["-M", "microvm,acpi=on,rtc=on", "-cpu", "max"]
-            arguments = ["console=ttyS0", "reboot=t", "pci=off", *self._clock_arguments]
+            arguments = ["console=ttyS0", "reboot=t", *self._clock_arguments]
         else:
             board = ["-M", "virt", "-cpu", "max,pauth-impdef=on"]
             arguments = ["console=ttyAMA0"]
@@ -70,12 +73,11 @@ class Qemu:
         argv = [self._program, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", *board]
         argv += ["-accel", f"tcg,tb-size={CODE_CACHE_MIB}", "-smp", str(shape.vcpus), "-m", str(shape.memory_mib)]
         argv += ["-global", "virtio-mmio.force-legacy=false", "-serial", "stdio"]
-        argv += ["-kernel", "kernel", "-initrd", "initramfs", "-append", " ".join(arguments)]
-        for name in DISKS:
-            access = "discard=unmap,werror=report" if name == "disk" else "readonly=on"
-            argv += ["-drive", f"id={name},file={name},format=raw,if=none,{access}"]
-            argv += ["-device", f"virtio-blk-{self._bus},drive={name}"]
-        return argv
+        return [*argv, "-kernel", "kernel", "-initrd", "initramfs", "-append", " ".join(arguments)]
+
+    def drive(self, name: str, access: str) -> list[str]:
+        drive = f"id={name},file={name},format=raw,if=none,{access}"
+        return ["-drive", drive, "-device", f"virtio-blk-{self._bus},drive={name}"]
 
     @property
     def _bus(self) -> str:

@@ -1,11 +1,19 @@
 // Replays streams in headless xterm.js and prints everything that a user or a program could tell apart.
-// Input, on stdin: [{cols, rows, parts: [base64]}]. Output: one state for each.
+// Input, on stdin: [{cols, rows, stream: base64}]. Output: one state for each.
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
 const require = createRequire(new URL("../../web/package.json", import.meta.url));
 const { Terminal } = require("@xterm/headless");
-const { Unicode11Addon } = require("@xterm/addon-unicode11");
+const { MachineWidths } = fromApp("terminal/screen/widths.ts");
+
+function fromApp(path) {
+  const source = readFileSync(new URL(`../../web/src/${path}`, import.meta.url), "utf8");
+  const { code } = require("esbuild").transformSync(source, { loader: "ts", format: "cjs" });
+  const module = { exports: {} };
+  new Function("module", "require", code)(module, require);
+  return module.exports;
+}
 
 const FLAGS = ["Bold", "Dim", "Italic", "Blink", "Inverse", "Invisible", "Strikethrough", "Overline", "Protected"];
 
@@ -66,14 +74,12 @@ function state(terminal, answers) {
 }
 
 const states = [];
-for (const { cols, rows, parts } of JSON.parse(readFileSync(0, "utf8"))) {
+for (const { cols, rows, stream } of JSON.parse(readFileSync(0, "utf8"))) {
   const terminal = new Terminal({ cols, rows, scrollback: 10000, allowProposedApi: true, logLevel: "off" });
-  terminal.loadAddon(new Unicode11Addon());
-  terminal.unicode.activeVersion = "11";
+  terminal.loadAddon(new MachineWidths());
   const answers = [];
   terminal.onData((answer) => answers.push(answer));
-  for (const part of parts) terminal.write(Buffer.from(part, "base64"));
-  await new Promise((resolve) => terminal.write("", resolve));
+  await new Promise((resolve) => terminal.write(Buffer.from(stream, "base64"), resolve));
   states.push(state(terminal, answers));
   terminal.dispose();
 }

@@ -2,6 +2,7 @@
 
 import random
 from pathlib import Path
+from types import SimpleNamespace
 from unittest.mock import Mock
 
 import pytest
@@ -86,3 +87,14 @@ def test_a_recording_cut_at_random_bytes(program):
 def test_corner_cases_cut_at_every_byte():
     streams = {name: text.encode() for name, text in CORNERS.items()}
     compare([(name, stream, cut) for name, stream in streams.items() for cut in range(len(stream) + 1)], SMALL)
+
+
+def test_the_app_and_the_machine_give_every_character_the_same_width():
+    """If this fails after an upgrade of either emulator, mend the table in the app's widths.ts."""
+    codes = [*range(0xA0, 0xD800), *range(0xE000, 0x20000), *range(0xE0000, 0xE0200)]
+    stream = "".join(f"\ra{chr(code)}\x1b[6n" for code in codes).encode()
+    new_emulator(20, 2, SimpleNamespace(reply=(answers := []).append)).feed(stream)
+    (app,) = xterm_states([stream], 20, 2)
+    assert [
+        f"{code:x}" for code, ours, its in zip(codes, answers, app["answers"], strict=True) if ours.decode() != its
+    ] == []

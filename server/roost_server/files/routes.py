@@ -143,6 +143,8 @@ class FileRoutes:
     async def _link(self, asker: Asker) -> AsyncIterator[Link]:
         """The block is broken off if the device is locked out."""
         machine = await self._machines.of(asker.user_id, asker.machine_id)
+        if not machine.abilities.files:
+            raise RoostError("This machine offers one terminal and no files. Join it with `roost connect` for those.")
         if self._requests[asker.user_id] >= MAX_REQUESTS_PER_USER:
             raise LimitError(f"The limit of {MAX_REQUESTS_PER_USER} file requests at once is reached.")
         self._requests[asker.user_id] += 1

@@ -27,7 +27,7 @@ async def build(core: Core, machines: Machines) -> Ports:
         core.on_started.append(lambda: origins.start(door.serve))
         core.on_user_removed.append(origins.retire)
         core.lifetime.push_async_callback(origins.close)
-    ports = Ports(core.feed, core.tasks)
+    ports = Ports(core.feed)
     machines.on_awake.append(ports.follow)
     core.router.add(PreviewRoutes(machines, ports, origins, core.tickets))
     return ports

@@ -8,7 +8,6 @@ from roost_server.machines import Machine
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, Stream
 from roost_vm.link.messages.ports import Connected, ConnectPort, ListeningPort, PortReport, WatchPorts
-from roost_vm.tasks import Tasks
 
 CONNECT_SECONDS = 30
 REPORT_GAP_SECONDS = 0.25  # However fast a guest sends reports, pages hear of them no faster.
@@ -35,20 +34,18 @@ async def connect(link: Link, port: int) -> Stream:
 class Ports:
     """Keeps each machine's last report while it sleeps, since its servers will be there again when it wakes."""
 
-    def __init__(self, feed: Feed, tasks: Tasks) -> None:
+    def __init__(self, feed: Feed) -> None:
         self._feed = feed
-        self._tasks = tasks
         self._reports: dict[str, list[ListeningPort]] = {}
 
     def of(self, machine: Machine) -> list[ListeningPort]:
         return [] if machine.state in ("off", "failed") else self._reports.get(machine.id, [])
 
     async def follow(self, machine: Machine, link: Link, cold: bool) -> None:
+        if not machine.abilities.files:
+            return
         if cold:
             self._reports[machine.id] = []
-        self._tasks.spawn(self._follow(machine, link))
-
-    async def _follow(self, machine: Machine, link: Link) -> None:
         with contextlib.suppress(RoostError), link.open(WatchPorts()) as stream:
             while report := await stream.receive(PortReport, MAX_REPORT_BYTES):
                 # After a restart of the server, what listens already is no news.

@@ -32,6 +32,8 @@ class PreviewRoutes:
         if not local_path(body.path):
             raise RoostError("The path must start with a single slash, as in /docs?page=2.")
         machine = await self._machines.of(call.user.id, call.query("machine"))
+        if not machine.abilities.files:
+            raise RoostError("This machine offers one terminal and no ports. Join it with `roost connect` for those.")
         target = Target(call.user.id, machine.id, body.port)
         origin = await self._origins.origin(target, URL(call.base_url))
         ticket = self._tickets.issue(call.user.id, Ticket(Pass(target, call.device.id, origin), body.path))

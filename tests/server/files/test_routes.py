@@ -102,6 +102,7 @@ async def test_an_upload_arrives_whole_and_can_leave_a_namesake_alone(box):
     assert (box.home / "uploads/my shot é.png").read_bytes() == b"older"
 
 
+@pytest.mark.e2e
 @pytest.mark.parametrize("cause", ["the client goes", "the machine sleeps", "the device is revoked"])
 async def test_a_cut_upload_leaves_the_old_file_and_no_litter(server, box, ada, cause):
     await box.put("d/f", b"old")
@@ -181,3 +182,9 @@ async def test_the_helper_is_started_again_if_the_user_ends_it(box, ada):
     [pid] = (await box.sh("grep -la 'files[.]helper' /proc/[0-9]*/cmdline | cut -d/ -f3")).split()
     await box.sh(f"kill -9 {pid}; while [ -e /proc/{pid} ]; do :; done")
     assert await names(ada, "d") == ["f"]
+
+
+async def test_a_machine_that_is_only_a_terminal_says_so(ada):
+    await ada.post("/api/v1/machines", {"name": "pi", "kind": "ws-term"})
+    assert "no files" in (await ada.refused("GET", f"{FILES}?machine=pi")).message
+    assert "no ports" in (await ada.refused("POST", "/api/v1/previews?machine=pi", {"port": 80})).message

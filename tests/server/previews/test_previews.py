@@ -1,6 +1,5 @@
 import gzip
 import hashlib
-import html
 import random
 import re
 
@@ -9,7 +8,7 @@ import pytest
 from yarl import URL
 
 from roost_server.previews import origins
-from tests.support.access import box_of
+from tests.support.access import Tab, box_of
 from tests.support.api import next_message
 from tests.support.server import free_port
 from tests.support.waiting import eventually
@@ -24,41 +23,6 @@ BOTH_WAYS = pytest.mark.parametrize(
 @pytest.fixture
 def server_settings():
     return {"preview_ports": "any"}
-
-
-class Tab:
-    """Does what a browser does with a preview's link. Every name leads to loopback."""
-
-    def __init__(self, user, link):
-        self.session, self.origin, self.entrance, self.cookie = user.session, URL(link["origin"]), link["url"], ""
-
-    @classmethod
-    async def open(cls, user, port, path="/"):
-        tab = cls(user, await user.post("/api/v1/previews", {"port": port, "path": path}))
-        async with tab.request("GET", URL(tab.entrance).path) as response:
-            assert response.status == 200
-            tab.set_cookie = response.headers["Set-Cookie"]
-            tab.cookie = tab.set_cookie.partition(";")[0]
-            tab.lands_at = html.unescape(re.search('url=([^"]*)', await response.text())[1])
-        return tab
-
-    def _aim(self, path, headers):
-        url = URL(f"http://127.0.0.1:{self.origin.port}{path}", encoded=True)
-        return {"url": url, "headers": {"Host": self.origin.raw_authority, "Cookie": self.cookie} | (headers or {})}
-
-    def request(self, method, path, headers=None, **options):
-        return self.session.request(method, **self._aim(path, headers), allow_redirects=False, **options)
-
-    def socket(self, headers=None):
-        return self.session.ws_connect(**self._aim("/socket", headers), protocols=["other", "echo"], max_msg_size=0)
-
-    async def status(self, path="/", **headers):
-        async with self.request("GET", path, headers) as response:
-            return response.status
-
-    async def json(self, method, path, headers=None, **options):
-        async with self.request(method, path, headers, **options) as response:
-            return await response.json()
 
 
 @pytest.fixture

@@ -32,7 +32,7 @@ export function Editor({ path, file: loaded, reload }: { path: string; file: Tex
       toast("Saved");
     } catch (error) {
       if (!(error instanceof ApiError && error.status === 409)) throw error;
-      setConflict(messageOf(error));
+      setConflict(messageOf(error).replace(path, "the file"));
     }
   };
   const overwrite = async () => {

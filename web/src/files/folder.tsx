@@ -152,7 +152,7 @@ export function FolderScreen({ path, found, listing, error, reload }: Props) {
               </Button>
             }
           >
-            Upload something, or use + to {hidden ? "show hidden files or " : ""}start a new file.
+            {hidden ? "Use + to show them, or to make a file." : "Upload a file, or use + to make one."}
           </EmptyState>
         )}
       </div>

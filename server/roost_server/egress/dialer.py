@@ -3,8 +3,9 @@
 import asyncio
 import os
 import socket
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from ipaddress import ip_address
 
 import aiohappyeyeballs
@@ -19,26 +20,34 @@ from roost_vm.errors import ForbiddenError, RoostError, UnavailableError
 
 DIAL_SECONDS = 20
 NEXT_ADDRESS_SECONDS = 0.25
+KEEPALIVE_SECONDS = 60
 MAX_ADDRESSES = 8
-RESOLVER_THREADS = 32
+RESOLVER_THREADS = 8
+"""For each user."""
 
-Resolve = Callable[[str], Awaitable[Sequence[Address]]]
+Resolve = Callable[[str, str], Awaitable[Sequence[Address]]]
+"""Takes the user who asks, and the name."""
 Connect = Callable[[Sequence[Address], int], Awaitable[socket.socket]]
 
 
 class SystemResolver:
-    """The system's resolver, on threads of its own so that slow names hold up no other work."""
+    """The system's resolver, on threads for each user: a look-up cannot be cancelled, so a slow one keeps its own."""
 
     def __init__(self) -> None:
-        self._threads = ThreadPoolExecutor(RESOLVER_THREADS, thread_name_prefix="resolver")
+        self._threads: defaultdict[str, Executor] = defaultdict(
+            lambda: ThreadPoolExecutor(RESOLVER_THREADS, "resolver")
+        )
 
-    async def __call__(self, host: str) -> Sequence[Address]:
+    async def __call__(self, user_id: str, host: str) -> Sequence[Address]:
         loop = asyncio.get_running_loop()
-        found = await loop.run_in_executor(self._threads, socket.getaddrinfo, host, None, 0, socket.SOCK_STREAM)
+        found = await loop.run_in_executor(
+            self._threads[user_id], socket.getaddrinfo, host, None, 0, socket.SOCK_STREAM
+        )
         return list(dict.fromkeys(ip_address(entry[4][0]) for entry in found))
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for threads in self._threads.values():
+            threads.shutdown(wait=False, cancel_futures=True)
 
 
 async def connect_to_first(addresses: Sequence[Address], port: int) -> socket.socket:
@@ -48,6 +57,7 @@ async def connect_to_first(addresses: Sequence[Address], port: int) -> socket.so
     ]
     connection = await aiohappyeyeballs.start_connection(candidates, happy_eyeballs_delay=NEXT_ADDRESS_SECONDS)
     connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, KEEPALIVE_SECONDS)
     return connection
 
 
@@ -70,11 +80,11 @@ class Dialer:
         self._own_hosts = own_hosts
         self._is_local = is_local
 
-    async def dial(self, host: str, port: int, *, trusted: bool = False) -> socket.socket:
+    async def dial(self, user_id: str, host: str, port: int, *, trusted: bool = False) -> socket.socket:
         """Connect to a parsed host. `trusted` is for a host that the operator chose, which may have any address."""
         try:
             async with asyncio.timeout(DIAL_SECONDS):
-                return await self._connect(*await self._locate(host, port, trusted))
+                return await self._connect(*await self._locate(user_id, host, port, trusted))
         except TimeoutError:
             raise UnavailableError(f"roost could not reach {host}: no answer in {DIAL_SECONDS} seconds.") from None
         except socket.gaierror:
@@ -83,24 +93,24 @@ class Dialer:
             cause = os.strerror(error.errno) if error.errno else "every address failed"
             raise UnavailableError(f"roost could not reach {host}: {cause}.") from None
 
-    async def _locate(self, host: str, port: int, trusted: bool) -> tuple[Sequence[Address], int]:
+    async def _locate(self, user_id: str, host: str, port: int, trusted: bool) -> tuple[Sequence[Address], int]:
         for upstream in self._upstreams:
             if upstream.port == port and matches(upstream.pattern, host):
-                return await self._addresses(upstream.target or host), upstream.target_port
+                return await self._addresses(user_id, upstream.target or host), upstream.target_port
         if self._named_only and not (trusted and (is_address(host) or host == "localhost")):
             raise refusal(host, "this server reaches only the upstreams that its operator named.")
         if trusted:
-            return await self._addresses(host), port
+            return await self._addresses(user_id, host), port
         if host in self._own_hosts:
             raise refusal(host, "it is this server's own name.")
-        addresses = await self._addresses(host)
+        addresses = await self._addresses(user_id, host)
         kinds = [self._kind(address) for address in addresses]
         if public := [address for address, kind in zip(addresses, kinds, strict=True) if kind is None]:
             return public, port
         raise refusal(host, f"its address is {kinds[0]}. The operator can allow it in ROOST_UPSTREAMS.")
 
-    async def _addresses(self, host: str) -> Sequence[Address]:
-        addresses = [ip_address(host)] if is_address(host) else await self._resolve(host)
+    async def _addresses(self, user_id: str, host: str) -> Sequence[Address]:
+        addresses = [ip_address(host)] if is_address(host) else await self._resolve(user_id, host)
         if not addresses:
             raise socket.gaierror
         return addresses[:MAX_ADDRESSES]

@@ -59,15 +59,16 @@ class InferenceRelay:
                 await self._infer(user_id, key, exchange, headers, entry)
             else:
                 has_body = exchange.has_body and key.payer == "user"
-                await self._pass(exchange, headers, has_body, entry)
+                await self._pass(user_id, exchange, headers, has_body, entry)
 
-    async def serve_unchanged(self, exchange: Exchange, headers: Headers, entry: LogEntry) -> None:
+    async def serve_unchanged(self, user_id: str, exchange: Exchange, headers: Headers, entry: LogEntry) -> None:
         """For a request with a key that the program brought itself."""
         self._keys.check_own_allowed()
-        await self._pass(exchange, headers, exchange.has_body, entry)
+        await self._pass(user_id, exchange, headers, exchange.has_body, entry)
 
-    async def _pass(self, exchange: Exchange, headers: Headers, has_body: bool, entry: LogEntry) -> None:
-        async with await self._send(exchange, headers, request_body(exchange, entry) if has_body else None) as response:
+    async def _pass(self, user_id: str, exchange: Exchange, headers: Headers, has_body: bool, entry: LogEntry) -> None:
+        body = request_body(exchange, entry) if has_body else None
+        async with await self._send(user_id, exchange, headers, body) as response:
             await relay_response(response, exchange, entry)
 
     async def _infer(self, user_id: str, key: ModelKey, exchange: Exchange, headers: Headers, entry: LogEntry) -> None:
@@ -83,7 +84,7 @@ class InferenceRelay:
             headers += [("content-length", str(len(request.body))), ("accept-encoding", "identity")]
             try:
                 try:
-                    response = await self._send(exchange, headers, _chunks(request.body, entry))
+                    response = await self._send(user_id, exchange, headers, _chunks(request.body, entry))
                 except asyncio.CancelledError:
                     if entry.sent_bytes == len(request.body):  # The provider has it, and will charge for it.
                         meter = Meter(request.model, request.characters, streamed=False)
@@ -132,12 +133,12 @@ class InferenceRelay:
             return await asyncio.to_thread(screen)
 
     async def _send(
-        self, exchange: Exchange, headers: Headers, body: AsyncIterator[bytes] | None
+        self, user_id: str, exchange: Exchange, headers: Headers, body: AsyncIterator[bytes] | None
     ) -> aiohttp.ClientResponse:
         if body is None:
             headers = [header for header in headers if header[0] != "content-length"]
         try:
-            return await self._upstream.send(exchange.method, self._url + exchange.target, headers, body)
+            return await self._upstream.send(user_id, exchange.method, self._url + exchange.target, headers, body)
         except UnavailableError as error:
             cause = str(error).removesuffix(".")
             raise UnavailableError(f"The model is out of reach ({cause}); check ROOST_INFERENCE_URL.") from None

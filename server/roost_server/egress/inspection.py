@@ -79,7 +79,7 @@ class Inspector:
             await self._gate.admit(machine.user_id, MODEL_HOST)
             with machine.hold("inference"):
                 headers = [header for header in exchange.headers if header not in tokens]
-                await self._inference.serve_unchanged(exchange, headers, entry)
+                await self._inference.serve_unchanged(machine.user_id, exchange, headers, entry)
             return
         if not await self._tokens.are_current(machine, tokens):
             raise UnauthorizedError(
@@ -98,7 +98,7 @@ class Inspector:
             return
         body = request_body(exchange, entry) if exchange.has_body else None
         url = f"https://{host}{exchange.target}"
-        async with await self._upstream.send(exchange.method, url, headers, body) as response:
+        async with await self._upstream.send(machine.user_id, exchange.method, url, headers, body) as response:
             await relay_response(response, exchange, entry, lambda _: machine.touch())
 
 

@@ -72,7 +72,7 @@ class ModelKeys:
             self.check_own_allowed()
         value = parse_value(new.key)
         if new.check:
-            await self._try(value)
+            await self._try(owner, value)
         await self._vault.put(owner, _KEY, value)
 
     async def remove(self, owner: str) -> None:
@@ -88,12 +88,15 @@ class ModelKeys:
         if self._configured:
             raise ConflictError("The server's key comes from ANTHROPIC_API_KEY. Change it there, and restart.")
 
-    async def _try(self, key: str) -> None:
+    async def _try(self, owner: str, key: str) -> None:
         """Listing the models costs nothing."""
         url = self._settings.inference_url.rstrip("/") + "/v1/models"
         headers = [("x-api-key", key), ("anthropic-version", "2023-06-01")]
         try:
-            async with asyncio.timeout(CHECK_SECONDS), await self._upstream.send("GET", url, headers) as response:
+            async with (
+                asyncio.timeout(CHECK_SECONDS),
+                await self._upstream.send(owner, "GET", url, headers) as response,
+            ):
                 status = response.status
         except TimeoutError:
             raise UnavailableError("The key could not be checked: the model's API did not answer in time.") from None

@@ -11,6 +11,7 @@ from roost_server.egress.names import parse_host
 from roost_server.egress.refusals import note_failure
 from roost_server.egress.trust import Trust
 from roost_server.egress.upstream import DialingConnector
+from roost_server.egress.vault import SERVER
 from roost_vm.errors import RoostError
 
 MAX_SESSION_CONNECTIONS = 100
@@ -28,11 +29,11 @@ class Outbound:
         if not 0 < port < 2**16:
             raise RoostError(f"{port} is not a port. Use a number from 1 to 65535.")
         if user_id is None:
-            return await self._dialer.dial(host, port)
+            return await self._dialer.dial(SERVER, host, port)
         with self._journal.entry(user_id, host, HOST_SOURCE, "tunnelled") as entry:
             try:
                 await self._gate.admit(user_id, host)
-                return await self._dialer.dial(host, port)
+                return await self._dialer.dial(user_id, host, port)
             except RoostError as error:
                 note_failure(entry, error)
                 raise

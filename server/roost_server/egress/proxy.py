@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+from collections import defaultdict
 
 from roost_server.egress.allowance import Allowance
 from roost_server.egress.authority import Authority
@@ -14,7 +15,7 @@ from roost_server.egress.names import is_address, parse_host
 from roost_server.egress.refusals import note_failure, refuse
 from roost_server.egress.secrets import Secrets
 from roost_server.egress.tunnel import Tunnels
-from roost_server.egress.wire.channel import TlsChannel
+from roost_server.egress.wire.channel import TlsChannel, Turns
 from roost_server.egress.wire.exchange import Exchange, Handler
 from roost_server.egress.wire.hello import HelloError, HelloReader
 from roost_server.egress.wire.http1 import serve_http1
@@ -51,6 +52,7 @@ class Proxy:
         self._inspect_all = inspect_all
         self._connections = Allowance(MAX_CONNECTIONS, "connections from one machine")
         self._serving = Tasks()
+        self._turns: defaultdict[str, Turns] = defaultdict(Turns)
 
     async def serve(self, machine: Machine, _: Connect, stream: Stream) -> None:
         work = self._serving.spawn(self._serve(machine, stream))
@@ -90,10 +92,10 @@ class Proxy:
                 inspected = await self._is_inspected(machine.user_id, host)
                 if not inspected:
                     await self._gate.admit(machine.user_id, host)
-                    outside = held.enter_context(await self._tunnels.open(host))
+                    outside = held.enter_context(await self._tunnels.open(machine.user_id, host))
             except RoostError as error:
                 self._log_refusal(machine, host, error)
-                await self._explain(stream, host, received, error)
+                await self._explain(machine, stream, host, received, error)
                 return
             if inspected:
                 await self._inspect(machine, stream, host, received)
@@ -111,26 +113,30 @@ class Proxy:
         return self._inspect_all or host == MODEL_HOST or bool(secrets_for(await self._secrets.of(user_id), host))
 
     async def _inspect(self, machine: Machine, stream: Stream, host: str, received: bytes) -> None:
-        channel = TlsChannel(stream, self._authority.context(host), received)
         try:
-            async with asyncio.timeout(HANDSHAKE_SECONDS):
-                await channel.accept()
+            channel = await self._accept(machine, stream, host, received, http2=True)
         except RoostError as error:
             if not isinstance(error, LinkLostError):
                 self._log_refusal(machine, host, error)
             return
         await _serve_http(channel, functools.partial(self._inspector.serve, machine, host))
 
-    async def _explain(self, stream: Stream, host: str, received: bytes, error: RoostError) -> None:
+    async def _explain(self, machine: Machine, stream: Stream, host: str, received: bytes, error: RoostError) -> None:
         """Stand in for the host just long enough to say why not. Only HTTP/1.1 has a status line to say it in."""
 
         async def answer(exchange: Exchange) -> None:
             await refuse(exchange, host, error, closing=True)
 
-        channel = TlsChannel(stream, self._authority.context(host, http2=False), received)
+        async with asyncio.timeout(HANDSHAKE_SECONDS):
+            await _serve_http(await self._accept(machine, stream, host, received, http2=False), answer)
+
+    async def _accept(self, machine: Machine, stream: Stream, host: str, received: bytes, *, http2: bool) -> TlsChannel:
+        turns = self._turns[machine.id]
+        await turns.take()
+        channel = TlsChannel(stream, self._authority.context(host, http2=http2), received, turns)
         async with asyncio.timeout(HANDSHAKE_SECONDS):
             await channel.accept()
-            await _serve_http(channel, answer)
+        return channel
 
     def _log_refusal(self, machine: Machine, host: str, error: RoostError) -> None:
         with self._journal.entry(machine.user_id, host, machine.id, "refused") as entry:

@@ -27,8 +27,8 @@ class Tunnels:
         self._trust = trust
         self._gate = gate
 
-    async def open(self, host: str, *, secure: bool = False) -> SocketChannel:
-        connection = await self._dialer.dial(host, HTTPS_PORT)
+    async def open(self, user_id: str, host: str, *, secure: bool = False) -> SocketChannel:
+        connection = await self._dialer.dial(user_id, host, HTTPS_PORT)
         tls, name = (self._trust.context, host) if secure else (None, None)
         with upstream_errors(host):
             async with asyncio.timeout(CONNECT_SECONDS):
@@ -63,7 +63,7 @@ class Tunnels:
         """Pass on a WebSocket's opening request. Bytes flow unread only if the upstream agrees to it."""
         upgrade = [("connection", "upgrade"), ("upgrade", "websocket")]
         client = h11.Connection(h11.CLIENT, MAX_HEADER_BYTES)
-        with await self.open(entry.host, secure=True) as outside:
+        with await self.open(machine.user_id, entry.host, secure=True) as outside:
             try:
                 sending = encode_headers([("host", entry.host), *upgrade, *end_to_end(headers)])
                 request = h11.Request(method=exchange.method, target=exchange.target, headers=sending)

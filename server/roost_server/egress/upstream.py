@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import socket
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
@@ -17,7 +18,6 @@ from roost_server.egress.wire.exchange import MAX_HEADER_BYTES, Exchange, Header
 from roost_vm.errors import RoostError, UnavailableError
 
 CONNECT_SECONDS = 30
-SILENCE_SECONDS = 3600
 UPLOAD_CHUNK_BYTES = 256 * 1024
 _HOP_BY_HOP = frozenset({
     "connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding",
@@ -69,31 +69,43 @@ def end_to_end(headers: Headers) -> Headers:
 
 
 class Upstream:
-    """Sends requests on as they came: no redirects, cookies, decompression or headers of its own."""
+    """Sends requests on as they came: no redirects, cookies, decompression or headers of its own.
 
-    def __init__(self, dial: Dial, trust: Trust) -> None:
-        self._session = aiohttp.ClientSession(
-            connector=DialingConnector(dial, trust),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            auto_decompress=False,
-            skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
-            timeout=aiohttp.ClientTimeout(total=None, sock_read=SILENCE_SECONDS),
-            max_line_size=MAX_HEADER_BYTES,
-            max_field_size=MAX_HEADER_BYTES,
-        )
+    Users share no connections, so one who confuses a server about where a request ends cannot get another's answer.
+    """
+
+    def __init__(self, dial: Callable[[str, str, int], Awaitable[socket.socket]], trust: Trust) -> None:
+        """`dial` takes the user, the host and the port."""
+        self._dial = dial
+        self._trust = trust
+        self._sessions: dict[str, aiohttp.ClientSession] = {}
 
     async def send(
-        self, method: str, url: str, headers: Headers, body: AsyncIterator[bytes] | None = None
+        self, user_id: str, method: str, url: str, headers: Headers, body: AsyncIterator[bytes] | None = None
     ) -> aiohttp.ClientResponse:
         """Return the response once its headers have come. Leaving it, as a context manager, cancels the request."""
         address = URL(url, encoded=True)
         with upstream_errors(address.raw_host or ""):
-            return await self._session.request(
+            return await self._session(user_id).request(
                 method, address, headers=end_to_end(headers), data=body, allow_redirects=False
             )
 
     async def close(self) -> None:
-        await self._session.close()
+        for session in self._sessions.values():
+            await session.close()
+
+    def _session(self, user_id: str) -> aiohttp.ClientSession:
+        if user_id not in self._sessions:
+            self._sessions[user_id] = aiohttp.ClientSession(
+                connector=DialingConnector(functools.partial(self._dial, user_id), self._trust),
+                cookie_jar=aiohttp.DummyCookieJar(),
+                auto_decompress=False,
+                skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+                timeout=aiohttp.ClientTimeout(),  # None: the program chooses how long to wait.
+                max_line_size=MAX_HEADER_BYTES,
+                max_field_size=MAX_HEADER_BYTES,
+            )
+        return self._sessions[user_id]
 
 
 async def request_body(exchange: Exchange, entry: LogEntry) -> AsyncIterator[bytes]:

@@ -19,7 +19,7 @@ class Network:
     def __init__(self, *answers):
         self.answers, self.asked, self.dialled = list(answers), [], []
 
-    async def resolve(self, host):
+    async def resolve(self, user_id, host):
         self.asked.append(host)
         return [ip_address(text) for text in self.answers.pop(0)]
 
@@ -48,13 +48,13 @@ async def test_an_address_that_is_not_public_is_refused_by_name_or_by_number(kin
     network = Network([address])
     for host in ("example.com", address):
         with pytest.raises(ForbiddenError, match=f"its address is {kind}"):
-            await network.dialer().dial(host, 443)
+            await network.dialer().dial("ada", host, 443)
     assert network.dialled == []
 
 
 async def test_the_addresses_that_were_classified_are_the_ones_dialled():
     network = Network([PUBLIC, "10.0.0.1", PUBLIC_V6], ["127.0.0.1"])
-    await network.dialer().dial("example.com", 443)
+    await network.dialer().dial("ada", "example.com", 443)
     assert (network.asked, network.dialled) == (["example.com"], [([PUBLIC, PUBLIC_V6], 443)])
 
 
@@ -63,7 +63,7 @@ async def test_the_servers_own_names_and_addresses_are_refused():
     dialer = network.dialer(own_hosts=["roost.example.com", OTHER_PUBLIC], is_local=lambda each: str(each) == PUBLIC)
     for host in ("roost.example.com", "on-an-interface.test", "behind-nat.test"):
         with pytest.raises(ForbiddenError, match="this server's own"):
-            await dialer.dial(host, 443)
+            await dialer.dial("ada", host, 443)
     assert network.dialled == []
 
 
@@ -75,9 +75,9 @@ async def test_a_named_upstream_may_be_private_but_only_on_its_port():
     network = Network(["10.0.0.5"], ["10.0.0.5"])
     dialer = network.dialer(["*.corp=10.0.0.9:8443", "git.corp", "mail.corp:993=[fd00::1]"])
     for host, port in [("git.corp", 443), ("wiki.corp", 443), ("mail.corp", 993)]:
-        await dialer.dial(host, port)
+        await dialer.dial("ada", host, port)
     with pytest.raises(ForbiddenError, match="private"):
-        await dialer.dial("git.corp", 22)
+        await dialer.dial("ada", "git.corp", 22)
     assert network.dialled == [(["10.0.0.5"], 443), (["10.0.0.9"], 8443), (["fd00::1"], 993)]
 
 
@@ -85,21 +85,21 @@ async def test_with_named_upstreams_only_no_other_name_is_even_resolved():
     network = Network()
     for trusted in (False, True):
         with pytest.raises(ForbiddenError, match="operator named"):
-            await network.dialer(named_only=True).dial("example.com", 443, trusted=trusted)
+            await network.dialer(named_only=True).dial("ada", "example.com", 443, trusted=trusted)
     assert network.asked == network.dialled == []
 
 
 async def test_a_name_with_no_address_is_one_sentence():
     with pytest.raises(UnavailableError, match="does not resolve"):
-        await Network([]).dialer().dial("example.com", 443)
+        await Network([]).dialer().dial("ada", "example.com", 443)
 
 
 async def test_the_real_resolver_and_dialer_reach_a_named_server_on_loopback():
     resolver = SystemResolver()
     with socket.create_server(("127.0.0.1", 0)) as listener:
         port = listener.getsockname()[1]
-        assert ip_address("127.0.0.1") in await resolver("localhost")
+        assert ip_address("127.0.0.1") in await resolver("ada", "localhost")
         dialer = Dialer(resolver, upstreams=[parse_upstream(f"mine.test=127.0.0.1:{port}")])
-        with await dialer.dial("mine.test", 443) as connection:
+        with await dialer.dial("ada", "mine.test", 443) as connection:
             assert connection.getpeername() == ("127.0.0.1", port)
     resolver.close()

@@ -8,7 +8,7 @@ import h2.events
 import pytest
 from h2.settings import SettingCodes
 
-from roost_server.egress.wire.channel import SocketChannel
+from roost_server.egress.wire.channel import SocketChannel, Turns
 from roost_server.egress.wire.http1 import serve_http1
 from roost_server.egress.wire.http2 import CONNECTION_WINDOW_BYTES, serve_http2
 from roost_vm.errors import RoostError
@@ -133,3 +133,14 @@ async def test_a_malformed_or_oversized_request_is_answered(sent, status):
     async with served(serve_http1, Site()) as (reader, writer):
         writer.write(sent)
         assert status in await reader.readline()
+
+
+async def test_a_machine_with_many_connections_does_not_go_ahead_of_one_with_few():
+    order, busy, quiet = [], Turns(), Turns()
+
+    async def work(turns):
+        await turns.take()
+        order.append(turns)
+
+    await asyncio.gather(*(work(busy) for _ in range(50)), work(quiet))
+    assert order.index(quiet) == 1

@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import json
+import shlex
 
 import pytest
 
@@ -88,7 +89,20 @@ async def test_a_token_works_only_in_its_own_machine_and_boot(server, inside, mo
     status, body = await inside.ask_model(key=token)
     assert (status, error_of(body)["type"]) == (401, "authentication_error")
     assert (await inside.ask_model(key=""))[0] == 401
-    assert len(model.requests) == 2
+    assert len(model.requests) == 1
+
+
+@pytest.mark.e2e
+async def test_a_program_that_outlives_the_server_still_reaches_the_model(server_process, model):
+    owner = await server_process.user()
+    request = f"""curl -sS -H "x-api-key: $ANTHROPIC_API_KEY" -d '{json.dumps(MESSAGE)}' {MESSAGES_URL}"""
+    waiting = f"mkfifo go; setsid -f sh -c {shlex.quote(f'cat go; {request}')} < /dev/null > /dev/null 2>&1"
+    assert (await server_process.cli("exec", "--", "sh", "-c", waiting, user=owner)).returncode == 0
+    await server_process.kill()
+    await server_process.start()
+    await server_process.cli("exec", "--", "timeout", "30", "sh", "-c", "echo > go", user=owner)
+    [seen] = await eventually(lambda: model.requests)
+    assert seen.headers["x-api-key"] == model.key
 
 
 @pytest.mark.e2e

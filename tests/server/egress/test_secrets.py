@@ -19,7 +19,8 @@ CHANGE = """
 @pytest.fixture
 async def server_settings(upstreams, forge):
     async def echo(request):
-        return web.json_response({name.lower(): value for name, value in request.headers.items()})
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        return web.json_response(headers | {"port": request.transport.get_extra_info("peername")[1]})
 
     forge.create("ada/app", {"README": "hello"})
     await upstreams.serve(echo, "api.example.com", "other.example.com")
@@ -102,6 +103,13 @@ async def test_a_shared_secret_reaches_every_user_until_they_set_their_own(serve
     assert (await seen(inside))["authorization"] == "Bearer own"
     await server.cli("secret", "remove", "example", user=ada)
     assert (await seen(inside))["authorization"] == "Bearer shared"
+
+
+async def test_users_share_no_connection_to_an_upstream(server, inside, ada):
+    admin = await server.user("root", admin=True)
+    await admin.put("/api/v1/admin/secrets/example", {"value": "shared", "hosts": ["api.example.com"]})
+    ports = [(await seen(machine))["port"] for machine in (inside, inside, Inside(server, admin))]
+    assert ports[0] == ports[1] != ports[2]
 
 
 async def test_a_model_key_is_kept_only_if_the_api_accepts_it(start_server, upstreams):

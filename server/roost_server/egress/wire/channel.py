@@ -9,6 +9,7 @@ from typing import Protocol, Self
 from roost_vm.errors import UnavailableError
 
 READ_BYTES = 256 * 1024
+TLS_RECORD_BYTES = 16 * 1024
 
 
 class Channel(Protocol):
@@ -58,11 +59,26 @@ class SocketChannel:
             self._writer.transport.abort()
 
 
+class Turns:
+    """Lets the connections of one machine work one at a time, each in its own round of the event loop.
+
+    However many handshakes or tiny frames a machine sends at once, other users then wait for one piece at most.
+    """
+
+    def __init__(self) -> None:
+        self._queue = asyncio.Lock()
+
+    async def take(self) -> None:
+        async with self._queue:
+            await asyncio.sleep(0)
+
+
 class TlsChannel:
     """The server's end of TLS. Call `accept` first."""
 
-    def __init__(self, below: Channel, context: ssl.SSLContext, received: bytes) -> None:
+    def __init__(self, below: Channel, context: ssl.SSLContext, received: bytes, turns: Turns) -> None:
         self._below = below
+        self._turns = turns
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._incoming.write(received)
         self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
@@ -86,8 +102,9 @@ class TlsChannel:
 
     async def read(self) -> bytes:
         while True:
+            await self._turns.take()
             try:
-                return self._tls.read(READ_BYTES)
+                return self._tls.read(TLS_RECORD_BYTES)
             except ssl.SSLWantReadError:
                 if not await self._fill():
                     return b""

@@ -76,7 +76,6 @@ class _Connection:
                         return
                     self._dispatch(event)
                 await self.flush()
-                await asyncio.sleep(0)  # A client that never pauses must not keep the loop to itself.
 
     def _dispatch(self, event: h2.events.Event) -> None:
         match event:

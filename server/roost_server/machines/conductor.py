@@ -11,6 +11,7 @@ from typing import Any
 from roost_server.machines.attach import unless
 from roost_server.machines.lifecycle import Goal, Has, Lifecycle, Order, Step
 from roost_server.machines.steps import Steps
+from roost_vm.drivers.contract import SnapshotError
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.tasks import Tasks
 
@@ -85,18 +86,23 @@ class Conductor:
             await self._perform(step)
         except Exception as failure:
             error = _for_people(failure, step)
-            if step not in (Step.ADMIT, Step.WORK):
-                await self._clear()
-            if step is Step.ADMIT and self.lifecycle.should_defer and not self._closing:
-                self.lifecycle.deferred()
-            else:
-                self.lifecycle.failed(str(error))
-                if first and first.error:
-                    self._waiting[first].error = error
+            await self._recover(step, error)
+            if first and first.error:
+                self._waiting[first].error = error
             self.advance()
         else:
             self.lifecycle.succeeded()
             self.advance(step)
+
+    async def _recover(self, step: Step, error: RoostError) -> None:
+        if step is Step.ADMIT and self.lifecycle.should_defer and not self._closing:
+            self.lifecycle.deferred()
+        elif step is Step.RESUME and not isinstance(error, SnapshotError) and self._steps.still_suspended:
+            self.lifecycle.postponed(str(error))
+        else:
+            if step not in (Step.ADMIT, Step.WORK):
+                await self._clear()
+            self.lifecycle.failed(str(error))
 
     async def _perform(self, step: Step) -> None:
         match step:

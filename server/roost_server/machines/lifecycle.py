@@ -156,6 +156,11 @@ class Lifecycle:
         self.step = None
         self.orders = deque(sorted(self.orders, key=lambda order: order.goal is Goal.AWAKE))
 
+    def postponed(self, reason: str) -> None:
+        """A resume could not begin, and the snapshot is as good as before. The wake fails, and the programs live."""
+        self.step = None
+        self._finish(reason)
+
     def failed(self, reason: str) -> None:
         step, self.step = self.step, None
         if step in LEAVES:

@@ -12,7 +12,7 @@ import msgspec
 from roost_server.machines.attach import attach, shut_down
 from roost_server.machines.host import Host
 from roost_server.machines.record import Record
-from roost_vm.drivers.contract import Driver, Instance
+from roost_vm.drivers.contract import DiskLostError, Driver, Instance
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.messages.core import Sync
@@ -46,14 +46,27 @@ class Steps:
         await self._host.drivers.ready(self.driver.name)
         booted_with = msgspec.json.encode(self._record.wanted).decode()
         await self._record.save(live=True, asleep_since=None, booted_with=booted_with)
-        self.instance = await self.driver.start(self._record.spec())
+        try:
+            self.instance = await self.driver.start(self._record.spec())
+        except DiskLostError as error:
+            self._machine.tell(str(error))
+            self.instance = await self.driver.start(self._record.spec())
         await self._attach(self._host.settings.boot_seconds)
 
     async def resume(self) -> None:
         await self._host.drivers.ready(self.driver.name)
+        asleep_since = self._record.row.asleep_since
         await self._record.save(live=True, asleep_since=None)
-        self.instance = await self.driver.resume(self._record.spec())
+        try:
+            self.instance = await self.driver.resume(self._record.spec())
+        except Exception:
+            await self._note(live=True, asleep_since=asleep_since)
+            raise
         await self.attach()
+
+    @property
+    def still_suspended(self) -> bool:
+        return self.instance is None and self.driver.is_suspended(self._record.spec())
 
     async def attach(self) -> None:
         await self._attach(self._host.settings.wake_seconds)
@@ -101,6 +114,8 @@ class Steps:
         # A computer that dialled in is its owner's: the server lets go of it, and its programs run on.
         if self.driver.abilities.sleeps:
             await self._take_leave(self.link)
+            if not self.driver.abilities.local:  # Its driver cannot wait for the guest to finish writing.
+                await self._attempt(self.link.call(Sync()), SYNC_SECONDS)
             await shut_down(self.instance, self.link)
         await self.clear()
 

@@ -72,6 +72,13 @@ class Model(RuleBasedStateMachine):
             assert "It broke." in self.lifecycle.notice, "programs were lost and nobody is told"
         self.settle()
 
+    @precondition(lambda self: self.step is Step.RESUME)
+    @rule()
+    def resume_cannot_begin(self):
+        self.step, self.has_memory = None, False
+        self.lifecycle.postponed("The provider is away.")
+        self.settle()
+
     @precondition(lambda self: self.lifecycle.should_defer)
     @rule()
     def admission_gives_way(self):

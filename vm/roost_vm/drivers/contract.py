@@ -41,6 +41,10 @@ class SnapshotError(RoostError):
     """The snapshot cannot be used, for the reason given. It has been dropped, and a cold boot will work."""
 
 
+class DiskLostError(RoostError):
+    """The user's files are gone, as the message tells them. Starting again gives the machine a fresh disk."""
+
+
 class Instance(Protocol):
     """One running machine."""
 
@@ -71,7 +75,10 @@ class Driver(Protocol):
         """Boot cold, creating or growing the disk as needed, and dropping any snapshot."""
 
     async def resume(self, spec: MachineSpec) -> Instance:
-        """Wake a suspended machine, or raise `SnapshotError`."""
+        """Wake a suspended machine, or raise `SnapshotError`.
+
+        After any other error, a machine that `is_suspended` still is left so, and the next wake tries again.
+        """
 
     async def find(self, spec: MachineSpec) -> Instance | None:
         """Adopt a machine left running by an earlier server, or clear away what is left of one.

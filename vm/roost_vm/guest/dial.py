@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import msgspec
-from websockets.asyncio.client import connect
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
 from roost_vm.errors import RoostError, UnauthorizedError
@@ -18,6 +17,7 @@ from roost_vm.guest.space import PlainSpace
 from roost_vm.link import Pipe
 from roost_vm.link.message_pipe import MessagePipe
 from roost_vm.link.messages.dial import LINK_PATH, Auth, Refusal, Welcome
+from roost_vm.link.websocket import Dial
 from roost_vm.tasks import first_of
 
 OPEN_SECONDS = 20
@@ -26,11 +26,6 @@ CLOSE_SECONDS = 1
 FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 15
 STEADY_SECONDS = 5
 """After a connection that lasted this long, the pauses start again from the shortest."""
-
-
-class _Connect(connect):
-    def process_redirect(self, exc: Exception) -> Exception:
-        return exc  # Following one would hand the token to another address.
 
 
 class Dialler:
@@ -71,7 +66,7 @@ class Dialler:
             self._report(news)
 
     async def _call(self) -> None:
-        async with _Connect(
+        async with Dial(
             "ws" + self._url.removeprefix("http") + LINK_PATH,
             compression=None,
             open_timeout=OPEN_SECONDS,

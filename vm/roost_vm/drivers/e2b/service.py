@@ -1,0 +1,31 @@
+"""Calls to E2B: what they share, and their failures as sentences."""
+
+import contextlib
+from collections.abc import Iterator
+
+import e2b
+
+from roost_vm.errors import LimitError, RoostError, UnavailableError
+
+CAUSE_CHARACTERS = 300
+
+
+class SandboxLostError(RoostError):
+    pass
+
+
+@contextlib.contextmanager
+def asking_e2b(to: str) -> Iterator[None]:
+    try:
+        yield
+    except RoostError:
+        raise
+    except e2b.SandboxNotFoundException:
+        raise SandboxLostError("E2B no longer has this machine's sandbox.") from None
+    except e2b.AuthenticationException:
+        raise RoostError("E2B has no API key or refused it: set ROOST_E2B_API_KEY to a valid one.") from None
+    except e2b.RateLimitException:
+        raise LimitError(f"E2B refused to {to} because of your plan's limits: try again later.") from None
+    except Exception as error:  # The SDK's errors, and those of its HTTP libraries, have no common base.
+        cause = "".join(filter(str.isprintable, str(error) or type(error).__name__))[:CAUSE_CHARACTERS]
+        raise UnavailableError(f"E2B could not {to} ({cause}): try again.") from None

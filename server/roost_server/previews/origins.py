@@ -125,7 +125,7 @@ class PortOrigins:
         """The port that is now served, or None if another program, or for port 0 another user, has it."""
         with contextlib.suppress(RoostError):
             listener = bind(self._site.host, port)
-            port = listener.getsockname()[1]
+            port = int(listener.getsockname()[1])
             if user_id is None or self._is_free_for(user_id, port):
                 self._listening[port] = web.SockSite(self._runner, listener, ssl_context=self._site.tls)
                 await self._listening[port].start()

@@ -4,10 +4,11 @@ import asyncio
 import contextlib
 from collections.abc import Callable
 
-import wsproto
 from aiohttp import WSMsgType, web
 from multidict import CIMultiDict
-from wsproto.events import BytesMessage, CloseConnection, Ping, TextMessage
+from wsproto.connection import Connection, ConnectionType
+from wsproto.events import BytesMessage, CloseConnection, Event, Ping, TextMessage
+from wsproto.utilities import LocalProtocolError
 
 from roost_server.previews.exchange import BadAnswerError, Exchange
 from roost_server.previews.headers import Headers, Translation
@@ -112,7 +113,7 @@ class SocketBridge:
         self._page = page
         self._stream = stream
         self._touch = touch
-        self._frames = wsproto.Connection(wsproto.ConnectionType.CLIENT)
+        self._frames = Connection(ConnectionType.CLIENT)
 
     async def inward(self) -> None:
         while (message := await self._page.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
@@ -146,6 +147,6 @@ class SocketBridge:
                         await self._page.send_frame(bytes(message), kind)
                         message.clear()
 
-    async def _send(self, event: wsproto.events.Event) -> None:
-        with contextlib.suppress(wsproto.utilities.LocalProtocolError):  # Both ends closed at once.
+    async def _send(self, event: Event) -> None:
+        with contextlib.suppress(LocalProtocolError):  # Both ends closed at once.
             await self._stream.write(self._frames.send(event))

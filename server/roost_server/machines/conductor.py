@@ -12,12 +12,13 @@ from roost_server.machines.attach import unless
 from roost_server.machines.lifecycle import Goal, Has, Lifecycle, Order, Step
 from roost_server.machines.steps import Steps
 from roost_vm.drivers.contract import SnapshotError
-from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.errors import LimitError, RoostError, UnavailableError
 from roost_vm.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
 Work = Callable[[], Coroutine[Any, Any, None]]
+MAX_ORDERS = 64
 MAX_LOSSES, LOSS_WINDOW_SECONDS = 10, 10
 """A guest that drops its link more often than this is stopped."""
 
@@ -46,6 +47,8 @@ class Conductor:
     def order(self, goal: Goal, work: Work | None = None) -> _Waiting:
         if self._closing:
             raise UnavailableError(self._closing)
+        if goal is not Goal.AWAKE and len(self._waiting) >= MAX_ORDERS:
+            raise LimitError(f"The limit of {MAX_ORDERS} waiting requests for this machine is reached. Try again soon.")
         return self._order(goal, work)
 
     def _order(self, goal: Goal, work: Work | None) -> _Waiting:

@@ -7,9 +7,10 @@ import time
 import pytest
 
 from roost_server.machines import State, attach
+from roost_server.machines.conductor import MAX_ORDERS
 from roost_server.machines.lifecycle import Goal
 from roost_vm.drivers.contract import SnapshotError
-from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.errors import LimitError, RoostError, UnavailableError
 from roost_vm.link.messages.core import Greet, Shutdown, Sync
 from tests.support.fake_driver import FakeDriver
 from tests.support.waiting import eventually
@@ -166,6 +167,16 @@ async def test_a_wake_goes_on_when_its_caller_gives_up(machine, driver):
     booted.set()
     await machine.next_link()
     assert driver.counts["start"] == 1
+
+
+async def test_requests_cannot_pile_up_without_bound(machine):
+    release = asyncio.Event()
+    waiting = [asyncio.create_task(machine.at_rest(Goal.OFF, release.wait)) for _ in range(MAX_ORDERS)]
+    await asyncio.sleep(0)
+    with pytest.raises(LimitError, match=str(MAX_ORDERS)):
+        await machine.sleep()
+    release.set()
+    await asyncio.gather(*waiting)
 
 
 async def test_a_broken_link_is_mended_without_a_restart(machine, driver):

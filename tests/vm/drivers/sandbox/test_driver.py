@@ -16,6 +16,7 @@ from roost_vm.drivers.sandbox.bubblewrap import explain_failure
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.driver import SandboxDriver
 from roost_vm.drivers.sandbox.freezer import generations
+from roost_vm.drivers.sandbox.layout import package_folder
 from roost_vm.errors import ConflictError, RoostError
 from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
 from tests.support.waiting import eventually
@@ -182,3 +183,14 @@ async def test_where_user_namespaces_are_really_off_the_driver_refuses_with_the_
         stderr=asyncio.subprocess.PIPE,
     )
     assert b"sudo sysctl -w user.max_user_namespaces=15000" in (await process.communicate())[1]
+
+
+@pytest.mark.e2e
+async def test_roost_may_be_installed_under_a_folder_that_only_the_servers_user_can_enter(tmp_path):
+    tmp_path.chmod(0o700)
+    shutil.copytree(package_folder("roost_vm"), tmp_path / "roost_vm")
+    script = "import asyncio, roost_vm.drivers.sandbox.driver as d; asyncio.run(d.SandboxDriver().prepare()); print(d.__file__)"
+    process = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", script, cwd=tmp_path, stdout=asyncio.subprocess.PIPE
+    )
+    assert (await process.communicate())[0].decode().startswith(str(tmp_path))

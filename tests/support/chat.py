@@ -1,7 +1,16 @@
 """A user's conversations over the API, on a server whose model is the scripted one."""
 
-import pytest
+import secrets
 
+import pytest
+import pytest_asyncio
+
+from roost_server.machines.commands import run
+from roost_vm.link.messages.core import Exec
+from tests.support.api import new_session
+from tests.support.leaks import assert_no_leaks
+from tests.support.model import ScriptedModel, say
+from tests.support.server import LocalServer
 from tests.support.waiting import eventually
 
 CONVERSATIONS = "/api/v1/conversations"
@@ -39,6 +48,15 @@ class Chat:
 
         await eventually(reached, seconds)
 
+    async def until_event(self, kind):
+        return await eventually(lambda: self.events(kind), 100)
+
+    async def until_machine(self, state):
+        async def reached():
+            return (await self.user.get("/api/v1/machine"))["state"] == state
+
+        await eventually(reached, 100)
+
     async def finish(self, seconds=100):
         """Wait until no turn is open, and return the last `turn_ended`."""
         await self.until("idle", seconds)
@@ -73,6 +91,64 @@ class Chat:
         return await self.user.post(f"{self.path}/stop")
 
 
-@pytest.fixture(params=["guest", "host"])
+class Rig:
+    """A server, a user and their machine that a module's tests share, since each boot imports the SDK anew."""
+
+    def __init__(self, server, user, machine, model):
+        self.server, self.user, self.machine, self.model = server, user, machine, model
+        self.home = machine.record.folder / "files/home"
+        """The machine's home folder, as the host sees it."""
+
+    async def prepare(self):
+        """Give the next test an empty script and an empty folder."""
+        self.model.reset()
+        self.directory = f"~/{secrets.token_hex(4)}"
+        self.folder = self.home / self.directory[2:]
+        await self.sh(f"mkdir {self.directory}", "~")
+
+    async def sh(self, script, directory=None):
+        argv = ["bash", "-ec", f"cd {directory or self.directory}; {script}"]
+        result = await run(await self.machine.wake("a test"), Exec(argv))
+        assert result.status == 0, result.stderr
+        return result.stdout.decode()
+
+    async def chat(self, *steps, **options):
+        self.model.script(*steps)
+        return await Chat.start(self.user, directory=self.directory, **options)
+
+    async def results(self, *steps):
+        """Run a turn of these tool calls, and return each one's outcome and output."""
+        chat = await self.chat(*steps, say("done"))
+        await chat.turn("go")
+        return await chat.results()
+
+
+def shared_rig_marks():
+    return [pytest.mark.e2e, pytest.mark.asyncio(loop_scope="module")]
+
+
+@pytest.fixture(scope="module", params=["guest", "host"])
 def placement(request):
     return request.param
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def _shared_rig(placement, tmp_path_factory):
+    async with ScriptedModel() as model, new_session() as session:
+        settings = model_settings(model) | {"agent_placement": placement}
+        server = LocalServer(tmp_path_factory.mktemp("s") / "state", settings, session)
+        await server.start()
+        try:
+            user = await server.user()
+            yield Rig(server, user, await server.parts.machines.of(user.id), model)
+        finally:
+            await server.stop()
+    assert_no_leaks(server.state_dir)
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def rig(_shared_rig):
+    """In both placements. The module sets `pytestmark = shared_rig_marks()`."""
+    await _shared_rig.prepare()
+    yield _shared_rig
+    await _shared_rig.server.parts.inbox.conversations.stop_all(_shared_rig.user.id)

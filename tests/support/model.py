@@ -175,14 +175,17 @@ class ScriptedModel:
     """A key to configure the server with. Any key is accepted; look in `requests` to see which came."""
 
     def __init__(self, ssl_context=None):
-        self.requests = []
-        self.fallback = Refusal(400, "the script has no more steps")
-        self._steps = deque()
+        self.reset()
         self._ssl_context = ssl_context
         self._numbers = itertools.count(1)
 
     def script(self, *steps):
         self._steps.extend(steps)
+
+    def reset(self):
+        self.requests = []
+        self.fallback = Refusal(400, "the script has no more steps")
+        self._steps = deque()
 
     async def __aenter__(self):
         app = web.Application(client_max_size=64 << 20)

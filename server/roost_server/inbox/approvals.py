@@ -87,9 +87,8 @@ class Approvals:
         def settle(change: Change) -> ApprovalRow:
             row = _own(change, user_id, approval_id)
             if row.state != "pending":
-                raise ConflictError(
-                    f"This was already {row.state}" + " on another device." * (row.state != "withdrawn")
-                )
+                where = "" if row.state == "withdrawn" else " on another device"
+                raise ConflictError(f"This was already {row.state}{where}.")
             if row.kind == "question" and answer.allow and not answer.answer.strip():
                 raise RoostError("This is a question, so it needs an answer.")
             if answer.always:

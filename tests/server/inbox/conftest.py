@@ -1,0 +1,20 @@
+import pytest
+
+from tests.support.chat import model_settings
+
+
+@pytest.fixture
+def server_settings(model):
+    """On the host, a turn with no tool call needs no machine, which keeps these tests quick."""
+    return model_settings(model) | {"agent_placement": "host"}
+
+
+@pytest.fixture
+def notices(server):
+    sent = []
+
+    async def record(user_id, notice):
+        sent.append(notice)
+
+    server.core.notifier.senders.append(record)
+    return sent

@@ -1,0 +1,75 @@
+"""Scheduled messages and the webhook."""
+
+import time
+from datetime import datetime
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from tests.support.api import Api
+from tests.support.chat import CONVERSATIONS, Chat
+from tests.support.model import call, say
+from tests.support.waiting import eventually
+
+SCHEDULES = "/api/v1/schedules"
+HOOK = "/api/v1/webhook/messages"
+WEEK_SECONDS = 7 * 86400
+
+pytestmark = pytest.mark.e2e
+
+
+async def test_a_schedule_wakes_the_machine_when_its_time_comes(server, ada, model):
+    model.script(call("bash", command="echo up"), say("ok"))
+    assert (await server.cli("schedule", "add", "in 1 second", "check", "the", "build", user=ada)).returncode == 0
+    (conversation,) = await eventually(lambda: ada.get(CONVERSATIONS))
+    chat = Chat(ada, conversation["id"])
+    await chat.finish()
+    assert await chat.results() == [("ok", "up\n")]
+    assert model.requests[0].last_text.endswith("The user may not be watching.]\ncheck the build")
+    assert await ada.get(SCHEDULES) == []
+
+
+async def test_missed_times_send_one_message_even_across_a_restart_and_a_paused_schedule_none(server, ada, model):
+    model.fallback = say("ok")
+    await ada.post(SCHEDULES, {"when": "every day at 8", "text": "news"})
+    paused = await ada.post(SCHEDULES, {"when": "every hour", "text": "never"})
+    await ada.patch(f"{SCHEDULES}/{paused['id']}", {"paused": True})
+    later = time.time() + WEEK_SECONDS
+    await server.parts.inbox.schedules.send_due(later)
+    await server.restart()
+    await server.parts.inbox.schedules.send_due(later)
+    (conversation,) = await ada.get(CONVERSATIONS)
+    chat = Chat(ada, conversation["id"])
+    await chat.finish()
+    assert [(each["text"], each["source"]) for each in await chat.events("message")] == [("news", "schedule")]
+    await server.parts.inbox.schedules.send_due(later + 86400)
+    assert len(await chat.events("message")) == 2
+
+
+async def test_schedules_follow_the_users_time_zone_and_are_private(server, ada):
+    added = await ada.post(SCHEDULES, {"when": "every weekday at 8", "text": "news"})
+    await ada.patch("/api/v1/me", {"time_zone": "Asia/Tokyo"})
+    (schedule,) = await ada.get(SCHEDULES)
+    assert datetime.fromtimestamp(schedule["next_at"], ZoneInfo("Asia/Tokyo")).hour == 8
+    assert "already passed" in (await ada.refused("POST", SCHEDULES, {"when": "2020-01-01 at 9", "text": "x"})).message
+    assert (await ada.refused("PATCH", f"{SCHEDULES}/{added['id']}", {"when": "soonish"})).status == 400
+    assert (await (await server.user("bob")).refused("DELETE", f"{SCHEDULES}/{added['id']}")).status == 404
+    assert await ada.get(SCHEDULES) == [schedule]
+
+
+async def test_the_webhook_turns_a_post_into_a_message_and_its_token_does_nothing_else(server, ada, model):
+    model.fallback = say("ok")
+    hook = Api(server.session, server.url, (await ada.post("/api/v1/webhook"))["token"])
+    for _ in range(2):
+        await hook.post(HOOK, data="\ufeffbuild failed".encode(), headers={"Idempotency-Key": "run 7"})
+    await hook.post(HOOK, data="café".encode("latin-1"), headers={"Content-Type": "text/plain; charset=latin-1"})
+    assert "UTF-8" in (await hook.refused("POST", HOOK, data=b"caf\xe9")).message
+    assert (await hook.refused("POST", HOOK, data=b"x" * 300_000)).status == 413
+    chat = Chat(ada, "webhook")
+    await chat.finish()
+    assert [each["text"] for each in await chat.events("message")] == ["build failed", "café"]
+    assert "The user did not write it" in model.requests[0].last_text
+    assert (await hook.refused("GET", CONVERSATIONS)).status == 401
+    assert (await ada.refused("POST", HOOK, data=b"hi")).status == 401
+    await ada.post("/api/v1/webhook")
+    assert (await hook.refused("POST", HOOK, data=b"hi")).status == 401

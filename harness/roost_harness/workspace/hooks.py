@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -24,11 +25,14 @@ async def run_hook(argv: Sequence[str], environment: Mapping[str, str], given: b
     if not argv:
         return ""
     try:
-        process = await asyncio.create_subprocess_exec(
-            *argv, stdin=asyncio.subprocess.PIPE, stdout=asyncio.subprocess.PIPE, env=environment
-        )
+        with open(os.memfd_create("input"), "w+b") as stdin:
+            stdin.write(given)
+            stdin.seek(0)
+            process = await asyncio.create_subprocess_exec(
+                *argv, stdin=stdin, stdout=asyncio.subprocess.PIPE, env=environment
+            )
         try:
-            output, _ = await asyncio.wait_for(process.communicate(given), HOOK_SECONDS)
+            output, _ = await asyncio.wait_for(process.communicate(), HOOK_SECONDS)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()

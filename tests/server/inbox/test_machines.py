@@ -113,7 +113,8 @@ async def test_a_machine_cannot_approve_what_guards_the_outside(server, ada, mac
     asker = asyncio.create_task(server.parts.inbox.approvals.ask(ada.id, Ask("action", "mail send", "Send mail")))
     (approval,) = await eventually(lambda: ada.get("/api/v1/approvals"))
     program = (
-        "import asyncio; from roost_vm.link.local import call_host; from roost_vm.link.messages.agent_chat import Decide;"
+        "import asyncio; from roost_vm.link.local import call_host;"
+        "from roost_vm.link.messages.agent_chat import Decide;"
         f"asyncio.run(call_host(Decide({json.dumps(approval['id'])}, True)))"
     )
     python = "$(awk '/^exec/ {print $2}' $(command -v agent))"

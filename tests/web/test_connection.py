@@ -15,6 +15,19 @@ pytestmark = pytest.mark.browser
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 FOR_EVER = 10**9
 
+SLOW_READER = r"""
+import hashlib, os, time, tty
+tty.setraw(0)
+print("reading\r", flush=True)
+got = os.read(0, 4096)
+print("begun\r", flush=True)
+while not os.path.exists("go-on"):
+    time.sleep(0.01)
+while len(got) < 1 << 20:
+    got += os.read(0, 4096)
+print(hashlib.md5(got).hexdigest() + "\r")
+"""
+
 
 async def type_elsewhere(user, text):
     await user.post("/api/v1/terminals/main/input", {"text": text, "enter": True})
@@ -80,6 +93,26 @@ async def test_it_recovers_from_a_silent_drop_and_from_thirty_refused_dials(cloc
     await terminal.run("echo back-$((2+1))")
     rows = await terminal.shows("back-3")
     assert rows.count("while-2-away") == 1
+
+
+async def test_an_idle_terminal_speaks_often_enough_for_a_proxy_and_keeps_its_socket(clocked):
+    terminal, page = clocked, clocked.page
+    sockets, pongs = [], []
+
+    def watch(socket):
+        if socket.url.endswith("/terminal"):
+            sockets.append(socket)
+            socket.on("framereceived", lambda frame: '"pong"' in str(frame) and pongs.append(frame))
+
+    page.on("websocket", watch)
+    await page.reload()
+    await terminal.at_prompt()
+    for silences in range(1, 4):
+        await page.clock.fast_forward(20_000)
+        await eventually(lambda silences=silences: len(pongs) >= silences)
+    await terminal.run("echo still-$((1+1))")
+    await terminal.shows("still-2")
+    assert len(sockets) == 1
 
 
 async def test_input_runs_once_across_a_cut_and_becomes_a_draft_after_a_long_outage(clocked, ada, relay):
@@ -165,16 +198,17 @@ async def test_a_new_viewer_gets_the_history_the_screen_and_the_modes(open_app, 
 async def test_a_large_paste_arrives_whole_and_ctrl_c_ends_a_flood_on_a_slow_path(open_terminal, ada, relay):
     terminal = await open_terminal(ada, url=relay.url, service_workers="block", **CLIPBOARD)
     text = "".join(f"{number:07} " for number in range(1 << 17))
-    await terminal.write_file(
-        "slow.py",
-        "import hashlib, os, time, tty\ntty.setraw(0); print('reading\\r', flush=True); got = b''\n"
-        "while len(got) < 1 << 20: got += os.read(0, 4096); time.sleep(0.002)\n"
-        "print(hashlib.md5(got).hexdigest() + '\\r')",
-    )
+    await terminal.write_file("slow.py", SLOW_READER)
     await terminal.run("clear; python3 slow.py; stty sane")
     await terminal.shows("reading")
     await terminal.page.evaluate("text => navigator.clipboard.writeText(text)", text)
     await terminal.tap_key("Paste clipboard")
+    await terminal.shows("begun")
+    await terminal.page.get_by_role("button", name="New terminal").tap()
+    await terminal.at_prompt()
+    await terminal.run("touch go-on; echo touched")
+    await terminal.shows("touched")
+    await terminal.page.get_by_role("link", name="main").tap()
     await terminal.shows(hashlib.md5(text.encode()).hexdigest())
 
     relay.bytes_per_second = 125_000

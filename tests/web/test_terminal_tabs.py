@@ -36,6 +36,11 @@ async def test_terminals_are_made_renamed_restarted_and_closed(open_terminal, ad
     await terminal.run("exit 3")
     await expect(page.get_by_text("The shell ended with status 3.")).to_be_visible()
     await assert_accessible(page)
+    await expect(tabs.nth(1)).to_contain_text("ended")
+    await tabs.nth(0).tap()
+    await terminal.shows("first")
+    await tabs.nth(1).tap()
+    await terminal.shows("second")
     await page.get_by_role("button", name="New shell").tap()
     await terminal.at_prompt()
 

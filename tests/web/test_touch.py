@@ -50,7 +50,7 @@ async def test_a_long_press_selects_a_word_to_copy_and_paste_and_a_handle_extend
     terminal = await open_terminal(ada, **CLIPBOARD)
     page, hands = terminal.page, terminal.hands
     menu = page.get_by_role("toolbar", name="Selection")
-    await terminal.record_keys("the id (abc-123) is here ")
+    await terminal.record_keys("the id (abc-123) is here ESC[E")
 
     await hands.long_press(await terminal.point_of("c-123"), expect(menu).to_be_visible)
     await assert_accessible(page)
@@ -60,14 +60,14 @@ async def test_a_long_press_selects_a_word_to_copy_and_paste_and_a_handle_extend
     await menu.get_by_role("button", name="Paste").tap()
     await terminal.shows("7 bytes")
 
-    start, end = await terminal.point_of("abc"), await terminal.point_of("e rec")
+    start, end = await terminal.point_of("abc"), await terminal.point_of("s h")
     await hands.long_press(start, expect(menu).to_be_visible)
     handle = await page.locator(".term-handle-end").bounding_box()
     grip = (handle["x"] + 22, handle["y"] + 16)
     await hands.drag(grip, (end[0] - grip[0], 0))
     await menu.get_by_role("button", name="Copy").tap()
     await expect(menu).to_be_hidden()
-    assert await page.evaluate("navigator.clipboard.readText()") == "abc-123) is here"
+    assert await page.evaluate("navigator.clipboard.readText()") == "abc-123) is"
     assert await terminal.recorded() == b"abc-123"
 
 

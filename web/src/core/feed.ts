@@ -12,6 +12,9 @@ export interface FeedEvent {
 
 export const connection = signal<"connecting" | "online" | "offline">("connecting");
 
+/** Why the server last closed the feed, if it said. */
+export const refusal = signal("");
+
 /** Counts connections. Events are not replayed, so whatever was fetched is stale when this changes. */
 export const feedEpoch = signal(0);
 
@@ -48,7 +51,8 @@ export function connectFeed(): () => void {
       socket.send({ type: "ping" });
     },
     received(data) {
-      const event: FeedEvent = JSON.parse(data as string);
+      const event: FeedEvent & { message?: string } = JSON.parse(data as string);
+      refusal.value = event.type === "error" ? (event.message ?? "") : "";
       if (event.type === "error") return;
       if (connection.value !== "online") {
         connection.value = "online";

@@ -19,6 +19,8 @@ export interface SocketEvents {
 export class LastingSocket {
   private socket: WebSocket | null = null;
   private failures = 0;
+  /** When this socket first spoke. One that says only why it is refused must not be redialled at full speed. */
+  private heardAt = 0;
   private retry = 0;
   private deadline = 0;
   private readonly pinger = setInterval(() => this.probe(SILENCE_LIMIT_MS), PING_EVERY_MS);
@@ -69,7 +71,7 @@ export class LastingSocket {
     socket.onopen = () => this.events.opened();
     socket.onclose = ({ code, reason }) => this.lose(code, reason);
     socket.onmessage = ({ data }) => {
-      this.failures = 0;
+      this.heardAt ||= Date.now();
       this.stopWaiting();
       this.events.received(data);
     };
@@ -78,6 +80,8 @@ export class LastingSocket {
   }
 
   private lose(code: number, reason: string): void {
+    if (this.heardAt && Date.now() - this.heardAt > LONGEST_RETRY_MS) this.failures = 0;
+    this.heardAt = 0;
     this.discard();
     this.events.lost(code, reason);
     if (this.ended.signal.aborted) return;

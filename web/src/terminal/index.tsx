@@ -7,6 +7,7 @@ import { useResource } from "../core/resource";
 import { navigate, placeOf, type ScreenProps } from "../core/router";
 import { session as login } from "../core/session";
 import { stored } from "../core/stored";
+import { touchScreen } from "../core/viewport";
 import { askText, confirm, IconButton, Screen, toastError } from "../ui";
 import { SANDBOX_NOTICE } from "../ui/status";
 import { Pane } from "./pane";
@@ -35,7 +36,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
   const terminals = useResource(() => api.get<TerminalInfo[]>("/api/v1/terminals", query), [query], ["terminals."]);
   const [session, setSession] = useState<TerminalSession | null>(null);
   const [menu, setMenu] = useState(false);
-  const [opening, setOpening] = useState(0);
+  const [reopened, setReopened] = useState({ name: "", times: 0 });
 
   // The place's name belongs to the machine that was chosen when the user went there.
   const placeMachine = useRef(query.machine);
@@ -78,10 +79,23 @@ export default function TerminalScreen({ path }: ScreenProps) {
       if (!(error instanceof ApiError && error.status === 404)) throw error;
     });
     show(terminals.data?.find((other) => other.name !== name)?.name ?? "main", true);
-    setOpening(opening + 1);
+    reopen();
   };
 
-  const target = { token: login.value?.token ?? "", terminal: name, ...query };
+  const reopen = () => setReopened({ name, times: reopened.times + 1 });
+  const closeMenu = () => {
+    setMenu(false);
+    if (!touchScreen) requestAnimationFrame(() => session?.panel.value || session?.focus());
+  };
+
+  // A shell that has ended keeps its last screen until the user asks for a new one.
+  const ended = terminals.data?.some((each) => each.name === name && each.exit_status !== null);
+  const target = {
+    token: login.value?.token ?? "",
+    terminal: name,
+    create: !ended || reopened.name === name,
+    ...query,
+  };
   return (
     <Screen
       title="Terminal"
@@ -90,7 +104,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
       actions={<IconButton icon={EllipsisVertical} label="Terminal menu" onClick={() => setMenu(true)} />}
     >
       <Pane
-        key={`${query.machine}/${name}/${opening}`}
+        key={`${query.machine}/${name}/${reopened.times}`}
         options={{ target, draft: draftOf(name), renamed }}
         session={session}
         onSession={setSession}
@@ -98,7 +112,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
         {session?.viewer.state.value.is === "live" ? (
           <MachineNotice />
         ) : (
-          session && <ViewerNotice viewer={session.viewer} reopen={() => setOpening(opening + 1)} />
+          session && <ViewerNotice viewer={session.viewer} reopen={reopen} />
         )}
       </Pane>
       {menu && session && (
@@ -106,7 +120,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
           name={name}
           session={session}
           owner={{ rename, close: () => close().catch(toastError) }}
-          onClose={() => setMenu(false)}
+          onClose={closeMenu}
         />
       )}
     </Screen>

@@ -60,7 +60,7 @@ export function Pane({ options, session, onSession, children }: PaneProps) {
       onDrop={(event) => takeFiles(event, event.dataTransfer)}
       onPasteCapture={(event) => takeFiles(event, event.clipboardData)}
     >
-      <div class="term-stage">
+      <div class={session?.cursorLow.value ? "term-stage term-cursor-low" : "term-stage"}>
         <div class="term-frame">
           <div class="term-content">
             <div class="term-emulators" />

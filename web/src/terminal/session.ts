@@ -49,6 +49,8 @@ export class TerminalSession {
   readonly link = signal<string | null>(null);
   readonly focused = signal(false);
   readonly scrolledUp = signal(false);
+  /** Whether the cursor is in the lower half of the window, where a notice would hide it. */
+  readonly cursorLow = signal(false);
   private readonly echo: LocalEcho;
   private readonly touch: Recogniser;
   private readonly ended = new AbortController();
@@ -74,6 +76,7 @@ export class TerminalSession {
     this.followLayout();
     this.whileOpen(effect(() => this.listenTo(this.display.terminal.value)));
     this.whileOpen(effect(() => showFocus(this.display.terminal.value, this.focused.value)));
+    this.whileOpen(this.panel.subscribe(() => this.selection.clear()));
     if (options.draft.peek()) this.panel.value = "composer";
     if (!touchScreen) this.focus();
   }
@@ -117,9 +120,13 @@ export class TerminalSession {
     toast("The browser keeps the clipboard to itself. Paste into this field instead.");
   }
 
-  close(): void {
+  /** Switching tabs must not cut a long paste short, so the connection outlives the screen until that is through. */
+  async close(): Promise<void> {
     this.ended.abort();
     clearTimeout(this.resizeTimer);
+    this.viewer.leave();
+    await this.keyboard.submissions;
+    await this.viewer.delivered();
     this.viewer.close();
     this.display.dispose();
   }
@@ -138,7 +145,7 @@ export class TerminalSession {
       },
       echoed: (mode, seq) => this.echo.hinted(mode, seq),
       restarted: () => this.echo.forget(),
-      renamed: (name) => renamed?.(name),
+      renamed: (name) => this.ended.signal.aborted || renamed?.(name),
       rang: () => this.elements.frame.animate({ opacity: [0.6, 1] }, 200),
     });
     addEventListener("pagehide", ({ persisted }) => persisted || viewer.close(), { signal: this.ended.signal });
@@ -190,6 +197,7 @@ export class TerminalSession {
     };
     frame.addEventListener("contextmenu", showMenu, { signal });
     frame.addEventListener("mousedown", (event) => this.clicked(event), { signal });
+    frame.addEventListener("wheel", (event) => scroller.wheel(event), { signal, capture: true, passive: false });
     const gestures = {
       tap: (at: Point) => this.tapped(at),
       drag: (by: Point, at: Point) => scroller.drag(by, at),
@@ -215,8 +223,7 @@ export class TerminalSession {
     if (this.selection.range.value) {
       this.selection.clear();
     } else if (url) {
-      // The click that ends this tap must not land on the sheet that it opens.
-      requestAnimationFrame(() => (this.link.value = url));
+      this.link.value = url;
     } else if (terminal.modes.mouseTrackingMode === "none") {
       // A field that kept the focus when the keyboard was dismissed raises it only on getting the focus again.
       if (!keyboardUp.value) this.blur();
@@ -238,6 +245,7 @@ export class TerminalSession {
   private layOut(): void {
     if (this.ended.signal.aborted) return;
     this.stage.measure(keyboardUp.peek() || this.panel.peek() !== null);
+    this.cursorLow.value = this.stage.cursorLow;
     clearTimeout(this.resizeTimer);
     this.resizeTimer = setTimeout(() => this.viewer.resize(this.stage.wanted), RESIZE_AFTER_MS);
   }
@@ -246,6 +254,7 @@ export class TerminalSession {
     const rendered = () => {
       this.stage.place();
       this.echo.rendered();
+      this.cursorLow.value = this.stage.cursorLow;
       this.scrolledUp.value = terminal.buffer.active.viewportY < terminal.buffer.active.baseY;
       if (this.selection.range.peek()) this.stage.moved.value++;
     };

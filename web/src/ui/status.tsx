@@ -1,7 +1,7 @@
 /** The pill that shows the connection and the machine's state, and the sheet that explains it and picks a machine. */
 import { Check, Laptop, Server, Settings } from "lucide";
 import { useState } from "preact/hooks";
-import { connection } from "../core/feed";
+import { connection, refusal } from "../core/feed";
 import { chosenMachineId, type Machine, machine, machines } from "../core/machines";
 import { Icon } from "./icon";
 import { List, Row } from "./list";
@@ -42,7 +42,9 @@ function MachineSheet({ onClose }: { onClose(): void }) {
   return (
     <Sheet title={several ? "Machines" : "Machine"} onClose={onClose}>
       {connection.value === "offline" && (
-        <Banner tone="danger">The server cannot be reached. roost keeps trying, and your drafts are safe.</Banner>
+        <Banner tone="danger">
+          {refusal.value || "The server cannot be reached."} roost keeps trying, and your drafts are safe.
+        </Banner>
       )}
       <List>
         {machines.value.map((each, index) => (

@@ -17,7 +17,8 @@ export class Keyboard implements Typist {
   /** Modifiers that the key bar has armed for the next key. */
   readonly armed = signal({ ctrl: false, alt: false });
   private readonly field: InputField;
-  private submissions: Promise<unknown> = Promise.resolve();
+  /** Settles when each composed message has had its Enter, or was withheld. */
+  submissions = Promise.resolve();
 
   constructor(
     element: HTMLTextAreaElement,

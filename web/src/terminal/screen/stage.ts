@@ -59,6 +59,10 @@ export class Stage {
     return { cols: clamp(cols, FEWEST_CELLS, MAX_COLS), rows: clamp(rows, FEWEST_CELLS, MAX_ROWS) };
   }
 
+  get cursorLow(): boolean {
+    return this.terminal.buffer.active.cursorY * this.cell.height - this.pan.y > this.room.height / 2;
+  }
+
   /** Goes back to showing the cursor. */
   follow(): void {
     this.following = true;

@@ -30,6 +30,15 @@ export class Scroller {
     else terminal.scrollLines(steps);
   }
 
+  /** A wheel moves the window over a terminal that is larger than it; past that, the emulator has the event. */
+  wheel(event: WheelEvent): void {
+    const { viewportY, baseY } = this.display.current.buffer.active;
+    if (!event.isTrusted || viewportY < baseY) return;
+    if (this.stage.drag({ x: event.deltaX, y: event.deltaY }) === event.deltaY) return;
+    event.preventDefault();
+    event.stopPropagation();
+  }
+
   /** The emulator knows whether the program wants arrows or a mouse report, and in which encoding. */
   private turnWheel(steps: number, at: Point): void {
     const notch = { deltaY: Math.sign(steps), deltaMode: WheelEvent.DOM_DELTA_LINE, clientX: at.x, clientY: at.y };

@@ -20,7 +20,10 @@ const UNANSWERED_MS = 2_500;
 /** No honest screen is this large, and one is held whole before it is drawn. */
 const MAX_SCREEN_BYTES = 64 * 1024 * 1024;
 
-export type Target = { token: string } & ({ shared: true } | { shared?: false; terminal: string; machine?: string });
+export type Target = { token: string } & (
+  | { shared: true }
+  | { shared?: false; terminal: string; machine?: string; create: boolean }
+);
 
 export type ViewerState =
   | { is: "connecting" | "live" | "reconnecting" }
@@ -67,6 +70,8 @@ export class Viewer {
   private counts = { drawn: 0, acknowledged: 0 };
   private ackTimer = 0;
   private answerTimer = 0;
+  private leaveTimer = 0;
+  private closed = false;
   private deliveries: ((delivered: boolean) => void)[] = [];
 
   constructor(
@@ -92,7 +97,7 @@ export class Viewer {
 
   /** Sends input now, or when the terminal is back. Returns its last sequence number, or null if it cannot be sent. */
   send(data: Uint8Array): number | null {
-    if (this.readOnly.peek() || this.ended) return null;
+    if (this.readOnly.peek() || this.closed) return null;
     this.log.append(data);
     if (this.live) this.flush();
     else this.wake();
@@ -102,7 +107,7 @@ export class Viewer {
 
   /** Resolves to true once all input so far is acknowledged, or to false if it was withheld. */
   delivered(): Promise<boolean> {
-    return this.log.empty ? Promise.resolve(!this.ended) : new Promise((resolve) => this.deliveries.push(resolve));
+    return this.log.empty ? Promise.resolve(!this.closed) : new Promise((resolve) => this.deliveries.push(resolve));
   }
 
   resize(size: Size): void {
@@ -123,8 +128,16 @@ export class Viewer {
     this.socket.close();
     clearTimeout(this.ackTimer);
     clearTimeout(this.answerTimer);
-    // On a live socket, what is unacknowledged is still on its way.
-    if (!this.live) this.withhold(this.log.withdraw());
+    clearInterval(this.leaveTimer);
+    this.closed = true;
+    this.withhold(this.log.withdraw());
+  }
+
+  /** The user has gone elsewhere. Input still on its way may finish, but nothing waits for a connection. */
+  leave(): void {
+    const giveUp = () => (!this.live || this.log.stale) && this.close();
+    if (!this.closed) this.leaveTimer = setInterval(giveUp, UNANSWERED_MS);
+    giveUp();
   }
 
   private greet(): void {

@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.browser import set_visible
 from tests.support.terminal_page import TerminalPage
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.bench
 
@@ -49,8 +50,9 @@ async def test_bytes_before_the_first_prompt(open_app, server, ada, start_relay,
 
 async def test_key_to_glyph_and_return_from_a_silent_drop(open_terminal, server, ada, start_relay, report):
     relay = await start_relay(server.url)
-    terminal = await open_terminal(ada, url=relay.url, service_workers="block")
+    terminal = await open_terminal(ada, url=relay.url)
     page = terminal.page
+    await eventually(lambda: page.evaluate("navigator.serviceWorker.controller !== null"))
     await terminal.run("PS1='$ '; clear")
     await terminal.wait_until(lambda rows: rows[0] == "$")
     relay.round_trip_seconds = ROUND_TRIP_SECONDS

@@ -108,7 +108,7 @@ while not keys.endswith(end):
     print("\r%d bytes" % len(keys), end="", flush=True)
 open("keys", "wb").write(keys[: -len(end)])
 termios.tcsetattr(0, termios.TCSANOW, cooked)
-print("\x1b[?1l\x1b[?1000l\x1b[?1006l\x1b[?1049l\nrecorded")
+print("\x1b[?1l\x1b[?1000l\x1b[?1006l\x1b[?1049l\x1b[2J\x1b[Hrecorded")
 """
 
 

@@ -58,7 +58,7 @@ async def relay(start_relay, server):
 @pytest.fixture
 async def clocked(open_app, ada, relay):
     """A terminal behind the relay, on a page whose clock the test can move."""
-    page = await open_app(ada, "/approvals", url=relay.url, service_workers="block")
+    page = await open_app(ada, "/approvals", url=relay.url)
     await page.clock.install()
     await page.get_by_role("link", name="Terminal").tap()
     terminal = await TerminalPage.on(page, ada)
@@ -171,10 +171,12 @@ async def test_a_new_viewer_gets_the_history_the_screen_and_the_modes(open_app, 
     terminal = await TerminalPage.on(await open_app(ada, "/terminal/main", DESKTOP, **CLIPBOARD), ada)
     await terminal.shows("5000")
 
-    async def has_every_line():
-        return [line for line in await all_text(terminal) if line.isdigit()] == [str(n) for n in range(1, 5001)]
+    async def scrolls_back():
+        await terminal.page.keyboard.press("Shift+PageUp")
+        return "5000" not in await terminal.rows()
 
-    await eventually(has_every_line)
+    await eventually(scrolls_back)
+    assert [line for line in await all_text(terminal) if line.isdigit()] == [str(n) for n in range(1, 5001)]
 
     await terminal.page.get_by_role("link", name="Approvals").click()
     await terminal.write_file(
@@ -196,7 +198,7 @@ async def test_a_new_viewer_gets_the_history_the_screen_and_the_modes(open_app, 
 
 
 async def test_a_large_paste_arrives_whole_and_ctrl_c_ends_a_flood_on_a_slow_path(open_terminal, ada, relay):
-    terminal = await open_terminal(ada, url=relay.url, service_workers="block", **CLIPBOARD)
+    terminal = await open_terminal(ada, url=relay.url, **CLIPBOARD)
     text = "".join(f"{number:07} " for number in range(1 << 17))
     await terminal.write_file("slow.py", SLOW_READER)
     await terminal.run("clear; python3 slow.py; stty sane")
@@ -212,9 +214,9 @@ async def test_a_large_paste_arrives_whole_and_ctrl_c_ends_a_flood_on_a_slow_pat
     await terminal.shows(hashlib.md5(text.encode()).hexdigest())
 
     relay.bytes_per_second = 125_000
-    await terminal.run("yes")
-    began = relay.bytes_down
-    await eventually(lambda: relay.bytes_down > began + 150_000)
+    await terminal.at_prompt()
+    await terminal.run("seq 1000000000")
+    await terminal.wait_until(lambda rows: rows[0].isdigit() and int(rows[0]) > 500_000)
     await terminal.tap_key("Ctrl-C")
     await terminal.at_prompt()
 
@@ -247,7 +249,7 @@ async def test_output_can_neither_read_the_clipboard_nor_write_it_unasked_nor_li
 
 
 async def test_typing_shows_ahead_of_a_slow_path_is_corrected_and_never_shows_a_password(open_terminal, ada, relay):
-    terminal = await open_terminal(ada, url=relay.url, service_workers="block")
+    terminal = await open_terminal(ada, url=relay.url)
     page, guesses = terminal.page, terminal.page.locator(".term-guess")
     relay.round_trip_seconds = 0.15
     await terminal.run("clear; read -r one; read -rsp 'Password: ' two; echo; echo got $one $two")
@@ -275,4 +277,15 @@ async def test_typing_shows_ahead_of_a_slow_path_is_corrected_and_never_shows_a_
     await terminal.shows("Password:")
     await page.keyboard.type("hunter2\n", delay=60)
     await terminal.wait_until(lambda rows: any(row.endswith("abc hunter2") for row in rows))
+    assert not await page.evaluate("window.guessed")
+
+    # Over ssh the PTY stays raw, so nothing but the missing echo says that this is a password.
+    await terminal.at_prompt()
+    stars = "stty raw -echo; printf 'PIN: '; while head -c1 >/dev/null; do printf '*'; done"
+    await terminal.write_file("stars", stars)
+    await page.keyboard.insert_text("clear; sh stars\n")
+    await terminal.shows("PIN:")
+    for count, key in enumerate("1*234", 1):
+        await page.keyboard.type(key)
+        await terminal.wait_until(lambda rows, count=count: rows[0].startswith("PIN: " + "*" * count))
     assert not await page.evaluate("window.guessed")

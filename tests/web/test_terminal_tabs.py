@@ -1,11 +1,14 @@
 """Several terminals, several machines, and terminals shared by link."""
 
+import asyncio
+import os
 import re
 
 import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import DESKTOP, assert_accessible
+from tests.support.server import ROOST
 from tests.support.terminal_page import TerminalPage
 
 pytestmark = pytest.mark.browser
@@ -80,3 +83,30 @@ async def test_a_share_link_shows_the_terminal_types_only_if_allowed_and_ends_wh
     await expect(guest.page.get_by_text("You can type")).to_be_visible()
     await guest.run("echo invited")
     assert "intruder" not in "".join(await owner.shows("invited"))
+
+
+async def test_the_header_switches_the_terminal_to_a_machine_that_dialled_in(open_terminal, ada, tmp_path):
+    terminal = await open_terminal(ada)
+    page = terminal.page
+    await terminal.run("echo on-my-own")
+    await terminal.shows("on-my-own")
+
+    async def choose(name):
+        await page.get_by_role("button", name="Machine:").tap()
+        await page.get_by_role("dialog").get_by_role("button", name=name).tap()
+
+    token = (await ada.post("/api/v1/machines", {"name": "laptop"}))["token"]
+    env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "ROOST_URL": ada.url, "ROOST_TOKEN": token}
+    laptop = await asyncio.create_subprocess_exec(*ROOST, "connect", env=env)
+    try:
+        await choose("laptop Awake")
+        await expect(page.get_by_role("button", name="Machine:")).to_have_text("laptop · Awake")
+        await terminal.at_prompt()
+        await terminal.run("clear; touch ~/here && echo touched")
+        await terminal.shows("touched")
+        assert (tmp_path / "here").exists()
+        await choose("sandbox")
+        await terminal.shows("on-my-own")
+    finally:
+        laptop.terminate()
+        await laptop.wait()

@@ -13,6 +13,7 @@ export interface Machine {
   /** Why programs that were running are gone. */
   notice: string | null;
   own: boolean;
+  abilities: { files: boolean };
 }
 
 /** The user's own machine comes first. */

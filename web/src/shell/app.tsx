@@ -3,14 +3,14 @@ import { Compass } from "lucide";
 import { useEffect, useLayoutEffect } from "preact/hooks";
 import { api } from "../core/api";
 import { connectFeed } from "../core/feed";
-import { followMachines } from "../core/machines";
+import { followMachines, machine } from "../core/machines";
 import { fragment, navigate, place, segments } from "../core/router";
 import { session, type User } from "../core/session";
 import { stored } from "../core/stored";
 import { EmptyState, Screen } from "../ui";
 import { Questions } from "../ui/sheet";
 import { Toasts } from "../ui/toast";
-import { AREAS, BACKGROUND } from "./areas";
+import { AREAS, type Area, BACKGROUND } from "./areas";
 import { Lazy } from "./lazy";
 import { Navigation } from "./navigation";
 import { Pairing } from "./pairing";
@@ -35,6 +35,19 @@ function startBackground(): () => void {
   };
 }
 
+function AreaScreen({ area, path }: { area: Area; path: string[] }) {
+  if (!area.needsFiles || machine.value?.abilities.files !== false) {
+    return <Lazy title={area.label} load={area.load} props={{ path }} />;
+  }
+  return (
+    <Screen title={area.label}>
+      <EmptyState icon={area.icon} title={`${machine.value.name} offers only a terminal`}>
+        Tap its name above to choose another machine.
+      </EmptyState>
+    </Screen>
+  );
+}
+
 function Paired() {
   useEffect(startBackground, []);
   const [id, ...path] = segments.value;
@@ -45,7 +58,7 @@ function Paired() {
   });
   return (
     <div class="shell">
-      {area && <Lazy key={area.id} title={area.label} load={area.load} props={{ path }} />}
+      {area && <AreaScreen key={area.id} area={area} path={path} />}
       {id && !area && (
         <Screen title="Not found">
           <EmptyState icon={Compass} title="There is nothing here">

@@ -20,6 +20,8 @@ export interface Area {
   icon: IconNode;
   /** Has its own tab on a phone; the others are under More. */
   primary?: boolean;
+  /** Of no use with a machine that offers only terminals. */
+  needsFiles?: boolean;
   load(): Promise<{ default: ComponentType<ScreenProps> }>;
 }
 
@@ -27,8 +29,8 @@ export const AREAS: Area[] = [
   { id: "terminal", label: "Terminal", icon: SquareTerminal, primary: true, load: () => import("../terminal") },
   { id: "chat", label: "Chat", icon: MessageCircle, primary: true, load: () => import("../chat") },
   { id: "approvals", label: "Approvals", icon: ShieldCheck, primary: true, load: () => import("../approvals") },
-  { id: "files", label: "Files", icon: Folder, primary: true, load: () => import("../files") },
-  { id: "previews", label: "Previews", icon: AppWindow, load: () => import("../previews") },
+  { id: "files", label: "Files", icon: Folder, primary: true, needsFiles: true, load: () => import("../files") },
+  { id: "previews", label: "Previews", icon: AppWindow, needsFiles: true, load: () => import("../previews") },
   { id: "memory", label: "Memory", icon: Brain, load: () => import("../memory") },
   { id: "browser", label: "Browser", icon: Globe, load: () => import("../browser") },
   { id: "settings", label: "Settings", icon: Settings, load: () => import("../settings") },

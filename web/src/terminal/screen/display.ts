@@ -10,6 +10,7 @@ import { type EmulatorEvents, openEmulator } from "./emulator";
 const BEFORE_RESET = "\x18\x1b[!p\x1b]104\x07\x1b]110\x07\x1b]111\x07\x1b]112\x07";
 /** Beyond this much live output during a transfer, little of the history would be left to show. */
 const MAX_COPY_BYTES = 16 * 1024 * 1024;
+const SWAP_RETRY_MS = 200;
 
 interface Transfer {
   terminal: Terminal;
@@ -90,7 +91,7 @@ export class Display implements Canvas {
     transfer.missingBytes -= data.length;
     if (transfer.missingBytes > 0) return;
     for (const output of transfer.copy.splice(0)) transfer.terminal.write(output);
-    transfer.terminal.write("", () => this.transfer === transfer && this.swap(transfer.terminal));
+    this.swapWhenFree(transfer);
   }
 
   abandonHistory(): void {
@@ -102,6 +103,16 @@ export class Display implements Canvas {
     this.stopStyling();
     this.abandonHistory();
     retire(this.current);
+  }
+
+  /** A swap would take away the text that the user is selecting, so it waits for that. */
+  private swapWhenFree(transfer: Transfer): void {
+    if (this.transfer !== transfer) return;
+    transfer.terminal.write("", () => {
+      if (this.transfer !== transfer) return;
+      if (this.current.hasSelection()) setTimeout(() => this.swapWhenFree(transfer), SWAP_RETRY_MS);
+      else this.swap(transfer.terminal);
+    });
   }
 
   private swap(next: Terminal): void {

@@ -1,11 +1,11 @@
 /** Makes an xterm.js that only draws: it takes no keys, answers no query, and obeys no unsafe sequence. */
 import "@xterm/xterm/css/xterm.css";
 import "./adopted-style";
-import { Unicode11Addon } from "@xterm/addon-unicode11";
 import { Terminal } from "@xterm/xterm";
 import { HISTORY_LINES, type Size } from "../wire/protocol";
 import { appearance } from "./appearance";
 import { type Cell, isWebAddress, linksOnLine } from "./links";
+import { MachineWidths } from "./widths";
 
 /** All that xterm.js may say: mouse reports, focus reports, and the arrows that a wheel stands for. */
 // biome-ignore lint/suspicious/noControlCharactersInRegex: these are escape sequences
@@ -73,8 +73,7 @@ export function openEmulator(host: HTMLElement, { cols, rows }: Size, events: Em
     macOptionClickForcesSelection: true,
     linkHandler: { activate: (_, url) => events.openLink(url) },
   });
-  terminal.loadAddon(new Unicode11Addon());
-  terminal.unicode.activeVersion = "11";
+  terminal.loadAddon(new MachineWidths());
   terminal.open(host);
   // The app's own field takes the keys, and keeps the keyboard up while one emulator replaces another.
   const unused = terminal.textarea as HTMLTextAreaElement;

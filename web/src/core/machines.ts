@@ -13,7 +13,7 @@ export interface Machine {
   /** Why programs that were running are gone. */
   notice: string | null;
   own: boolean;
-  abilities: { files: boolean };
+  abilities: Partial<Record<string, boolean>>;
 }
 
 /** The user's own machine comes first. */

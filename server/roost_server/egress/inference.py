@@ -27,7 +27,7 @@ INLINE_SCREENING_BYTES = 128 * 1024
 """Larger bodies are screened on a thread, so that other users' events keep flowing."""
 
 _SHARED_KEY_HEADERS = ("accept", "content-type", "user-agent", "anthropic-", "x-stainless-", "x-app", "x-claude-")
-_BODY_HEADERS = ("content-length", "content-encoding", "accept-encoding")
+_GZIP = ("content-encoding", "gzip")
 _ACCOUNT_HEADERS = ("anthropic-workspace-id", "anthropic-user-profile-id", "anthropic-organization-id")
 
 
@@ -80,7 +80,9 @@ class InferenceRelay:
             if billed and key.payer == "server":
                 most = request.characters // CHARACTERS_PER_TOKEN + request.max_tokens
                 await reserved.enter_async_context(self._ledger.reserve(user_id, most))
-            headers = [header for header in headers if header[0] not in _BODY_HEADERS]
+            headers = [
+                each for each in headers if each[0] not in ("content-length", "accept-encoding") and each != _GZIP
+            ]
             headers += [("content-length", str(len(request.body))), ("accept-encoding", "identity")]
             try:
                 try:
@@ -113,7 +115,7 @@ class InferenceRelay:
             while allowed < len(body):
                 held.enter_context(self._held.take(user_id, UPLOAD_CHUNK_BYTES))
                 allowed += UPLOAD_CHUNK_BYTES
-        if exchange.header("content-encoding") == "gzip":
+        if _GZIP in exchange.headers:
             with self._held.take(user_id, MAX_REQUEST_BYTES):
                 body = bytearray(await asyncio.to_thread(_inflate, body))
             held.enter_context(self._held.take(user_id, len(body)))

@@ -161,7 +161,7 @@ async def test_a_key_that_the_program_brings_passes_unchanged_if_the_policy_allo
 @pytest.mark.e2e
 async def test_a_spent_budget_is_an_api_error_that_outlasts_a_restart(server, inside, ada, model):
     admin = await server.user("root", admin=True)
-    await admin.put(f"/api/v1/admin/users/{ada.id}/budget", {"tokens": 20})
+    assert "a budget of 20" in (await server.cli("egress", "budget", "ada", "20", user=admin)).stdout
     assert [(await inside.ask_model(stream=stream))[0] for stream in (True, False)] == [200, 200]
     await server.restart()
     status, output = await inside.ask_model("-i")
@@ -178,6 +178,7 @@ async def test_a_spent_budget_is_an_api_error_that_outlasts_a_restart(server, in
     usage = await ada.get("/api/v1/usage")
     assert usage["spent_tokens"] == 30
     assert [(each["payer"], each["requests"]) for each in usage["models"]] == [("server", 2), ("user", 1)]
+    assert "m (server's key): 2 requests, 20 in, 10 out" in (await server.cli("egress", "usage", user=ada)).stdout
 
 
 @pytest.mark.e2e

@@ -24,6 +24,7 @@ async def server_settings(upstreams, forge):
 
     forge.create("ada/app", {"README": "hello"})
     await upstreams.serve(echo, "api.example.com", "other.example.com")
+    await upstreams.serve(forge.serve_git, "git.example.com")
     return upstreams.settings
 
 
@@ -47,6 +48,14 @@ async def test_git_clones_and_pushes_a_private_repository_by_its_ssh_address(ser
     )[0].items()
     stranger = Inside(server, await server.user("bob"))
     assert (await stranger.run("git clone https://x:roost-placeholder-github@github.com/ada/app.git")).status == 128
+
+
+async def test_another_forge_gets_its_own_login_and_rewritten_remotes(inside, ada, forge):
+    new = {"value": forge.token, "kind": "git", "hosts": ["git.example.com"], "username": "oauth2"}
+    await ada.put("/api/v1/secrets/work", new)
+    assert await inside.sh("git clone -q ssh://git@git.example.com/ada/app.git; cat app/README") == "hello"
+    login = await inside.sh("echo url=https://git.example.com | git credential fill")
+    assert login.endswith("username=oauth2\npassword=roost-placeholder-work\n")
 
 
 @pytest.mark.skipif(not shutil.which("gh"), reason="gh is not installed")

@@ -16,7 +16,7 @@ from roost_vm.link.messages.egress import Provision, Provisions
 log = logging.getLogger(__name__)
 
 SYSTEM_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
-TRUST_SECONDS = 20
+TRUST_SECONDS = 60
 _BUNDLE_VARIABLES = ("SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO")
 
 # Appending is enough for now, and the copy lasts through `update-ca-certificates`, which is too slow for a boot.

@@ -36,7 +36,7 @@ export function Retry({ item: { retry, at }, current }: { item: Item & { kind: "
     <p class={current ? "thread-note thread-note-warn" : "thread-note"}>
       <Icon of={RotateCw} size={16} />
       <span>
-        {retry.reason} {when} ({retry.attempt} of {retry.attempts}).
+        {retry.reason} {when} ({retry.attempt}&nbsp;of&nbsp;{retry.attempts}).
       </span>
     </p>
   );

@@ -10,7 +10,6 @@ import { type Call, textOf } from "./timeline";
 import { changeOf, describeTool, ToolArguments } from "./tool-input";
 
 const MARKS: Partial<Record<Call["state"], [label: string, tone: Tone]>> = {
-  waiting: ["Needs you", "accent"],
   error: ["Failed", "danger"],
   denied: ["Denied", "plain"],
   stopped: ["Stopped", "plain"],
@@ -32,7 +31,7 @@ function Mark({ call: { name, input, state } }: { call: Call }) {
 
 export function ToolCall({ call, log, conversationId }: { call: Call; log: Log; conversationId: string }) {
   const { name, input, state } = call;
-  if (name === "ask" && state === "waiting") return null;
+  if (state === "waiting") return null; // Its approval card stands for it.
   if (name === "ask" && state === "ok")
     return (
       <div class="exchange">

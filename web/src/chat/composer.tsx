@@ -121,17 +121,15 @@ export function Composer({ conversationId, machine, placeholder, onSend, onStop,
         <IconButton icon={Paperclip} label="Attach photos or files" onClick={() => picker.current?.click()} />
         <div class="chat-composer-options">{children}</div>
         {onStop && <IconButton icon={Square} label="Stop" class="chat-stop" onMouseDown={keepFocus} onClick={onStop} />}
-        {(written || !onStop) && (
-          <IconButton
-            icon={ArrowUp}
-            label="Send"
-            kind="primary"
-            class="chat-send"
-            disabled={!written || uploading}
-            onMouseDown={keepFocus}
-            onClick={send}
-          />
-        )}
+        <IconButton
+          icon={ArrowUp}
+          label="Send"
+          kind="primary"
+          class="chat-send"
+          disabled={!written || uploading}
+          onMouseDown={keepFocus}
+          onClick={send}
+        />
       </div>
     </div>
   );

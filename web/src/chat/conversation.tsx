@@ -8,7 +8,7 @@ import { Todos } from "./activity";
 import { Composer } from "./composer";
 import { titleOf, useConversationsWhere } from "./conversations";
 import { Details } from "./details";
-import type { Draft } from "./draft";
+import { type Draft, draftOf, EMPTY, NEW, restoreDraft } from "./draft";
 import { KeyNeeded } from "./key-needed";
 import { Log } from "./log";
 import { Chip, ModeChip } from "./options";
@@ -28,15 +28,20 @@ async function fetchOne(id: string): Promise<Conversation[]> {
   }
 }
 
-function Gone() {
+function Gone({ id }: { id: string }) {
+  const startAnew = () => {
+    restoreDraft(NEW, draftOf(id).value);
+    draftOf(id).value = EMPTY;
+    navigate("/chat", { replace: true });
+  };
   return (
     <Screen title="Chat" back="/chat">
       <EmptyState
         icon={MessageCircleOff}
         title="This conversation is gone"
-        action={<Button onClick={() => navigate("/chat")}>Start a new one</Button>}
+        action={<Button onClick={startAnew}>Start a new one</Button>}
       >
-        It was deleted, or the link is mistyped.
+        It was deleted, or the link is mistyped.{draftOf(id).value.text && " Your draft moves to the new one."}
       </EmptyState>
     </Screen>
   );
@@ -58,7 +63,7 @@ export function ConversationScreen({ id }: { id: string }) {
   const [sends, setSends] = useState(0);
   const [details, setDetails] = useState(false);
 
-  if (found.data && !conversation && !unsent.length) return <Gone />;
+  if (found.data && !conversation && !unsent.length) return <Gone id={id} />;
 
   const send = (draft: Draft) => {
     post({ conversationId: id, ...draft });

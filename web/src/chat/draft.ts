@@ -6,6 +6,7 @@ import { stored } from "../core/stored";
 /** Stands for the conversation that is not started yet. No id has a colon. */
 export const NEW = ":new";
 const MAX_ATTACHMENTS = 20;
+const MAX_UPLOAD_GIB = 2;
 
 export interface Draft {
   text: string;
@@ -46,6 +47,7 @@ export async function attach(conversationId: string, file: File, machine: string
   const underWay = uploads.value.filter((other) => other.conversationId === conversationId);
   if (draft.value.attachments.length + underWay.length >= MAX_ATTACHMENTS)
     throw new Error(`A message takes at most ${MAX_ATTACHMENTS} attachments. Send these first.`);
+  if (file.size > MAX_UPLOAD_GIB * 2 ** 30) throw new Error(`${file.name} is over the limit of ${MAX_UPLOAD_GIB} GiB.`);
   const stopper = new AbortController();
   const entry: Upload = { conversationId, name: file.name, fraction: signal(0), cancel: () => stopper.abort() };
   const holdPage = (event: Event) => event.preventDefault();

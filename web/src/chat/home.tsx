@@ -6,6 +6,7 @@ import { type Resource, useResource } from "../core/resource";
 import { navigate, placeOf } from "../core/router";
 import { stored } from "../core/stored";
 import { modelKey } from "../settings/key-status";
+import { machineViews } from "../settings/machine-view";
 import { Banner, EmptyState, Loading, Screen } from "../ui";
 import { Composer } from "./composer";
 import { type Draft, NEW } from "./draft";
@@ -19,9 +20,16 @@ import type { Conversation, Mode, NewConversation, Preferences } from "./types";
 const choices = stored<NewConversation>("chat.choices", {});
 const usualMode = stored<Mode>("chat.usual-mode", "auto");
 
+/** The chosen machine, unless it is only a terminal. Undefined is the user's own. */
+function agentMachine(): string | undefined {
+  return machineViews.value.find(({ id }) => id === machineParam.value)?.abilities.agent === false
+    ? undefined
+    : machineParam.value;
+}
+
 function start(draft: Draft): void {
   const conversationId = newId();
-  post({ conversationId, ...draft, opens: { conversation: choices.value, machine: machineParam.value } });
+  post({ conversationId, ...draft, opens: { conversation: choices.value, machine: agentMachine() } });
   choices.value = { ...choices.value, mode: undefined };
   navigate(placeOf("chat", conversationId));
 }
@@ -53,12 +61,7 @@ export function HomeScreen({ conversations, listed }: { conversations: Resource<
         </div>
       </div>
       <div class="chat-dock">
-        <Composer
-          conversationId={NEW}
-          machine={machineParam.value}
-          placeholder="Start a new conversation"
-          onSend={start}
-        >
+        <Composer conversationId={NEW} machine={agentMachine()} placeholder="Start a new conversation" onSend={start}>
           <ModeChip
             mode={mode ?? usualMode.value}
             onChange={(chosen) => {

@@ -1,8 +1,8 @@
 /** Markdown as elements. No HTML is ever made from it, so whatever a model writes stays text. */
 import { Square, SquareCheck } from "lucide";
 import { lexer, type MarkedToken, type Token, type Tokens } from "marked";
-import { type ComponentChildren, Fragment, h } from "preact";
-import { useMemo } from "preact/hooks";
+import { type ComponentChildren, createContext, Fragment, h } from "preact";
+import { useContext, useMemo } from "preact/hooks";
 import { CopyButton, Icon } from "../ui";
 import "./markdown.css";
 
@@ -26,7 +26,12 @@ function decodeEntities(text: string): string {
   return text.replace(/&#?\w{1,32};/g, decode);
 }
 
+/** A screen may provide this, to turn some addresses into places in the app. */
+export const InnerLinks = createContext<(href: string) => string | undefined>(() => undefined);
+
 function Link({ href, children }: { href: string; children: ComponentChildren }) {
+  const place = useContext(InnerLinks)(href);
+  if (place) return <a href={`#${place}`}>{children}</a>;
   const address = safeAddress(href);
   if (!address) return <>{children}</>;
   return (
@@ -122,7 +127,8 @@ function elements(tokens: Token[] | undefined, depth: number): ComponentChildren
 
 function parsed(text: string): ComponentChildren {
   try {
-    if (text.length <= MAX_PARSED_CHARS) return h(Fragment, null, elements(lexer(text, { breaks: true }), 0));
+    if (text.length <= MAX_PARSED_CHARS)
+      return h(Fragment, null, elements(lexer(text, { gfm: true, breaks: true }), 0));
   } catch (error) {
     console.warn("Showing Markdown as plain text.", error);
   }

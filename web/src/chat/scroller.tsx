@@ -24,9 +24,11 @@ export function Scroller({ start, jump, children }: ScrollerProps) {
     const element = frame.current;
     if (!element) return;
     if (view.following) element.scrollTop = element.scrollHeight;
+    const below = element.scrollHeight - element.scrollTop - element.clientHeight;
+    if (below < 1) view.following = true;
     view.top = element.scrollTop;
     view.height = element.scrollHeight;
-    setFar(element.scrollHeight - element.scrollTop - element.clientHeight > FAR_FROM_END_PX);
+    setFar(below > FAR_FROM_END_PX);
   };
   const follow = () => {
     view.following = true;

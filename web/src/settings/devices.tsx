@@ -39,9 +39,7 @@ export function Devices() {
                     icon={/android|phone|ipad|ios/i.test(name) ? Smartphone : Monitor}
                     title={name}
                     detail={
-                      current
-                        ? `Paired ${formatRelative(created_at)}`
-                        : `Seen ${formatRelative(last_seen_at)} · paired ${formatRelative(created_at)}`
+                      current ? `Paired ${formatRelative(created_at)}` : `Last seen ${formatRelative(last_seen_at)}`
                     }
                     value={current ? <Badge tone="accent">This device</Badge> : undefined}
                     actions={

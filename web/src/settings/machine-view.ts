@@ -11,8 +11,6 @@ export interface Resources {
 }
 
 export interface MachineView extends Machine {
-  own: boolean;
-  notice: string | null;
   abilities: Record<"sleeps" | "snapshots" | "checkpoints" | "isolated" | "sudo" | "agent" | "local", boolean>;
   keep_awake: boolean;
   outdated: boolean;
@@ -36,7 +34,7 @@ export function formatMemory(mib: number): string {
 }
 
 export function formatResources({ vcpus, memory_mib, disk_gib }: Resources): string {
-  return `${vcpus} ${vcpus === 1 ? "CPU" : "CPUs"} · ${formatMemory(memory_mib)} memory · ${disk_gib} GiB disk`;
+  return `${vcpus} ${vcpus === 1 ? "CPU" : "CPUs"} · ${formatMemory(memory_mib)} RAM · ${disk_gib} GiB disk`;
 }
 
 export function formatIdle(seconds: number): string {

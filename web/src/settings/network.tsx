@@ -27,10 +27,10 @@ function logRow(entry: LogEntry) {
   const { id, at, host, outcome, reason, method, path, status, secret } = entry;
   const passed = outcome === "tunnelled" || outcome === "inspected";
   const facts = [
-    formatMoment(at),
-    [method, path, status].filter(Boolean).join(" "),
-    passed && `${formatBytes(entry.sent_bytes)} out, ${formatBytes(entry.received_bytes)} in`,
-    secret && `with ${secret}`,
+    [formatMoment(at), passed && `${formatBytes(entry.sent_bytes)} out, ${formatBytes(entry.received_bytes)} in`]
+      .filter(Boolean)
+      .join(" · "),
+    [method, path, status, secret && `with ${secret}`].filter(Boolean).join(" "),
     reason,
   ];
   const mark = outcome === "refused" ? <Badge tone="danger">Refused</Badge> : <Badge tone="warn">Failed</Badge>;
@@ -38,7 +38,7 @@ function logRow(entry: LogEntry) {
     <Row
       key={id}
       title={host || "No host name"}
-      detail={facts.filter(Boolean).join(" · ")}
+      detail={<span class="plain">{facts.filter(Boolean).join("\n")}</span>}
       value={passed ? undefined : mark}
     />
   );

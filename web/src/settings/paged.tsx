@@ -14,7 +14,7 @@ interface PagedProps<T> {
   children(entry: T): ComponentChildren;
 }
 
-function Page<T extends { id: number }>({ before, ...props }: PagedProps<T> & { before?: number }) {
+export function Paged<T extends { id: number }>({ before, ...props }: PagedProps<T> & { before?: number }) {
   const page = useResource(() => api.get<T[]>(props.url, { before }), [before]);
   const [next, setNext] = useState<number>();
   return (
@@ -23,7 +23,7 @@ function Page<T extends { id: number }>({ before, ...props }: PagedProps<T> & { 
         <>
           {!entries.length && !before && props.empty}
           <List>{entries.filter(({ id }) => !next || id >= next).map(props.children)}</List>
-          {next && <Page {...props} before={next} />}
+          {next && <Paged {...props} before={next} />}
           {!next && entries.length >= PAGE_ENTRIES && (
             <Button onClick={() => setNext(entries.at(-1)?.id)}>Show older</Button>
           )}
@@ -33,11 +33,7 @@ function Page<T extends { id: number }>({ before, ...props }: PagedProps<T> & { 
   );
 }
 
-export function Paged<T extends { id: number }>(props: PagedProps<T>) {
-  return <Page {...props} />;
-}
-
 export function formatMoment(epochSeconds: number, timeZone?: string): string {
-  const parts = { weekday: "short", day: "numeric", month: "short", hour: "numeric", minute: "2-digit" } as const;
+  const parts = { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" } as const;
   return new Date(epochSeconds * 1000).toLocaleString(undefined, { ...parts, timeZone });
 }

@@ -16,7 +16,7 @@ export function PairingSheet({ title, code, onClose }: { title: string; code: Pa
     <Sheet title={title} onClose={onClose}>
       {local && (
         <Banner tone="warn">
-          This address works only on the server itself. For a phone, start roost with --public-url.
+          This address works only on the server itself. For a phone, start roost with <code>--public-url</code>.
         </Banner>
       )}
       <QrCode text={code.url} label="QR code of the pairing link" />

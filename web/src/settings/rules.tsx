@@ -16,6 +16,7 @@ interface Rule {
   created_at: number;
 }
 
+const COMMAND_HINT = "A final * covers any arguments, but never a pipe or a second command.";
 const TOOLS: [string, string][] = [
   ["bash", "Run a command"],
   ["edit", "Edit a file"],
@@ -70,7 +71,7 @@ export function Rules() {
                   <Field
                     label="Pattern"
                     placeholder={subject === "bash" ? "npm test *" : "*"}
-                    hint="A * stands for any text."
+                    hint={subject === "bash" ? COMMAND_HINT : "One file’s path, or * for every file."}
                     {...bind("pattern")}
                     verbatim
                     required

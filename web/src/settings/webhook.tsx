@@ -42,7 +42,7 @@ export function WebhookSettings() {
           {enabled && (
             <Section title="Try it">
               <Copyable
-                text={`curl ${url} \\\n  -H "Authorization: Bearer ${token || "TOKEN"}" \\\n  -d "The nightly build failed."`}
+                text={`curl -H "Authorization: Bearer ${token || "TOKEN"}" -d "The nightly build failed." ${url}`}
                 label="Copy the command"
               />
             </Section>

@@ -28,7 +28,17 @@ export function Audit() {
               {actor} <code>{action}</code>
             </>
           }
-          detail={[detail, formatMoment(at), address].filter(Boolean).join(" · ")}
+          detail={
+            <>
+              {detail && (
+                <span class="plain">
+                  {detail}
+                  <br />
+                </span>
+              )}
+              {[formatMoment(at), address].filter(Boolean).join(" · ")}
+            </>
+          }
         />
       )}
     </Paged>

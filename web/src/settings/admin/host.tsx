@@ -40,7 +40,13 @@ function MachineRow({ machine, onChanged }: { machine: UserMachine; onChanged():
     <EditRow
       icon={Server}
       title={user_name}
-      detail={`${driver} · ${formatResources(resources)}`}
+      detail={
+        <>
+          {driver}
+          <br />
+          {formatResources(resources)}
+        </>
+      }
       value={mark}
       heading={`Resources for ${user_name}`}
       initial={initial}

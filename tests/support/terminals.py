@@ -4,12 +4,13 @@ import asyncio
 import contextlib
 import secrets
 import struct
+from unittest.mock import Mock
 
 import aiohttp
-import pyghostty
 import pytest
 
-from roost_vm.guest.terminals.ghostty.native import Native
+from roost_vm.guest.terminals.screen import new_emulator
+from roost_vm.link.messages.terminals import HISTORY_LINES
 from roost_vm.tasks import Tasks
 from tests.support.api import Api
 from tests.support.waiting import eventually
@@ -67,10 +68,9 @@ class Viewer:
     @property
     def lines(self):
         """History and screen, with wrapped lines joined."""
-        with Native(*self.size or (80, 24), scrollback=20_000) as terminal:
-            terminal.option("SCROLLBACK_MAX_BYTES", pyghostty.ffi.new("size_t*", 2**26))
-            terminal.feed(bytes(self.drawn))
-            return terminal.contents().splitlines()
+        emulator = new_emulator(*self.size or (80, 24), Mock())
+        emulator.feed(bytes(self.drawn))
+        return emulator.text(HISTORY_LINES).splitlines()
 
     async def shows(self, text):
         try:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import time
 
 from msgspec.structs import replace
 
@@ -16,6 +17,8 @@ from roost_vm.link.stream import decode
 from roost_vm.tasks import first_of
 
 MAX_RECORD_BYTES = 64 * 1024
+ASK_SECONDS = 1.0
+"""How often typing tells an awake machine that someone is there, which restarts its ceiling."""
 RECORDS_PER_TURN = 32
 """After this many the relay lets other tasks run, so that a flood of tiny records stalls no other user."""
 
@@ -35,6 +38,7 @@ class Relay:
         self._told: wire.MachineState | None = None
         self._has_screen = request.offset is not None
         self._screen_offset = self._screen_left = 0
+        self._asked_at = 0.0
         self._sent = 0
         self._sent_before_stream = 0
 
@@ -65,8 +69,7 @@ class Relay:
                     if not self._request.read_only:
                         await self._to_terminal(item)
                         if typed:
-                            self._machine.touch()
-                            self._wanted.set()
+                            self._typed()
                 case wire.Ack() if item.bytes > self._sent_before_stream:
                     await self._to_terminal(wire.Ack(item.bytes - self._sent_before_stream))
                 case wire.Resize():
@@ -78,6 +81,12 @@ class Relay:
                     self._wanted.set()
                 case wire.Ping():
                     await self._viewer.send(wire.Pong(item.id))
+
+    def _typed(self) -> None:
+        self._machine.touch()
+        if not self._machine.link or time.monotonic() - self._asked_at > ASK_SECONDS:
+            self._asked_at = time.monotonic()
+            self._wanted.set()
 
     async def _to_terminal(self, item: wire.Control | bytes) -> None:
         # If the stream has failed, reading it says why.

@@ -1,5 +1,6 @@
 """The emulator, where xterm.js cannot be the judge."""
 
+import ctypes
 import json
 import random
 from unittest.mock import Mock
@@ -7,10 +8,25 @@ from unittest.mock import Mock
 import pytest
 from pyghostty import ffi, lib
 
-from roost_vm.guest.terminals.ghostty import rows
+from roost_vm.guest.terminals.ghostty import abi, rows
 from roost_vm.guest.terminals.screen import new_emulator
 from roost_vm.guest.terminals.sieve import Sieve
 from roost_vm.link.messages.terminals import HISTORY_LINES
+
+
+def test_the_binding_agrees_with_pyghosttys_declarations():
+    for kind, prefix in ((abi.TerminalOpt, "TERMINAL_OPT_"), (abi.TerminalData, "TERMINAL_DATA_"), (abi.Constant, "")):
+        for name, value in kind.__members__.items():
+            assert getattr(lib, f"GHOSTTY_{prefix}{name}") == value, name
+    structures = {name: kind for name, kind in vars(abi).items() if hasattr(kind, "_fields_") and name != "lib"}
+    assert len(structures) > 10
+    for name, kind in structures.items():
+        assert ctypes.sizeof(kind) == ffi.sizeof(f"Ghostty{name}"), name
+        offsets = [(field, getattr(kind, field).offset) for field, _ in kind._fields_]
+        assert offsets == [(field, where.offset) for field, where in ffi.typeof(f"Ghostty{name}").fields], name
+    for name, arguments in abi.ARGUMENTS.items():
+        declared = ffi.typeof(getattr(lib, f"ghostty_{name}")).args
+        assert list(map(ctypes.sizeof, arguments)) == list(map(ffi.sizeof, declared)), name
 
 
 def test_cells_are_packed_as_the_painter_expects():

@@ -15,6 +15,9 @@ PATIENCE_SECONDS = 0.1
 """How long a viewer may be more than a window behind before its backlog is skipped."""
 SCREEN_SECONDS = 0.04
 """The least time between two screens in a flood."""
+MAX_SCREEN_SECONDS = 0.2
+DRAWING_SHARE = 0.2
+"""Where drawing is slow, screens come less often, so that it takes at most this share of the time."""
 CALM_SECONDS = 0.3
 """History waits until nothing has been skipped for this long."""
 LIVE_RESERVE_BYTES = 2048
@@ -69,7 +72,8 @@ class Outflow:
         self._offset = offset or 0
         self._owed: ScreenReason | None = None if offset is not None and log.holds(offset) else "attach"
         self._behind_since: float | None = None
-        self._skipped_at = float("-inf")
+        self._skipped_at = self._next_skip_at = float("-inf")
+        self._just_skipped = False
         self._screen = memoryview(b"")
         self._history = memoryview(b"")
         self._draft: _HistoryDraft | None = None
@@ -99,6 +103,9 @@ class Outflow:
     def take(self, now: float) -> Control | bytes | None:
         """A message or a binary frame to send. Empty bytes mean that work was done, and more is waiting."""
         self.retry_at = None
+        if self._just_skipped:
+            pause = min(MAX_SCREEN_SECONDS, max(SCREEN_SECONDS, (now - self._skipped_at) / DRAWING_SHARE))
+            self._next_skip_at, self._just_skipped = self._skipped_at + pause, False
         room = min(self.window.frame_room, FRAME_BYTES)
         lags = self._lags(now)
         if not room:
@@ -134,10 +141,10 @@ class Outflow:
 
     def _start_screen(self, now: float) -> Screen | None:
         if not self._owed:
-            if now < self._skipped_at + SCREEN_SECONDS:
-                self.retry_at = self._skipped_at + SCREEN_SECONDS
+            if now < self._next_skip_at:
+                self.retry_at = self._next_skip_at
                 return None
-            self._skipped_at = now
+            self._skipped_at, self._just_skipped = now, True
         drawn, history_lines = self._emulator.draw()
         reason, self._owed = self._owed or "lag", None
         self._screen, self._offset, self._behind_since = memoryview(drawn), self._log.end, None

@@ -43,7 +43,7 @@ class Emulator(Protocol):
 
 
 def new_emulator(cols: int, rows: int, listener: Listener) -> Emulator:
-    # Loading the library's declarations is slow, and a machine that is woken for a chat never needs them.
+    # A machine that is booted for a chat never needs the library.
     from roost_vm.guest.terminals.ghostty.emulator import GhosttyEmulator
 
     return GhosttyEmulator(cols, rows, listener)

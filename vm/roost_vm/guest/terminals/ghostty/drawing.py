@@ -5,24 +5,22 @@ import re
 from collections.abc import Generator, Iterator
 from typing import NamedTuple
 
-from pyghostty import ffi, lib
-from pyghostty.core import init_sized
-
+from roost_vm.guest.terminals.ghostty.abi import Constant, Rgb, Style, TerminalData
 from roost_vm.guest.terminals.ghostty.native import Native, Viewport
-from roost_vm.guest.terminals.ghostty.rows import END_LINK, PLAIN, RowPainter, pen_for
+from roost_vm.guest.terminals.ghostty.rows import PLAIN, RowPainter, pen_for
 
-ABANDON_SEQUENCE = "\x18"
-"""The viewer's parser may have been left in the middle of something."""
+ABANDON_SEQUENCE = b"\x18"
+"""A parser may have been left in the middle of something."""
 _NEUTRAL = f'{PLAIN}\x1b[0"q\x1b(B\x1b)B\x1b*B\x1b+B\x0f\x1b[?6l'
 # In the order to set them: of the mouse modes, and of their encodings, a viewer obeys the last.
 _MODES_OFF_AT_FIRST = (1, 5, 9, 45, 67, 1000, 1002, 1003, 1004, 1005, 1015, 1006, 1016, 2004)
 _MODES_ON_AT_FIRST = (7, 25)
 _ANSI_MODES = (4, 20)
 _ORIGIN, _KEYPAD, _MARGINS = 6, 66, 69
-_SHAPES = {
-    lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BLOCK: 2,
-    lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_UNDERLINE: 4,
-    lib.GHOSTTY_RENDER_STATE_CURSOR_VISUAL_STYLE_BAR: 6,
+_SHAPES: dict[int, int] = {
+    Constant.RENDER_STATE_CURSOR_VISUAL_STYLE_BLOCK: 2,
+    Constant.RENDER_STATE_CURSOR_VISUAL_STYLE_UNDERLINE: 4,
+    Constant.RENDER_STATE_CURSOR_VISUAL_STYLE_BAR: 6,
 }
 
 
@@ -44,6 +42,7 @@ class Drawing:
     """Takes `twin` apart as it goes, so give it a copy."""
 
     def __init__(self, twin: Native) -> None:
+        twin.feed(ABANDON_SEQUENCE)
         self._twin = twin
         self._viewport = Viewport(twin)
         self.history_rows = 0
@@ -58,7 +57,7 @@ class Drawing:
             if twin.on_alternate_screen:
                 mode = next((mode for mode in (1049, 1047) if twin.mode(mode)), 47)
                 alternate = f"\x1b[?{mode}h{_NEUTRAL}\x1b[H\x1b[2J{self._screen(RowPainter(twin))}"
-                twin.feed("\x1b[?47l")
+                twin.feed(b"\x1b[?47l")
             self.history_rows = twin.history_rows
             painter = RowPainter(twin)
             for piece in self._history(painter, history_lines):
@@ -77,16 +76,16 @@ class Drawing:
         rows = self._viewport.rows_from(top)
         last = top + len(rows) - 1
         drawn = "".join(painter.line(y, cells, last=y == last) for y, cells in enumerate(rows, top))
-        self._twin.feed("\x1b8")
+        self._twin.feed(b"\x1b8")
         return f"{drawn}{self._cursor().restore()}\x1b7"
 
     def _cursor(self) -> Cursor:
         twin = self._twin
         (x, y), last_character = twin.cursor, ""
-        if twin.get("cursor_pending_wrap", "bool") and x == twin.size[0] - 1:
+        if twin.wrap_is_due and x == twin.size[0] - 1:
             top = twin.history_rows
             x, last_character = RowPainter(twin).last_character(top + y, self._viewport.rows_from(top)[y])
-        pen = pen_for(twin.read("CURSOR_STYLE", init_sized("GhosttyStyle")))
+        pen = pen_for(twin.read(TerminalData.CURSOR_STYLE, Style()))
         return Cursor(x, y, twin.mode(_ORIGIN), last_character, pen + twin.settings("protection", "charsets").decode())
 
     def _settings(self) -> str:
@@ -108,7 +107,6 @@ class Drawing:
             self._cursor_shape(),
             *self._colours(),
         ]
-        twin.feed(END_LINK)
         return "".join(parts)
 
     def _tab_stops(self) -> str:
@@ -118,7 +116,7 @@ class Drawing:
         return "" if found in (usual, [*usual, self._twin.size[0]]) else stops
 
     def _cursor_shape(self) -> str:
-        shape = _SHAPES.get(self._viewport.get("CURSOR_VISUAL_STYLE", ffi.new("int*")))
+        shape = _SHAPES.get(self._viewport.cursor_shape)
         blinks = self._twin.mode(12)
         return f"\x1b[{shape - blinks} q" if shape else "\x1b[?12h" * blinks
 
@@ -137,5 +135,4 @@ class Drawing:
                     yield f"\x1b]{command};{f'{index};' if count > 1 else ''}rgb:{colour.hex('/')}\x1b\\"
 
     def _rgb(self, name: str, count: int) -> bytes:
-        colours = self._twin.read(name, ffi.new("GhosttyColorRgb[]", count))
-        return b"" if colours is None else bytes(ffi.buffer(colours))
+        return bytes(self._twin.read(TerminalData[name], (Rgb * count)()))

@@ -1,13 +1,15 @@
 """An `Emulator` on libghostty, set up to claim only what roost's viewers can do."""
 
+import ctypes
 import re
 from collections.abc import Generator
+from ctypes import byref, c_int, c_size_t, c_uint64
 from typing import Any
 
-from pyghostty import ffi, lib
-
+from roost_vm.guest.terminals.ghostty import abi
+from roost_vm.guest.terminals.ghostty.abi import Constant, TerminalData, TerminalOpt, check, lib
 from roost_vm.guest.terminals.ghostty.drawing import ABANDON_SEQUENCE, Drawing
-from roost_vm.guest.terminals.ghostty.native import Native, text_of
+from roost_vm.guest.terminals.ghostty.native import Native
 from roost_vm.guest.terminals.screen import Listener
 from roost_vm.link.messages.terminals import HISTORY_LINES
 
@@ -27,78 +29,75 @@ _FALSE_MODE = re.compile(rb"(\x1b\[\?(?:69|2027|2031|2048|5522));\d\$y")
 class GhosttyEmulator:
     def __init__(self, cols: int, rows: int, listener: Listener) -> None:
         self._listener = listener
-        self._native = native = Native(cols, rows, HISTORY_LINES + SPARE_HISTORY_LINES, FOREGROUND, BACKGROUND)
-        native.option("SCROLLBACK_MAX_BYTES", ffi.new("size_t*", MAX_HISTORY_BYTES))
-        native.option("CONTINUATION_MAX_BYTES", ffi.new("size_t*", MAX_UNFINISHED_BYTES))
-        native.option("KITTY_IMAGE_STORAGE_LIMIT", ffi.new("uint64_t*", 0))
-        # No sequence selects this shape, so it stands for "whatever the viewer prefers".
-        native.option("DEFAULT_CURSOR_STYLE", ffi.new("int*", lib.GHOSTTY_TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW))
-        self._wrap_is_due = ffi.new("bool*")
-        native.on_reply(self._reply)
-        self._callbacks = {
-            "BELL": ffi.callback("GhosttyTerminalBellFn", self._ring),
-            "TITLE_CHANGED": ffi.callback("GhosttyTerminalTitleChangedFn", self._retitle),
-            "DESKTOP_NOTIFICATION": ffi.callback("GhosttyTerminalDesktopNotificationFn", self._notify),
-            "SIZE": ffi.callback("GhosttyTerminalSizeFn", self._report_size),
+        self._native = Native.new(cols, rows)
+        self._options: dict[TerminalOpt, Any] = {
+            TerminalOpt.SCROLLBACK_MAX_LINES: byref(c_size_t(HISTORY_LINES + SPARE_HISTORY_LINES)),
+            TerminalOpt.SCROLLBACK_MAX_BYTES: byref(c_size_t(MAX_HISTORY_BYTES)),
+            TerminalOpt.CONTINUATION_MAX_BYTES: byref(c_size_t(MAX_UNFINISHED_BYTES)),
+            TerminalOpt.KITTY_IMAGE_STORAGE_LIMIT: byref(c_uint64(0)),
+            TerminalOpt.COLOR_FOREGROUND: abi.Rgb(*FOREGROUND),
+            TerminalOpt.COLOR_BACKGROUND: abi.Rgb(*BACKGROUND),
+            # No sequence selects this shape, so it stands for "whatever the viewer prefers".
+            TerminalOpt.DEFAULT_CURSOR_STYLE: byref(c_int(Constant.TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW)),
+            TerminalOpt.WRITE_PTY: abi.WriteCallback(self._reply),
+            TerminalOpt.BELL: abi.PlainCallback(self._ring),
+            TerminalOpt.TITLE_CHANGED: abi.PlainCallback(self._retitle),
+            TerminalOpt.DESKTOP_NOTIFICATION: abi.NotificationCallback(self._notify),
+            TerminalOpt.SIZE: abi.SizeCallback(self._report_size),
         }
-        for name, callback in self._callbacks.items():
-            native.option(name, callback)
+        """Kept, since the callbacks must live as long as the terminal."""
+        for option, value in self._options.items():
+            check(lib.ghostty_terminal_set(self._native.handle, option, value))
 
     @property
     def size(self) -> tuple[int, int]:
-        cols, rows = self._native.size
-        return cols, rows
+        return self._native.size
 
     @property
     def cursor(self) -> tuple[int, int]:
-        col, row = self._native.cursor
-        return col, row
+        return self._native.cursor
 
     def feed(self, output: bytes) -> None:
         # After a character in the last column, "erase to the end of the line" takes that character in libghostty and
         # nothing in xterm.js. Coloured `grep` and `top` send it there, and what viewers showed is what must come back.
+        native = self._native
         first, *rest = output.split(_ERASE_LINE) if b"\x1b" in output else [output]
-        self._native.feed(first)
-        handle, wrap_is_due = self._native.handle, self._wrap_is_due
+        native.feed(first)
         for piece in rest:
-            lib.ghostty_terminal_get(handle, lib.GHOSTTY_TERMINAL_DATA_CURSOR_PENDING_WRAP, wrap_is_due)
-            piece = piece if wrap_is_due[0] else _ERASE_LINE + piece
-            lib.ghostty_terminal_vt_write(handle, piece, len(piece))
+            native.feed(piece if native.wrap_is_due else _ERASE_LINE + piece)
 
     def resize(self, cols: int, rows: int) -> None:
-        self._native.resize(cols, rows, *CELL_PIXELS)
+        check(lib.ghostty_terminal_resize(self._native.handle, cols, rows, *CELL_PIXELS))
 
     def draw(self) -> tuple[bytes, int]:
         # A copy without history cannot say how much there is, and behind the alternate screen nor can the original.
         hidden = self._native.on_alternate_screen
         with self._native.copy(history=hidden) as twin:
-            twin.feed(ABANDON_SEQUENCE)
             drawing = Drawing(twin)
-            drawn = ABANDON_SEQUENCE.encode() + b"".join(drawing.steps(0))
+            drawn = ABANDON_SEQUENCE + b"".join(drawing.steps(0))
         return drawn, min(HISTORY_LINES, drawing.history_rows if hidden else self._native.history_rows)
 
     def draw_with_history(self) -> Generator[bytes, None, None]:
         with self._native.copy(history=True) as twin:
-            twin.feed(ABANDON_SEQUENCE)
             yield from Drawing(twin).steps(HISTORY_LINES)
 
     def text(self, history_lines: int) -> str:
         return self._native.plain_text(max(0, self._native.history_rows - history_lines))
 
-    def _reply(self, answer: bytes) -> None:
-        if not _FALSE_PROMISE.match(answer):
+    def _reply(self, _: int, __: int, data: int, size: int) -> None:
+        if not _FALSE_PROMISE.match(answer := ctypes.string_at(data, size)):
             self._listener.reply(_FALSE_MODE.sub(rb"\1;0$y", answer))
 
-    def _ring(self, *_: Any) -> None:
+    def _ring(self, *_: int) -> None:
         self._listener.ring()
 
-    def _retitle(self, *_: Any) -> None:
-        self._listener.retitle(text_of(self._native.read("TITLE", ffi.new("GhosttyString*"))))
+    def _retitle(self, *_: int) -> None:
+        self._listener.retitle(self._native.read(TerminalData.TITLE, abi.String()).text())
 
-    def _notify(self, _: Any, __: Any, notification: Any) -> None:
-        self._listener.notify(text_of(notification.title), text_of(notification.body))
+    def _notify(self, _: int, __: int, notification: Any) -> None:
+        self._listener.notify(notification[0].title.text(), notification[0].body.text())
 
-    def _report_size(self, _: Any, __: Any, size: Any) -> bool:
-        size.columns, size.rows = self.size
-        size.cell_width, size.cell_height = CELL_PIXELS
+    def _report_size(self, _: int, __: int, report: Any) -> bool:
+        cols, rows = self.size
+        report[0] = abi.SizeReportSize(rows, cols, *CELL_PIXELS)
         return True

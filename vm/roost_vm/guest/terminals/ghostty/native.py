@@ -1,95 +1,117 @@
-"""The calls into libghostty that pyghostty's own `Terminal` does not wrap."""
+"""One of libghostty's terminals, and the ways to look into it."""
 
 import contextlib
+import ctypes
+import weakref
 from collections.abc import Iterator
-from typing import Any, Self
+from ctypes import byref, c_bool, c_int, c_size_t, c_uint16, c_void_p
+from typing import Any, Self, TypeVar
 
-from pyghostty import Terminal, ffi, lib
-from pyghostty._ffi import check, union_fn
-from pyghostty.core import init_sized, read_buf
+from roost_vm.guest.terminals.ghostty import abi
+from roost_vm.guest.terminals.ghostty.abi import Constant, TerminalData, check, lib
+
+T = TypeVar("T", bound="ctypes._CData")
+
+CELL_BYTES = 8
 
 
-class Native(Terminal):  # type: ignore[misc]  # pyghostty has no types
+class Native:
+    """Rows are counted from the oldest line of history, but for the cursor's."""
+
+    def __init__(self, handle: c_void_p) -> None:
+        self.handle = handle
+        self.close = weakref.finalize(self, lib.ghostty_terminal_free, handle)
+
+    @classmethod
+    def new(cls, cols: int, rows: int) -> Self:
+        check(lib.ghostty_terminal_new(None, byref(handle := c_void_p()), cols, rows))
+        return cls(handle)
+
+    def feed(self, output: bytes) -> None:
+        lib.ghostty_terminal_vt_write(self.handle, output, len(output))
+
+    def read(self, what: TerminalData, into: T) -> T:
+        """Fill `into` and return it. It is left as it was if the terminal has no such value."""
+        lib.ghostty_terminal_get(self.handle, what, byref(into))
+        return into
+
     @property
-    def handle(self) -> Any:
-        return self._t[0]
+    def size(self) -> tuple[int, int]:
+        return self.read(TerminalData.COLS, c_uint16()).value, self.read(TerminalData.ROWS, c_uint16()).value
 
-    def option(self, name: str, value: Any) -> None:
-        check(lib.ghostty_terminal_set(self.handle, getattr(lib, f"GHOSTTY_TERMINAL_OPT_{name}"), value), name)
+    @property
+    def cursor(self) -> tuple[int, int]:
+        return self.read(TerminalData.CURSOR_X, c_uint16()).value, self.read(TerminalData.CURSOR_Y, c_uint16()).value
 
-    def read(self, name: str, into: Any) -> Any:
-        """Fill `into` and return it, or None if the terminal has no such value."""
-        failed = lib.ghostty_terminal_get(self.handle, getattr(lib, f"GHOSTTY_TERMINAL_DATA_{name}"), into)
-        return None if failed else into
+    @property
+    def wrap_is_due(self) -> bool:
+        """A character went into the last column, and the next one will start a new row."""
+        return self.read(TerminalData.CURSOR_PENDING_WRAP, c_bool()).value
 
     @property
     def history_rows(self) -> int:
-        return int(self.get("scrollback_rows", "size_t"))
+        return self.read(TerminalData.SCROLLBACK_ROWS, c_size_t()).value
 
     @property
     def on_alternate_screen(self) -> bool:
-        return bool(self.get("active_screen", "GhosttyTerminalScreen") == lib.GHOSTTY_TERMINAL_SCREEN_ALTERNATE)
+        return self.read(TerminalData.ACTIVE_SCREEN, c_int()).value == Constant.TERMINAL_SCREEN_ALTERNATE
+
+    def mode(self, number: int, *, ansi: bool = False) -> bool:
+        return bool(self.read(TerminalData.MODE, abi.TerminalModeConfig(number | ansi << 15)).value)
+
+    def ref(self, x: int, y: int) -> abi.GridRef:
+        """Good until the terminal is fed again."""
+        point = abi.Point(Constant.POINT_TAG_SCREEN, (x | y << 32, 0))
+        check(lib.ghostty_terminal_grid_ref(self.handle, point, byref(ref := abi.GridRef())))
+        return ref
 
     @contextlib.contextmanager
-    def copy(self, *, history: bool) -> Iterator[Self]:
+    def copy(self, *, history: bool) -> Iterator["Native"]:
         """A twin that can be taken apart to see what the library shows no other way: hidden screen, saved cursor."""
-        data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
-        decoder = ffi.new("GhosttySnapshotDecoder*")
-        twin = object.__new__(type(self))
-        twin._t, twin._cb_err = ffi.new("GhosttyTerminal*"), None
-        check(lib.ghostty_snapshot_encode_alloc(self.handle, ffi.NULL, data, size), "snapshot")
+        data, size, decoder, handle = c_void_p(), c_size_t(), c_void_p(), c_void_p()
+        check(lib.ghostty_snapshot_encode_alloc(self.handle, None, byref(data), byref(size)))
         try:
-            check(lib.ghostty_snapshot_decoder_new_buf(ffi.NULL, decoder, data[0], size[0]), "decoder")
+            check(lib.ghostty_snapshot_decoder_new_buf(None, byref(decoder), data, size))
             decode = lib.ghostty_snapshot_decoder_decode if history else lib.ghostty_snapshot_decoder_ready
-            check(decode(decoder[0], twin._t), "decode")
+            check(decode(decoder, byref(handle)))
         finally:
-            lib.ghostty_snapshot_decoder_free(decoder[0])
-            lib.ghostty_free(ffi.NULL, data[0], size[0])
-        try:
+            lib.ghostty_snapshot_decoder_free(decoder)
+            lib.ghostty_free(None, data, size)
+        with contextlib.closing(Native(handle)) as twin:
             yield twin
-        finally:
-            lib.ghostty_terminal_free(twin.handle)
-
-    def scroll_to(self, row: int) -> None:
-        """Put `row`, counted from the oldest line of history, at the top of the viewport."""
-        # The argument is a tagged union with the layout of a point, which pyghostty knows how to pass.
-        scroll = union_fn("ghostty_terminal_scroll_viewport", "void(*)(GhosttyTerminal, GhosttyPointS)")
-        target = ffi.new("GhosttyTerminalScrollViewport*")
-        target.tag, target.value.row = lib.GHOSTTY_SCROLL_VIEWPORT_ROW, row
-        scroll(self.handle, ffi.cast("GhosttyPointS*", target)[0])
 
     def settings(self, *names: str) -> bytes:
         """The sequences with which the library's formatter restores the named parts of the state."""
         # The formatter always draws some cells, so have it draw one, and take that out again.
-        corner = init_sized("GhosttySelection")
-        corner.start = corner.end = self.ref(0, 0)[0]
-        cell, both = self._format(corner, ()), self._format(corner, names)
+        corner = self.ref(0, self.history_rows)
+        cell, both = (self._format(corner, corner, extras) for extras in ((), names))
         return both.removesuffix(cell) if names == ("tabstops",) else both.removeprefix(cell)
 
-    def _format(self, selection: Any, extras: tuple[str, ...]) -> bytes:
-        options = init_sized("GhosttyFormatterTerminalOptions")
-        options.emit, options.selection = lib.GHOSTTY_FORMATTER_FORMAT_VT, selection
-        for name in extras:
-            setattr(options.extra if hasattr(options.extra, name) else options.extra.screen, name, True)
-        formatter = ffi.new("GhosttyFormatter*")
-        data, size = ffi.new("uint8_t**"), ffi.new("size_t*")
-        check(lib.ghostty_formatter_terminal_new(ffi.NULL, formatter, self.handle, options[0]), "formatter")
-        try:
-            check(lib.ghostty_formatter_format_alloc(formatter[0], ffi.NULL, data, size), "format")
-            return bytes(ffi.buffer(data[0], size[0])) if size[0] else b""
-        finally:
-            lib.ghostty_free(ffi.NULL, data[0], size[0])
-            lib.ghostty_formatter_free(formatter[0])
-
     def plain_text(self, first_row: int) -> str:
-        """From `first_row`, counted from the oldest line of history, to the end, with wrapped lines joined."""
+        """From `first_row` to the end, with wrapped lines joined."""
         cols, rows = self.size
-        selection = init_sized("GhosttySelection")
-        selection.start, selection.end = self.ref(0, first_row, "screen")[0], self.ref(cols - 1, rows - 1)[0]
-        options = init_sized("GhosttyTerminalSelectionFormatOptions")
-        options.emit, options.selection = lib.GHOSTTY_FORMATTER_FORMAT_PLAIN, selection
-        options.unwrap = options.trim = True
-        return str(read_buf(lambda *out: lib.ghostty_terminal_selection_format_buf(self.handle, options[0], *out)))
+        end = self.ref(cols - 1, self.history_rows + rows - 1)
+        return self._format(self.ref(0, first_row), end, (), plain=True).decode(errors="replace")
+
+    def _format(self, start: abi.GridRef, end: abi.GridRef, extras: tuple[str, ...], *, plain: bool = False) -> bytes:
+        extra = abi.FormatterTerminalExtra(screen=abi.FormatterScreenExtra())
+        for name in extras:
+            setattr(extra if hasattr(extra, name) else extra.screen, name, True)
+        options = abi.FormatterTerminalOptions(
+            emit=Constant.FORMATTER_FORMAT_PLAIN if plain else Constant.FORMATTER_FORMAT_VT,
+            unwrap=plain,
+            trim=plain,
+            extra=extra,
+            selection=ctypes.pointer(abi.Selection(start=start, end=end)),
+        )
+        formatter, data, size = c_void_p(), c_void_p(), c_size_t()
+        check(lib.ghostty_formatter_terminal_new(None, byref(formatter), self.handle, options))
+        try:
+            check(lib.ghostty_formatter_format_alloc(formatter, None, byref(data), byref(size)))
+            return ctypes.string_at(data, size.value) if size.value else b""
+        finally:
+            lib.ghostty_free(None, data, size)
+            lib.ghostty_formatter_free(formatter)
 
 
 class Viewport:
@@ -97,32 +119,30 @@ class Viewport:
 
     def __init__(self, terminal: Native) -> None:
         self._terminal = terminal
-        self._state = ffi.new("GhosttyRenderState*")
-        self._rows = ffi.new("GhosttyRenderStateRowIterator*")
-        check(lib.ghostty_render_state_new(ffi.NULL, self._state), "render state")
-        check(lib.ghostty_render_state_row_iterator_new(ffi.NULL, self._rows), "row iterator")
+        self._state, self._rows = c_void_p(), c_void_p()
+        check(lib.ghostty_render_state_new(None, byref(self._state)))
+        check(lib.ghostty_render_state_row_iterator_new(None, byref(self._rows)))
 
     def close(self) -> None:
-        lib.ghostty_render_state_row_iterator_free(self._rows[0])
-        lib.ghostty_render_state_free(self._state[0])
+        lib.ghostty_render_state_row_iterator_free(self._rows)
+        lib.ghostty_render_state_free(self._state)
 
-    def get(self, name: str, into: Any) -> Any:
-        check(lib.ghostty_render_state_update(self._state[0], self._terminal.handle), "render")
-        key = getattr(lib, f"GHOSTTY_RENDER_STATE_DATA_{name}")
-        check(lib.ghostty_render_state_get(self._state[0], key, into), name)
-        return into[0]
+    @property
+    def cursor_shape(self) -> int:
+        self._read(Constant.RENDER_STATE_DATA_CURSOR_VISUAL_STYLE, shape := c_int())
+        return shape.value
 
     def rows_from(self, top: int) -> list[bytes]:
-        """A screenful of rows, eight bytes to a cell. `top` must be in history, or be the screen's first row."""
-        self._terminal.scroll_to(top)
-        rows = self.get("ROW_ITERATOR", self._rows)
-        view = ffi.new("GhosttyCellsView*")
-        found = []
-        while lib.ghostty_render_state_row_iterator_next(rows):
-            lib.ghostty_render_state_row_get(rows, lib.GHOSTTY_RENDER_STATE_ROW_DATA_CELLS_RAW, view)
-            found.append(bytes(ffi.buffer(view.ptr, view.len * 8)))
+        """A screenful of rows. `top` must be in history, or be the screen's first row."""
+        target = abi.TerminalScrollViewport(Constant.SCROLL_VIEWPORT_ROW, (top, 0))
+        lib.ghostty_terminal_scroll_viewport(self._terminal.handle, target)
+        self._read(Constant.RENDER_STATE_DATA_ROW_ITERATOR, self._rows)
+        view, found = abi.CellsView(), []
+        while lib.ghostty_render_state_row_iterator_next(self._rows):
+            check(lib.ghostty_render_state_row_get(self._rows, Constant.RENDER_STATE_ROW_DATA_CELLS_RAW, byref(view)))
+            found.append(ctypes.string_at(view.ptr, view.len * CELL_BYTES))
         return found
 
-
-def text_of(string: Any) -> str:
-    return bytes(ffi.buffer(string.ptr, string.len)).decode(errors="replace") if string.len else ""
+    def _read(self, what: Constant, into: Any) -> None:
+        check(lib.ghostty_render_state_update(self._state, self._terminal.handle))
+        check(lib.ghostty_render_state_get(self._state, what, byref(into)))

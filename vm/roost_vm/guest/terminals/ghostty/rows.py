@@ -5,15 +5,13 @@ libghostty's own formatter loses links and rows that hold only a background, and
 
 import itertools
 import re
+from ctypes import byref, c_bool, c_size_t, c_uint8, c_uint32, c_uint64
 from typing import Any
 
-from pyghostty import ffi, lib
-from pyghostty.core import init_sized
-
-from roost_vm.guest.terminals.ghostty.native import Native
+from roost_vm.guest.terminals.ghostty.abi import Constant, GridRef, Style, lib
+from roost_vm.guest.terminals.ghostty.native import CELL_BYTES, Native
 
 # The fields of a packed cell. `ghostty_type_json` describes them, and a test compares the two.
-CELL_BYTES = 8
 CONTENT_SHIFT, STYLE_SHIFT, SPACER_SHIFT, PROTECTED_SHIFT, LINK_SHIFT = 2, 26, 43, 44, 45
 _TAG, _STYLE = 0b11, 0xFFFF << STYLE_SHIFT
 _GRAPHEME, _PALETTE_BACKGROUND, _RGB_BACKGROUND = 1, 2, 3
@@ -36,14 +34,12 @@ class RowPainter:
         # A row is one big integer, so a mask or a shift treats all of its cells at once.
         self._each = int.from_bytes((1).to_bytes(CELL_BYTES, "little") * self._cols, "little")
         self._looks, self._codes = self._each * _LOOK, self._each * 0x1FFFFF
-        self._pens: dict[tuple[Any, int], str] = {}
-        self._style = init_sized("GhosttyStyle")
-        self._row, self._flag, self._count = ffi.new("GhosttyRow*"), ffi.new("bool*"), ffi.new("size_t*")
+        self._pens: dict[tuple[int, int], str] = {}
         self._wrapped = False
 
     def line(self, y: int, cells: bytes, *, last: bool) -> str:
         """Draw row `y`, counted from the oldest line of history, and unless it is the last, go on to the next."""
-        ref = self._terminal.ref(0, y, "screen")
+        ref = self._terminal.ref(0, y)
         continues, self._wrapped = self._wrapped, not last and self._wraps(ref)
         drawn = self._cells(ref, cells, 0, erase=continues)
         if continues and _is_blank(cells[:CELL_BYTES]):
@@ -59,14 +55,14 @@ class RowPainter:
         wide = int.from_bytes(cells[-CELL_BYTES:], "little") >> SPACER_SHIFT & 1
         x = max(0, self._cols - 1 - wide)
         tail = cells[x * CELL_BYTES :]
-        return x, " " if _is_blank(tail) else self._cells(self._terminal.ref(0, y, "screen"), tail, x, erase=False)
+        return x, " " if _is_blank(tail) else self._cells(self._terminal.ref(0, y), tail, x, erase=False)
 
-    def _wraps(self, ref: Any) -> bool:
-        lib.ghostty_grid_ref_row(ref, self._row)
-        lib.ghostty_row_get(self._row[0], lib.GHOSTTY_ROW_DATA_WRAP, self._flag)
-        return bool(self._flag[0])
+    def _wraps(self, ref: GridRef) -> bool:
+        lib.ghostty_grid_ref_row(byref(ref), byref(row := c_uint64()))
+        lib.ghostty_row_get(row, Constant.ROW_DATA_WRAP, byref(wraps := c_bool()))
+        return wraps.value
 
-    def _cells(self, ref: Any, cells: bytes, first: int, *, erase: bool) -> str:
+    def _cells(self, ref: GridRef, cells: bytes, first: int, *, erase: bool) -> str:
         """With `erase`, gaps are wiped and not just skipped: a wrap fills the new row with the pen's background."""
         packed = int.from_bytes(cells, "little")
         size = len(cells) if erase else -(-packed.bit_length() // 64) * CELL_BYTES
@@ -94,16 +90,16 @@ class RowPainter:
             parts.append(f'\x1b[1"q{text}\x1b[0"q' if look >> PROTECTED_SHIFT & 1 else text)
         return "".join(parts) + ("" if pen == PLAIN else PLAIN)
 
-    def _pen(self, ref: Any, style: int) -> str:
+    def _pen(self, ref: GridRef, style: int) -> str:
         if not style:
             return PLAIN
         key = (ref.node, style)  # Each page of rows numbers its styles anew.
         if key not in self._pens:
-            lib.ghostty_grid_ref_style(ref, self._style)
-            self._pens[key] = pen_for(self._style)
+            lib.ghostty_grid_ref_style(byref(ref), byref(found := Style()))
+            self._pens[key] = pen_for(found)
         return self._pens[key]
 
-    def _one_by_one(self, ref: Any, code_bytes: bytes, look: int) -> str:
+    def _one_by_one(self, ref: GridRef, code_bytes: bytes, look: int) -> str:
         parts, link = [], ""
         for x, character in enumerate(_decode(code_bytes), ref.x):
             ref.x = x
@@ -114,17 +110,16 @@ class RowPainter:
             parts.append(self._grapheme(ref) if look & _GRAPHEME else character.replace(_EMPTY, " "))
         return "".join(parts) + (END_LINK if link else "")
 
-    def _grapheme(self, ref: Any) -> str:
-        return self._fetch(lib.ghostty_grid_ref_graphemes, ref, "uint32_t[]").decode("utf-32-le", "replace") or " "
+    def _grapheme(self, ref: GridRef) -> str:
+        return self._fetch(lib.ghostty_grid_ref_graphemes, ref, c_uint32).decode("utf-32-le", "replace") or " "
 
-    def _uri(self, ref: Any) -> str:
-        return self._fetch(lib.ghostty_grid_ref_hyperlink_uri, ref, "uint8_t[]").decode(errors="replace")
+    def _uri(self, ref: GridRef) -> str:
+        return self._fetch(lib.ghostty_grid_ref_hyperlink_uri, ref, c_uint8).decode(errors="replace")
 
-    def _fetch(self, call: Any, ref: Any, kind: str) -> bytes:
-        call(ref, ffi.NULL, 0, self._count)
-        into = ffi.new(kind, self._count[0])
-        call(ref, into, len(into), self._count)
-        return bytes(ffi.buffer(into))
+    def _fetch(self, call: Any, ref: GridRef, kind: Any) -> bytes:
+        call(byref(ref), None, 0, byref(count := c_size_t()))
+        call(byref(ref), into := (kind * count.value)(), count, byref(count))
+        return bytes(into)
 
 
 def _is_blank(cell: bytes) -> bool:
@@ -160,7 +155,7 @@ def _indexed(base: int, index: int) -> str:
     return str(base + index if index < 8 else base + 52 + index)
 
 
-def pen_for(style: Any) -> str:
+def pen_for(style: Style) -> str:
     """The SGR sequence that selects a style from any other."""
     codes = [str(code) for name, code in _FLAGS.items() if getattr(style, name)]
     if style.overline:
@@ -168,9 +163,9 @@ def pen_for(style: Any) -> str:
     if style.underline:
         codes.append("4" if style.underline == 1 else f"4:{style.underline}")
     for base, colour in ((30, style.fg_color), (40, style.bg_color), (50, style.underline_color)):
-        if colour.tag == lib.GHOSTTY_STYLE_COLOR_PALETTE:
-            codes.append(_indexed(base, colour.value.palette))
-        elif colour.tag == lib.GHOSTTY_STYLE_COLOR_RGB:
-            rgb = colour.value.rgb
-            codes.append(f"{base + 8};2;{rgb.r};{rgb.g};{rgb.b}")
+        if colour.tag == Constant.STYLE_COLOR_PALETTE:
+            codes.append(_indexed(base, colour.value & 0xFF))
+        elif colour.tag == Constant.STYLE_COLOR_RGB:
+            red, green, blue = (colour.value & 0xFFFFFF).to_bytes(3, "little")
+            codes.append(f"{base + 8};2;{red};{green};{blue}")
     return f"\x1b[0;{';'.join(codes)}m" if codes else PLAIN

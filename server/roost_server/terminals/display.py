@@ -13,7 +13,8 @@ _USUAL_MODES = (
     b"\x1b[?1;5;9;45;69;1000;1002;1003;1004;1005;1006;1015;1016;2004;2026l\x1b[?7;25h\x1b[4;20l\x1b>"
     b"\x1b[>4m\x1b[0 q\x1b(B\x1b)B\x0f\x1b[m\x1b]8;;\x1b\\"
 )
-_BLANK = _MAIN_SCREEN + _USUAL_MODES + b"\x1b[?6l\x1b[H\x1b[J"
+# In two parts, since tmux and others copy a screen into their history when it is erased whole.
+_BLANK = _MAIN_SCREEN + _USUAL_MODES + b"\x1b[?6l\x1b[1;2H\x1b[J\x1b[H\x1b[K"
 _ERASE_HISTORY = b"\x1b[3J"
 _PUSH_TITLE, _POP_TITLE = b"\x1b[22t", b"\x1b[23t"
 _SETS_COLOURS = re.compile(rb"\x1b\](?:4|1[012]);")

@@ -58,6 +58,7 @@ async def test_titles_reach_viewers_and_the_feed(ada, attach):
     await viewer.gets("title", title="building é")
 
 
+@pytest.mark.e2e
 async def test_bells_and_notification_sequences_become_notices(server, ada, attach):
     notices = []
 

@@ -3,6 +3,7 @@
 import ctypes
 import json
 import random
+import weakref
 from unittest.mock import Mock
 
 import pytest
@@ -46,6 +47,16 @@ def test_ten_thousand_lines_of_history_are_kept(cols):
     emulator.feed(b"".join(b"%d\r\n" % n for n in range(30_004)))
     assert emulator.draw()[1] == HISTORY_LINES
     assert b"".join(emulator.draw_with_history()).split(b"\r\n")[:-1] == [b"%d" % n for n in range(20_000, 30_004)]
+
+
+def test_an_ended_terminal_can_be_drawn_and_is_freed_without_the_collector():
+    emulator = new_emulator(10, 2, Mock())
+    emulator.feed(b"bye")
+    emulator.deafen()
+    assert b"bye" in emulator.draw()[0]
+    alive = weakref.ref(emulator)
+    del emulator
+    assert alive() is None
 
 
 def test_only_changed_colours_are_drawn():

@@ -38,6 +38,9 @@ class Emulator(Protocol):
         Any number of pieces at the start may be left out, at the cost of the oldest lines.
         """
 
+    def deafen(self) -> None:
+        """Let go of the listener, so that no cycle keeps megabytes of history alive. Feed nothing afterwards."""
+
     def text(self, history_lines: int) -> str:
         """The screen as plain text, below up to `history_lines` of history."""
 

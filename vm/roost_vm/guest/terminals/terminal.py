@@ -93,6 +93,7 @@ class Terminal:
             self.exit_status = status
         finally:
             self._close_pty()
+            self.emulator.deafen()
         self._announce()
 
     async def hang_up(self) -> None:

@@ -30,7 +30,7 @@ class GhosttyEmulator:
     def __init__(self, cols: int, rows: int, listener: Listener) -> None:
         self._listener = listener
         self._native = Native.new(cols, rows)
-        self._options: dict[TerminalOpt, Any] = {
+        options = {
             TerminalOpt.SCROLLBACK_MAX_LINES: byref(c_size_t(HISTORY_LINES + SPARE_HISTORY_LINES)),
             TerminalOpt.SCROLLBACK_MAX_BYTES: byref(c_size_t(MAX_HISTORY_BYTES)),
             TerminalOpt.CONTINUATION_MAX_BYTES: byref(c_size_t(MAX_UNFINISHED_BYTES)),
@@ -39,14 +39,15 @@ class GhosttyEmulator:
             TerminalOpt.COLOR_BACKGROUND: abi.Rgb(*BACKGROUND),
             # No sequence selects this shape, so it stands for "whatever the viewer prefers".
             TerminalOpt.DEFAULT_CURSOR_STYLE: byref(c_int(Constant.TERMINAL_CURSOR_STYLE_BLOCK_HOLLOW)),
+        }
+        self._callbacks = {
             TerminalOpt.WRITE_PTY: abi.WriteCallback(self._reply),
             TerminalOpt.BELL: abi.PlainCallback(self._ring),
             TerminalOpt.TITLE_CHANGED: abi.PlainCallback(self._retitle),
             TerminalOpt.DESKTOP_NOTIFICATION: abi.NotificationCallback(self._notify),
             TerminalOpt.SIZE: abi.SizeCallback(self._report_size),
         }
-        """Kept, since the callbacks must live as long as the terminal."""
-        for option, value in self._options.items():
+        for option, value in (*options.items(), *self._callbacks.items()):
             check(lib.ghostty_terminal_set(self._native.handle, option, value))
 
     @property
@@ -80,6 +81,11 @@ class GhosttyEmulator:
     def draw_with_history(self) -> Generator[bytes, None, None]:
         with self._native.copy(history=True) as twin:
             yield from Drawing(twin).steps(HISTORY_LINES)
+
+    def deafen(self) -> None:
+        for option in self._callbacks:
+            lib.ghostty_terminal_set(self._native.handle, option, None)
+        del self._callbacks, self._listener
 
     def text(self, history_lines: int) -> str:
         return self._native.plain_text(max(0, self._native.history_rows - history_lines))

@@ -1,0 +1,1 @@
+"""The `mail` namespace: IMAP and SMTP."""

@@ -10,11 +10,12 @@ from roost_server.machines.commands import Command
 from roost_server.machines.exec_protocol import MAX_CHUNK_BYTES, PATH, WINDOW_BYTES, Exited, Run, Took, Window
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
-from roost_vm.errors import RoostError, TooLargeError
+from roost_vm.errors import NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.core import Channel, Exec
 from roost_vm.tasks import first_of
 
 MAX_WAITING_SIGNALS = 16
+NOT_FOUND_STATUS = 127  # as a shell has it
 
 
 class ExecRoute:
@@ -91,6 +92,10 @@ class _Relay:
                 await self._arrived.wait()
 
     async def _report(self, command: Command) -> None:
-        async for channel, data in command.output():
-            await self._window.reserve(len(data))
-            await self._socket.send_bytes(channel.record(data))
+        try:
+            async for channel, data in command.output():
+                await self._window.reserve(len(data))
+                await self._socket.send_bytes(channel.record(data))
+        except NotFoundError as error:
+            await self._socket.send_bytes(Channel.STDERR.record(f"roost: {error}\n".encode()))
+            command.status = NOT_FOUND_STATUS

@@ -46,7 +46,7 @@ class Machine:
         self._closed: str | None = None
         self._just_admitted = False
         if has is Has.NOTHING and record.row.own and (record.row.live or record.row.asleep_since):
-            lost = "The machine stopped while the server was away" if record.row.live else "Its snapshot is gone"
+            lost = "The server was restarted" if record.row.live else "The snapshot is gone"
             self._lifecycle.notice = f"{lost}. The machine's files are kept, and its programs ended."
         self._told = self._summary()
         self._conductor.advance()

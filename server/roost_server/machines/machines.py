@@ -1,6 +1,7 @@
 """All machines of this server: looking them up, adopting them at the start, and putting them away at the end."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable
@@ -194,7 +195,15 @@ class Machines:
     async def close(self) -> None:
         """Snapshot the machines that can be, and shut down the rest."""
         self._stopping = True
-        await asyncio.gather(*(machine.close(STOPPING, keep_snapshot=True) for machine in self.loaded.values()))
+        await asyncio.gather(*map(_close, self.loaded.values()))
+
+
+async def _close(machine: Machine) -> None:
+    had_programs = machine.record.row.own and machine.state not in (State.OFF, State.FAILED)
+    await machine.close(STOPPING, keep_snapshot=True)
+    if had_programs and machine.state is not State.ASLEEP:
+        with contextlib.suppress(RoostError):
+            await machine.record.save(live=True)  # The next server finds no process, and tells the user.
 
 
 def _new_row(user_id: str, name: str, driver: str) -> MachineRow:

@@ -15,6 +15,7 @@ from roost_server.machines.settings import MachineSettings
 from roost_server.machines.tokens import MachineTokens
 from roost_server.machines.ws_term import AgentRoute
 from roost_vm.drivers.dial_out import DialOutDriver
+from roost_vm.drivers.sandbox.bytecode import compile_libraries
 from roost_vm.drivers.ws_term import WsTermDriver
 from roost_vm.link.messages.dial import OpenAgentLine
 
@@ -28,6 +29,8 @@ async def build(core: Core) -> Machines:
     async def start() -> None:
         await machines.start()
         core.tasks.spawn(machines.turn_off_long_sleepers())
+        if drivers.default == "sandbox":
+            core.tasks.spawn(compile_libraries())
 
     async def announce_removal(machine: Machine) -> None:
         core.feed.publish(machine.user_id, MachineRemoved(machine.id))

@@ -26,12 +26,12 @@ async def test_exec_passes_input_both_outputs_and_the_status(server, ada):
 
 
 async def test_exec_of_a_missing_command_or_machine_gives_one_sentence(server, ada):
-    for arguments, words in (
-        (["no-such"], "no-such: no such command"),
-        (["--machine", "x", "true"], "no such machine"),
+    for arguments, status, words in (
+        (["no-such"], 127, "no-such: no such command"),
+        (["--machine", "x", "true"], 1, "no such machine"),
     ):
         done = await server.cli("exec", *arguments, user=ada)
-        assert (done.returncode != 0, done.stderr.count("\n")) == (True, 1)
+        assert (done.returncode, done.stderr.count("\n")) == (status, 1)
         assert words in done.stderr
 
 

@@ -30,7 +30,7 @@ async def test_a_stop_snapshots_vms_and_shuts_down_what_only_freezes(start_machi
     views = [(await bare.machine(name)).view() for name in ("ada", "bob")]
     assert [(view.driver, view.state, view.notice) for view in views] == [
         ("vms", State.ASLEEP, None),
-        ("sandboxes", State.OFF, None),
+        ("sandboxes", State.OFF, "The server was restarted. The machine's files are kept, and its programs ended."),
     ]
 
 

@@ -62,7 +62,7 @@ async def test_a_reused_pid_is_left_alone(pytestconfig, start_machines, tmp_path
         Record(stranger.pid, record.start_ticks - 1, record.boot_id).save(path)
         machine = await (await start_machines(SandboxDriver())).machine()
         assert (machine.state, stranger.poll()) == (State.OFF, None)
-        assert "while the server was away" in machine.notice
+        assert "server was restarted" in machine.notice
         await sh(machine, "true")
         await machine.sleep(cold=True)
         assert stranger.poll() is None

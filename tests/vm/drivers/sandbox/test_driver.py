@@ -21,6 +21,8 @@ from roost_vm.errors import ConflictError, RoostError
 from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
 from tests.support.waiting import eventually
 
+PREPARE = "import asyncio, roost_vm.drivers.sandbox.driver as d; asyncio.run(d.SandboxDriver().prepare())"
+
 
 @pytest.fixture
 async def machine(start_machines, tmp_path, monkeypatch):
@@ -175,11 +177,10 @@ def test_restricted_user_namespaces_are_explained_with_the_fix(tmp_path, setting
 @pytest.mark.e2e
 async def test_where_user_namespaces_are_really_off_the_driver_refuses_with_the_fix():
     """The limit is set inside a user namespace of the test's own, so the host's is not touched."""
-    script = "import asyncio, roost_vm.drivers.sandbox.driver as d; asyncio.run(d.SandboxDriver().prepare())"
     inside = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps -all --ambient-caps -all "$@"'
     process = await asyncio.create_subprocess_exec(
         *("unshare", "--map-user=1000", "--map-group=1000", "--keep-caps", "sh", "-c", inside),
-        *("sh", sys.executable, "-c", script),
+        *("sh", sys.executable, "-c", PREPARE),
         stderr=asyncio.subprocess.PIPE,
     )
     assert b"sudo sysctl -w user.max_user_namespaces=15000" in (await process.communicate())[1]
@@ -189,7 +190,7 @@ async def test_where_user_namespaces_are_really_off_the_driver_refuses_with_the_
 async def test_roost_may_be_installed_under_a_folder_that_only_the_servers_user_can_enter(tmp_path):
     tmp_path.chmod(0o700)
     shutil.copytree(package_folder("roost_vm"), tmp_path / "roost_vm")
-    script = "import asyncio, roost_vm.drivers.sandbox.driver as d; asyncio.run(d.SandboxDriver().prepare()); print(d.__file__)"
+    script = f"{PREPARE}; print(d.__file__)"
     process = await asyncio.create_subprocess_exec(
         sys.executable, "-c", script, cwd=tmp_path, stdout=asyncio.subprocess.PIPE
     )

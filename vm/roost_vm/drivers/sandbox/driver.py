@@ -1,11 +1,8 @@
 """Starts sandboxes, and finds them again."""
 
 import asyncio
-import compileall
 import contextlib
 import fcntl
-import hashlib
-import os
 import secrets
 import shutil
 import subprocess
@@ -18,9 +15,10 @@ import msgspec
 from roost_vm.drivers.contract import Abilities, MachineSpec, SnapshotError
 from roost_vm.drivers.process import Process, Record
 from roost_vm.drivers.sandbox.bubblewrap import Bubblewrap, explain_failure, find_program, host_uid
+from roost_vm.drivers.sandbox.bytecode import compile_guest_code
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.instance import SOCKET_NAME, Boot, Sandbox, clear_away, last_words, record_path
-from roost_vm.drivers.sandbox.layout import GUEST_PACKAGES, HOME, Bind, Layout, package_folder, shared_layout
+from roost_vm.drivers.sandbox.layout import HOME, Bind, Layout, shared_layout
 from roost_vm.errors import ConflictError, RoostError
 
 SOCKET = f"/run/link/{SOCKET_NAME}"
@@ -56,7 +54,7 @@ class SandboxDriver:
         usage = await asyncio.to_thread(subprocess.run, [program, "--help"], capture_output=True)
         bubblewrap = Bubblewrap(program, sized_tmpfs=b"--size" in usage.stdout)
         self._cgroups.enable_controllers()
-        self._code = await asyncio.to_thread(_compile_guest_code)
+        self._code = await asyncio.to_thread(compile_guest_code)
         await self._try_out(bubblewrap)
         self._bubblewrap = bubblewrap
 
@@ -179,14 +177,3 @@ async def _take(lock: int) -> None:
             return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         await asyncio.sleep(LOCK_POLL_SECONDS)
     raise ConflictError("This machine's disk is in use by another sandbox: stop the other roost server first.")
-
-
-def _compile_guest_code() -> str:
-    """Write the bytecode that a guest could not, since it sees the code read-only. Return the code's digest."""
-    digest = hashlib.sha256()
-    for folder in filter(None, map(package_folder, GUEST_PACKAGES)):
-        if os.access(folder, os.W_OK):
-            compileall.compile_dir(folder, quiet=2)
-        for source in sorted(folder.rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()

@@ -247,16 +247,17 @@ class Machine:
     async def _sleep_when_idle(self, link: Link) -> None:
         activity, ceiling_seconds = self._activity, self._host.settings.max_awake_seconds
         while self.abilities.sleeps:
-            await asyncio.sleep(activity.next_look(time.monotonic(), self.record.idle_seconds))
-            with contextlib.suppress(RoostError, TimeoutError):
-                async with asyncio.timeout(LOAD_SECONDS):
-                    loaded = await link.call(Load(), Loaded, LOADED_BYTES)
-                activity.sample(loaded.cpu_seconds, time.monotonic())
+            # The verdict comes first, or a guest could put it off for ever by dropping its link now and then.
             verdict = activity.verdict(time.monotonic(), self.record.idle_seconds, ceiling_seconds)
             if verdict is not Verdict.STAY and self.link is link:
                 self._conductor.order(Goal.ASLEEP)
                 if verdict is Verdict.CEILING:
                     self._conductor.tasks.spawn(self._report_ceiling(ceiling_seconds))
+            await asyncio.sleep(activity.next_look(time.monotonic(), self.record.idle_seconds))
+            with contextlib.suppress(RoostError, TimeoutError):
+                async with asyncio.timeout(LOAD_SECONDS):
+                    loaded = await link.call(Load(), Loaded, LOADED_BYTES)
+                activity.sample(loaded.cpu_seconds, time.monotonic())
         await link.closed()
 
     async def _report_ceiling(self, seconds: float) -> None:

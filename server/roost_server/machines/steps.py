@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 HOOK_SECONDS = 60
 SYNC_SECONDS = 120
+SLOW_START_SECONDS = 10
 
 
 class Steps:
@@ -43,6 +44,18 @@ class Steps:
         return self._host.drivers.get(self._record.row.driver)
 
     async def boot(self) -> None:
+        slow = asyncio.get_running_loop().call_later(SLOW_START_SECONDS, self._explain_slow_start)
+        try:
+            await self._start()
+        finally:
+            slow.cancel()
+        await self._attach(self._host.settings.boot_seconds)
+
+    def _explain_slow_start(self) -> None:
+        if not self._machine.reason:
+            self._machine.explain("Still starting. A first start may have to build an image, which takes minutes.")
+
+    async def _start(self) -> None:
         await self._host.drivers.ready(self.driver.name)
         booted_with = msgspec.json.encode(self._record.wanted).decode()
         await self._record.save(live=True, asleep_since=None, booted_with=booted_with)
@@ -51,7 +64,6 @@ class Steps:
         except DiskLostError as error:
             self._machine.tell(str(error))
             self.instance = await self.driver.start(self._record.spec())
-        await self._attach(self._host.settings.boot_seconds)
 
     async def resume(self) -> None:
         await self._host.drivers.ready(self.driver.name)

@@ -12,8 +12,8 @@ from roost_server.accounts.throttle import Throttle
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.machines.tables import MachineRow
-from roost_vm.errors import ForbiddenError, UnauthorizedError
-from roost_vm.link.messages.dial import TOKEN_PREFIX
+from roost_vm.errors import ForbiddenError
+from roost_vm.link.messages.dial import TOKEN_PREFIX, TokenRefusedError
 
 REFUSED = "The machine's token is wrong, expired or revoked. Get a new one with `roost machine token NAME`."
 
@@ -46,13 +46,13 @@ class MachineTokens:
                     raise ForbiddenError("This machine's user is suspended.")
                 return machine
         self._failures.attempt(address)
-        raise UnauthorizedError(REFUSED)
+        raise TokenRefusedError(REFUSED)
 
     async def exchange(self, machine: Machine, token: str) -> str | None:
         """If `token` is a ticket, spend it and return the lasting token that takes its place."""
         async with self._exchanging:
             if machine.record.row.token_hash != _digest(token):
-                raise UnauthorizedError(REFUSED)
+                raise TokenRefusedError(REFUSED)
             return await issue_token(machine) if machine.record.row.token_expires_at else None
 
     @contextlib.contextmanager

@@ -138,7 +138,7 @@ async def test_each_kind_of_token_opens_only_its_own_door(server, ada):
     token, agent_token = (await invite(ada))["token"], (await invite(ada, "old", kind="ws-term"))["token"]
     assert (await first_answer(server, token))["type"] == "welcome"
     for wrong in (ada.token, agent_token, token + "x"):
-        assert (await first_answer(server, wrong))["code"] == "unauthorized"
+        assert (await first_answer(server, wrong))["code"] == "token_refused"
     assert (await Api(server.session, server.url, token).refused("GET", "/api/v1/machines")).status == 401
     assert await close_code(server, f"{server.url}{ws_term.PATH}?token={token}&role=agent") == ws_term.BAD_TOKEN
     assert not any(token.encode() in path.read_bytes() for path in server.state_dir.glob("roost.db*"))
@@ -151,9 +151,9 @@ async def test_a_ticket_works_once_and_is_exchanged_for_a_lasting_token(server, 
     ticket = await issue_token(machine, seconds=600)
     answers = await asyncio.gather(first_answer(server, ticket), first_answer(server, ticket))
     refused, welcomed = sorted(answers, key=lambda answer: answer["type"])
-    assert refused["code"] == "unauthorized"
+    assert refused["code"] == "token_refused"
     assert await first_answer(server, welcomed["token"]) == {"type": "welcome", "name": "main", "token": None}
-    assert (await first_answer(server, await issue_token(machine, seconds=-1)))["code"] == "unauthorized"
+    assert (await first_answer(server, await issue_token(machine, seconds=-1)))["code"] == "token_refused"
 
 
 async def close_code(server, url):

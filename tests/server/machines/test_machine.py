@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from roost_server.machines import State, attach
+from roost_server.machines import State, attach, steps
 from roost_server.machines.conductor import MAX_ORDERS
 from roost_server.machines.lifecycle import Goal
 from roost_vm.drivers.contract import SnapshotError
@@ -167,6 +167,16 @@ async def test_a_wake_goes_on_when_its_caller_gives_up(machine, driver):
     booted.set()
     await machine.next_link()
     assert driver.counts["start"] == 1
+
+
+async def test_a_slow_start_says_what_it_may_be_doing(machine, driver, monkeypatch):
+    monkeypatch.setattr(steps, "SLOW_START_SECONDS", 0)
+    started = driver.pause("start")
+    machine.wake_soon()
+    assert "build an image" in await eventually(lambda: machine.reason)
+    started.set()
+    await machine.next_link()
+    assert machine.reason is None
 
 
 async def test_requests_cannot_pile_up_without_bound(machine):

@@ -1,14 +1,19 @@
 """The machine routes, on real sandboxes."""
 
 import asyncio
+import os
+import signal
 
 import pytest
 
 from roost_server.machines import State, checkpoints
+from roost_vm.drivers.process import Record
+from roost_vm.drivers.sandbox.instance import record_path
 from tests.support.api import next_message
 from tests.support.chat import Chat, model_settings
 from tests.support.fake_driver import FakeDriver
 from tests.support.machines import sh
+from tests.support.model import say
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.e2e
@@ -154,3 +159,13 @@ async def test_twenty_messages_at_once_one_during_sleeping_are_each_delivered_on
     heard = str(model.requests[-1].body["messages"])
     assert [heard.count(f"<message {n}>") for n in range(20)] == [1] * 20
     assert machine.record.row.boot_id == boot_id
+
+
+async def test_when_a_machine_is_killed_viewers_are_told_why_and_the_next_message_boots_it(start_server, model, attach):
+    server = await start_server(**model_settings(model))
+    ada = await server.user()
+    viewer, machine = await attach(ada), await server.parts.machines.of(ada.id)
+    os.kill(Record.load(record_path(machine.record.folder)).pid, signal.SIGKILL)
+    assert "killed by signal 9" in (await viewer.gets("machine", state="failed"))["reason"]
+    model.script(say("back"))
+    assert await (await Chat.start(ada)).turn("hello") == "back"

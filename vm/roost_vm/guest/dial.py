@@ -10,13 +10,13 @@ from typing import Any, NoReturn
 import msgspec
 from websockets.exceptions import ConnectionClosed, WebSocketException
 
-from roost_vm.errors import RoostError, UnauthorizedError
+from roost_vm.errors import RoostError
 from roost_vm.guest.assembly import build_guest
 from roost_vm.guest.children import Children
 from roost_vm.guest.space import PlainSpace
 from roost_vm.link import Pipe
 from roost_vm.link.message_pipe import MessagePipe
-from roost_vm.link.messages.dial import LINK_PATH, Auth, Refusal, Welcome
+from roost_vm.link.messages.dial import LINK_PATH, Auth, Refusal, TokenRefusedError, Welcome
 from roost_vm.link.websocket import Dial
 from roost_vm.tasks import first_of
 
@@ -44,14 +44,14 @@ class Dialler:
         self._reported = ""
 
     async def run(self) -> NoReturn:
-        """Ends only by raising `UnauthorizedError`, when the token is refused for good."""
+        """Ends only by raising `TokenRefusedError`, when the token is refused for good."""
         loop, pause = asyncio.get_running_loop(), FIRST_PAUSE_SECONDS
         while True:
             started = loop.time()
             try:
                 await self._call()
                 problem = "the connection ended"
-            except UnauthorizedError:
+            except TokenRefusedError:
                 raise
             except (OSError, EOFError, ValueError, ImportError, WebSocketException, RoostError) as error:
                 problem = "the connection ended" if isinstance(error, ConnectionClosed) else str(error) or "timed out"
@@ -78,7 +78,7 @@ class Dialler:
             async with asyncio.timeout(OPEN_SECONDS):
                 answer = msgspec.json.decode(await socket.recv(), type=Welcome | Refusal)
             if isinstance(answer, Refusal):
-                raise (UnauthorizedError if answer.code == UnauthorizedError.code else RoostError)(answer.message)
+                raise (TokenRefusedError if answer.code == TokenRefusedError.code else RoostError)(answer.message)
             self._token = answer.token or self._token
             self._tell(f"Connected to {self._url} as {answer.name}.")
             pipe = MessagePipe()

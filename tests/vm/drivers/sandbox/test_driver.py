@@ -97,6 +97,12 @@ async def test_the_host_does_not_follow_a_link_put_in_place_of_the_guests_socket
             bait.accept()
 
 
+async def test_a_user_who_wrecks_the_sockets_folder_can_still_boot(machine):
+    await sh(machine, "cd /run/link; rm guest.sock; mkdir -p guest.sock/in; chmod 0 guest.sock .")
+    await machine.sleep(cold=True)
+    assert await sh(machine, "echo back") == "back\n"
+
+
 async def test_a_disk_is_never_used_by_two_sandboxes(machine, monkeypatch):
     monkeypatch.setattr("roost_vm.drivers.sandbox.driver.LOCK_SECONDS", 0.02)
     await machine.wake("test")

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import os
 import secrets
 import shutil
 import subprocess
@@ -121,7 +122,11 @@ class SandboxDriver:
             with contextlib.suppress(OSError):
                 shutil.copytree("/etc/skel", draft / "home", dirs_exist_ok=True)
             draft.rename(disk)
-        own = {HOME: disk / "home", "/memory": disk / "memory", "/run/link": spec.folder / "link"}
+        link = spec.folder / "link"
+        if link.exists() and (not os.access(link, os.R_OK) or os.listdir(link)):  # It would be in the socket's way.
+            subprocess.run(["chmod", "-R", "u+rwX", link], capture_output=True)
+            subprocess.run(["rm", "-rf", link], capture_output=True)
+        own = {HOME: disk / "home", "/memory": disk / "memory", "/run/link": link}
         for folder in own.values():
             folder.mkdir(exist_ok=True)
             folder.chmod(0o755)

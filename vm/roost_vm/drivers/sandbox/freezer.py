@@ -63,6 +63,7 @@ async def freeze(root: int, remember: Callable[[list[int]], None]) -> None:
         remember(stopped)
         for process in running:
             _signal(process, signal.SIGSTOP)
+        await asyncio.sleep(0)  # A long chain of processes must not hold the loop.
         while not all(map(_is_still, running)):
             await asyncio.sleep(POLL_SECONDS)
 

@@ -4,10 +4,17 @@ from typing import Annotated
 
 import msgspec
 
+from roost_vm.errors import UnauthorizedError
 from roost_vm.link.services import Request
 
 LINK_PATH = "/api/v1/link"
 TOKEN_PREFIX = "roost-machine-"
+
+
+class TokenRefusedError(UnauthorizedError):
+    """The one refusal after which a machine stops dialling. A token that was only late to arrive is not this."""
+
+    code = "token_refused"
 
 
 class Auth(msgspec.Struct, tag="auth"):

@@ -68,13 +68,28 @@ async def test_a_reused_pid_is_left_alone(pytestconfig, start_machines, tmp_path
         assert stranger.poll() is None
 
 
-async def test_roost_up_adopts_after_kill_9_and_leaves_no_process_after_a_stop(server_process):
-    owner = await server_process.user()
-    started = await server_process.cli("exec", "sh", "-c", "sleep 1000 >/dev/null 2>&1 & echo $!", user=owner)
-    await server_process.kill()
-    await server_process.start()
-    assert (await server_process.cli("exec", "kill", "-0", started.stdout.strip(), user=owner)).returncode == 0
-    assert processes_under(server_process.state_dir / "machines")
-    await server_process.stop()
-    assert not processes_under(server_process.state_dir / "machines")
-    assert "Traceback" not in server_process.output
+@pytest.mark.parametrize(
+    ("driver", "outlives_a_stop"),
+    [("sandbox", False), pytest.param("qemu", True, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])],
+)
+async def test_roost_up_adopts_after_kill_9_and_leaves_no_process_after_a_stop(
+    start_server_process, driver, outlives_a_stop
+):
+    server = await start_server_process(driver=driver, memory_mib=512, wake_seconds=300)
+    owner = await server.user()
+
+    async def program_runs():
+        return (await server.cli("exec", "sh", "-c", "pgrep -x sleep", user=owner)).returncode == 0
+
+    await server.cli("exec", "sh", "-c", "sleep 10000 >/dev/null 2>&1 &", user=owner)
+    await server.kill()
+    await server.start()
+    assert await program_runs()
+    assert processes_under(server.state_dir / "machines")
+    await server.stop()
+    assert not processes_under(server.state_dir / "machines")
+    if outlives_a_stop:
+        await server.start()
+        assert (await owner.get("/api/v1/machine"))["state"] == "asleep"
+        assert await program_runs()
+    assert "Traceback" not in server.output

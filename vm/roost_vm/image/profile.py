@@ -49,10 +49,12 @@ class Profiles:
         folder = next((each / name for each in self._folders if (each / name).is_dir()), None)
         if folder is None:
             return Profile()
+        text = _read_text(folder / "profile.toml")
         try:
-            described = msgspec.convert(tomllib.loads(_read_text(folder / "profile.toml")), _ProfileFile)
+            described = msgspec.convert(tomllib.loads(text), _ProfileFile)
         except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-            raise RoostError(f"{folder / 'profile.toml'} is not valid: {error}") from None
+            hint = "" if text.isascii() else " Make sure that it has plain quotes and spaces."
+            raise RoostError(f"{folder / 'profile.toml'} is not valid: {error}.{hint}") from None
         skills = folder / "skills" if (folder / "skills").is_dir() else None
         return Profile(name, described.packages, _read_text(folder / "setup.sh"), skills, described.systemd)
 

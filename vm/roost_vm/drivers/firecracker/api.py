@@ -47,7 +47,9 @@ async def open_api(path: Path) -> AsyncIterator[Api]:
     handle = os.open(path, os.O_PATH | os.O_NOFOLLOW)
     try:
         connector = aiohttp.UnixConnector(f"/proc/self/fd/{handle}")
-        async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(), auto_decompress=False) as session:
+        async with aiohttp.ClientSession(
+            connector=connector, timeout=aiohttp.ClientTimeout(), auto_decompress=False
+        ) as session:
             yield Api(session)
     finally:
         os.close(handle)

@@ -21,6 +21,7 @@ EMULATION_ARGUMENTS = (
     "mitigations=off",  # They guard against flaws of real processors.
     "norandmaps",  # QEMU translates code anew for each address that it is loaded at.
     "nokaslr",
+    "init_on_alloc=0",
 )
 
 
@@ -64,7 +65,8 @@ class Qemu:
     def board(self, shape: Shape) -> list[str]:
         """The start of the command: a computer that boots the kernel, with its console on standard output."""
         if self._architecture == X86_64:
-            board = ["-M", "microvm,acpi=on,rtc=on", "-cpu", "max"]
+            # Given these features, the guest copies memory by single bytes and walks a fifth level of page tables.
+            board = ["-M", "microvm,acpi=on,rtc=on", "-cpu", "max,erms=off,fsrm=off,la57=off"]
             arguments = ["console=ttyS0", "reboot=t", *self._clock_arguments]
         else:
             board = ["-M", "virt", "-cpu", "max,pauth-impdef=on"]

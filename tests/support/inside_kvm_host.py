@@ -3,4 +3,4 @@
 from tests.conftest import pytest_asyncio_loop_factories
 
 __all__ = ["pytest_asyncio_loop_factories"]
-pytest_plugins = [f"tests.support.{name}" for name in ("kvm_host", "model", "report", "server")]
+pytest_plugins = [f"tests.support.{name}" for name in ("kvm_host", "model", "report", "server", "terminals")]

@@ -117,7 +117,7 @@ async def _work_disk(images, image):
     return entry / "work"
 
 
-async def _checkout_disk(images, image, arguments, folder):
+async def _checkout_disk(images, image, arguments, cached, folder):
     tree, runtime = folder / "tree", await images.runtime()
     for name in ("server", "vm", "harness", "tests"):
         code.write_folder(code.read_folder(CHECKOUT / name), tree / "roost" / name)
@@ -125,7 +125,7 @@ async def _checkout_disk(images, image, arguments, folder):
     shutil.copy(CHECKOUT / "pyproject.toml", tree / "roost")
     metadata = tree / "roost/server/roost-0.dist-info"
     code.write_folder({"METADATA": code.File(b"Name: roost\nVersion: 0\n")}, metadata)
-    for entry in (image.code.parent, image.skills.parent):
+    for entry in (image.code.parent, image.skills.parent, *cached):
         shutil.copytree(entry, tree / "cache" / entry.name)
     with contextlib.suppress(FileNotFoundError):
         shutil.copy(images.cache.folder / "generation", tree / "cache")
@@ -142,14 +142,17 @@ async def _checkout_disk(images, image, arguments, folder):
     return next(folder.glob("checkout-*"))
 
 
-async def run_in_kvm_host(folder, *arguments, on_line=print):
-    """Run pytest with `arguments` in there, fail unless tests ran and all passed, and return its output."""
+async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
+    """Run pytest with `arguments` in there, fail unless tests ran and all passed, and return its output.
+
+    Nothing can be built in there, so `cached` names any further cache entries that the tests need.
+    """
     images = shared_images()
     image = await images.get()
     disks = {
         "root": image.root,
         "work": await _work_disk(images, image),
-        "checkout": await _checkout_disk(images, image, arguments, folder),
+        "checkout": await _checkout_disk(images, image, arguments, cached, folder),
     }
     (folder / "initramfs").write_bytes(make_initramfs(image.kernel.parent, MODULES, START))
     (folder / "kernel").symlink_to(image.kernel)

@@ -33,7 +33,7 @@ from roost_vm.image.programs import require, run
 from tests.support.vms import shared_images
 
 CHECKOUT = Path(__file__).parents[2]
-WHEELS = ("roost", "pytest", "pytest-asyncio", "pytest-timeout", "hypothesis", "pyte")
+WHEELS = ("roost", "pytest", "pytest-asyncio", "pytest-timeout", "pyte")
 MODULES = ("virtio_mmio", "virtio_blk", "kvm_amd")
 START = """
 mount -t ext4 /dev/vda /new
@@ -52,7 +52,7 @@ export PATH=/opt/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 TMPDIR=/srv/tmp 
 export PYTHONPATH=/opt/roost/server:/opt/roost/vm:/opt/roost/harness:/srv/wheels ROOST_TEST_EMULATED_KVM_HOST=1
 cp -a /opt/roost/tests /opt/roost/pyproject.toml /root; cd /root
 firecracker --version | head -1
-python3 -m pytest -p no:hypothesispytest -p no:anyio --noconftest -p tests.support.inside_kvm_host {arguments} | cat
+python3 -m pytest -p no:anyio --noconftest -p tests.support.inside_kvm_host {arguments} | cat
 echo "figures: $(cat bench.json 2>/dev/null | tr -d '\\n')"
 /opt/bin/busybox reboot -f
 """
@@ -158,7 +158,9 @@ async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
     (folder / "kernel").symlink_to(image.kernel)
     qemu = Qemu(images.architecture)
     await qemu.prepare()
-    argv = qemu.board(Shape(vcpus=int(os.environ.get("ROOST_TEST_KVM_HOST_CPUS", 1)), memory_mib=3072))
+    argv = qemu.board(Shape(vcpus=1, memory_mib=3072))
+    # An exit from the inner guest is very slow under emulation, and with small pages each new one costs an exit.
+    argv[-1] += " transparent_hugepage=always loglevel=3"
     for name, file in disks.items():
         (folder / name).symlink_to(file)
         argv += qemu.drive(name, "snapshot=on,discard=unmap")

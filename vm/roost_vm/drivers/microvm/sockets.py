@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 FIRST_PAUSE_SECONDS = 0.001
-LONGEST_PAUSE_SECONDS = 0.05
+LONGEST_PAUSE_SECONDS = 0.25
 
 
 async def attempts() -> AsyncIterator[None]:
@@ -18,7 +18,7 @@ async def attempts() -> AsyncIterator[None]:
     while True:
         yield
         await asyncio.sleep(pause)
-        pause = min(pause * 1.1, LONGEST_PAUSE_SECONDS)
+        pause = min(pause * 1.05, LONGEST_PAUSE_SECONDS)
 
 
 async def connect_to(path: Path) -> socket.socket:

@@ -112,6 +112,7 @@ async def test_delay_for_each_event(places, report):
         cuts = statistics.quantiles(delays, n=100)
         return cuts[49], cuts[98]
 
+    await percentiles(inside, "api.anthropic.com", 443, STREAMS, "h2")  # The boot and the harness's start fall in this.
     direct = await percentiles(outside, "127.0.0.1", port, STREAMS, "http/1.1")
     for protocol in ("http/1.1", "h2"):
         before = cpu_seconds(server.process.pid)
@@ -120,7 +121,7 @@ async def test_delay_for_each_event(places, report):
         for name, through, alone, target in zip(("p50", "p99"), proxied, direct, (2, 10), strict=True):
             note = f"{STREAMS} streams, {STREAMS / EVENT_SECONDS:.0f} events/s; direct {alone:.2f} ms"
             report(f"added to each event, {protocol}, {name}", through - alone, "ms", at_most=target, note=note)
-        report(f"server CPU for each event, {protocol}", cost * 1e6, "µs")
+        report(f"server CPU for each event, {protocol}", cost * 1e6, "µs", note="with the connections' set-up")
 
 
 async def test_tunnelled_download(places, report):

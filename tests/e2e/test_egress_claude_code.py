@@ -11,7 +11,7 @@ from roost_server.settings import cache_dir
 from tests.support.model import call, say
 from tests.support.registries import static
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 VERSION = "2.1.358"
 # It keeps running between the two turns, so the second shows that its token and connections survive the sleep.

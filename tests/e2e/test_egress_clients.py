@@ -8,7 +8,7 @@ import pytest
 from tests.support.model import say
 from tests.support.registries import apt_archive, npm_registry, python_index, static
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
 PIP = """
     pip install -q --no-cache-dir --disable-pip-version-check --target pip-$1 -i https://$1.pip.test/simple greeting

@@ -2,10 +2,12 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 from collections.abc import Mapping
 
+from roost_harness import lazy_exports
 from roost_harness.contract import CutOffError
 from roost_harness.history import Histories
 from roost_harness.inner_link import pipe_over
@@ -25,6 +27,8 @@ HOOKS = Hooks()
 MODEL_URL = "https://api.anthropic.com"
 REATTACH_SECONDS = 0.05
 REFUSED_SECONDS = 1
+GC_ALLOCATIONS = 50_000
+"""Between collections. At the default, importing the SDK spends much of its time in them."""
 
 
 class Daemon:
@@ -82,4 +86,6 @@ async def main() -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(format="harness: %(message)s")
+    lazy_exports.install()
+    gc.set_threshold(GC_ALLOCATIONS)
     asyncio.run(main())

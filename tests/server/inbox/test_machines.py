@@ -136,3 +136,17 @@ async def test_a_new_host_becomes_an_approval(start_server, server_settings, ups
     assert approval["id"] in (await server.cli("approve", user=ada)).stdout
     assert (await server.cli("approve", approval["id"], user=ada)).stdout.startswith("Allowed")
     assert await fetching == "reached"
+
+
+async def test_a_repository_that_cannot_be_cloned_says_so_and_the_next_message_tries_again(
+    start_server, server_settings, upstreams, forge, model
+):
+    forge.create("ada/app", {"README": "hello"})
+    ada = await (await start_server(**server_settings, **upstreams.settings)).user()
+    chat = await Chat.start(ada, repository={"url": "ada/app.git", "setup": "cat README; false"})
+    await chat.send("one")
+    assert "could not be cloned. If it is private, add a token" in (await chat.finish())["detail"]
+    await ada.put("/api/v1/secrets/github", {"value": forge.token})
+    model.script(say("ok"))
+    await chat.turn("two")
+    assert "helloThe set-up command failed with status 1." in model.requests[0].last_text

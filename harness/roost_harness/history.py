@@ -70,6 +70,7 @@ class History:
                 self.briefed = briefed
             case events.Prepared() as prepared:
                 self.prepared = prepared
+                self._tell(_note(f"Cloning and setting up the repository printed:\n{prepared.output}"))
             case events.Delivered() as delivered:
                 self._deliver(delivered)
             case events.Reply() as reply:
@@ -102,6 +103,7 @@ class History:
         self._add(Said("user", list(blocks)))
 
     def _deliver(self, delivered: events.Delivered) -> None:
+        self._abandon_calls()
         texts = [_wording(self.queued.pop(each)) for each in delivered.message_ids if each in self.queued]
         self._requests += texts
         note = [_note(delivered.note)] if delivered.note else []
@@ -141,11 +143,14 @@ class History:
         self.messages, self.context_tokens = [], 0
         self._tell(_note("\n\n".join(parts)))
 
-    def _end(self, ended: events.TurnEnded) -> None:
-        self.turn_open = False
+    def _abandon_calls(self) -> None:
         for call in list(self.calls):
             output = UNKNOWN_OUTCOME if call.started else "This call never ran, because the turn ended."
             self._finish(events.ToolFinished(call.id, "stopped", output))
+
+    def _end(self, ended: events.TurnEnded) -> None:
+        self.turn_open = False
+        self._abandon_calls()
         if ended.outcome == "stopped":
             said = f" You had got as far as saying:\n{ended.partial_text}" if ended.partial_text else ""
             self._tell(_note(f"The user stopped the turn here.{said}"))

@@ -95,8 +95,6 @@ class Loop:
     async def _deliver(self) -> None:
         messages = list(self._history.queued.values())
         notes = [prompts.time_note(time.time(), self._assignment.time_zone)]
-        if (prepared := self._history.prepared) and not self._history.messages:
-            notes.append(f"Cloning and setting up the repository printed:\n{prepared.output}")
         images: list[events.Image] = []
         for path in (path for each in messages for path in each.attachments if path.lower().endswith(IMAGE_SUFFIXES)):
             try:

@@ -77,7 +77,6 @@ async def test_the_agent_mends_a_test_and_opens_a_pull_request_and_nothing_runs_
     await page.get_by_role("button", name="Changes").click()
     await expect(page.get_by_text("echo $(($1 + $2))").last).to_be_visible()
     await page.goto(f"{owner.url}/#/chat/{chat.id}")
-    await page.keyboard.press("Escape")
     await page.get_by_role("button", name="Push it").click()
 
     await chat.live("output", "waiting")

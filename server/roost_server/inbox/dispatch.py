@@ -18,7 +18,7 @@ from roost_server.inbox.transcript import StoredTranscript
 from roost_server.inbox.updates import Updates, repository_of
 from roost_server.inbox.views import Preferences
 from roost_server.machines import Machine, Machines
-from roost_vm.errors import RoostError
+from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment
@@ -113,7 +113,7 @@ class Dispatcher:
                     await self._kill(worker, worker.kill)
                 else:
                     worker.wanted = False
-                    await first_of(self._drive(worker.row.key), worker.interrupted.wait())
+                    await first_of(self._persevere(worker.row.key), worker.interrupted.wait())
                     self._updates.clear(worker.row.key)
         finally:
             del self._workers[worker.row.key]
@@ -126,6 +126,15 @@ class Dispatcher:
             await self._placements.kill_jobs(machine, request, worth_waking)
         except RoostError as error:
             log.info("The commands of a stopped turn could not be ended: %r", str(error))
+
+    async def _persevere(self, key: str) -> None:
+        """While the database is down, not even a failure can be written."""
+        while True:
+            try:
+                return await self._drive(key)
+            except UnavailableError as error:
+                log.warning("A turn is delayed: %s", error)
+                await asyncio.sleep(RESUME_SECONDS[-1])
 
     async def _drive(self, key: str) -> None:
         cuts = 0

@@ -16,7 +16,7 @@ from roost_server.inbox.log import Change, Log
 from roost_server.inbox.tables import ScheduleRow
 from roost_server.inbox.views import NewConversation, NewSchedule, Schedule, ScheduleChange
 from roost_vm.errors import LimitError, NotFoundError, RoostError, UnavailableError
-from roost_vm.link.messages.agent_events import Message
+from roost_vm.link.messages.agent_events import Message, TurnStarted
 
 log = logging.getLogger(__name__)
 
@@ -118,9 +118,10 @@ class Schedules:
             wanted = NewConversation(row.conversation_id, headline(row.text, turns.TITLE_CHARS))
             conversation = self._conversations.open(change, user.id, wanted)
             row.conversation_id = conversation.id
-            still_waiting = conversation.turn_seq and any(each.startswith(row.id) for each in conversation.queued)
-            if not still_waiting:
+            if not any(each.startswith(row.id) for each in conversation.queued):
                 turns.post(change, conversation, Message(f"{row.id}-{due_at:.0f}", row.text, source="schedule"))
+            elif conversation.turn_seq is None:
+                change.append(conversation, TurnStarted())
         except RoostError as error:
             return str(error)
         return None

@@ -68,7 +68,8 @@ def post(change: Change, row: ConversationRow, message: events.Message) -> Recei
             raise ConflictError(f"The id {message.id} was already used for a different message.")
         return Receipt(row.id, message.id, stored.seq)
     change.require_room(row.user_id)
-    if row.turn_seq is not None and len(row.queued) >= MAX_QUEUED_MESSAGES:
+    # After failed turns, the user's own message is what gets the waiting ones delivered.
+    if (row.turn_seq is not None or message.source != "user") and len(row.queued) >= MAX_QUEUED_MESSAGES:
         raise LimitError(f"The limit of {MAX_QUEUED_MESSAGES} waiting messages is reached. Wait, or stop the turn.")
     if row.turn_seq is None and _count(change, row.user_id, open_only=True) >= MAX_OPEN_TURNS:
         raise LimitError(f"The limit of {MAX_OPEN_TURNS} conversations at work is reached. Stop one first.")
@@ -87,6 +88,9 @@ def end(change: Change, row: ConversationRow, ended: events.TurnEnded) -> events
     asking.withdraw(change, row, ("tool", "question", "action") if ended.outcome == "stopped" else ("tool", "question"))
     # A turn that never got as far as its own messages would only end the same way again.
     more = bool(row.queued) and row.turn_delivered and not (row.parent_id and ended.outcome == "stopped")
+    if ended.outcome == "stopped" and row.queued and not more:
+        # They go before the stop in the history, or the next turn would take them as still wanted.
+        change.append(row, events.Delivered(row.queued))
     entry = change.append(row, msgspec.structs.replace(ended, more=more))
     if more:
         change.append(row, events.TurnStarted())

@@ -13,6 +13,7 @@ from roost_server.machines.commands import run
 from roost_vm.errors import UnavailableError
 from roost_vm.link.messages.core import Exec
 from tests.support.chat import Chat
+from tests.support.machines import open_terminal, type_text, wait_for_screen
 from tests.support.model import call, say
 from tests.support.waiting import eventually
 
@@ -150,3 +151,31 @@ async def test_a_repository_that_cannot_be_cloned_says_so_and_the_next_message_t
     model.script(say("ok"))
     await chat.turn("two")
     assert "helloThe set-up command failed with status 1." in model.requests[0].last_text
+
+
+async def test_a_message_stopped_before_the_machine_was_up_reaches_the_model_as_stopped(
+    ada, machine, model, monkeypatch
+):
+    await ada.patch("/api/v1/agent", {"placement": "guest"})
+    monkeypatch.setattr(machine, "wake", lambda reason: asyncio.Event().wait())
+    chat = await Chat.start(ada)
+    await chat.send("delete everything")
+    await chat.stop()
+    await ada.patch("/api/v1/agent", {"placement": "host"})
+    model.script(say("hi"))
+    await chat.turn("hello")
+    said = model.requests[0].last_text
+    assert said.index("delete everything") < said.index("The user stopped") < said.index("hello")
+
+
+async def test_in_a_terminal_agent_asks_takes_answers_and_stops_at_ctrl_c(ada, machine, model):
+    await ada.patch("/api/v1/agent", {"mode": "ask"})
+    ask = call("ask", question="Which?", options=["Red", "Blue"])
+    model.script(ask, call("bash", command="echo painted"), say("Finished painting", gate=asyncio.Event()))
+    await open_terminal(machine)
+    for keys, then in [("agent\r", "\n>"), ("paint it\r", "answer>"), ("2\r", "Allow?"), ("y\r", "Finished")]:
+        await type_text(machine, keys)
+        await wait_for_screen(machine, then)
+    await type_text(machine, "\x03")
+    await wait_for_screen(machine, "Stopped by the user.")
+    assert [request.last_text for request in model.requests[1:]] == ["Blue", "painted\n"]

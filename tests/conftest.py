@@ -15,6 +15,8 @@ pytest_plugins = [
     if re.search(r"^(@pytest\.fixture|def pytest_)", path.read_text(), re.MULTILINE)
 ]
 
+pytest.register_assert_rewrite("tests.support")
+
 settings.register_profile("roost", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("roost")
 

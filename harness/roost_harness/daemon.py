@@ -23,7 +23,7 @@ from roost_vm.link.messages.agent import MAX_MESSAGE_BYTES, AttachHarness, RunTu
 from roost_vm.link.messages.agent_workspace import Operation
 from roost_vm.tasks import Tasks, first_of
 
-HOOKS = Hooks()
+HOOKS = Hooks(context=("memory", "context"), record=("memory", "record"))
 MODEL_URL = "https://api.anthropic.com"
 REATTACH_SECONDS = 0.05
 REFUSED_SECONDS = 1

@@ -25,6 +25,7 @@ DEFAULTS = {
     "driver": "sandbox",
     "inference_url": "http://127.0.0.1:9",
     "named_upstreams_only": True,
+    "preview_ports": "any",
     "ssh_listen": "127.0.0.1:0",
 }
 KNOWN = {field.name for section in SECTIONS for field in msgspec.structs.fields(section)}

@@ -83,8 +83,8 @@ class Router:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
             host = request.headers.get("Host", "")
-            if not self.site.owns(host) and request.path != HEALTH_PATH:
-                return await self._serve_other_host(request)
+            if not self.site.owns(host):
+                return await self._serve_other_host(request, handler)
             origin = request.headers.get("Origin")
             if origin is not None and not self.site.accepts_origin(origin, host):
                 raise ForbiddenError("Pages of another origin may not call roost. Behind a proxy, set public_url.")
@@ -94,11 +94,13 @@ class Router:
         except web.HTTPClientError as error:
             return error_response(error.status, error.reason.lower().replace(" ", "_"), f"{error.reason}.")
 
-    async def _serve_other_host(self, request: web.Request) -> web.StreamResponse:
+    async def _serve_other_host(self, request: web.Request, own: Handler) -> web.StreamResponse:
         request[_FOREIGN] = True
         for serve in self.other_hosts:
             if (response := await serve(request)) is not None:
                 return response
+        if request.path == HEALTH_PATH:  # Load balancers ask by address.
+            return await own(request)
         raise ForbiddenError("This server does not answer to that host name. Set public_url, or add to allowed_hosts.")
 
     async def _serve(self, route: Route, request: web.Request) -> web.StreamResponse:

@@ -1,0 +1,40 @@
+"""Finding what is wrong in a vault."""
+
+from collections.abc import Iterator
+
+from roost_harness.memory.layout import TRANSCRIPTS
+from roost_harness.memory.notes import Note, key
+from roost_harness.memory.vault import Vault
+
+
+def problems(vault: Vault) -> Iterator[str]:
+    """One line for each: the note's path, then the cause."""
+    owners: dict[str, str] = {}
+    for note in vault.notes():
+        found = [*_front_matter_problems(note)]
+        note_id = note.field("id") or note.name
+        if (owner := owners.setdefault(key(note_id), note.path)) != note.path:
+            found.append(f"its id {note_id} is also the id of {owner}")
+        if not note.path.startswith(TRANSCRIPTS):
+            found += [f"the link [[{target}]] leads nowhere" for target in note.links if not _leads(vault, target)]
+        yield from (f"{note.path}: {problem}" for problem in found)
+
+
+def _leads(vault: Vault, target: str) -> bool:
+    return vault.find(target) is not None or (vault.root / target).is_file()
+
+
+def _front_matter_problems(note: Note) -> Iterator[str]:
+    if note.flaw:
+        yield note.flaw
+        return
+    missing = [name for name in ("id", "type") if not note.field(name)]
+    missing += [] if "aliases" in note.fields else ["aliases"]
+    if missing:
+        yield f"its front matter lacks {', '.join(missing)}"
+    if note.field("id") and key(note.field("id")) != key(note.name):
+        yield f"its id is {note.field('id')}, and its file's name says {note.name}"
+    top, _, rest = note.path.lower().partition("/")
+    status, inside, _ = rest.partition("/")
+    if top == "workstreams" and inside and note.field("status").lower() != status:
+        yield f"its status is {note.field('status') or 'missing'}, and its folder says {status}"

@@ -1,0 +1,90 @@
+"""Replacing the notes of a finished period with one summary. The host asks what is due, and brings the model's text.
+
+A summary lists a digest of each source in it. So a run that was cut anywhere can be repeated: sources that a summary
+already holds are only removed, and a late or changed one is summarised together with the earlier summary.
+"""
+
+import hashlib
+from datetime import datetime, tzinfo
+from itertools import pairwise
+
+from roost_harness.memory.notes import Note, compose, name_of
+from roost_harness.memory.periods import LEVELS, open_periods, period_of
+from roost_harness.memory.repository import Repository
+from roost_harness.memory.vault import Vault, write_file
+from roost_vm.link.messages.memory import MAX_SUMMARY_INPUT_CHARS, Summary, SummaryJob
+
+MAX_SOURCES = 200
+
+
+def next_job(repository: Repository, now: datetime, zone: tzinfo) -> SummaryJob | None:
+    """Do whatever needs no model, and return the first thing that does: the finest level's oldest period."""
+    while due := _first_due(Vault(repository.root), now, zone):
+        level, period, earlier, sources = due
+        held = set(earlier.listed("sources"))
+        if summarised := [note for note in sources if _digest(note) in held]:
+            repository.commit(f"Summarise {period}")
+            _remove(repository, period, summarised)
+        elif level != "hourly" and len(sources) == 1 and not earlier.text:
+            apply(repository, Summary(level, period, [_digest(sources[0])], sources[0].body))
+        else:
+            return _job(level, period, earlier, sources)
+    return None
+
+
+def apply(repository: Repository, summary: Summary) -> None:
+    """Commit the summary, and only then remove those of its sources that have not changed since they were read."""
+    vault = Vault(repository.root)
+    below = LEVELS[LEVELS.index(summary.level) - 1]
+    sources = [note for note in vault.notes(f"timeline/{below}/") if _digest(note) in summary.sources]
+    if not sources:
+        return
+    earlier = _summary_of(vault, summary.level, summary.period)
+    # Links to a day or a week go on working through these.
+    names = [name for note in sources if below in ("daily", "weekly") for name in (note.name, *note.listed("aliases"))]
+    aliases = sorted({*earlier.listed("aliases"), *names})
+    held = [*earlier.listed("sources"), *summary.sources]
+    write_file(vault.root / earlier.path, compose(summary.period, "summary", summary.text, aliases, sources=held))
+    repository.commit(f"Summarise {summary.period}")
+    _remove(repository, summary.period, sources)
+
+
+def _first_due(vault: Vault, now: datetime, zone: tzinfo) -> tuple[str, str, Note, list[Note]] | None:
+    current = open_periods(now, zone)
+    for below, level in pairwise(LEVELS):
+        paths = [path for path in vault.paths if path.startswith(f"timeline/{below}/")]
+        periods = {path: period for path in paths if (period := period_of(level, name_of(path), zone))}
+        if (oldest := min(periods.values(), default=current[level])) < current[level]:
+            sources = [vault.note(path) for path, period in periods.items() if period == oldest]
+            return level, oldest, _summary_of(vault, level, oldest), sources
+    return None
+
+
+def _summary_of(vault: Vault, level: str, period: str) -> Note:
+    """Empty if there is none yet."""
+    place = vault.place_of(f"timeline/{level}/{period}")
+    return vault.note(place or f"timeline/{level}/{period}.md")
+
+
+def _job(level: str, period: str, earlier: Note, sources: list[Note]) -> SummaryJob:
+    """As many sources as fit one request; the rest join the summary in later ones."""
+    half = MAX_SUMMARY_INPUT_CHARS // 2 - 1000
+    text = f"## The summary so far\n{earlier.body[:half]}\n\n" if earlier.text else ""
+    digests: list[str] = []
+    for note in sources[:MAX_SOURCES]:
+        part = f"## {note.name}\n{note.body[:half]}\n\n"
+        if digests and len(text) + len(part) > MAX_SUMMARY_INPUT_CHARS:
+            break
+        text += part
+        digests.append(_digest(note))
+    return SummaryJob(level, period, digests, text)
+
+
+def _remove(repository: Repository, period: str, sources: list[Note]) -> None:
+    for note in sources:
+        (repository.root / note.path).unlink()
+    repository.commit(f"Remove what the summary of {period} replaces")
+
+
+def _digest(note: Note) -> str:
+    return hashlib.sha256(f"{note.path}\n{note.text}".encode(errors="replace")).hexdigest()[:12]

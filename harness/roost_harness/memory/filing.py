@@ -1,0 +1,37 @@
+"""Recording turns in the timeline, and filing messages under their threads. Filing one twice changes nothing."""
+
+import hashlib
+import re
+from datetime import UTC, datetime
+
+from roost_harness.memory.layout import TYPES
+from roost_harness.memory.notes import compose
+from roost_harness.memory.periods import RAW_STAMP
+from roost_harness.memory.vault import Vault, write_file
+from roost_vm.link.messages.agent_workspace import RecordTurn
+from roost_vm.link.messages.memory import Mail
+
+
+def file_turn(vault: Vault, turn: RecordTurn) -> None:
+    thread = f"chat-{re.sub(r'[^0-9A-Za-z]', '', turn.conversation_id)}"
+    if _append(vault, "comms/chat", thread, turn.title, f"turn {turn.seq}", turn.ended_at, turn.text):
+        name = f"{datetime.fromtimestamp(turn.ended_at, UTC):{RAW_STAMP}}-{thread}-{turn.seq}"
+        write_file(vault.root / f"timeline/raw/{name}.md", compose(name, "turn", f"In [[{thread}]]:\n\n{turn.text}"))
+
+
+def file_mail(vault: Vault, mail: Mail) -> None:
+    thread, message = (hashlib.sha256(each.encode()).hexdigest()[:12] for each in (mail.thread_id, mail.message_id))
+    _append(vault, "comms/email", f"mail-{thread}", mail.subject, f"message {message}", mail.at, mail.text)
+
+
+def _append(vault: Vault, folder: str, thread: str, title: str, entry: str, at: float, text: str) -> bool:
+    """Return whether the entry was new. The thread's note is found even after it was moved or promoted."""
+    path = vault.place_of(thread)
+    heading = f"# {' '.join(title.split()) or thread}"
+    earlier = vault.note(path).text if path else compose(thread, TYPES[folder], heading)
+    mark = f"<!-- {entry} -->"
+    if f"\n{mark}\n" in earlier:
+        return False
+    section = f"{mark}\n## {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC\n\n{text.strip()}\n"
+    write_file(vault.root / (path or f"{folder}/{thread}.md"), f"{earlier.rstrip()}\n\n{section}")
+    return True

@@ -1,0 +1,123 @@
+"""Answering the host: browsing and editing for the app, filing mail, and the steps of coarsening."""
+
+import contextlib
+import hashlib
+from collections import Counter
+from datetime import UTC, datetime
+from pathlib import Path, PurePosixPath
+from zoneinfo import ZoneInfo
+
+from roost_harness.memory import coarsening
+from roost_harness.memory.filing import file_mail
+from roost_harness.memory.repository import Repository
+from roost_harness.memory.vault import Vault, write_file
+from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
+from roost_vm.link.messages import memory as messages
+from roost_vm.link.messages.memory import MAX_NOTE_BYTES, Change, Listing, NoteEntry, NoteView
+
+MAX_HITS = 50
+MAX_LISTED = 2000
+PAGE_CHANGES = 50
+MAX_PATCH_BYTES = 256 * 1024
+
+
+def answer(repository: Repository, query: messages.Query) -> object:
+    """The caller holds the lock. Changes are committed and not pushed."""
+    vault = Vault(repository.root)
+    match query:
+        case messages.ListFolder():
+            return _listing(vault, query.folder.strip("/"))
+        case messages.ReadNote():
+            return _view(vault, query.path if query.path in vault.paths else vault.resolve(query.path))
+        case messages.Search():
+            return vault.search(query.words, MAX_HITS)
+        case messages.ListChanges():
+            return _changes(repository, query)
+        case messages.ShowChange():
+            patch = repository.git("-c", "core.quotePath=false", "show", "--format=", "--first-parent", query.commit)
+            return patch[:MAX_PATCH_BYTES].decode(errors="replace")
+        case messages.AskSummaryJob():
+            return coarsening.next_job(repository, datetime.fromtimestamp(query.now, UTC), ZoneInfo(query.time_zone))
+        case messages.Summary():
+            coarsening.apply(repository, query)
+        case messages.Mail():
+            file_mail(vault, query)
+            repository.commit("File a mail", "comms")
+        case messages.SaveNote():
+            _save(repository, query)
+        case messages.Revert():
+            _revert(repository, query)
+    return None
+
+
+def _listing(vault: Vault, folder: str) -> Listing:
+    prefix = f"{folder}/" if folder else ""
+    inside = [path.removeprefix(prefix) for path in vault.paths if path.startswith(prefix)]
+    direct = [prefix + path for path in inside if "/" not in path]
+    if folder.startswith("timeline"):
+        direct.reverse()
+    folders = Counter(path.partition("/")[0] for path in inside if "/" in path)
+    return Listing(dict(folders), [NoteEntry(path, vault.note(path).title) for path in direct[:MAX_LISTED]])
+
+
+def _view(vault: Vault, path: str) -> NoteView:
+    note = vault.note(path)
+    if len(note.text) > MAX_NOTE_BYTES:
+        raise TooLargeError(f"{path} is over the app's limit of {MAX_NOTE_BYTES // 1024} KiB. Open it in a terminal.")
+    links = {target: vault.find(target) for target in note.links}
+    backlinks = [NoteEntry(each.path, each.title) for each in vault.backlinks(path)[:MAX_LISTED]]
+    return NoteView(path, note.title, note.text, note.body, _version(vault.root / path) or "", links, backlinks)
+
+
+def _version(file: Path) -> str | None:
+    return hashlib.sha256(file.read_bytes()).hexdigest()[:16] if file.is_file() else None
+
+
+def _checked(path: str) -> str:
+    parts = PurePosixPath(path).parts
+    if not path.lower().endswith(".md") or not path.isprintable() or any(part[0] in "./" for part in parts):
+        raise RoostError(f"{path!r} cannot be a note. Use a path in the vault such as knowledge/facts/name.md.")
+    return "/".join(parts)
+
+
+def _save(repository: Repository, query: messages.SaveNote) -> None:
+    path = _checked(query.path)
+    file = repository.root / path
+    if _version(file) != query.version:
+        happened = "has changed since you opened it" if query.version else "exists already"
+        raise ConflictError(f"{path} {happened}. Copy your text, and open the note again.")
+    repository.commit("Keep changes made outside a turn", path)
+    if query.text is None:
+        file.unlink(missing_ok=True)
+    else:
+        write_file(file, query.text)
+    verb = "Delete" if query.text is None else "Edit" if query.version else "Add"
+    repository.commit(f"{verb} {path}", path, author=query.author)
+
+
+def _changes(repository: Repository, query: messages.ListChanges) -> list[Change]:
+    scope = ["--", _checked(query.path)] if query.path else []
+    log = repository.git("log", f"--skip={query.skip}", f"-{PAGE_CHANGES}", "--format=%H%x00%at%x00%an%x00%s", *scope)
+    rows = (line.decode(errors="replace").split("\0") for line in log.split(b"\n") if line)
+    return [Change(commit, float(at), author, message) for commit, at, author, message in rows]
+
+
+def _revert(repository: Repository, query: messages.Revert) -> None:
+    if not repository.commit_id(f"{query.commit}^{{commit}}"):
+        raise NotFoundError("The memory's history has no such change.")
+    repository.commit("Keep changes made outside a turn")
+    if query.path:
+        path = _checked(query.path)
+        if not repository.commit_id(f"{query.commit}:{path}"):
+            raise NotFoundError(f"{path} did not exist after that change. Choose an earlier one.")
+        repository.git("checkout", query.commit, "--", path)
+        repository.commit(f"Restore {path}", author=query.author)
+        return
+    subject = repository.git("log", "-1", "--format=%s", query.commit).decode(errors="replace").strip()
+    try:
+        repository.git("revert", "--no-commit", "--mainline=1", query.commit)
+    except RoostError:
+        with contextlib.suppress(RoostError):
+            repository.git("revert", "--abort")
+        raise ConflictError("Later changes touch the same lines. Restore the note from its own history.") from None
+    repository.commit(f"Undo: {subject}", author=query.author)

@@ -1,0 +1,38 @@
+"""Running the `memory` command in a machine. Notes are the user's text, so they are parsed there and never here."""
+
+import asyncio
+from typing import Any
+
+import msgspec
+
+from roost_server.machines.commands import Result, run
+from roost_vm.errors import RoostError, UnavailableError, error_for
+from roost_vm.link import Link
+from roost_vm.link.messages.core import Exec
+from roost_vm.link.messages.memory import Query, Refusal
+from roost_vm.link.stream import decode
+
+COMMAND_SECONDS = 300
+MAX_ERROR_CHARS = 500
+REFUSED = 3
+
+
+async def run_memory(link: Link, command: str, given: bytes = b"") -> Result:
+    try:
+        async with asyncio.timeout(COMMAND_SECONDS):
+            result = await run(link, Exec([command], module="roost_harness.memory", cwd="/"), given)
+    except TimeoutError:
+        raise UnavailableError(f"`memory {command}` did not end within {COMMAND_SECONDS} s in the machine.") from None
+    if result.status not in (0, REFUSED):
+        last_line = result.stderr.decode(errors="replace").strip().rpartition("\n")[2].removeprefix("memory: ")
+        raise RoostError(last_line[:MAX_ERROR_CHARS] or f"`memory {command}` ended with status {result.status}.")
+    return result
+
+
+async def ask(link: Link, query: Query, reply: Any = None) -> Any:
+    result = await run_memory(link, "serve", msgspec.json.encode(query))
+    if result.status == REFUSED:
+        refusal = decode(result.stdout, Refusal)
+        # Whatever the guest says, its refusal must not read as the end of the user's login.
+        raise error_for(refusal.code.replace("unauthorized", ""), refusal.message[:MAX_ERROR_CHARS])
+    return decode(result.stdout, reply)

@@ -1,0 +1,131 @@
+"""Observations: the raw stream of conversation events, copied to the object store in batches.
+
+A batch is `observations/DAY/CONVERSATION-FIRST.jsonl.gz`, named by its first event. One that is written again after a
+crash therefore replaces itself, and no event is stored twice.
+"""
+
+import asyncio
+import gzip
+import io
+import logging
+import time
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import msgspec
+from sqlalchemy import delete, func, select
+from sqlalchemy.orm import Session
+
+from roost_server.accounts.tables import User
+from roost_server.inbox.tables import ConversationRow, EventRow
+from roost_server.memory.bundles import user_shelf
+from roost_server.memory.tables import ObservedDayRow, ObservedRow
+from roost_server.store.database import Database
+from roost_server.store.objects import ObjectStore
+from roost_vm.errors import RoostError
+
+log = logging.getLogger(__name__)
+
+BATCH_SECONDS = 300
+BATCH_BYTES = 4 * 1024 * 1024
+DAY_SECONDS = 24 * 3600
+
+
+class Observation(msgspec.Struct):
+    conversation: str
+    seq: int
+    at: float
+    format: int
+    """The version of `event`, as in the chat API."""
+    event: msgspec.Raw
+
+
+@dataclass(frozen=True)
+class _Batch:
+    user_id: str
+    conversation_key: str
+    lines: list[Observation]
+
+
+class Observations:
+    def __init__(self, db: Database, store: ObjectStore, days: int) -> None:
+        self._db = db
+        self._store = store
+        self._days = days
+        self.writing = asyncio.Lock()
+        """Held around each batch, so that removing a user cannot cross one."""
+
+    async def keep_copying(self) -> None:
+        while True:
+            await asyncio.sleep(BATCH_SECONDS)
+            try:
+                await self.copy()
+                await self.expire(time.time())
+            except RoostError as error:
+                log.warning("Observations were not stored, and will be tried again: %s", error)
+
+    async def copy(self) -> None:
+        """Store every event that is not stored yet."""
+        behind = (
+            select(ConversationRow.key)
+            .outerjoin(ObservedRow)
+            .where(ConversationRow.last_seq > func.coalesce(ObservedRow.seq, 0))
+        )
+        for key in await self._db.run(lambda session: list(session.scalars(behind))) if self._days else ():
+            while await self._copy_batch(key):
+                pass
+
+    async def _copy_batch(self, conversation_key: str) -> bool:
+        async with self.writing:
+            batch = await self._db.run(lambda session: _next_batch(session, conversation_key))
+            if batch is None:
+                return False
+            day = _day(batch.lines[0].at)
+            await self._db.run(lambda session: session.merge(ObservedDayRow(day=day, user_id=batch.user_id)))
+            await asyncio.to_thread(self._write, batch, day)
+            await self._db.run(lambda session: _advance(session, batch))
+        return True
+
+    def _write(self, batch: _Batch, day: str) -> None:
+        key = f"observations/{day}/{batch.conversation_key}-{batch.lines[0].seq:08d}.jsonl.gz"
+        data = gzip.compress(msgspec.json.Encoder().encode_lines(batch.lines))
+        user_shelf(self._store, batch.user_id).put(key, io.BytesIO(data))
+
+    async def expire(self, now: float) -> None:
+        """Delete the days that have passed the retention."""
+        oldest_kept = _day(now - self._days * DAY_SECONDS) if self._days else "9999"
+        query = select(ObservedDayRow).where(ObservedDayRow.day < oldest_kept)
+        for row in await self._db.run(lambda session: list(session.scalars(query))):
+            await self._expire_day(row)
+
+    async def _expire_day(self, row: ObservedDayRow) -> None:
+        await asyncio.to_thread(user_shelf(self._store, row.user_id).clear, f"observations/{row.day}/")
+        forget = delete(ObservedDayRow).filter_by(day=row.day, user_id=row.user_id)
+        await self._db.run(lambda session: session.execute(forget))
+
+
+def _next_batch(session: Session, conversation_key: str) -> _Batch | None:
+    conversation = session.get(ConversationRow, conversation_key)
+    if conversation is None or session.get_one(User, conversation.user_id).suspended:
+        return None
+    observed = session.get(ObservedRow, conversation_key)
+    query = select(EventRow).filter_by(conversation_key=conversation_key).order_by(EventRow.seq)
+    lines, size = list[Observation](), 0
+    with session.scalars(query.where(EventRow.seq > (observed.seq if observed else 0)).limit(1000)).yield_per(
+        1
+    ) as rows:
+        for row in rows:
+            if size > BATCH_BYTES or (lines and _day(row.at) != _day(lines[0].at)):
+                break
+            lines.append(Observation(conversation.id, row.seq, row.at, row.format, msgspec.Raw(row.body)))
+            size += len(row.body)
+    return _Batch(conversation.user_id, conversation_key, lines) if lines else None
+
+
+def _advance(session: Session, batch: _Batch) -> None:
+    if session.get(ConversationRow, batch.conversation_key):
+        session.merge(ObservedRow(conversation_key=batch.conversation_key, seq=batch.lines[-1].seq))
+
+
+def _day(moment: float) -> str:
+    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d}"

@@ -1,0 +1,159 @@
+"""The app's view of the vault. All but the status and the bundle wake the machine, which holds the notes."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import msgspec
+from aiohttp import web
+
+from roost_server.core import Core
+from roost_server.gateway.routing import Access, Call, route
+from roost_server.machines import Machines
+from roost_server.machines.commands import Command
+from roost_server.memory.bundles import Bundles
+from roost_server.memory.commands import ask
+from roost_server.memory.saving import CHUNK_BYTES, Saving
+from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.link.messages import memory as messages
+from roost_vm.link.messages.core import Channel, Exec
+from roost_vm.link.messages.memory import MAX_NOTE_BYTES, Change, CommitId, Hit, Listing, NoteView
+
+REASON = "memory was opened"
+
+
+class MemoryStatus(msgspec.Struct):
+    head: str | None
+    saved_at: float | None
+    size_bytes: int
+    error: str | None
+
+
+class NoteEdit(msgspec.Struct, forbid_unknown_fields=True):
+    path: str
+    text: Annotated[str, msgspec.Meta(max_length=MAX_NOTE_BYTES)] | None
+    """Null deletes the note."""
+    version: str | None = None
+
+
+class Reversal(msgspec.Struct, forbid_unknown_fields=True):
+    commit: CommitId
+    path: str | None = None
+
+
+class Patch(msgspec.Struct):
+    text: str
+
+
+class DownloadWish(msgspec.Struct, forbid_unknown_fields=True):
+    format: Literal["zip", "bundle"] = "zip"
+
+
+class DownloadLink(msgspec.Struct):
+    url: str
+
+
+@dataclass(frozen=True)
+class _Download:
+    user_id: str
+    format: str
+
+
+class MemoryRoutes:
+    def __init__(self, core: Core, machines: Machines, saving: Saving, bundles: Bundles) -> None:
+        self._tickets = core.tickets
+        self._machines = machines
+        self._saving = saving
+        self._bundles = bundles
+
+    async def _ask(self, call: Call, query: messages.Query, reply: Any = None) -> Any:
+        machine = await self._machines.of(call.user.id)
+        with machine.hold(REASON):
+            link = await machine.wake(REASON)
+            answer = await ask(link, query, reply)
+            if reply is None:
+                await self._saving.run(machine, link, "push")
+        return answer
+
+    @route("GET", "/api/v1/memory")
+    async def status(self, call: Call) -> MemoryStatus:
+        """When the vault was last saved, and why not if saving fails."""
+        return msgspec.convert(await self._saving.status(call.user.id), MemoryStatus, from_attributes=True)
+
+    @route("GET", "/api/v1/memory/folder")
+    async def folder(self, call: Call) -> Listing:
+        """The folders and notes in `?path=`."""
+        listing: Listing = await self._ask(call, messages.ListFolder(call.query("path") or ""), Listing)
+        return listing
+
+    @route("GET", "/api/v1/memory/note")
+    async def note(self, call: Call) -> NoteView:
+        """The note with the path, id or alias `?path=`, with its links and backlinks."""
+        view: NoteView = await self._ask(call, messages.ReadNote(call.query("path") or ""), NoteView)
+        return view
+
+    @route("PUT", "/api/v1/memory/note")
+    async def save(self, call: Call, body: NoteEdit) -> None:
+        """Add, change or delete a note, unless it has changed since `version`."""
+        await self._ask(call, messages.SaveNote(body.path, body.text, body.version, call.user.name))
+
+    @route("GET", "/api/v1/memory/search")
+    async def search(self, call: Call) -> list[Hit]:
+        """The notes that have every word of `?q=`."""
+        hits: list[Hit] = await self._ask(call, messages.Search(call.query("q") or ""), list[Hit])
+        return hits
+
+    @route("GET", "/api/v1/memory/history")
+    async def history(self, call: Call) -> list[Change]:
+        """Fifty commits of the vault or of `?path=`, newest first, after `?skip=` others."""
+        query = messages.ListChanges(call.query("path"), call.number("skip") or 0)
+        changes: list[Change] = await self._ask(call, query, list[Change])
+        return changes
+
+    @route("GET", "/api/v1/memory/history/{commit:[0-9a-f]{40}}")
+    async def change(self, call: Call, commit: str) -> Patch:
+        """What a commit changed."""
+        return Patch(await self._ask(call, messages.ShowChange(commit), str))
+
+    @route("POST", "/api/v1/memory/revert")
+    async def revert(self, call: Call, body: Reversal) -> None:
+        """Undo a commit or, given a path, put that note back as the commit left it. Either makes a new commit."""
+        await self._ask(call, messages.Revert(body.commit, body.path, call.user.name))
+
+    @route("POST", "/api/v1/memory/downloads")
+    async def new_download(self, call: Call, body: DownloadWish) -> DownloadLink:
+        """A one-time link to the notes as a zip file, or to the saved git bundle with all their history."""
+        if body.format == "bundle" and not await self._bundles.head(call.user.id):
+            raise RoostError("No memory is saved yet. Have a conversation first.")
+        ticket = self._tickets.issue(call.user.id, _Download(call.user.id, body.format))
+        return DownloadLink(f"/api/v1/memory/downloads/{ticket}")
+
+    @route("GET", "/api/v1/memory/downloads/{ticket}", access=Access.PUBLIC)
+    async def download(self, call: Call, ticket: str) -> web.StreamResponse:
+        """The file that a ticket stands for."""
+        wanted = self._tickets.redeem(ticket, _Download)
+        response = web.StreamResponse(headers={"Content-Disposition": f'attachment; filename="memory.{wanted.format}"'})
+        send = self._send_bundle if wanted.format == "bundle" else self._send_zip
+        await send(wanted.user_id, call.request, response)
+        return response
+
+    async def _send_bundle(self, user_id: str, request: web.Request, response: web.StreamResponse) -> None:
+        with self._bundles.spool() as bundle:
+            await self._bundles.download(user_id, bundle)
+            await response.prepare(request)
+            while data := bundle.read(CHUNK_BYTES):
+                await response.write(data)
+
+    async def _send_zip(self, user_id: str, request: web.Request, response: web.StreamResponse) -> None:
+        machine = await self._machines.of(user_id)
+        with machine.hold(REASON):
+            link = await machine.wake(REASON)
+            await self._saving.run(machine, link, "save")
+            with Command(
+                link, Exec(["git", "archive", "--format=zip", "--prefix=memory/", "HEAD"], cwd="/memory")
+            ) as git:
+                async for channel, data in git.output():
+                    if channel is Channel.STDOUT:
+                        await response.prepare(request)
+                        await response.write(data)
+        if git.status:
+            raise UnavailableError("git could not pack the memory. Run `git -C /memory fsck` in the machine.")

@@ -1,0 +1,134 @@
+"""Keeping each machine's vault saved: answering its pushes and fetches, retrying, and showing how it stands."""
+
+import asyncio
+import contextlib
+import time
+import weakref
+from collections.abc import AsyncIterator
+
+from sqlalchemy.orm import Session
+
+from roost_server.core import Core
+from roost_server.gateway.feed import FeedEvent
+from roost_server.gateway.notices import Notice
+from roost_server.machines import Machine
+from roost_server.memory.bundles import Bundles
+from roost_server.memory.commands import run_memory
+from roost_server.memory.tables import VaultRow
+from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError
+from roost_vm.link import Link, LinkLostError, Stream
+from roost_vm.link.messages.memory import AskHead, FetchBundle, PushBundle
+from roost_vm.tasks import first_of
+
+RETRY_SECONDS = (2, 10, 30, 120, 600)
+CHUNK_BYTES = 256 * 1024
+
+
+class MemoryChanged(FeedEvent, tag="memory.changed"):
+    """The vault was saved, or could not be."""
+
+
+class Saving:
+    def __init__(self, core: Core, bundles: Bundles, limit_mib: int) -> None:
+        self._core = core
+        self._bundles = bundles
+        self._limit_mib = limit_mib
+        self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._failed: dict[str, asyncio.Event] = {}
+
+    async def status(self, user_id: str) -> VaultRow:
+        return await self._core.db.run(lambda session: session.get(VaultRow, user_id)) or VaultRow(user_id=user_id)
+
+    async def head(self, machine: Machine, _: AskHead) -> str | None:
+        async with self._transfer(machine):
+            return await self._bundles.head(machine.user_id)
+
+    async def fetch(self, machine: Machine, _: FetchBundle, stream: Stream) -> None:
+        async with self._transfer(machine):
+            with self._bundles.spool() as bundle:
+                await self._bundles.download(machine.user_id, bundle)
+                while data := bundle.read(CHUNK_BYTES):
+                    await stream.write(data)
+
+    async def push(self, machine: Machine, request: PushBundle, stream: Stream) -> None:
+        async with self._transfer(machine):
+            if request.size > self._limit_mib << 20:
+                raise TooLargeError(
+                    f"The memory, with its history, is over the limit of {self._limit_mib} MiB (memory_vault_mib)."
+                )
+            with self._bundles.spool() as bundle:
+                while left := request.size - bundle.tell():
+                    if not (data := await stream.read(left)):
+                        raise LinkLostError("The push ended before its bundle did.")
+                    bundle.write(data)
+                await self._bundles.save(machine.user_id, request.head, bundle)
+        await self._note(machine.user_id, None, request)
+        await stream.send(True)
+
+    @contextlib.asynccontextmanager
+    async def _transfer(self, machine: Machine) -> AsyncIterator[None]:
+        """One at a time for each user, which bounds the disk that a guest can take. Failures are shown and retried."""
+        if not machine.abilities.agent:
+            raise ForbiddenError("Only a user's own machine has their memory.")
+        async with self._transfers.setdefault(machine.user_id, asyncio.Lock()):
+            try:
+                yield
+            except (ConflictError, NotFoundError, LinkLostError):
+                raise
+            except RoostError as error:
+                await self._note(machine.user_id, str(error))
+                raise
+
+    async def keep_saved(self, machine: Machine, link: Link, cold: bool) -> None:
+        """For as long as the link lasts. A machine that has just booted may be new, reset or rolled back."""
+        if not machine.abilities.agent:
+            return
+        failed = self._failed[machine.user_id] = asyncio.Event()
+
+        async def retry() -> None:
+            if cold or (await self.status(machine.user_id)).error:
+                await self.run(machine, link, "sync")
+            failures = 0
+            while await failed.wait():
+                await asyncio.sleep(RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)])
+                failed.clear()
+                await self.run(machine, link, "sync")
+                failures = failures + 1 if failed.is_set() else 0
+
+        try:
+            await first_of(retry(), link.closed())
+        finally:
+            if self._failed.get(machine.user_id) is failed:
+                del self._failed[machine.user_id]
+
+    async def before_sleep(self, machine: Machine, link: Link) -> None:
+        if machine.abilities.agent:
+            await self.run(machine, link, "save")
+
+    async def run(self, machine: Machine, link: Link, command: str) -> None:
+        """Run one of the commands that end with everything saved, and note how it went."""
+        try:
+            await run_memory(link, command)
+        except LinkLostError:
+            return
+        except RoostError as error:
+            await self._note(machine.user_id, str(error))
+        else:
+            await self._note(machine.user_id, None)
+
+    async def _note(self, user_id: str, error: str | None, saved: PushBundle | None = None) -> None:
+        def update(session: Session) -> str | None:
+            row = session.get(VaultRow, user_id) or VaultRow(user_id=user_id)
+            before, row.error = row.error, error
+            if saved:
+                row.head, row.size_bytes, row.saved_at = saved.head, saved.size, time.time()
+            session.add(row)
+            return before
+
+        before = await self._core.db.run(update)
+        if error and user_id in self._failed:
+            self._failed[user_id].set()
+        if error and not before:
+            self._core.notifier.notify(user_id, Notice("Memory is not saved", error, "/memory", tag="memory"))
+        if saved or error != before:
+            self._core.feed.publish(user_id, MemoryChanged())

@@ -1,0 +1,14 @@
+"""How much memory keeps, and for how long."""
+
+from typing import Annotated
+
+import msgspec
+
+
+class MemorySettings(msgspec.Struct, frozen=True):
+    memory_vault_mib: Annotated[int, msgspec.Meta(ge=1)] = 128
+    """The largest bundle, history included, that a user's vault may make."""
+    memory_model: str | None = None
+    """The model that summarises timelines. Without one, `model` does."""
+    observation_days: Annotated[int, msgspec.Meta(ge=0)] = 90
+    """How long the raw stream of conversation events is kept in the object store. 0 keeps none."""

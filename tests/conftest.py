@@ -1,7 +1,9 @@
 """Loads the fixtures in tests/support, and keeps every test away from the developer's own settings."""
 
+import asyncio
 import os
 import re
+import signal
 from pathlib import Path
 
 import pytest
@@ -41,3 +43,21 @@ def pytest_runtest_makereport(item):
         report.outcome = "failed"
         report.longrepr = f"Skipped, which --no-skips forbids: {report.longrepr}"
     return report
+
+
+def pytest_timeout_set_timer(item, settings):
+    """uvloop swallows what a signal handler raises, so an async test that runs too long is cancelled instead."""
+
+    def expire(*_):
+        try:
+            tasks = asyncio.all_tasks()
+        except RuntimeError:
+            pytest.fail(f"Timed out after {settings.timeout} s")
+        own = [task for task in tasks if task.get_coro().__name__ == item.originalname]
+        for task in own or tasks:
+            task.get_loop().call_soon_threadsafe(task.cancel, f"timed out after {settings.timeout} s")
+
+    signal.signal(signal.SIGALRM, expire)
+    signal.setitimer(signal.ITIMER_REAL, settings.timeout, 60)
+    item.cancel_timeout = lambda: signal.setitimer(signal.ITIMER_REAL, 0)
+    return True

@@ -1,0 +1,112 @@
+/** A folder of the vault. The top one also has search, the saving state and downloads. */
+import { Download, FileText, Folder, History, Plus } from "lucide";
+import { useEffect, useState } from "preact/hooks";
+import { api } from "../core/api";
+import { formatBytes, formatRelative } from "../core/format";
+import { useResource } from "../core/resource";
+import { navigate } from "../core/router";
+import { askText, Banner, Field, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
+import {
+  CHANGED,
+  download,
+  type Entry,
+  folderOf,
+  type Hit,
+  type Listing,
+  MEMORY,
+  nameOf,
+  placeFor,
+  type Status,
+} from "./service";
+
+const TYPING_PAUSE_MS = 300;
+
+export function NoteRows({ notes }: { notes: (Entry | Hit)[] }) {
+  return (
+    <>
+      {notes.map((note) => (
+        <Row
+          key={note.path}
+          icon={FileText}
+          title={note.title}
+          detail={"excerpt" in note ? note.excerpt : nameOf(note.path)}
+          to={placeFor("note", note.path)}
+        />
+      ))}
+    </>
+  );
+}
+
+function Contents({ path }: { path: string }) {
+  const listing = useResource(() => api.get<Listing>(`${MEMORY}/folder`, { path }), [path], CHANGED);
+  return (
+    <Loaded resource={listing}>
+      {({ folders, notes }) => (
+        <List>
+          {Object.entries(folders).map(([name, count]) => (
+            <Row key={name} icon={Folder} title={name} value={count} to={placeFor("folder", `${path}/${name}`)} />
+          ))}
+          <NoteRows notes={notes} />
+          {!notes.length && !Object.keys(folders).length && <Row title="No notes here" detail="Add one with +." />}
+        </List>
+      )}
+    </Loaded>
+  );
+}
+
+function Hits({ words }: { words: string }) {
+  const hits = useResource(() => api.get<Hit[]>(`${MEMORY}/search`, { q: words }), [words], CHANGED);
+  return (
+    <Loaded resource={hits}>
+      {(found) => (
+        <List>
+          {found.length ? <NoteRows notes={found} /> : <Row title="No note has all these words" detail="Try fewer." />}
+        </List>
+      )}
+    </Loaded>
+  );
+}
+
+function Top() {
+  const status = useResource(() => api.get<Status>(MEMORY), [], CHANGED).data;
+  const [typed, setTyped] = useState("");
+  const [words, setWords] = useState("");
+  useEffect(() => {
+    const timer = setTimeout(() => setWords(typed.trim()), TYPING_PAUSE_MS);
+    return () => clearTimeout(timer);
+  }, [typed]);
+  const saved = status?.saved_at && `Saved ${formatRelative(status.saved_at)} · ${formatBytes(status.size_bytes)}`;
+  return (
+    <>
+      {status?.error && <Banner tone="danger">The latest changes are only in the machine. {status.error}</Banner>}
+      <Field label="Search" type="search" placeholder="Words in any note" value={typed} onValue={setTyped} />
+      {words ? <Hits words={words} /> : <Contents path="" />}
+      <Section title="Vault" note={saved || undefined}>
+        <List>
+          <Row icon={History} title="History" to={placeFor("history", "")} />
+          <Row icon={Download} title="Download the notes" detail="A zip file" onClick={() => download("zip")} />
+          <Row icon={Download} title="Download with history" detail="A git bundle" onClick={() => download("bundle")} />
+        </List>
+      </Section>
+    </>
+  );
+}
+
+async function addNote(folder: string): Promise<void> {
+  const name = await askText({ title: "New note", label: "Name", action: "Write", hint: `It goes in ${folder}.` });
+  const id = name
+    ?.toLowerCase()
+    .replace(/\.md$/, "")
+    .match(/[\p{L}\p{M}\p{N}]+/gu)
+    ?.join("-");
+  if (id) navigate(placeFor("edit", `${folder}/${id}.md`));
+}
+
+export function FolderScreen({ path }: { path: string }) {
+  const add = <IconButton icon={Plus} label="New note" onClick={() => addNote(path || "knowledge/facts")} />;
+  return (
+    <Screen title={nameOf(path) || "Memory"} back={path ? placeFor("folder", folderOf(path)) : undefined} actions={add}>
+      {path ? <Contents path={path} /> : <Top />}
+    </Screen>
+  );
+}

@@ -1,0 +1,57 @@
+/** The memory routes, and the places of its screens. */
+import { api } from "../core/api";
+import { placeOf } from "../core/router";
+
+export const MEMORY = "/api/v1/memory";
+export const CHANGED = ["memory.changed"];
+
+export interface Status {
+  saved_at: number | null;
+  size_bytes: number;
+  error: string | null;
+}
+
+export interface Entry {
+  path: string;
+  title: string;
+}
+
+export interface Listing {
+  folders: Record<string, number>;
+  notes: Entry[];
+}
+
+export interface Note extends Entry {
+  text: string;
+  body: string;
+  version: string;
+  links: Record<string, string | null>;
+  backlinks: Entry[];
+}
+
+export interface Hit extends Entry {
+  excerpt: string;
+}
+
+export interface Change {
+  commit: string;
+  at: number;
+  author: string;
+  message: string;
+}
+
+export type View = "folder" | "note" | "edit" | "history";
+
+export const placeFor = (view: View, path: string) => placeOf("memory", view, ...path.split("/").filter(Boolean));
+export const folderOf = (path: string) => path.split("/").slice(0, -1).join("/");
+export const nameOf = (path: string) => path.split("/").pop() ?? "";
+export const readNote = (path: string) => api.get<Note>(`${MEMORY}/note`, { path });
+
+/** Null text deletes the note; a null version makes a new one. */
+export const saveNote = (path: string, text: string | null, version: string | null) =>
+  api.put(`${MEMORY}/note`, { path, text, version });
+
+export async function download(format: "zip" | "bundle"): Promise<void> {
+  const { url } = await api.post<{ url: string }>(`${MEMORY}/downloads`, { format });
+  Object.assign(document.createElement("a"), { href: url, download: "" }).click();
+}

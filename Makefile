@@ -5,7 +5,7 @@ TEST_PACKAGES := $(filter-out %.full.txt,$(wildcard tests/packages/*.txt))
 # What VMs need is installed only where they will be used: with hardware virtualization, or when a driver is named.
 WANTS_VM := $(shell grep -qswE 'vmx|svm' /proc/cpuinfo && echo yes)$(filter qemu firecracker,$(ARGS) $(ROOST_DRIVER))
 
-.PHONY: up install test test-fast test-full bench lint app lock dev dev-full
+.PHONY: up install test test-fast test-full bench lint app bytecode lock dev dev-full
 .NOTPARALLEL:
 
 up: install
@@ -13,7 +13,7 @@ up: install
 
 install:
 	@scripts/install-packages scripts/packages.txt $(if $(WANTS_VM),scripts/packages-vm.txt)
-	@$(MAKE) -s .venv/.server app
+	@$(MAKE) -s .venv/.server app bytecode
 
 test: dev lint
 	$(PYTEST) -m "not slow and not bench" $(ARGS)
@@ -36,13 +36,17 @@ lint: dev
 
 app: $(APP)
 
+# Sandboxes see the code read-only, so they would compile it again at every start.
+bytecode:
+	$(BIN)/python -m compileall -q vm harness
+
 lock:
 	uv pip compile -q --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \
 		pyproject.toml -o requirements.lock
 
 dev:
 	@scripts/install-packages scripts/packages.txt scripts/packages-vm.txt $(TEST_PACKAGES)
-	@$(MAKE) -s .venv/.dev app
+	@$(MAKE) -s .venv/.dev app bytecode
 
 dev-full: dev
 	@scripts/install-packages tests/packages/*.full.txt

@@ -33,6 +33,7 @@ ORDER = [
     "browser",
     "fleet",
     "deploy",
+    "operations",
 ]
 
 

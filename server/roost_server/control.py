@@ -17,6 +17,12 @@ class RemoveUser(Request, tag="control.remove_user"):
     user_id: str
 
 
+class Backup(Request, tag="control.backup"):
+    """The reply is the number of disks that were written to `path`."""
+
+    path: str
+
+
 class AskAddress(Request, tag="control.address"):
     """The reply is the gateway's URL, which flags may have changed from what the settings say."""
 

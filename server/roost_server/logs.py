@@ -7,7 +7,7 @@ import time
 
 from roost_server.gateway.settings import GatewaySettings
 
-QUIET_LIBRARIES = ("alembic", "asyncssh", "botocore", "httpx", "httpx2", "hypercorn", "mcp", "urllib3", "websockets")
+QUIET_LIBRARIES = ("alembic", "asyncssh", "botocore", "httpx", "httpx2", "mcp", "urllib3", "websockets")
 """Below warnings these log addresses and headers, which can hold secrets."""
 
 

@@ -2,35 +2,54 @@
 
 import importlib
 import sys
-from pathlib import Path
 
 import click
 
 from roost_vm.errors import RoostError
 
+COMMANDS = {
+    "approve": "inbox:approve",
+    "attach": "attach:attach",
+    "backup": "backup:backup",
+    "checkpoint": "machine:checkpoint",
+    "connect": "connect:connect",
+    "conversations": "inbox:conversations",
+    "cp": "cp:cp",
+    "doctor": "doctor:doctor",
+    "egress": "egress:egress",
+    "exec": "execute:execute",
+    "image": "image:image",
+    "login": "login:login",
+    "logout": "login:logout",
+    "machine": "machine:machine_group",
+    "pair": "users:pair",
+    "reset": "machine:reset",
+    "restore": "backup:restore",
+    "schedule": "inbox:schedule",
+    "secret": "secret:secret",
+    "send": "send:send",
+    "sleep": "machine:sleep",
+    "ssh-key": "ssh_key:ssh_key",
+    "status": "machine:status",
+    "terminal": "terminal:terminal",
+    "token": "users:token",
+    "up": "up:up",
+    "user": "users:user",
+    "webhook": "inbox:webhook",
+}
+"""Each command's module in this package, and its name there."""
+
 
 class Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(name for path in Path(__file__).parent.glob("*.py") for name in _commands(path))
+        return sorted(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        for path in Path(__file__).parent.glob("*.py"):
-            if f"def {cmd_name.replace('-', '_')}" in (text := path.read_text()) or f'"{cmd_name}"' in text:
-                if command := _commands(path).get(cmd_name):
-                    return command
-        return None
-
-
-def _commands(path: Path) -> dict[str, click.Command]:
-    if path.stem in ("main", "__main__", "__init__") or "@click." not in path.read_text():
-        return {}
-    found = [
-        c
-        for c in vars(importlib.import_module(f"roost_server.cli.{path.stem}")).values()
-        if isinstance(c, click.Command)
-    ]
-    inner = [sub for group in found if isinstance(group, click.Group) for sub in group.commands.values()]
-    return {command.name or "": command for command in found if command not in inner}
+        if cmd_name not in COMMANDS:
+            return None
+        module, _, name = COMMANDS[cmd_name].partition(":")
+        command: click.Command = getattr(importlib.import_module(f"roost_server.cli.{module}"), name)
+        return command
 
 
 @click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,6 +1,7 @@
 """`roost up`: run the server."""
 
 import asyncio
+import gc
 import resource
 import signal
 
@@ -11,10 +12,15 @@ from roost_server.assembly import run_server
 from roost_server.cli.banner import print_pairing
 from roost_server.gateway.settings import GatewaySettings
 from roost_server.logs import start_logging
+from roost_server.machines.catalog import default_driver
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
 
 FIRST_USER = "owner"
+SANDBOX_NOTE = (
+    "Machines are sandboxes: they share this host's kernel, and have no sudo or apt. "
+    "`--driver qemu` gives real VMs without KVM."
+)
 
 
 @click.command()
@@ -41,4 +47,9 @@ async def _serve(settings: Settings) -> None:
         click.echo(f"roost is listening at {server.core.site.url}")
         if admin := next((user for user in await accounts.users() if user.admin), None):
             print_pairing(server.core.site.url, admin.name, await accounts.new_code(admin.id))
+        if default_driver(settings) == "sandbox":
+            click.echo(SANDBOX_NOTE)
+        # What start-up made lives for ever. Walking it in every full collection would show as pauses in a terminal.
+        gc.collect()
+        gc.freeze()
         await stopping.wait()

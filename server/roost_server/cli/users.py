@@ -7,6 +7,12 @@ from roost_server.cli.banner import print_pairing
 from roost_server.cli.operator import OPERATOR, server_link, with_core
 from roost_server.control import AskAddress, RemoveUser, control_link
 from roost_server.core import Core
+from roost_server.machines.catalog import default_driver
+
+SANDBOX_WARNING = (
+    "Warning: sandboxes share this host's kernel and have no disk limit, so one user can stall another. "
+    "Add only people you trust, or use a VM driver."
+)
 
 
 @click.group()
@@ -24,6 +30,8 @@ def add(name: str, admin: bool) -> None:
         added = await core.accounts.add_user(name, admin=admin)
         await core.audit.record(OPERATOR, "user.add", f"{added.name} admin={admin}")
         click.echo(f"Added {added.name}. `roost pair {added.name}` gives a link for their first device.")
+        if await core.accounts.count_users() > 1 and default_driver(core.settings) == "sandbox":
+            click.echo(SANDBOX_WARNING, err=True)
 
     with_core(work)
 

@@ -125,8 +125,7 @@ class Router:
 
     async def _answer(self, route: Route, call: Call) -> web.StreamResponse:
         if route.rule.access is not Access.PUBLIC:
-            scheme, _, token = call.request.headers.get("Authorization", "").partition(" ")
-            await self._admit(route, call, token.strip() if scheme.lower() == "bearer" else "")
+            await self._admit(route, call, call.bearer)
         arguments = dict(call.request.match_info)
         if "body" in route.types:
             arguments["body"] = decode_json(await call.read(route.rule.max_body_bytes) or b"{}", route.types["body"])
@@ -137,16 +136,19 @@ class Router:
             return web.Response(status=204)
         return web.Response(body=msgspec.json.encode(result), content_type="application/json")
 
-    async def _admit(self, route: Route, call: Call, token: str) -> Login:
+    async def authenticate(self, call: Call, token: str) -> Login:
         try:
             call.login = await self._accounts.authenticate(token) if token else None
         except UnauthorizedError:
             self._bad_tokens.attempt(call.address)
             raise
-        if not call.user.admin and route.rule.access is Access.ADMIN:
+        return call.logged_in()
+
+    async def _admit(self, route: Route, call: Call, token: str) -> Login:
+        login = await self.authenticate(call, token)
+        if route.rule.access is Access.ADMIN and not login.user.admin:
             raise ForbiddenError("Only an admin may do that.")
-        assert call.login
-        return call.login
+        return login
 
     async def _serve_socket(self, route: Route, request: web.Request) -> web.StreamResponse:
         # aiohttp refuses a message of exactly `max_msg_size`.

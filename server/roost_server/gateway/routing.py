@@ -84,16 +84,21 @@ class Call:
 
     @property
     def user(self) -> User:
-        return self._login().user
+        return self.logged_in().user
 
     @property
     def device(self) -> Device:
-        return self._login().device
+        return self.logged_in().device
 
-    def _login(self) -> Login:
+    def logged_in(self) -> Login:
         if self.login is None:
             raise UnauthorizedError("This needs a device token. Send it as `Authorization: Bearer TOKEN`.")
         return self.login
+
+    @property
+    def bearer(self) -> str:
+        scheme, _, token = self.request.headers.get("Authorization", "").partition(" ")
+        return token.strip() if scheme.lower() == "bearer" else ""
 
     @property
     def address(self) -> str:

@@ -4,6 +4,7 @@ import { api, messageOf } from "../core/api";
 import { navigate } from "../core/router";
 import { beginSession, endedBecause, type Session, session } from "../core/session";
 import { Banner, Button, Field, Form, Spinner } from "../ui";
+import { SignOn } from "./sign-on";
 
 const SYSTEMS = { iPhone: /iPhone/, iPad: /iPad/, Android: /Android/, Mac: /Mac/, Windows: /Windows/, Linux: /Linux/ };
 const BROWSERS = { Edge: /Edg/, Firefox: /Firefox|FxiOS/, Chrome: /Chrome|CriOS/, Safari: /Safari/ };
@@ -64,6 +65,7 @@ export function Pairing({ linkCode }: { linkCode?: string }) {
             <Field label="Pairing code" value={code} onValue={setCode} verbatim required />
           </Form>
         )}
+        {!session.value && !following && <SignOn deviceName={deviceName()} />}
         {session.value ? (
           <Button kind="quiet" onClick={() => navigate("/", { replace: true })}>
             Continue as {session.value.user.name}

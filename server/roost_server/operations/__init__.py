@@ -1,0 +1,1 @@
+"""Running a server over time: backups, metrics and single sign-on."""

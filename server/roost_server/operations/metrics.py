@@ -1,0 +1,47 @@
+"""Prometheus metrics. Labels come from roost's own tables, so no client can add a series, and none names a user."""
+
+import collections
+import hmac
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+
+from roost_server.core import Core
+from roost_server.gateway.openapi import plain_path
+from roost_server.gateway.routing import Access, Call, Route, route
+from roost_server.machines import Machine, Machines, State
+from roost_vm.errors import ForbiddenError
+from roost_vm.link import Link
+
+
+class Metrics:
+    def __init__(self, core: Core, machines: Machines, token: str | None) -> None:
+        self._core = core
+        self._machines = machines
+        self._token = token
+        self._registry = registry = CollectorRegistry()
+        ProcessCollector(registry=registry)
+        self._requests = Counter("roost_requests", "HTTP requests", ["method", "route", "status"], registry=registry)
+        self._wakes = Counter("roost_wakes", "Wakes of machines", ["driver", "kind"], registry=registry)
+        self._states = Gauge("roost_machines", "Machines used since the start, by state", ["state"], registry=registry)
+        self._users = Gauge("roost_users", "Users", registry=registry)
+        self._sockets = Gauge("roost_sockets", "Open WebSockets", registry=registry)
+
+    def answered(self, answered: Route, status: int) -> None:
+        self._requests.labels(answered.rule.method, plain_path(answered.rule.path), status).inc()
+
+    async def woke(self, machine: Machine, link: Link, cold: bool) -> None:
+        self._wakes.labels(machine.driver.name, "cold" if cold else "warm").inc()
+
+    @route("GET", "/metrics", access=Access.PUBLIC)
+    async def serve(self, call: Call) -> web.Response:
+        """Needs `metrics_token`, or an admin's token, as the bearer."""
+        own = self._token and hmac.compare_digest(call.bearer.encode(errors="replace"), self._token.encode())
+        if not own and not (await self._core.router.authenticate(call, call.bearer)).user.admin:
+            raise ForbiddenError("Metrics need the setting metrics_token, or an admin's token.")
+        states = collections.Counter(machine.state for machine in self._machines.loaded.values())
+        for state in State:
+            self._states.labels(state.value).set(states[state])
+        self._users.set(await self._core.accounts.count_users())
+        self._sockets.set(sum(map(len, self._core.router.sockets.values())))
+        return web.Response(body=generate_latest(self._registry), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -1,0 +1,96 @@
+"""Single sign-on: an identity at the team's provider pairs a device, and makes its user the first time."""
+
+import asyncio
+import contextlib
+import itertools
+import re
+import secrets
+
+import msgspec
+
+from roost_server.accounts.routes import Paired
+from roost_server.accounts.throttle import Throttle
+from roost_server.core import Core
+from roost_server.gateway.routing import Access, Call, route
+from roost_server.operations.provider import Identity, Provider, proof
+from roost_server.operations.settings import OperationsSettings
+from roost_server.operations.tables import IdentityRow
+from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError
+
+
+class SignOnOffer(msgspec.Struct):
+    available: bool
+
+
+class SignOnStart(msgspec.Struct):
+    url: str
+    state: str
+    """The page goes on only if the provider sends this back."""
+    secret: str
+    """The page keeps this, and shows it to nobody but the gateway."""
+
+
+class SignOnFinish(msgspec.Struct):
+    code: str
+    secret: str
+    device_name: str = ""
+
+
+def is_allowed(identity: Identity, allowed: list[str]) -> bool:
+    email = identity.email.lower() if identity.email_verified and "@" in identity.email else None
+    wanted = {"*", *((email, email[email.rindex("@") :]) if email else ())}
+    return any(entry.lower() in wanted for entry in allowed)
+
+
+class SignOnRoutes:
+    def __init__(self, core: Core, settings: OperationsSettings) -> None:
+        self._core = core
+        self._settings = settings
+        self._provider = Provider(settings)
+        self._throttle = Throttle()
+        self._making = asyncio.Lock()
+
+    @route("GET", "/api/v1/sign-on", access=Access.PUBLIC)
+    async def offer(self, call: Call) -> SignOnOffer:
+        """Whether this server has single sign-on."""
+        return SignOnOffer(bool(self._settings.oidc_issuer))
+
+    @route("POST", "/api/v1/sign-on/start", access=Access.PUBLIC)
+    async def start(self, call: Call) -> SignOnStart:
+        """Where to send the user. The provider sends them back to the app with a code."""
+        self._require_provider()
+        secret = secrets.token_urlsafe(48)
+        return SignOnStart(await self._provider.login_url(secret, f"{call.base_url}/"), proof(secret, "state"), secret)
+
+    @route("POST", "/api/v1/sign-on/finish", access=Access.PUBLIC)
+    async def finish(self, call: Call, body: SignOnFinish) -> Paired:
+        """Trade the provider's code for a device token."""
+        self._require_provider()
+        self._throttle.attempt(call.address)
+        identity = await self._provider.identify(body.code, body.secret, f"{call.base_url}/")
+        if not is_allowed(identity, self._settings.oidc_allow):
+            raise ForbiddenError("Your account has no verified address that this server allows. Ask its admin.")
+        login = await self._core.accounts.add_device(await self._user_id(identity), body.device_name)
+        self._throttle.succeeded(call.address)
+        await self._core.audit.record(login.user.name, "device.sign_on", identity.email or identity.sub, call.address)
+        return Paired.of(login)
+
+    def _require_provider(self) -> None:
+        if not self._settings.oidc_issuer:
+            raise NotFoundError("This server has no single sign-on. Use a pairing code.")
+
+    async def _user_id(self, identity: Identity) -> str:
+        """A name never joins an identity to an existing user: at many providers, people choose their own."""
+        async with self._making:
+            known = await self._core.db.run(lambda session: session.get(IdentityRow, (identity.iss, identity.sub)))
+            if known:
+                return known.user_id
+            wish = (identity.preferred_username or identity.email).partition("@")[0].lower()
+            name = re.sub(r"[^a-z0-9._-]+", "-", wish).strip("._-")[:24] or "user"
+            for number in itertools.count(1):
+                with contextlib.suppress(ConflictError):
+                    user = await self._core.accounts.add_user(name if number == 1 else f"{name}-{number}")
+                    break
+            row = IdentityRow(issuer=identity.iss, subject=identity.sub, user_id=user.id)
+            await self._core.db.run(lambda session: session.add(row))
+            return user.id

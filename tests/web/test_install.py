@@ -42,10 +42,19 @@ async def test_chromium_finds_it_installable_and_it_starts_offline_and_opens_a_p
         await eventually(lambda: registrations)
         notice = {"version": 1, "title": "Approval needed", "body": "Run make?", "place": "/approvals"}
         push = {"origin": server.url, "registrationId": registrations[0]["registrationId"], "data": json.dumps(notice)}
-        await devtools.send("ServiceWorker.deliverPushMessage", push)
         (worker,) = app.service_workers
+        # Asking for the list while a notification is on its way to the screen makes Chromium forget it.
+        await worker.evaluate(
+            """() => {
+                const show = registration.showNotification.bind(registration);
+                registration.showNotification = (...given) =>
+                    show(...given).then(() => (self.outcome = "shown"), error => (self.outcome = String(error)));
+            }"""
+        )
+        await devtools.send("ServiceWorker.deliverPushMessage", push)
+        assert await eventually(lambda: worker.evaluate("self.outcome")) == "shown"
         shown = "registration.getNotifications().then(all => all.map(({ title, body }) => [title, body]))"
-        assert await eventually(lambda: worker.evaluate(shown)) == [["Approval needed", "Run make?"]]
+        assert await worker.evaluate(shown) == [["Approval needed", "Run make?"]]
 
         # No protocol command taps a notification, so this event is the test's own.
         await worker.evaluate(
@@ -84,4 +93,5 @@ async def test_an_upgrade_loads_the_new_version_and_keeps_the_draft(start_server
     await expect(page.locator("body")).to_have_attribute("data-release", "next")
     await expect(page.get_by_label("Text to send")).to_have_value("half a thought")
     assert len(await page.evaluate("caches.keys()")) == 1
-    assert await page.evaluate("path => fetch(path).then(answer => answer.status)", old_script) == 404
+    status = "path => fetch(path, { cache: 'no-store' }).then(answer => answer.status)"
+    assert await page.evaluate(status, old_script) == 404

@@ -246,20 +246,28 @@ class Machine:
 
     async def _sleep_when_idle(self, link: Link) -> None:
         activity, ceiling_seconds = self._activity, self._host.settings.max_awake_seconds
+        cpu_seconds = None
         while self.abilities.sleeps:
-            # The verdict comes first, or a guest could put it off for ever by dropping its link now and then.
-            verdict = activity.verdict(time.monotonic(), self.record.idle_seconds, ceiling_seconds)
+            # A verdict comes first, or a guest could put it off for ever by dropping its link now and then.
+            now = time.monotonic()
+            if cpu_seconds is not None:
+                activity.sample(cpu_seconds, now)
+            verdict = activity.verdict(now, self.record.idle_seconds, ceiling_seconds)
             if verdict is not Verdict.STAY and self.link is link:
                 self._conductor.order(Goal.ASLEEP)
                 if verdict is Verdict.CEILING:
                     self._conductor.tasks.spawn(self._report_ceiling(ceiling_seconds))
-            await asyncio.sleep(activity.next_look(time.monotonic(), self.record.idle_seconds))
-            with contextlib.suppress(RoostError, TimeoutError):
-                async with asyncio.timeout(LOAD_SECONDS):
-                    loaded = await link.call(Load(), Loaded, LOADED_BYTES)
-                activity.sample(loaded.cpu_seconds, time.monotonic())
+            await asyncio.sleep(activity.next_look(now, self.record.idle_seconds))
+            cpu_seconds = await _cpu_seconds(link)
         await link.closed()
 
     async def _report_ceiling(self, seconds: float) -> None:
         await self.keep_awake(False)
         self.tell(f"The machine was put to sleep after {seconds:g} s unattended (ROOST_MAX_AWAKE_SECONDS).")
+
+
+async def _cpu_seconds(link: Link) -> float | None:
+    with contextlib.suppress(RoostError, TimeoutError):
+        async with asyncio.timeout(LOAD_SECONDS):
+            return (await link.call(Load(), Loaded, LOADED_BYTES)).cpu_seconds
+    return None

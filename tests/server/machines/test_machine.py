@@ -1,6 +1,7 @@
 """A machine's life, on a driver whose steps can be made to fail."""
 
 import asyncio
+import itertools
 import random
 import time
 
@@ -11,7 +12,7 @@ from roost_server.machines.conductor import MAX_ORDERS
 from roost_server.machines.lifecycle import Goal
 from roost_vm.drivers.contract import SnapshotError
 from roost_vm.errors import LimitError, RoostError, UnavailableError
-from roost_vm.link.messages.core import Greet, Shutdown, Sync
+from roost_vm.link.messages.core import Greet, Load, Shutdown, Sync
 from tests.support.fake_driver import FakeDriver
 from tests.support.waiting import eventually
 
@@ -225,10 +226,13 @@ async def test_work_keeps_a_machine_awake_until_the_ceiling(start_machines, driv
     with machine.hold("the set-up"):
         await machine.keep_awake(by == "keep awake")
         await machine.wake("test")
+        guest = driver.running[machine.id].guest
         if by == "hold":
             await eventually(lambda: machine.state is State.ASLEEP)
         elif by == "cpu":
-            driver.running[machine.id].guest.cpu_seconds = time.monotonic
+            samples = itertools.count(step=1000)
+            guest.cpu_seconds = lambda: next(samples)
+            await eventually(lambda: len(calls(guest, Load)) > 1 or machine.notice)
     await eventually(lambda: machine.state is State.ASLEEP and machine.notice)
     assert "ROOST_MAX_AWAKE_SECONDS" in machine.notice
     assert not machine.view().keep_awake

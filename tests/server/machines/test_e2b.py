@@ -107,3 +107,19 @@ async def test_a_wrong_key_or_a_failed_build_is_one_sentence(e2b_service, machin
         await machine.wake("test")
     e2b_service.build_error = None
     await sh(machine, "true")
+
+
+async def test_the_sandbox_that_replaces_a_lost_one_gets_the_memory_vault_back(e2b_service, start_server):
+    server = await start_server(driver="e2b", e2b_api_key=KEY)
+    machine = await server.parts.machines.of((await server.user()).id)
+
+    async def vault_has(path):
+        return await sh(machine, f"cat /memory/{path} 2>/dev/null; true")
+
+    await eventually(lambda: vault_has("README.md"))
+    await sh(machine, "cd /memory; mkdir -p knowledge/facts; echo Biscuit > knowledge/facts/cat.md; memory save")
+    lost = only(e2b_service)
+    await e2b_service.lose(lost)
+    await eventually(lambda: machine.state is State.FAILED)
+    assert await eventually(lambda: vault_has("knowledge/facts/cat.md")) == "Biscuit\n"
+    assert only(e2b_service) is not lost

@@ -66,6 +66,8 @@ class Outflow:
     def __init__(self, incarnation: int, emulator: Emulator, log: OutputLog, offset: int | None) -> None:
         self.window = Window()
         self.retry_at: float | None = None
+        self.between_screens = False
+        """Until `retry_at`, more output changes nothing."""
         self._incarnation = incarnation
         self._emulator = emulator
         self._log = log
@@ -102,7 +104,7 @@ class Outflow:
 
     def take(self, now: float) -> Control | bytes | None:
         """A message or a binary frame to send. Empty bytes mean that work was done, and more is waiting."""
-        self.retry_at = None
+        self.retry_at, self.between_screens = None, False
         if self._just_skipped:
             pause = min(MAX_SCREEN_SECONDS, max(SCREEN_SECONDS, (now - self._skipped_at) / DRAWING_SHARE))
             self._next_skip_at, self._just_skipped = self._skipped_at + pause, False
@@ -142,7 +144,7 @@ class Outflow:
     def _start_screen(self, now: float) -> Screen | None:
         if not self._owed:
             if now < self._next_skip_at:
-                self.retry_at = self._next_skip_at
+                self.retry_at, self.between_screens = self._next_skip_at, True
                 return None
             self._skipped_at, self._just_skipped = now, True
         drawn, history_lines = self._emulator.draw()

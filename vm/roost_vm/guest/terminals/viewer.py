@@ -55,7 +55,8 @@ class Viewer:
                     timer.cancel()
 
     def changed(self) -> None:
-        self._stirred.set()
+        if not self._outflow.between_screens:
+            self._stirred.set()
         self._settle_soon()
 
     def resized(self) -> None:

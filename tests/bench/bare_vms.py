@@ -63,8 +63,8 @@ async def trivial_code_disk(images):
 
 
 def _with_code(get, disk):
-    async def changed(profile="default"):
-        return dataclasses.replace(await get(profile), code=disk)
+    async def changed(*arguments, **options):
+        return dataclasses.replace(await get(*arguments, **options), code=disk)
 
     return changed
 

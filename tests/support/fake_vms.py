@@ -22,7 +22,7 @@ class TinyImages(Images):
         super().__init__(folder)
         self.version = version
 
-    async def get(self, profile="default"):
+    async def get(self, profile="default", **_):
         async def build(folder):
             for role in ROLES:
                 (folder / f"{role}-{self.version}").write_text(f"{role} {self.version}")

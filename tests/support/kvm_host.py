@@ -10,7 +10,6 @@ Tests marked `firecracker` run directly where KVM is usable. Elsewhere, those ma
 import asyncio
 import contextlib
 import importlib.metadata
-import os
 import re
 import shlex
 import shutil

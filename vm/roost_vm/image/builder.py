@@ -88,12 +88,16 @@ class Images:
         """The image that `get` last returned for this profile."""
         return self._built.get(profile)
 
-    async def get(self, profile: str = DEFAULT) -> Image:
-        """Build whatever the cache lacks. Independent parts are built side by side."""
+    async def get(self, profile: str = DEFAULT, *, own_root: bool = True) -> Image:
+        """Build whatever the cache lacks, independent parts side by side.
+
+        A machine that has its disk already needs no `own_root`, and so never waits for a changed profile's.
+        """
         chosen = self.profiles.load(profile)
+        rooted = chosen if own_root else self.profiles.load(DEFAULT)
         try:
             boot, (system_disk, code_disk), skills, template = await _together(
-                self._kernel(), self._system_and_code(), self._skills(chosen), self._root(chosen)
+                self._kernel(), self._system_and_code(), self._skills(chosen), self._root(rooted)
             )
         except OSError as error:
             raise RoostError(f"Cannot build the VM image in {self.cache.folder}: {error}") from None

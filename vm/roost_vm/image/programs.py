@@ -16,7 +16,6 @@ PACKAGES = {
     "fallocate": "util-linux",
     "unshare": "util-linux",
     "cp": "coreutils",
-    "newuidmap": "uidmap",
     "qemu-system-x86_64": "qemu-system-x86",
     "qemu-system-aarch64": "qemu-system-arm",
 }
@@ -26,9 +25,13 @@ CLEAN_UP_SECONDS = 20
 COMPLAINTS = ("E: ", "ERROR", "Err:", "dpkg: error")
 
 
+def _search_path() -> str:
+    """Debian leaves sbin out of an ordinary user's PATH."""
+    return f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin"
+
+
 def which(program: str) -> str | None:
-    """Also looks in sbin, which Debian leaves out of an ordinary user's PATH."""
-    return shutil.which(program, path=f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/sbin")
+    return shutil.which(program, path=_search_path())
 
 
 def require(*programs: str) -> list[str]:
@@ -54,7 +57,7 @@ async def run(
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,
-            env={**os.environ, "LC_ALL": "C.UTF-8", **(env or {})},
+            env={**os.environ, "PATH": _search_path(), "LC_ALL": "C.UTF-8", **(env or {})},
             start_new_session=True,
             limit=16 * 1024 * 1024,
         )

@@ -1,21 +1,19 @@
 """The root template: the Debian system that each machine's writable disk starts as."""
 
-import os
-import pwd
 import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from roost_vm.errors import RoostError
 from roost_vm.image import layout
 from roost_vm.image.cache import remove_tree
 from roost_vm.image.debian import Debian, require_mmdebstrap
 from roost_vm.image.disks import as_root, name_by_content
+from roost_vm.image.privilege import available_privilege
 from roost_vm.image.profile import Profile
 from roost_vm.image.programs import require, run
 
 PACKAGES = (
-    *("sudo", "ca-certificates", "procps", "less", "vim", "nano", "tmux", "netbase", "tzdata"),
+    *("sudo", "ca-certificates", "procps", "less", "vim", "nano", "tmux", "netbase", "tzdata", "mount", "file"),
     *("git", "gh", "curl", "ripgrep", "jq", "unzip", "xz-utils", "rsync", "openssh-client", "openssh-sftp-server"),
     *("python3", "python3-venv", "python3-pip", "nodejs", "npm"),
 )
@@ -54,17 +52,17 @@ def _script(profile: Profile) -> str:
 
 
 async def build_root(debian: Debian, profile: Profile, folder: Path, report: Callable[[str], None]) -> None:
-    [mke2fs], pretend = require("mke2fs"), as_root()
+    [mke2fs], pretend, privilege = require("mke2fs"), as_root(), available_privilege()
     tree = folder / "tree"
     tree.mkdir()
-    options = ["--variant=apt", f"--mode={_mode()}", "--format=tar", *(f"--dpkgopt={each}" for each in DPKG_OPTIONS)]
+    options = ["--variant=apt", "--format=tar", *(f"--dpkgopt={each}" for each in DPKG_OPTIONS)]
     for script in filter(None, (_script(profile), profile.setup)):
         options.append(f"--customize-hook={_in_chroot(script)}")
     # The build's own settings must not reach a machine: they may hold a password, and dpkg there has to sync.
     leftovers = "etc/apt/apt.conf.d/99roost-build etc/dpkg/dpkg.cfg.d/99mmdebstrap"
     options.append(f'--customize-hook=cd "$1" && rm {leftovers} && echo "nameserver 192.0.2.1" > etc/resolv.conf')
-    to_file = ["sh", "-c", 'exec "$@" > "$0"', f"{tree}.tar"]
-    await debian.mmdebstrap(tree, _packages(profile), options, report, wrapper=to_file)
+    to_file = ["sh", "-c", 'exec "$@" > "$0"', f"{tree}.tar", *privilege.wrapper]
+    await debian.mmdebstrap(tree, _packages(profile), [*options, *privilege.options], report, wrapper=to_file)
     report("making the disk")
     await run([*pretend, "sh", "-ec", PACK, "sh", tree, folder / "root", mke2fs], doing="Making the root template")
     remove_tree(tree)
@@ -76,7 +74,7 @@ def require_builder() -> None:
     require_mmdebstrap()
     require("mke2fs", "zstd")
     as_root()
-    _mode()
+    available_privilege()
 
 
 def _in_chroot(script: str) -> str:
@@ -84,18 +82,3 @@ def _in_chroot(script: str) -> str:
         script = f"#!/bin/sh -e\n{script}"
     write = f'printf %s {shlex.quote(script)} > "$1/setup" && chmod +x "$1/setup"'
     return f'{write} && env -u TMPDIR -u ROOST_APT_SETTINGS HOME=/root chroot "$1" /setup && rm "$1/setup"'
-
-
-def _mode() -> str:
-    if os.geteuid() == 0:
-        return "root"
-    require("newuidmap")
-    name = pwd.getpwuid(os.geteuid()).pw_name
-    for table in (Path("/etc/subuid"), Path("/etc/subgid")):
-        owners = [line.partition(":")[0] for line in table.read_text().splitlines()] if table.exists() else []
-        if name not in owners:
-            raise RoostError(
-                f"Building a VM image as {name} needs a range of ids in {table}: "
-                f"run `sudo usermod --add-subuids 1000000-1065535 --add-subgids 1000000-1065535 {name}`."
-            )
-    return "unshare"

@@ -21,7 +21,7 @@ BUSYBOX = "/opt/roost/system/usr/bin/busybox"
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def shared(tmp_path_factory):
-    async with subject_on("qemu", tmp_path_factory.mktemp("sealing"), memory_mib=256) as subject:
+    async with subject_on("qemu", tmp_path_factory.mktemp("sealing"), vcpus=1, memory_mib=256) as subject:
         yield subject
 
 
@@ -77,8 +77,8 @@ async def test_root_can_neither_see_init_nor_loosen_what_holds_it_in(machine):
         "write the code disk": "touch /opt/roost/lib/x",
         "write the system disk": "touch /opt/roost/system/x",
         "write the skills disk": "touch /mnt/skills/x",
-        "remount the code disk": "mount -o remount,bind,rw /opt/roost",
-        "unmount the code disk": "umount -l /opt/roost",
+        "remount the code disk": f"{BUSYBOX} mount -o remount,bind,rw /opt/roost",
+        "unmount the code disk": f"{BUSYBOX} umount -l /opt/roost",
         "replace a launcher": "touch /run/roost/bin/agent",
         "make a device": "mknod /dev/vdb b 254 16",
         "raise the memory limit": "echo max > /sys/fs/cgroup/memory.max",
@@ -89,7 +89,7 @@ async def test_root_can_neither_see_init_nor_loosen_what_holds_it_in(machine):
         "set the clock": "date -s @0",
         "cut the network": f"{BUSYBOX} ip link set lo down",
         "edit its own system": "touch /usr/bin/mine && chown 7:7 /usr/bin/mine",
-        "mount a tmpfs": "mount -t tmpfs none /media",
+        "mount a tmpfs": f"{BUSYBOX} mount -t tmpfs none /media && {BUSYBOX} umount -l /media",
     }
     script = "".join(f'( {how} ) >/dev/null 2>&1 && echo "{what}"\n' for what, how in attempts.items())
     assert (await as_root(machine, script)).splitlines() == ["edit its own system", "mount a tmpfs"]

@@ -8,7 +8,7 @@ import msgspec
 
 from roost_vm.drivers.contract import Abilities, MachineSpec, SnapshotError
 from roost_vm.drivers.microvm.console import Console
-from roost_vm.drivers.microvm.folder import MachineFolder, Shelf
+from roost_vm.drivers.microvm.folder import MachineFolder, Shelf, discard
 from roost_vm.drivers.microvm.instance import Launch, VmInstance
 from roost_vm.drivers.microvm.snapshot import Snapshot
 from roost_vm.drivers.microvm.vmm import Shape, Vmm
@@ -40,7 +40,7 @@ class VmDriver:
 
     async def start(self, spec: MachineSpec) -> VmInstance:
         folder = MachineFolder(spec.folder)
-        image = await self._images.get(spec.profile)
+        image = await self._images.get(spec.profile, own_root=not folder.disk.exists())
         launch = Launch(await self._vmm_version(), Shape(spec.vcpus, spec.memory_mib))
         try:
             async with folder.locked() as lock:
@@ -92,7 +92,7 @@ class VmDriver:
         folder = MachineFolder(spec.folder)
         if folder.snapshot.exists():
             async with folder.locked():
-                await asyncio.to_thread(Snapshot(folder).drop)
+                Snapshot(folder).drop()
                 self._turned_off(folder)
 
     def is_outdated(self, spec: MachineSpec) -> bool:
@@ -149,9 +149,9 @@ class VmDriver:
 
     def _forget_snapshot(self, folder: MachineFolder) -> None:
         """A VMM keeps open what it still needs. The next snapshot must not be written into those same files."""
-        Snapshot(folder).drop()
         for name in self.vmm.snapshot_files:
-            (folder.workplace / name).unlink(missing_ok=True)
+            discard(folder.workplace / name)
+        Snapshot(folder).drop()
 
     def _instance(self, folder: MachineFolder, launch: Launch, process: Process, console: Console) -> VmInstance:
         return VmInstance(self.vmm, folder, launch, process, console, functools.partial(self._turned_off, folder))

@@ -133,6 +133,16 @@ async def _copy(source: Path, target: Path, mode: int) -> None:
         draft.unlink(missing_ok=True)
 
 
+def discard(file: Path) -> None:
+    """Remove a file's name now. Freeing a large file's blocks takes a while, so a thread does that."""
+    with contextlib.suppress(FileNotFoundError, IsADirectoryError):
+        last_reference = os.open(file, os.O_PATH | os.O_NOFOLLOW)
+        try:
+            file.unlink()
+        finally:
+            asyncio.get_running_loop().run_in_executor(None, os.close, last_reference)
+
+
 def flush(*paths: Path) -> None:
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY)

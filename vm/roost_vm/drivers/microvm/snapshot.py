@@ -14,7 +14,7 @@ from typing import Self
 import msgspec
 
 from roost_vm.drivers.contract import SnapshotError
-from roost_vm.drivers.microvm.folder import MachineFolder, flush
+from roost_vm.drivers.microvm.folder import MachineFolder, discard, flush
 from roost_vm.drivers.microvm.vmm import Shape
 from roost_vm.errors import RoostError
 
@@ -109,4 +109,6 @@ class Snapshot:
 
     def drop(self) -> None:
         self._manifest.unlink(missing_ok=True)
+        for file in self._folder.snapshot.glob("*"):
+            discard(file)
         shutil.rmtree(self._folder.snapshot, ignore_errors=True)

@@ -1,48 +1,40 @@
-"""Boot: prepare the system, serve the host until it asks for a shutdown, and power off."""
+"""What the kernel starts. It does the two things that must come before the imports, and always ends in a power-off."""
 
 import gc
-import logging
 import os
-from pathlib import Path
+import socket
+import sys
 
-import uvloop
-
-from roost_vm.guest.assembly import build_guest
-from roost_vm.guest.children import Children
-from roost_vm.guest.init import system, transports
-from roost_vm.guest.init.space import SealedSpace
+from roost_vm.guest.init import linux
 from roost_vm.image import layout
 
 
-async def serve(children: Children, space: SealedSpace) -> None:
-    children.reap_orphans()
-    space.start()
-    guest = await build_guest(space, Path(layout.RUNTIME), capture=True)
-    gc.freeze()  # The collector then leaves start-up's objects alone, and a fork has fewer pages to copy.
-    gc.enable()
+def listen() -> socket.socket | None:
+    """Listening this early lets the host wait in the queue, where it would otherwise have to keep trying."""
     # The kernel hands init the arguments that it does not know itself as variables.
-    on_serial = os.environ.get("roost_link") == "serial"  # noqa: SIM112
-    guest.tasks.spawn(transports.serve_serial(guest) if on_serial else transports.serve_vsock(guest))
-    try:
-        await guest.stopping.wait()
-    finally:
-        await guest.close()
+    if os.environ.get("roost_link") == "serial":  # noqa: SIM112
+        return None
+    listener = socket.socket(socket.AF_VSOCK, socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+    listener.bind((socket.VMADDR_CID_ANY, layout.VSOCK_PORT))
+    listener.listen()
+    return listener
 
 
 def main() -> None:
     if os.getpid() != 1:
         raise SystemExit("This is the first process of a VM. Elsewhere, run `python -m roost_vm.guest`.")
-    gc.disable()
-    logging.basicConfig(format="%(name)s: %(message)s")
+    gc.disable()  # Start-up makes many objects and no garbage.
     try:
-        system.prepare()
-        children = Children()
-        uvloop.run(serve(children, SealedSpace(children)))
+        listener = listen()
+        from roost_vm.guest.init import boot
+
+        boot.run(listener)
     except BaseException as error:
-        logging.getLogger("init").exception("Init cannot go on")
+        sys.excepthook(type(error), error, error.__traceback__)
         print(layout.INIT_FAILED, repr(error), flush=True)
     finally:
-        system.power_off()
+        os.sync()
+        linux.reboot()  # Both VMMs then exit. On x86, Firecracker would outlive a real power-off.
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from typing import NamedTuple
 
-PATIENCE_SECONDS = 2
+PATIENCE_SECONDS = 10
 """The user can stop or freeze a child on its way. Init waits no longer than this for it."""
 
 

@@ -1,4 +1,4 @@
-"""Init's own surroundings: its mounts, the kernel's settings, the clock, and power."""
+"""Init's own surroundings: its mounts, the kernel's settings, and the clock."""
 
 import fcntl
 import os
@@ -59,9 +59,3 @@ def set_clock_and_reseed(now: float, entropy: bytes) -> None:
     with open("/dev/urandom", "wb", buffering=0) as pool:
         fcntl.ioctl(pool, ADD_ENTROPY, struct.pack("ii", len(entropy) * 8, len(entropy)) + entropy)
         fcntl.ioctl(pool, RESEED)
-
-
-def power_off() -> None:
-    """Both VMMs exit when the guest reboots. On x86, Firecracker would outlive a real power-off."""
-    os.sync()
-    linux.reboot()

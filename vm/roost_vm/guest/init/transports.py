@@ -8,7 +8,6 @@ import select
 import socket
 
 from roost_vm.guest.guest import Guest
-from roost_vm.image import layout
 
 READ_BYTES = 256 * 1024
 MAX_BUFFERED_BYTES = 64 * 1024
@@ -101,7 +100,7 @@ async def serve_serial(guest: Guest) -> None:
         await guest.serve_serial(pipe)
 
 
-async def serve_vsock(guest: Guest) -> None:
+async def serve_vsock(guest: Guest, listener: socket.socket) -> None:
     def accept() -> None:
         with contextlib.suppress(BlockingIOError, ConnectionError):
             connection, (peer, _) = listener.accept()
@@ -110,9 +109,7 @@ async def serve_vsock(guest: Guest) -> None:
                     guest.tasks.spawn(guest.serve(DescriptorPipe(connection.detach())))
 
     loop = asyncio.get_running_loop()
-    with socket.socket(socket.AF_VSOCK, socket.SOCK_STREAM | socket.SOCK_NONBLOCK) as listener:
-        listener.bind((socket.VMADDR_CID_ANY, layout.VSOCK_PORT))
-        listener.listen()
+    with listener:
         loop.add_reader(listener.fileno(), accept)
         try:
             await asyncio.Event().wait()

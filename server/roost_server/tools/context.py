@@ -35,7 +35,8 @@ class Context:
         """Wait until the user allows this call, once, or raise `ForbiddenError`.
 
         The approval shows the call's options and `details`, and is bound to both. Without `always`, the user is not
-        offered a rule that allows the action from now on.
+        offered a rule that allows the action from now on. Ask before doing anything that has an effect: a call that
+        was waiting when the server stopped starts over.
         """
         await self.ask(title, details or {}, always)
 

@@ -16,7 +16,7 @@ async def build_guest(space: UserSpace, runtime_dir: Path, *, capture: bool) -> 
     commands.install(guest)
     launchers.install(guest)
     await host_socket.install(guest)
-    for name in ("terminals", "files", "ports", *(["capture"] if capture else [])):
+    for name in ("terminals", "files", "ports", "tools", *(["capture"] if capture else [])):
         try:
             install = importlib.import_module(f"roost_vm.guest.{name}").install
         except (ModuleNotFoundError, AttributeError):

@@ -6,7 +6,7 @@ from roost_vm.guest.guest import Guest
 
 COMMANDS = {
     "agent": ("-m", "roost_harness.command"),
-    "tools": ("-m", "roost_harness.bridge"),
+    "tools": ("-c", "from roost_harness.bridge.command import main; main()"),
     "memory": ("-m", "roost_harness.memory"),
     "git-remote-roost": ("-m", "roost_harness.memory.remote"),
 }

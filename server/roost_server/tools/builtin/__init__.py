@@ -1,0 +1,1 @@
+"""The namespaces that need no account elsewhere."""

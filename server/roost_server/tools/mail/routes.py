@@ -1,0 +1,43 @@
+"""The routes of a user's mail account. None returns the password."""
+
+import msgspec
+
+from roost_server.accounts.audit import Audit
+from roost_server.gateway.routing import Call, route
+from roost_server.tools.mail.account import MailAccount, MailSettings
+from roost_server.tools.mail.mailboxes import Mailboxes
+
+
+class MailView(msgspec.Struct):
+    account: MailSettings | None
+
+
+class MailRoutes:
+    def __init__(self, mailboxes: Mailboxes, audit: Audit) -> None:
+        self._mailboxes = mailboxes
+        self._audit = audit
+
+    @route("GET", "/api/v1/tools/mail")
+    async def show(self, call: Call) -> MailView:
+        """Your mail account, if you have set one up."""
+        return _view(await self._mailboxes.find(call.user.id))
+
+    @route("PUT", "/api/v1/tools/mail")
+    async def save(self, call: Call, body: MailAccount) -> MailView:
+        """Set up your mail account. It is kept only if both servers accept the login."""
+        account = await self._mailboxes.save(call.user.id, body)
+        await self._audit.record(call.user.name, "mail.set", account.address, call.address)
+        return _view(account)
+
+    @route("DELETE", "/api/v1/tools/mail")
+    async def remove(self, call: Call) -> None:
+        """Forget your mail account and its password."""
+        await self._mailboxes.remove(call.user.id)
+        await self._audit.record(call.user.name, "mail.remove", address=call.address)
+
+
+def _view(own: MailAccount | None) -> MailView:
+    if own is None:
+        return MailView(None)
+    shown = MailSettings(address=own.address, name=own.name, username=own.username, imap=own.imap, smtp=own.smtp)
+    return MailView(shown)

@@ -56,9 +56,9 @@ async def test_the_agent_mends_a_test_and_opens_a_pull_request_and_nothing_runs_
 
     page = await open_app(owner, "/settings/secrets")
     await fill_in(page, "GitHub token", Token=forge.token)
-    await page.get_by_role("button", name="Save").click()
+    await page.get_by_role("button", name="Save", exact=True).click()
     await fill_in(page, "Git identity", Name="Ada", Email="ada@example.com")
-    await page.get_by_role("button", name="Save").click()
+    await page.get_by_role("button", name="Save", exact=True).click()
     await expect(page.get_by_role("dialog")).to_have_count(0)
     await page.goto(f"{owner.url}/#/chat")
     await fill_in(page, "Repository", Repository="git@github.com:ada/app.git", Branch="mend")

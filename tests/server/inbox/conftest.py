@@ -1,6 +1,15 @@
+import importlib
+
 import pytest
 
 from tests.support.chat import model_settings
+
+
+@pytest.fixture(autouse=True)
+def _sdk(request):
+    """On a busy host, importing it beside an event loop that polls takes several times as long."""
+    if request.node.get_closest_marker("e2e"):
+        importlib.import_module("roost_harness.model")
 
 
 @pytest.fixture

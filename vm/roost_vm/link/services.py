@@ -37,6 +37,10 @@ class PeerServices(Generic[P]):
     def __init__(self) -> None:
         self._handlers: dict[object, tuple[type[Request], Callable[[P, Any, Stream], Awaitable[None]]]] = {}
 
+    @property
+    def kinds(self) -> list[type[Request]]:
+        return [kind for kind, _ in self._handlers.values()]
+
     def stream(self, kind: type[R], handler: Callable[[P, R, Stream], Awaitable[None]]) -> None:
         """Let `handler` use the stream as it likes. It is cancelled if the link ends."""
         self._handlers[kind.__struct_config__.tag] = (kind, handler)

@@ -1,0 +1,140 @@
+"""Messages, keystrokes and synced writes, while sockets are cut and the gateway and the machine are killed."""
+
+import asyncio
+import contextlib
+import json
+import os
+import random
+import signal
+from collections import defaultdict
+
+import aiohttp
+import pytest
+
+from tests.support.api import Api, ApiError
+from tests.support.chat import Chat, model_settings
+from tests.support.leaks import processes_under
+from tests.support.model import say
+from tests.support.waiting import eventually
+
+FAULTS = ("cut", "gateway", "cut", "machine", "sleep")
+PATIENCE_SECONDS = 300
+
+
+async def insist(attempt):
+    """Repeat a request until it is acknowledged, as the app does."""
+
+    async def acknowledged():
+        with contextlib.suppress(aiohttp.ClientError, ConnectionError):
+            try:
+                return [await attempt()]
+            except ApiError as error:
+                if error.status < 500:
+                    raise
+
+    return (await eventually(acknowledged, PATIENCE_SECONDS))[0]
+
+
+class Typist:
+    """Follows the protocol's rules: it sends again what is unacknowledged, and never to another incarnation."""
+
+    def __init__(self, viewer):
+        self.viewer = viewer
+        self.acknowledged = defaultdict(list)
+        """The lines that each incarnation acknowledged."""
+        self.abandoned = set()
+
+    async def type_line(self, name):
+        viewer, line = self.viewer, f"echo {name} >> keys\r"
+        meant_for, start, sent_on = viewer.incarnation, viewer.seq, None
+
+        async def settled():
+            nonlocal sent_on
+            with contextlib.suppress(aiohttp.ClientError, ConnectionError):
+                if viewer.closed.is_set():
+                    await viewer.connect()
+                if viewer.incarnation != meant_for:
+                    self.abandoned.add(name)
+                    return True
+                if any(each["seq"] >= start + len(line) for each in viewer.all("input_ack") + viewer.all("attached")):
+                    viewer.seq = start + len(line)
+                    self.acknowledged[meant_for].append(name)
+                    return True
+                if sent_on != (sent_on := (viewer.socket, len(viewer.all("attached")), len(viewer.all("machine")))):
+                    await viewer.type(line, seq=start, incarnation=meant_for)
+
+        await eventually(settled, PATIENCE_SECONDS)
+
+
+async def strike(fault, server, relay, owner):
+    if fault == "cut":
+        relay.cut()
+    elif fault == "gateway":
+        await server.kill()
+        await server.start()
+    elif fault == "sleep":
+        await insist(lambda: owner.post("/api/v1/machine/sleep"))
+    else:
+        for pid in set(processes_under(server.state_dir / "machines")) - {server.process.pid}:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+
+
+@pytest.mark.timeout(3000)
+@pytest.mark.parametrize(
+    ("driver", "count", "faults"),
+    [
+        pytest.param("sandbox", 60, 5, marks=pytest.mark.e2e),
+        pytest.param("sandbox", 1000, 30, marks=pytest.mark.slow),
+        pytest.param("qemu", 100, 5, marks=pytest.mark.slow),
+    ],
+)
+async def test_nothing_acknowledged_is_lost_or_doubled(
+    start_server_process, start_relay, attach, model, driver, count, faults
+):
+    model.fallback = say("Heard.")
+    server = await start_server_process(**model_settings(model), driver=driver)
+    direct = await server.user()
+    relay = await start_relay(server.url)
+    owner = Api(server.session, relay.url, direct.token)
+    chat = await Chat.start(owner)
+    await direct.post("/api/v1/machine/wake")
+    typist = Typist(await attach(owner))
+    chance = random.Random(count)
+    plan = dict(zip(chance.sample(range(count - 1), faults), FAULTS * faults, strict=False))
+
+    for step in range(count):
+        work = [
+            insist(lambda step=step: chat.send(f"<m{step}>", id=f"m{step}")),
+            insist(lambda step=step: owner.put(f"/api/v1/files/content?path=w{step}", data=f"w{step}\n".encode())),
+            typist.type_line(f"k{step}"),
+        ]
+        running = asyncio.gather(*work)
+        if step in plan:
+            await asyncio.sleep(chance.random() / 50)  # Where in the step the fault falls is part of the seed.
+            await strike(plan[step], server, relay, direct)
+        await running
+
+    async def in_machine(script):
+        return (await server.cli("exec", "--", "sh", "-c", script, user=direct)).stdout.split()
+
+    await typist.type_line("last")
+    if "last" in typist.abandoned:
+        await typist.type_line("last")
+    await eventually(lambda: in_machine("grep last keys"))
+    typed = await in_machine("cat keys")
+    assert len(typed) == len(set(typed))
+    assert set(typed) <= typist.abandoned.union(*typist.acknowledged.values())
+    *killed, alive = typist.acknowledged.values()
+    assert len(killed) <= list(plan.values()).count("machine")
+    assert typed[-len(alive) :] == alive
+    for lines in killed:
+        # A shell that is killed takes along what it had not yet run: always the end, never a line in the middle.
+        ran = [line for line in typed if line in lines]
+        assert ran == lines[: len(ran)]
+
+    assert await in_machine(f"for n in $(seq 0 {count - 1}); do cat w$n; done") == [f"w{n}" for n in range(count)]
+    assert (await Chat(direct, chat.id).finish(PATIENCE_SECONDS))["outcome"] == "done"
+    heard = json.dumps(model.requests[-1].body["messages"])
+    assert [heard.count(f"<m{step}>") for step in range(count)] == [1] * count
+    assert "Traceback" not in server.output

@@ -31,6 +31,7 @@ async def insist(attempt):
             except ApiError as error:
                 if error.status < 500:
                     raise
+        return None
 
     return (await eventually(acknowledged, PATIENCE_SECONDS))[0]
 
@@ -62,6 +63,7 @@ class Typist:
                     return True
                 if sent_on != (sent_on := (viewer.socket, len(viewer.all("attached")), len(viewer.all("machine")))):
                     await viewer.type(line, seq=start, incarnation=meant_for)
+            return False
 
         await eventually(settled, PATIENCE_SECONDS)
 

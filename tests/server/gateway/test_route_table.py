@@ -42,7 +42,8 @@ async def answer(api, rule, path, **options):
         first = str((await socket.receive()).data)
         if '"error"' in first:
             await socket.receive()
-        return (socket.close_code or 4200) - 4000, first
+        # ws-term has close codes of its own.
+        return {None: 200, 4001: 401}.get(socket.close_code) or socket.close_code - 4000, first
 
 
 def filled(path, value):
@@ -76,7 +77,7 @@ async def belongings(server, ada, model):
     await ada.post(f"/api/v1/terminals/{MARK}/shares")
     await ada.post("/api/v1/machines", {"name": MARK})
     await ada.post("/api/v1/machine/checkpoints", {"name": MARK})
-    await ada.post("/api/v1/rules", {"kind": "tool", "subject": "read", "pattern": MARK})
+    await ada.post("/api/v1/rules", {"kind": "tool", "subject": "bash", "pattern": MARK})
     await ada.post("/api/v1/schedules", {"when": "every day at 8", "text": MARK})
     key = asyncssh.generate_private_key("ssh-ed25519", comment=MARK).export_public_key().decode()
     await ada.post("/api/v1/ssh/keys", {"public_key": key})

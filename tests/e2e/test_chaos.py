@@ -45,6 +45,11 @@ class Typist:
         """The lines that each incarnation acknowledged."""
         self.abandoned = set()
 
+    def _confirmed(self):
+        return next(
+            (each["seq"] for each in self.viewer.messages[::-1] if each["type"] in ("input_ack", "attached")), 0
+        )
+
     async def type_line(self, name):
         viewer, line = self.viewer, f"echo {name} >> keys\r"
         meant_for, start, sent_on = viewer.incarnation, viewer.seq, None
@@ -57,7 +62,7 @@ class Typist:
                 if viewer.incarnation != meant_for:
                     self.abandoned.add(name)
                     return True
-                if any(each["seq"] >= start + len(line) for each in viewer.all("input_ack") + viewer.all("attached")):
+                if self._confirmed() >= start + len(line):
                     viewer.seq = start + len(line)
                     self.acknowledged[meant_for].append(name)
                     return True
@@ -65,7 +70,12 @@ class Typist:
                     await viewer.type(line, seq=start, incarnation=meant_for)
             return False
 
-        await eventually(settled, PATIENCE_SECONDS)
+        try:
+            await eventually(settled, PATIENCE_SECONDS)
+        except AssertionError:
+            raise AssertionError(
+                f"{name} at {start} of {meant_for} was never settled: {viewer.messages[-9:]}"
+            ) from None
 
 
 async def strike(fault, server, relay, owner):

@@ -38,9 +38,9 @@ class Viewer:
         self.socket = await self.api.session.ws_connect((url or self.api.url) + self._path, max_msg_size=0)
         self.messages, self.received, self.closed = [], 0, asyncio.Event()
         resume = {"incarnation": self.incarnation, "offset": self.offset}
+        self._tasks.spawn(self._listen(self.socket, self.closed))
         await self.send("auth", token=self.api.token)
         await self.send("attach", **self.fields | resume | fields)
-        self._tasks.spawn(self._listen(self.socket, self.closed))
 
     async def send(self, kind, **fields):
         await self.socket.send_json({"type": kind} | fields)

@@ -8,15 +8,16 @@ from playwright.async_api import expect
 
 from tests.support.model import call, say
 from tests.support.terminal_page import TerminalPage
+from tests.support.vms import QEMU
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.e2e, pytest.mark.browser]
+pytestmark = [pytest.mark.e2e, pytest.mark.browser, pytest.mark.timeout(600)]
 
 # Under emulation, a boot and the SDK's import take minutes on a busy host.
 BOOT_SECONDS = 600
 
 
-@pytest.mark.parametrize("driver", ["sandbox", pytest.param("qemu", marks=[pytest.mark.vm, pytest.mark.timeout(2400)])])
+@pytest.mark.parametrize("driver", ["sandbox", QEMU])
 async def test_a_phone_pairs_gets_a_shell_and_chats_with_a_machine_that_was_off(
     driver, start_server_process, model, new_page
 ):

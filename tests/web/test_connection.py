@@ -10,7 +10,7 @@ from tests.support.browser import DESKTOP, set_visible
 from tests.support.terminal_page import TerminalPage
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.timeout(300)]
 
 CLIPBOARD = {"permissions": ["clipboard-read", "clipboard-write"]}
 FOR_EVER = 10**9

@@ -11,7 +11,7 @@ from roost_server.gateway.app_files import AppFiles
 from tests.support.browser import PHONE, WEB, chromium_options, pair, set_visible
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.timeout(300)]
 
 
 async def controlled(page):

@@ -110,3 +110,19 @@ async def test_the_header_switches_the_terminal_to_a_machine_that_dialled_in(ope
     finally:
         laptop.terminate()
         await laptop.wait()
+
+
+async def test_a_screen_reader_can_read_the_terminal_and_its_sheets(open_terminal, ada):
+    terminal = await open_terminal(ada, color_scheme="dark")
+    page = terminal.page
+    await page.get_by_role("button", name="Terminal menu").tap()
+    await page.get_by_role("switch", name="Screen reader support").tap()
+    await assert_accessible(page)
+    await page.get_by_role("dialog").get_by_role("button", name="Snippets").tap()
+    await assert_accessible(page)
+    await page.get_by_role("button", name="Close", exact=True).tap()
+
+    await terminal.run("echo read-$((1+1))-aloud")
+    await expect(page.get_by_role("listitem").filter(has_text="read-2-aloud")).to_have_count(1)
+    await terminal.tap_key("Composer")
+    await assert_accessible(page)

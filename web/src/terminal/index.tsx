@@ -1,5 +1,5 @@
 /** The terminal screen: the chosen machine's terminals as tabs, and the one that shows. */
-import { EllipsisVertical } from "lucide";
+import { Ellipsis } from "lucide";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { ApiError, api } from "../core/api";
 import { machine, machineParam } from "../core/machines";
@@ -101,7 +101,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
       title="Terminal"
       fill
       heading={<Tabs terminals={terminals.data ?? []} current={name} onCreate={create} />}
-      actions={<IconButton icon={EllipsisVertical} label="Terminal menu" onClick={() => setMenu(true)} />}
+      actions={<IconButton icon={Ellipsis} label="Terminal menu" onClick={() => setMenu(true)} />}
     >
       <Pane
         key={`${query.machine}/${name}/${reopened.times}`}

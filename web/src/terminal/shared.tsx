@@ -1,6 +1,6 @@
 /** The page behind a share link: one terminal, for someone who need not be a user. */
 import { useSignal } from "@preact/signals";
-import { EllipsisVertical, Link2Off } from "lucide";
+import { Ellipsis, Link2Off } from "lucide";
 import { useState } from "preact/hooks";
 import { EmptyState, IconButton, Screen, type Tone } from "../ui";
 import { StatusPill } from "../ui/status";
@@ -29,7 +29,7 @@ export default function SharedTerminal({ token }: { token: string }) {
       title={TITLE}
       fill
       status={<StatusPill {...statusOf(session?.viewer)} />}
-      actions={<IconButton icon={EllipsisVertical} label="Terminal menu" onClick={() => setMenu(true)} />}
+      actions={<IconButton icon={Ellipsis} label="Terminal menu" onClick={() => setMenu(true)} />}
     >
       <Pane options={{ target: { token, shared: true }, draft }} session={session} onSession={setSession}>
         {state?.is === "refused" ? (

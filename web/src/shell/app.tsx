@@ -6,6 +6,7 @@ import { connectFeed } from "../core/feed";
 import { followMachines, machine } from "../core/machines";
 import { fragment, navigate, place, segments } from "../core/router";
 import { session, type User } from "../core/session";
+import { settle } from "../core/startup";
 import { stored } from "../core/stored";
 import { EmptyState, Screen } from "../ui";
 import { Questions } from "../ui/sheet";
@@ -55,6 +56,7 @@ function Paired() {
   useLayoutEffect(() => {
     if (!id) navigate(lastPlace.value, { replace: true });
     else if (area) lastPlace.value = place.value;
+    if (id && id !== "terminal") settle();
   });
   return (
     <div class="shell">

@@ -3,6 +3,7 @@ import { useEffect, useState } from "preact/hooks";
 import { api, messageOf } from "../core/api";
 import { navigate } from "../core/router";
 import { beginSession, endedBecause, type Session, session } from "../core/session";
+import { settle } from "../core/startup";
 import { Banner, Button, Field, Form, Spinner } from "../ui";
 import { SignOn } from "./sign-on";
 
@@ -33,7 +34,7 @@ export function Pairing({ linkCode }: { linkCode?: string }) {
   const [problem, setProblem] = useState("");
   useEffect(() => {
     document.title = "Pair · roost";
-    if (!following || !linkCode) return;
+    if (!following || !linkCode) return settle();
     pair(linkCode).catch((error) => {
       setProblem(messageOf(error));
       setFollowing(false);

@@ -1,10 +1,12 @@
 /** Installs the service worker, and moves to a new build at a moment when that loses nothing. */
 import { feedEpoch } from "../core/feed";
 import { navigate } from "../core/router";
+import { settle, settled } from "../core/startup";
 import { toast } from "../ui";
 
-/** The worker fetches every screen for offline use; the first prompt should not compete with that. */
-const REGISTER_AFTER_MS = 3_000;
+/** The worker fetches every screen for offline use, which waits for the first screen and then this much longer. */
+const REGISTER_AFTER_MS = 2_000;
+const LONGEST_START_MS = 60_000;
 
 /** Drafts are stored, but a half-filled form or an edited file is not. */
 function holdsUnsavedWork(): boolean {
@@ -46,5 +48,7 @@ export function followUpdates(): void {
 
   const register = () =>
     workers.register("/sw.js").then((registration) => watch(registration, () => touched), console.warn);
-  setTimeout(register, controlled ? 0 : REGISTER_AFTER_MS);
+  if (controlled) register();
+  else settled.subscribe((ready) => ready && setTimeout(register, REGISTER_AFTER_MS));
+  setTimeout(settle, LONGEST_START_MS);
 }

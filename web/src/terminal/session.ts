@@ -2,6 +2,7 @@
 import { effect, type Signal, signal, untracked } from "@preact/signals";
 import type { Terminal } from "@xterm/xterm";
 import { copyText } from "../core/clipboard";
+import { settle } from "../core/startup";
 import { keyboardUp, touchScreen } from "../core/viewport";
 import { toast, toastError } from "../ui";
 import { Keyboard } from "./input/keyboard";
@@ -254,6 +255,7 @@ export class TerminalSession {
     const rendered = () => {
       this.stage.place();
       this.echo.rendered();
+      if (terminal.buffer.active.cursorX > 0) settle();
       this.cursorLow.value = this.stage.cursorLow;
       this.scrolledUp.value = terminal.buffer.active.viewportY < terminal.buffer.active.baseY;
       if (this.selection.range.peek()) this.stage.moved.value++;

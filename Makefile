@@ -32,6 +32,7 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
+	scripts/describe-settings --check
 	cd web && npm run -s check
 
 app: $(APP)

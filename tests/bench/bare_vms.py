@@ -16,7 +16,7 @@ from roost_vm.image import code
 from roost_vm.image.builder import Images
 from roost_vm.image.programs import run
 from roost_vm.link import Link, Services
-from roost_vm.link.messages.terminals import Input, Kind, OpenViewer
+from roost_vm.link.messages.terminals import Input, OpenViewer
 from tests.support.vms import make_driver
 
 TRIVIAL_INIT = b"""
@@ -69,7 +69,7 @@ def _with_code(get, disk):
     return changed
 
 
-async def bare_restore_seconds(driver, spec, scratch):
+async def bare_restore_seconds(driver, spec, scratch, key):
     """From nothing to the echo of a key in the terminal `main`, with no checks, no records and no greeting.
 
     A VM is restored from a copy of the sleeping machine's folder. A sandbox is thawed, and then frozen again.
@@ -78,7 +78,7 @@ async def bare_restore_seconds(driver, spec, scratch):
         started = time.perf_counter()
         instance = await driver.resume(spec)
         try:
-            return await _first_echo(instance) - started
+            return await _first_echo(instance, key) - started
         finally:
             await instance.suspend()
     copy = MachineFolder(scratch / "copy")
@@ -88,17 +88,17 @@ async def bare_restore_seconds(driver, spec, scratch):
         started = time.perf_counter()
         instance = await driver._launch(copy, Launch("", Shape(spec.vcpus, spec.memory_mib)), lock, restoring=True)
     try:
-        return await _first_echo(instance) - started
+        return await _first_echo(instance, key) - started
     finally:
         await instance.stop()
         await asyncio.to_thread(shutil.rmtree, copy.path)
 
 
-async def _first_echo(instance):
+async def _first_echo(instance, key):
     with contextlib.closing(await Link.dial(await instance.connect(), Services())) as link:
         stream = link.open(OpenViewer("bare", "main", 80, 24))
         attached = msgspec.json.decode(await stream.receive_record())
-        await stream.send_record(Input(attached["incarnation"], attached["seq"], b"#").encode())
-        while (await stream.receive_record())[0] != Kind.OUTPUT:
+        await stream.send_record(Input(attached["incarnation"], attached["seq"], key.encode()).encode())
+        while key.encode() not in await stream.receive_record():
             pass
         return time.perf_counter()

@@ -37,7 +37,13 @@ class Bench:
         self._report = report
 
     def report(self, name, value, unit, note="", **target):
-        label = "emulated twice over" if EMULATED_HOST else "emulated" if self.name == "qemu" else ""
+        label = (
+            "emulated twice over, with an instruction counted as 1 ns"
+            if EMULATED_HOST
+            else "emulated"
+            if self.name == "qemu"
+            else ""
+        )
         self._report(f"{self.name}: {name}", value, unit, note="; ".join(filter(None, (label, note))), **target)
 
     async def cold_boots(self, attach):
@@ -46,20 +52,20 @@ class Bench:
             await self.machine.sleep(cold=True)
             bare.append(await bare_boot_seconds(self.name, self.machine.record.spec(), self.scratch))
             started, viewer = time.perf_counter(), await attach(self.user, wait=False)
-            ours.append(await until(lambda viewer=viewer: b"$" in viewer.drawn) - started)
+            ours.append(await until(lambda viewer=viewer: viewer.offset and b"$" in viewer.drawn) - started)
+            await viewer.socket.close()
         ours, bare = statistics.median(ours), statistics.median(bare)
         self.report("cold boot to a prompt", ours * 1000, "ms", f"bare boot {bare * 1000:.0f} ms")
         self.report("cold boot / bare boot", ours / bare, "x", at_most=1.5)
-        return viewer
 
     async def wakes(self, viewer):
         ours, bare = [], []
-        for key in "QRSTUVW"[:ROUNDS]:
+        for key in "αβγδε"[:ROUNDS]:  # No escape sequence holds these.
             await self.machine.sleep(cold=False)
-            bare.append(await bare_restore_seconds(self.driver, self.machine.record.spec(), self.scratch))
+            bare.append(await bare_restore_seconds(self.driver, self.machine.record.spec(), self.scratch, key.upper()))
             started = time.perf_counter()
             await viewer.type(key)
-            ours.append(await until(lambda key=key: key.encode() in viewer.drawn[-20:]) - started)
+            ours.append(await until(lambda key=key: key.encode() in viewer.drawn) - started)
         ours, bare = statistics.median(ours) * 1000, statistics.median(bare) * 1000
         note = f"bare restore {bare:.0f} ms"
         self.report("wake to first echo", ours, "ms", note, at_most=round(1.3 * bare + 50))
@@ -101,7 +107,8 @@ async def test_boot_wake_and_snapshots(driver, start_server, attach, model, repo
     user = await server.user()
     bench = Bench(driver, server, user, await server.parts.machines.of(user.id), report, tmp_path)
     await bench.machine.wake("the first boot, which also makes the disk")
-    await bench.wakes(await bench.cold_boots(attach))
+    await bench.cold_boots(attach)
+    await bench.wakes(await attach(user))
     await bench.first_requests(model)
     if bench.driver.abilities.snapshots:
         await bench.snapshots()

@@ -159,7 +159,10 @@ async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
     await qemu.prepare()
     argv = qemu.board(Shape(vcpus=1, memory_mib=3072))
     # An exit from the inner guest is very slow under emulation, and with small pages each new one costs an exit.
-    argv[-1] += " transparent_hugepage=always loglevel=3"
+    argv[-1] += " transparent_hugepage=always loglevel=3 tsc_early_khz=1000000"
+    # So does each timer tick. With a clock that counts an instruction as a nanosecond, ticks are few and time limits
+    # in there hold however busy this computer is.
+    argv += ["-icount", "shift=0"]
     for name, file in disks.items():
         (folder / name).symlink_to(file)
         argv += qemu.drive(name, "snapshot=on,discard=unmap")

@@ -26,7 +26,7 @@ async def until(condition):
     """Polls faster than `eventually`, whose pauses would show in the figures."""
     async with asyncio.timeout(PATIENCE_SECONDS):
         while not condition():
-            await asyncio.sleep(0.02 if EMULATED_HOST else 0.001)
+            await asyncio.sleep(0.001)
     return time.perf_counter()
 
 
@@ -63,8 +63,10 @@ class Bench:
         for key in "αβγδε"[:ROUNDS]:  # No escape sequence holds these.
             await self.machine.sleep(cold=False)
             bare.append(await bare_restore_seconds(self.driver, self.machine.record.spec(), self.scratch, key.upper()))
-            started = time.perf_counter()
+            started, seq, attaches = time.perf_counter(), viewer.seq, len(viewer.all("attached"))
             await viewer.type(key)
+            await until(lambda attaches=attaches: len(viewer.all("attached")) > attaches)
+            await viewer.type(key, seq=seq)  # The key that woke the machine is sent again, as every client does.
             ours.append(await until(lambda key=key: key.encode() in viewer.drawn) - started)
         ours, bare = statistics.median(ours) * 1000, statistics.median(bare) * 1000
         note = f"bare restore {bare:.0f} ms"

@@ -124,7 +124,7 @@ class Subject:
 @contextlib.asynccontextmanager
 async def subject_on(name, folder, images=None, **changes):
     vcpus = 1 if EMULATED_HOST else 2
-    subject = Subject(name, await make_driver(name, folder, images), MachineSpec("m1", folder / "m1", vcpus, 384, 2))
+    subject = Subject(name, await make_driver(name, folder, images), MachineSpec("m1", folder / "m1", vcpus, 256, 2))
     subject.change(**changes)
     try:
         yield subject

@@ -21,7 +21,7 @@ BUSYBOX = "/opt/roost/system/usr/bin/busybox"
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def shared(tmp_path_factory):
-    async with subject_on("qemu", tmp_path_factory.mktemp("sealing"), vcpus=1, memory_mib=256) as subject:
+    async with subject_on("qemu", tmp_path_factory.mktemp("sealing"), vcpus=1) as subject:
         yield subject
 
 

@@ -127,7 +127,7 @@ def shared_rig_marks():
     return [pytest.mark.e2e, pytest.mark.asyncio(loop_scope="module")]
 
 
-@pytest.fixture(scope="module", params=["guest", "host"])
+@pytest.fixture(scope="module", params=["guest", pytest.param("host", marks=pytest.mark.slow)])
 def placement(request):
     return request.param
 

@@ -101,9 +101,8 @@ class Change:
     ) -> list[Entry]:
         where = (EventRow.conversation_key == row.key, *where)
         count = size = 0
-        for length in self.session.scalars(
-            select(func.length(EventRow.body)).where(*where).order_by(order).limit(limit)
-        ).all():
+        lengths = select(func.length(EventRow.body)).where(*where).order_by(order).limit(limit)
+        for length in self.session.scalars(lengths).all():
             count, size = count + 1, size + length
             if size > PAGE_BYTES:
                 break

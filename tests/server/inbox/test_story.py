@@ -8,7 +8,7 @@ from tests.support.api import next_message
 from tests.support.chat import Chat, model_settings
 from tests.support.model import call, say
 
-pytestmark = pytest.mark.e2e
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

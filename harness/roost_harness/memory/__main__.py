@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     context.add_argument("--tokens", type=int, default=CONTEXT_TOKENS)
     commands.add_parser("record")  # for the harness
     commands.add_parser("serve")  # for the host
+    commands.add_parser("settle").add_argument("saved", nargs="?")  # for the host
     return parser
 
 
@@ -68,6 +69,14 @@ def _save(repository: Repository, command: str) -> None:
         repository.commit("Keep changes made outside a turn")
     repository.push()
     print(f"Saved {repository.commit_id()}.")
+
+
+def _settle(repository: Repository, saved: str | None) -> None:
+    """Like `sync`, told the saved head. When nothing has changed it never dials the host, which keeps boots quick."""
+    repository.merge(saved)
+    repository.commit("Keep changes made outside a turn")
+    if saved or not repository.is_blank:
+        repository.push()
 
 
 def _context(repository: Repository, tokens: int) -> None:
@@ -123,6 +132,8 @@ def _run(options: argparse.Namespace) -> int:
                 _context(repository, options.tokens)
             case "record":
                 _record(repository)
+            case "settle":
+                _settle(repository, options.saved)
             case "serve":
                 return _serve(repository)
             case command:

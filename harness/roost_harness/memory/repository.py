@@ -12,6 +12,7 @@ from roost_vm.errors import RoostError, UnavailableError
 
 SAVED = "refs/remotes/origin/main"
 PUSH_ATTEMPTS = 5
+FIRST_MESSAGE = "Start the memory"
 CONFIG = f"""\
 [user]
     name = roost agent
@@ -112,8 +113,18 @@ class Repository:
             self.git("commit", "--quiet", "--allow-empty", "--message", message, *scope, author=author)
 
     def pull(self) -> None:
-        """Merge the saved copy into this one, losing nothing of either. The caller holds the lock."""
-        if self.git("ls-remote", "origin", "refs/heads/main"):
+        """Merge the saved copy into this one. The caller holds the lock."""
+        self.merge(self.git("ls-remote", "origin", "refs/heads/main").decode().partition("\t")[0] or None)
+
+    def merge(self, saved: str | None) -> None:
+        """Take in the saved copy, whose head is known, losing nothing of either. The caller holds the lock."""
+        if saved is None:
+            self.git("update-ref", "-d", SAVED)
+            if not self.commit_id():
+                if not (self.root / "README.md").exists():
+                    (self.root / "README.md").write_text(README)
+                self.commit(FIRST_MESSAGE, "README.md")
+        elif not self._contains(saved):
             self.git("fetch", "--quiet", "origin")
             self.commit("Keep changes made outside a turn")
             try:
@@ -125,13 +136,22 @@ class Repository:
                     raise
                 self.commit("Merge the saved memory")
         else:
-            self.git("update-ref", "-d", SAVED)
-            if not self.commit_id():
-                if not (self.root / "README.md").exists():
-                    (self.root / "README.md").write_text(README)
-                self.commit("Start the memory")
+            self.git("update-ref", SAVED, saved)
         for folder in TYPES:
             (self.root / folder).mkdir(parents=True, exist_ok=True)
+
+    def _contains(self, commit: str) -> bool:
+        try:
+            self.git("merge-base", "--is-ancestor", commit, "HEAD")
+        except RoostError:
+            return False
+        return True
+
+    @property
+    def is_blank(self) -> bool:
+        """Whether it holds only what a new vault starts with."""
+        history = self.git("log", "-2", "--format=%s").decode(errors="replace").strip()
+        return history == FIRST_MESSAGE and self.git("show", "HEAD:README.md") == README.encode()
 
     def push(self) -> None:
         """Return once every commit is saved on the host. The caller holds the lock."""

@@ -17,10 +17,10 @@ MAX_ERROR_CHARS = 500
 REFUSED = 3
 
 
-async def run_memory(link: Link, command: str, given: bytes = b"") -> Result:
+async def run_memory(link: Link, command: str, *arguments: str, given: bytes = b"") -> Result:
     try:
         async with asyncio.timeout(COMMAND_SECONDS):
-            result = await run(link, Exec([command], module="roost_harness.memory", cwd="/"), given)
+            result = await run(link, Exec([command, *arguments], module="roost_harness.memory", cwd="/"), given)
     except TimeoutError:
         raise UnavailableError(f"`memory {command}` did not end within {COMMAND_SECONDS} s in the machine.") from None
     if result.status not in (0, REFUSED):
@@ -30,7 +30,7 @@ async def run_memory(link: Link, command: str, given: bytes = b"") -> Result:
 
 
 async def ask(link: Link, query: Query, reply: Any = None) -> Any:
-    result = await run_memory(link, "serve", msgspec.json.encode(query))
+    result = await run_memory(link, "serve", given=msgspec.json.encode(query))
     if result.status == REFUSED:
         refusal = decode(result.stdout, Refusal)
         # Whatever the guest says, its refusal must not read as the end of the user's login.

@@ -31,7 +31,7 @@ class Memory:
         with machine.hold("filing a mail"):
             link = await machine.wake("a mail is being filed")
             await ask(link, mail)
-            await self.saving.run(machine, link, "push")
+            await self.saving.settle(machine, link)
 
 
 async def build(core: Core, machines: Machines, egress: Egress) -> Memory:
@@ -53,6 +53,7 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Memory:
     core.host_services.call(AskHead, saving.head)
     core.host_services.stream(FetchBundle, saving.fetch)
     core.host_services.stream(PushBundle, saving.push)
+    machines.preparers.append(saving.fill_new_disk)
     machines.on_awake.extend((saving.keep_saved, timeline.keep_coarse))
     machines.before_sleep.append(saving.before_sleep)
     core.on_started.append(start)

@@ -71,7 +71,7 @@ class MemoryRoutes:
             link = await machine.wake(REASON)
             answer = await ask(link, query, reply)
             if reply is None:
-                await self._saving.run(machine, link, "push")
+                await self._saving.settle(machine, link)
         return answer
 
     @route("GET", "/api/v1/memory")
@@ -147,7 +147,7 @@ class MemoryRoutes:
         machine = await self._machines.of(user_id)
         with machine.hold(REASON):
             link = await machine.wake(REASON)
-            await self._saving.run(machine, link, "save")
+            await self._saving.settle(machine, link)
             with Command(
                 link, Exec(["git", "archive", "--format=zip", "--prefix=memory/", "HEAD"], cwd="/memory")
             ) as git:

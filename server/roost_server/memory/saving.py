@@ -12,15 +12,18 @@ from roost_server.core import Core
 from roost_server.gateway.feed import FeedEvent
 from roost_server.gateway.notices import Notice
 from roost_server.machines import Machine
+from roost_server.machines.commands import run
 from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import run_memory
 from roost_server.memory.tables import VaultRow
 from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link import Link, LinkLostError, Stream
+from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.memory import AskHead, FetchBundle, PushBundle
 from roost_vm.tasks import first_of
 
 RETRY_SECONDS = (2, 10, 30, 120, 600)
+CLONE_SECONDS = 20
 CHUNK_BYTES = 256 * 1024
 
 
@@ -34,6 +37,7 @@ class Saving:
         self._bundles = bundles
         self._limit_mib = limit_mib
         self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._filled: weakref.WeakSet[Link] = weakref.WeakSet()
         self._failed: dict[str, asyncio.Event] = {}
 
     async def status(self, user_id: str) -> VaultRow:
@@ -79,20 +83,29 @@ class Saving:
                 await self._note(machine.user_id, str(error))
                 raise
 
+    async def fill_new_disk(self, machine: Machine, link: Link, cold: bool) -> None:
+        """Clone the vault before a new or reset machine runs anything. If that is slow, it goes on afterwards."""
+        if cold and machine.abilities.agent:
+            with contextlib.suppress(TimeoutError, RoostError):
+                async with asyncio.timeout(CLONE_SECONDS):
+                    if (await run(link, Exec(["test", "-e", "/memory/README.md"], cwd="/"))).status:
+                        await self.settle(machine, link)
+                        self._filled.add(link)
+
     async def keep_saved(self, machine: Machine, link: Link, cold: bool) -> None:
-        """For as long as the link lasts. A machine that has just booted may be new, reset or rolled back."""
+        """For as long as the link lasts. A machine that has just booted may have been rolled back."""
         if not machine.abilities.agent:
             return
         failed = self._failed[machine.user_id] = asyncio.Event()
 
         async def retry() -> None:
-            if cold or (await self.status(machine.user_id)).error:
-                await self.run(machine, link, "sync")
+            if (cold and link not in self._filled) or (await self.status(machine.user_id)).error:
+                await self.settle(machine, link)
             failures = 0
             while await failed.wait():
                 await asyncio.sleep(RETRY_SECONDS[min(failures, len(RETRY_SECONDS) - 1)])
                 failed.clear()
-                await self.run(machine, link, "sync")
+                await self.settle(machine, link)
                 failures = failures + 1 if failed.is_set() else 0
 
         try:
@@ -103,12 +116,13 @@ class Saving:
 
     async def before_sleep(self, machine: Machine, link: Link) -> None:
         if machine.abilities.agent:
-            await self.run(machine, link, "save")
+            await self.settle(machine, link)
 
-    async def run(self, machine: Machine, link: Link, command: str) -> None:
-        """Run one of the commands that end with everything saved, and note how it went."""
+    async def settle(self, machine: Machine, link: Link) -> None:
+        """Have the machine merge what is saved and save all that it has, and note how that went."""
         try:
-            await run_memory(link, command)
+            head = await self._bundles.head(machine.user_id)
+            await run_memory(link, "settle", *([head] if head else []))
         except LinkLostError:
             return
         except RoostError as error:

@@ -64,7 +64,7 @@ class Timeline:
                     text = await self._summarise(machine.user_id, job)
                     await ask(link, Summary(job.level, job.period, job.sources, text))
         finally:
-            await self._saving.run(machine, link, "push")
+            await self._saving.settle(machine, link)
 
     async def _summarise(self, user_id: str, job: SummaryJob) -> str:
         endpoint = await self._egress.model_endpoint(user_id)

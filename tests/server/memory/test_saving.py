@@ -204,6 +204,7 @@ async def test_observations_are_stored_once_expire_and_go_with_their_user(start_
 
     model.script(say("Heard."))
     await chat.turn("third")
+    await saved_with(Inside(server, ada), "third")
     await observations.copy()
     assert {entry.key.partition("/")[0] for entry in shelf.entries()} == {"memory", "observations"}
     await server.core.accounts.remove_user(ada.id)

@@ -45,7 +45,9 @@ async def connect(guest):
     guest.tasks.spawn(guest.serve(guest_pipe))
     services = Services()
     services.call(Ask, answer)
-    return await Link.dial(host_pipe, services)
+    link = await Link.dial(host_pipe, services)
+    guest.tasks.spawn(link.closed())  # A link that nobody holds is collected.
+    return link
 
 
 async def outcome(stream):
@@ -84,7 +86,9 @@ async def test_a_command_ends_with_its_stream(guest):
 
 
 async def test_a_daemon_runs_once_and_is_restarted(guest, tmp_path):
-    (tmp_path / "beat.py").write_text("import os, time\nprint(os.getpid(), file=open('pids', 'a'), flush=True)\ntime.sleep(99)")
+    (tmp_path / "beat.py").write_text(
+        "import os, time\nprint(os.getpid(), file=open('pids', 'a'), flush=True)\ntime.sleep(99)"
+    )
     guest.space.python = [sys.executable]
     link, pids = await connect(guest), tmp_path / "pids"
     pids.touch()

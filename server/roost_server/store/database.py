@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
@@ -18,6 +18,8 @@ T = TypeVar("T")
 
 SQLITE_FILE = "roost.db"
 BUSY_SECONDS = 30
+TURN_LOCK = int.from_bytes(b"roost")
+"""Makes a command's transactions and the server's take turns on PostgreSQL, as SQLite's write lock does."""
 
 
 class Database:
@@ -35,6 +37,8 @@ class Database:
     def _transact(self, work: Callable[[Session], T]) -> T:
         try:
             with Session(self.engine, expire_on_commit=False) as session, session.begin():
+                if self.engine.dialect.name == "postgresql":
+                    session.execute(select(func.pg_advisory_xact_lock(TURN_LOCK)))
                 return work(session)
         except OperationalError as error:
             raise UnavailableError(f"The server's database failed: {error.orig}") from error
@@ -53,7 +57,7 @@ def open_database(state_dir: Path, url: str | None = None) -> Database:
         engine.dispose()
         if isinstance(error, DatabaseError):
             cause = str(error.orig).strip().splitlines()[0]
-            raise RoostError(f"Cannot open the database {engine.url}: {cause}") from None
+            raise RoostError(f"Cannot open the database {engine.url.set(query={})}: {cause}") from None
         raise
     return Database(engine)
 
@@ -76,9 +80,10 @@ def make_engine(state_dir: Path, url: str | None = None) -> Engine:
     if parsed is None or parsed.get_backend_name() not in ("postgres", "postgresql"):
         raise RoostError("The setting database_url must look like postgresql://USER:PASSWORD@HOST/NAME.")
     try:
-        return create_engine(parsed.set(drivername="postgresql+psycopg"), pool_pre_ping=True, hide_parameters=True)
+        from roost_server.store.postgres import postgres_engine
     except ImportError:
         raise RoostError("PostgreSQL needs roost's `postgres` extra: pip install '.[postgres]'.") from None
+    return postgres_engine(parsed)
 
 
 def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -22,6 +22,7 @@ COMMANDS = {
     "login": "login:login",
     "logout": "login:logout",
     "machine": "machine:machine_group",
+    "node": "node:node",
     "pair": "users:pair",
     "reset": "machine:reset",
     "restore": "backup:restore",

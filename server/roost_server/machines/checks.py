@@ -20,6 +20,11 @@ async def check_driver(settings: Settings) -> list[Finding]:
         return [chosen, *await _check_sandbox()]
     if name in ("qemu", "firecracker"):
         return [chosen, *await vm_findings(settings, name)]
+    if name == "nomad":
+        from roost_server.fleet.services import check_services
+
+        await check_services(settings)
+        return [chosen, Finding("ok", "Nomad and S3 answer, and accept roost's credentials.")]
     await make_drivers(settings).ready_to_host(name)
     return [chosen]
 

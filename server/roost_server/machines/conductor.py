@@ -70,6 +70,14 @@ class Conductor:
         await self._order(goal, None).done.wait()
         await self.tasks.close()
 
+    async def let_go(self, reason: str) -> None:
+        """Refuse orders from now on, and drop those in hand, leaving the machine as a crash of the server would."""
+        self._closing = reason
+        await self.tasks.close()
+        for waiting in self._waiting.values():
+            waiting.error = UnavailableError(reason)
+            waiting.done.set()
+
     def link_lost(self) -> None:
         if self.lifecycle.has is Has.LINK and self.lifecycle.step is None:
             self._losses.append(time.monotonic())

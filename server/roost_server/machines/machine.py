@@ -156,6 +156,13 @@ class Machine:
         await self._conductor.close(Goal.ASLEEP if keep_snapshot and self.abilities.snapshots else Goal.OFF, reason)
         self._news.set()
 
+    async def let_go(self, reason: str) -> None:
+        """Leave the machine as it is, and refuse every later wake with `reason`."""
+        self._closed = reason
+        await self._conductor.let_go(reason)
+        await self._steps.close_link(reason)
+        self._news.set()
+
     def view(self) -> MachineView:
         record, row = self.record, self.record.row
         started = self._lifecycle.has is not Has.NOTHING

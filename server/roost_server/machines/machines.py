@@ -193,12 +193,15 @@ class Machines:
             await machine.record.save(asleep_since=None)
 
     async def close(self) -> None:
-        """Snapshot the machines that can be, and shut down the rest."""
+        """Snapshot the machines that can be, and shut down the rest, except those that outlive the server."""
         self._stopping = True
         await asyncio.gather(*map(_close, self.loaded.values()))
 
 
 async def _close(machine: Machine) -> None:
+    if machine.abilities.outlives_server:
+        await machine.let_go(STOPPING)
+        return
     had_programs = machine.record.row.own and machine.state not in (State.OFF, State.FAILED)
     await machine.close(STOPPING, keep_snapshot=True)
     if had_programs and machine.state is not State.ASLEEP:

@@ -58,6 +58,7 @@ async def move(machine: Machine, host: Host, driver_name: str) -> None:
 
 async def _carry_home(old: Driver, new: Driver, spec: MachineSpec, boot_seconds: float) -> None:
     await old.prepare()
+    spec.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryFile(dir=spec.folder) as archive:
         async with _booted(old, spec, boot_seconds) as link:
             await _tar(link, PACK, archive, limit=spec.disk_gib << 30)

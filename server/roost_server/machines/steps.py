@@ -115,7 +115,7 @@ class Steps:
         await self._take_leave(self.link)
         snapshots = self.driver.abilities.snapshots
         await self._attempt(self.link.call(Sync(before_snapshot=snapshots)), SYNC_SECONDS)
-        await self._close_link("The machine went to sleep.")
+        await self.close_link("The machine went to sleep.")
         await self.instance.suspend()
         self.instance = None
         await self._note(live=not snapshots, asleep_since=time.time())
@@ -133,7 +133,7 @@ class Steps:
 
     async def clear(self) -> None:
         """Leave nothing but the disk, whatever state the machine is in."""
-        await self._close_link("The machine was turned off.")
+        await self.close_link("The machine was turned off.")
         spec = self._record.spec()
         instance, self.instance = self.instance or await self.driver.find(spec), None
         if instance:
@@ -145,7 +145,7 @@ class Steps:
         # A full disk must not undo the step. A row that is still live only makes the next server look at it.
         await self._attempt(self._record.save(live=live, asleep_since=asleep_since), HOOK_SECONDS)
 
-    async def _close_link(self, reason: str) -> None:
+    async def close_link(self, reason: str) -> None:
         link, self.link = self.link, None
         if link:
             link.close(reason)

@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 from roost_server.store.objects import Entry, Shelf
 from roost_server.store.settings import StoreSettings
 from roost_vm.errors import NotFoundError, RoostError, UnavailableError
+from roost_vm.link.messages.fleet import ChunkAccess
 
 try:
     import boto3
@@ -57,12 +58,12 @@ class S3Store:
     def root_of(self, prefix: str) -> str:
         return f"{self._settings.s3_prefix.strip('/')}/{prefix}/".lstrip("/")
 
-    def credentials(self, root: str) -> ScopedCredentials:
+    def credentials(self, root: str, may_delete: bool = True) -> ScopedCredentials:
         bucket = f"arn:{self._sts.meta.partition}:s3:::{self._settings.s3_bucket}"
         statements = [
             {
                 "Effect": "Allow",
-                "Action": ["s3:GetObject", "s3:PutObject", "s3:DeleteObject"],
+                "Action": ["s3:GetObject", "s3:PutObject", *(["s3:DeleteObject"] if may_delete else [])],
                 "Resource": f"{bucket}/{root}*",
             },
             {
@@ -73,12 +74,13 @@ class S3Store:
             },
         ]
         asked_at = self._clock()
-        given = self._sts.assume_role(
-            RoleArn=self._settings.s3_role_arn,
-            RoleSessionName="roost",
-            DurationSeconds=CREDENTIAL_SECONDS,
-            Policy=json.dumps({"Version": "2012-10-17", "Statement": statements}),
-        )["Credentials"]
+        with _failures():
+            given = self._sts.assume_role(
+                RoleArn=self._settings.s3_role_arn,
+                RoleSessionName="roost",
+                DurationSeconds=CREDENTIAL_SECONDS,
+                Policy=json.dumps({"Version": "2012-10-17", "Statement": statements}),
+            )["Credentials"]
         expires_at = asked_at + CREDENTIAL_SECONDS
         return ScopedCredentials(given["AccessKeyId"], given["SecretAccessKey"], given["SessionToken"], expires_at)
 
@@ -100,6 +102,14 @@ class S3Store:
                 if len(self._clients) > MAX_CLIENTS:
                     self._clients.popitem(last=False)
         return client
+
+
+def lent_shelf(access: ChunkAccess) -> Shelf:
+    """The objects that another process's `S3Store.credentials` are good for."""
+    session = boto3.Session(access.access_key, access.secret_key, access.session_token, access.region)
+    config = Config(connect_timeout=5, read_timeout=60, retries={"total_max_attempts": 4})
+    client = session.client("s3", endpoint_url=access.endpoint, config=config)
+    return _S3Shelf(lambda: client, access.bucket, access.root)
 
 
 class _S3Shelf:

@@ -35,6 +35,8 @@ class Abilities(msgspec.Struct, frozen=True):
     """It serves files, previews and commands, as well as terminals."""
     local: bool = True
     """The machine uses this host's memory."""
+    outlives_server: bool = False
+    """A server that stops leaves the machine running, for the next one to adopt."""
 
 
 class SnapshotError(RoostError):

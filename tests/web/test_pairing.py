@@ -71,3 +71,12 @@ async def test_the_header_follows_the_machine_and_the_connection(open_app, serve
 
     await server.start()
     await expect(status).not_to_have_text("Offline")
+
+
+async def test_a_suspended_user_is_told_so_and_gets_back_in_unaided(open_app, server, ada):
+    admin = await server.user("owner", admin=True)
+    page = await open_app(ada, "/approvals")
+    await admin.patch(f"/api/v1/admin/users/{ada.id}", {"suspended": True})
+    await expect(page.get_by_role("main")).to_contain_text("suspended")
+    await admin.patch(f"/api/v1/admin/users/{ada.id}", {"suspended": False})
+    await expect(page.get_by_role("button", name="Machine: Off", exact=True)).to_be_visible()

@@ -1,7 +1,7 @@
 /** The one socket that brings live events, and tells the server what this page shows. */
 import { effect, signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
-import { api } from "./api";
+import { type ApiError, api } from "./api";
 import { place } from "./router";
 import { session } from "./session";
 import { LastingSocket } from "./socket";
@@ -12,7 +12,7 @@ export interface FeedEvent {
 
 export const connection = signal<"connecting" | "online" | "offline">("connecting");
 
-/** Why the server last closed the feed, if it said. */
+/** Why the server will not serve this user, who may be suspended. Empty while it does. */
 export const refusal = signal("");
 
 /** Counts connections. Events are not replayed, so whatever was fetched is stale when this changes. */
@@ -51,9 +51,9 @@ export function connectFeed(): () => void {
       socket.send({ type: "ping" });
     },
     received(data) {
-      const event: FeedEvent & { message?: string } = JSON.parse(data as string);
-      refusal.value = event.type === "error" ? (event.message ?? "") : "";
+      const event: FeedEvent = JSON.parse(data as string);
       if (event.type === "error") return;
+      refusal.value = "";
       if (connection.value !== "online") {
         connection.value = "online";
         feedEpoch.value++;
@@ -63,7 +63,10 @@ export function connectFeed(): () => void {
     lost(code) {
       connection.value = "offline";
       // If the token is what was refused, this call's 401 ends the session with the server's reason.
-      if (code >= 4000 || code === 1008) api.get("/api/v1/me").catch(() => {});
+      if (code < 4000) return;
+      api.get("/api/v1/me").catch((error: ApiError) => {
+        if (error.status === 403) refusal.value = error.message;
+      });
     },
   });
   const stopPresence = effect(() => void socket.send(presence()));

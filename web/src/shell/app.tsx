@@ -1,8 +1,8 @@
 /** Chooses what the page is: a shared terminal, the pairing screen, or the paired app. */
-import { Compass } from "lucide";
+import { Compass, Lock } from "lucide";
 import { useEffect, useLayoutEffect } from "preact/hooks";
 import { api } from "../core/api";
-import { connectFeed } from "../core/feed";
+import { connectFeed, refusal } from "../core/feed";
 import { followMachines, machine } from "../core/machines";
 import { fragment, navigate, place, segments } from "../core/router";
 import { session, type User } from "../core/session";
@@ -37,6 +37,15 @@ function startBackground(): () => void {
 }
 
 function AreaScreen({ area, path }: { area: Area; path: string[] }) {
+  if (refusal.value) {
+    return (
+      <Screen title={area.label}>
+        <EmptyState icon={Lock} title="No access">
+          {refusal.value}
+        </EmptyState>
+      </Screen>
+    );
+  }
   if (!area.needsFiles || machine.value?.abilities.files !== false) {
     return <Lazy title={area.label} load={area.load} props={{ path }} />;
   }

@@ -20,6 +20,7 @@ const STATES: Record<Machine["state"], [label: string, tone: Tone]> = {
 };
 
 function summary(): [label: string, tone: Tone] {
+  if (refusal.value) return ["No access", "danger"];
   if (connection.value === "offline") return ["Offline", "danger"];
   if (connection.value === "connecting" || !machine.value) return ["Connecting", "warn"];
   return STATES[machine.value.state];

@@ -145,6 +145,7 @@ class Calls:
             await first_of(asyncio.shield(call.end), remark(), leaving())
         finally:
             call.watchers -= 1
+            call.abandoned |= not stream.is_closed  # It gave up waiting; a sleep would have closed the stream.
         return call.end.result()
 
     async def _stored(self, row: CallRow) -> Exit:

@@ -32,8 +32,8 @@ def decode(body: bytes, charset: str | None) -> str:
     declared = _DECLARED_CHARSET.search(body[:2048])
     try:
         name = codecs.lookup(charset or (declared[1].decode() if declared else "")).name
-        if name not in ("punycode", "idna", "utf-7", "unicode-escape", "raw-unicode-escape"):
-            return body.decode("cp1252" if name in ("iso8859-1", "ascii") else name, "replace")
+        if name not in ("ascii", "punycode", "idna", "utf-7", "unicode-escape", "raw-unicode-escape"):
+            return body.decode("cp1252" if name == "iso8859-1" else name, "replace")
     except (LookupError, ValueError):
         pass
     try:

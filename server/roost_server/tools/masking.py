@@ -21,15 +21,15 @@ class Masks:
         """`value` as plain JSON data, with every mask applied to each of its strings."""
         plain = msgspec.to_builtins(value)
         for mask in self._masks:
-            plain = _hidden(plain, await mask(user_id))
+            plain = hidden(plain, await mask(user_id))
         return plain
 
 
-def _hidden(value: object, hide: Hide) -> object:
+def hidden(value: object, hide: Hide) -> Any:
     if isinstance(value, str):
         return hide(value)
     if isinstance(value, dict):
-        return {_hidden(key, hide): _hidden(each, hide) for key, each in value.items()}
+        return {hidden(key, hide): hidden(each, hide) for key, each in value.items()}
     if isinstance(value, list | tuple):
-        return [_hidden(each, hide) for each in value]
+        return [hidden(each, hide) for each in value]
     return value

@@ -1,12 +1,14 @@
 """Puts the tool bridge together."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 from roost_server.core import Core
 from roost_server.egress.egress import Egress
 from roost_server.egress.settings import EgressSettings
 from roost_server.egress.trust import Trust
 from roost_server.inbox.part import Inbox
+from roost_server.memory.part import Memory
 from roost_server.tools.actions import Namespace, namespace
 from roost_server.tools.bridge import Bridge
 from roost_server.tools.builtin.account import Account
@@ -22,11 +24,17 @@ from roost_server.tools.mail.connections import Connections
 from roost_server.tools.mail.mailboxes import NO_ACCOUNT, Mailboxes
 from roost_server.tools.mail.routes import MailRoutes
 from roost_server.tools.masking import Masks
+from roost_server.tools.mcp.local import LocalServers
+from roost_server.tools.mcp.pool import Pool
+from roost_server.tools.mcp.records import Remote
+from roost_server.tools.mcp.remote import RemoteServers
+from roost_server.tools.mcp.routes import McpRoutes
 from roost_server.tools.plugins import installed_namespaces
 from roost_server.tools.routes import CallRoutes
 from roost_server.tools.running import Means
 from roost_server.tools.sealed import Sealed
 from roost_server.tools.settings import ToolSettings
+from roost_vm.errors import RoostError
 from roost_vm.link.messages.tools import RunTool
 
 
@@ -41,7 +49,7 @@ class Tools:
         self.catalog.add(namespace)
 
 
-async def build(core: Core, egress: Egress, inbox: Inbox) -> Tools:
+async def build(core: Core, egress: Egress, inbox: Inbox, memory: Memory) -> Tools:
     settings = core.settings.section(ToolSettings)
     catalog, masks = Catalog(), Masks()
     journal = Journal(core.db, core.cipher, settings.tools_log_days)
@@ -52,7 +60,6 @@ async def build(core: Core, egress: Egress, inbox: Inbox) -> Tools:
     core.host_services.stream(RunTool, bridge.serve)
     core.on_stopping.append(bridge.stop)
     core.accounts.on_suspended.append(calls.stop)
-    core.on_user_removed.append(calls.stop)
     core.router.add(CallRoutes(journal))
 
     catalog.add(namespace("account", Account(core.accounts)))
@@ -60,20 +67,18 @@ async def build(core: Core, egress: Egress, inbox: Inbox) -> Tools:
     catalog.add(namespace("notify", Notify(core.notifier)))
     catalog.add(namespace("schedule", Scheduling(inbox.schedules)))
     catalog.add(namespace("web", Web()))
-    mailboxes = _add_mail(core, egress, catalog, masks)
+    mailboxes = _add_mail(core, egress, memory, catalog, masks)
     for each in installed_namespaces():
         catalog.add(each)
+    _add_mcp(core, egress, inbox, catalog, settings)
     return Tools(catalog, masks, mailboxes, journal)
 
 
-def _add_mail(core: Core, egress: Egress, catalog: Catalog, masks: Masks) -> Mailboxes:
+def _add_mail(core: Core, egress: Egress, memory: Memory, catalog: Catalog, masks: Masks) -> Mailboxes:
     connections = Connections(egress, Trust(core.settings.section(EgressSettings).upstream_ca).extra_pem)
     mailboxes = Mailboxes(Sealed(core.db, core.cipher, "mail.1", MailAccount), connections)
 
-    async def file(user_id: str, mail: object, sent: bool) -> None:
-        pass
-
-    mail = namespace("mail", MailActions(mailboxes, masks, file))
+    mail = namespace("mail", MailActions(mailboxes, masks, memory))
 
     async def offer(user_id: str) -> list[Namespace]:
         return [mail if await mailboxes.find(user_id) else replace(mail, unavailable=NO_ACCOUNT)]
@@ -82,3 +87,26 @@ def _add_mail(core: Core, egress: Egress, catalog: Catalog, masks: Masks) -> Mai
     catalog.sources.append(offer)
     core.router.add(MailRoutes(mailboxes, core.audit))
     return mailboxes
+
+
+def _add_mcp(core: Core, egress: Egress, inbox: Inbox, catalog: Catalog, settings: ToolSettings) -> None:
+    for name in settings.mcp_servers:
+        try:
+            catalog.reserve(name)
+        except RoostError as error:
+            raise RoostError(f"The setting mcp_servers cannot have {name!r}. {error}") from None
+    pool: Pool[Any] = Pool()
+    local = LocalServers(settings.mcp_servers, core.accounts, pool)
+    remote = RemoteServers(Sealed(core.db, core.cipher, "mcp.1", Remote), egress, pool)
+
+    async def start() -> None:
+        local.start(core.tasks)
+
+    async def disconnect(user_id: str) -> None:
+        pool.drop(user_id)
+
+    catalog.sources += [local.namespaces, remote.namespaces]
+    core.on_started.append(start)
+    core.lifetime.push_async_callback(pool.close)
+    core.accounts.on_suspended.append(disconnect)
+    core.router.add(McpRoutes(core, egress, inbox.approvals, catalog, local, remote))

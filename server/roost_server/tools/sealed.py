@@ -1,5 +1,6 @@
 """Records that hold credentials, kept encrypted by user and name."""
 
+import logging
 from typing import Generic, TypeVar
 
 import msgspec
@@ -8,7 +9,9 @@ from sqlalchemy import delete, select
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
 from roost_server.tools.tables import ServiceRow
+from roost_vm.errors import RoostError
 
+log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
@@ -22,8 +25,15 @@ class Sealed(Generic[T]):
     async def all(self, user_id: str) -> dict[str, T]:
         query = select(ServiceRow).filter_by(user_id=user_id, kind=self._kind).order_by(ServiceRow.name)
         rows = await self._db.run(lambda session: session.scalars(query).all())
-        opened = {row.name: self._cipher.decrypt(row.sealed, self._context(user_id, row.name)) for row in rows}
-        return {name: msgspec.json.decode(plain, type=self._shape) for name, plain in opened.items()}
+        records = {}
+        for row in rows:
+            try:
+                plain = self._cipher.decrypt(row.sealed, self._context(user_id, row.name))
+            except RoostError as error:  # It counts as missing, so that it can be set again and blocks no other tool.
+                log.warning("%s %s: %s", self._kind, row.name, error)
+            else:
+                records[row.name] = msgspec.json.decode(plain, type=self._shape)
+        return records
 
     async def put(self, user_id: str, name: str, record: T) -> None:
         sealed = self._cipher.encrypt(msgspec.json.encode(record), self._context(user_id, name))

@@ -99,6 +99,11 @@ async def test_what_is_sent_is_what_was_allowed(ada, bridge, mail_host):
     assert message.get_body().get_content().splitlines() == ["Voilà.", ".", "Bye"]
     assert [part.get_content() for part in message.iter_attachments()] == ["first\n"]
     assert [each["subject"] for each in await bridge.call("mail", "list", "--folder", "Sent")] == ["Re: Plans"]
+    await bridge.call("mail", "read", "--id", asked["id"])
+    (note,) = (await bridge.sh("ls /memory/comms/email/mail-*")).split()
+    filed = await bridge.sh(f"cat {note}")
+    assert "Send me the plan." in filed
+    assert "Voilà." in filed
 
     broken = await bridge.refused("mail", "send", "--to", "a@b.test\nBcc: c@d.test", "--body", "x")
     assert "not a mail address" in broken.message
@@ -123,3 +128,4 @@ async def test_the_newest_mail_of_a_sender_is_found_and_its_code_can_be_masked(s
     listed = (await bridge.call("mail", "list", "--unread"))[1]
     opened = await bridge.call("mail", "read", "--id", listed["id"])
     assert (listed["subject"], opened["text"]) == ("Code [code]", "It is [code].")
+    assert "It is [code]." in await bridge.sh("cat /memory/comms/email/mail-*")

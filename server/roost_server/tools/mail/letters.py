@@ -61,7 +61,7 @@ def read_letter(raw: bytes, received_at: float) -> Letter:
         cc=_header(message, "Cc"),
         reply_to=_header(message, "Reply-To"),
         message_id=_header(message, "Message-ID"),
-        references=_header(message, "References"),
+        references=_header(message, "References") or _header(message, "In-Reply-To"),
     )
     with contextlib.suppress(*_MALFORMED):
         letter.sender = _clean(message["From"].addresses[0].addr_spec).lower()

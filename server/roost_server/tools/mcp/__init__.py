@@ -1,0 +1,1 @@
+"""MCP servers as namespaces. Only `sdk` and `transport` need the `mcp` extra."""

@@ -1,0 +1,93 @@
+"""What is kept about an MCP server, and what the API says of one."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from roost_vm.errors import ForbiddenError
+
+Word = Annotated[str, Meta(max_length=16_000, pattern=r"^[ -~]*\Z")]
+
+
+class SignInNeededError(ForbiddenError):
+    code = "sign_in"
+
+    def __init__(self) -> None:
+        super().__init__("The server wants a sign-in or a new token. The user does that under Settings, MCP servers.")
+
+
+class Tool(Struct, frozen=True):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    read_only: bool
+
+
+class Listing(Struct, frozen=True):
+    description: str = ""
+    tools: list[Tool] = []
+    at: float = 0
+
+
+class Registration(Struct, frozen=True):
+    """roost as a client of one authorization server."""
+
+    client_id: Word
+    client_secret: Word | None = None
+    token_endpoint_auth_method: str | None = None
+
+
+class Grant(Struct, frozen=True):
+    client: Registration
+    token_endpoint: str
+    resource: str
+    access_token: str = ""
+    refresh_token: str | None = None
+    expires_at: float | None = None
+
+
+class NewServer(Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    """Its namespace."""
+    url: Annotated[str, Meta(max_length=2000)]
+    token: Word = ""
+    """A bearer token, for a server without OAuth."""
+    client_id: Word = ""
+    """For a server at which roost cannot register itself."""
+    client_secret: Word = ""
+    scope: Word = ""
+    """By default, what the server asks for."""
+
+
+class Remote(Struct, frozen=True):
+    given: NewServer
+    grant: Grant | None = None
+    signed_out: bool = False
+    listing: Listing = Listing()
+
+    @property
+    def token(self) -> str:
+        return self.grant.access_token if self.grant else self.given.token
+
+
+class ServerView(Struct):
+    name: str
+    host: str | None
+    """Null for one of the operator's. The rest of the address is left out, since it may hold a key."""
+    state: Literal["ready", "sign_in", "failed"]
+    oauth: bool
+    """A sign-in can be tried."""
+    actions: list[str]
+
+
+class SignIn(Struct):
+    url: str
+
+
+class Return(Struct, frozen=True):
+    """What the authorization server sent the browser back with."""
+
+    state: str
+    code: str = ""
+    iss: str | None = None
+    error: str = ""

@@ -1,0 +1,85 @@
+"""A command line read by a JSON Schema."""
+
+import contextlib
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roost_server.tools import manual
+from roost_server.tools.actions import Action, Namespace
+from roost_server.tools.arguments import UsageError, parse
+
+SCHEMA = {
+    "properties": {
+        "text": {"type": "string"},
+        "page_size": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        "draft": {"type": "boolean"},
+        "tags": {"type": "array", "items": {"type": "string"}},
+        "level": {"$ref": "#/$defs/Level"},
+        "filter": {"type": "object"},
+        "loop": {"$ref": "#/$defs/Loop"},
+    },
+    "additionalProperties": False,
+    "$defs": {"Level": {"enum": ["1", "high"]}, "Loop": {"$ref": "#/$defs/Loop"}},
+}
+
+
+@pytest.mark.parametrize(
+    ("argv", "arguments"),
+    [
+        (["--text", "007"], {"text": "007"}),
+        (["--text", "-"], {"text": "from stdin"}),
+        (["--text=-"], {"text": "-"}),
+        (["--text", "--not an option"], {"text": "--not an option"}),
+        (["--text=--draft"], {"text": "--draft"}),
+        (["--page-size", "-3"], {"page_size": -3}),
+        (["--page_size=3"], {"page_size": 3}),
+        (["--draft", "--level", "1"], {"draft": True, "level": "1"}),
+        (["--no-draft"], {"draft": False}),
+        (["--draft", "false"], {"draft": False}),
+        (["--tags", "1", "--tags", '["b", "c"]'], {"tags": ["1", "b", "c"]}),
+        (["--filter", '{"a": 1}', "--loop", "x"], {"filter": {"a": 1}, "loop": "x"}),
+        (["--json", '{"page_size": null}', "--text", ""], {"page_size": None, "text": ""}),
+    ],
+)
+def test_values_take_the_schemas_types(argv, arguments):
+    assert parse(SCHEMA, argv, "from stdin") == arguments
+
+
+@pytest.mark.parametrize(
+    ("argv", "message"),
+    [
+        (["--txt", "a"], "Did you mean --text?"),
+        (["--text", "two", "words"], "'words' follows no option"),
+        (["--text"], "--text needs a value"),
+        (["--text", "--draft"], "--text needs a value"),
+        (["--text", "a", "--text", "b"], "given twice"),
+        (["--page-size", "true"], "a whole number"),
+        (["--level", "low"], "one of 1, high"),
+        (["--filter", "{"], "a JSON object"),
+        (["--json", "[]"], "a JSON object"),
+        (["--json", '{"other": 1}'], "no option other"),
+    ],
+)
+def test_a_mistake_is_named(argv, message):
+    with pytest.raises(UsageError, match=message):
+        parse(SCHEMA, argv)
+
+
+def test_required_options_are_all_named():
+    with pytest.raises(UsageError, match="needs --text and --page-size"):
+        parse(SCHEMA | {"required": ["text", "page_size"]}, [])
+
+
+WORDS = st.sampled_from(["type", "items", "anyOf", "enum", "$ref", "default", "array", "string", "#/properties/a", "a"])
+JSON = st.recursive(WORDS | st.none() | st.integers(), lambda each: st.lists(each) | st.dictionaries(WORDS, each))
+
+
+@given(JSON, JSON, st.sampled_from(["x", "1", "[1]", "{}"]))
+def test_no_schema_breaks_the_help_or_the_parser(option, required, value):
+    schema = {"properties": {"a": option}, "required": required}
+    action = Action("act", "", schema, dict, None)
+    assert "--a" in manual.of_action(Namespace("space", "", [action]), action, "main")
+    with contextlib.suppress(UsageError):
+        assert "a" in parse(schema, ["--a", value, "--a", value])

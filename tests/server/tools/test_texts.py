@@ -1,0 +1,75 @@
+"""Pages and mails as they are really written."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from roost_server.tools.html_text import decode, read_html
+from roost_server.tools.mail.imap import decode_folder, encode_folder
+from roost_server.tools.mail.letters import addresses, read_letter
+from roost_vm.errors import RoostError
+
+
+@pytest.mark.parametrize(
+    ("html", "text"),
+    [
+        ("<p>One\n  two</p><p>R&amp;D", "One two\n\nR&D"),
+        ("<ul><li>a<li>b</ul>", "- a\n- b"),
+        ("<table><tr><th>a<th>b<tr><td>1<td>2</table>", "a | b\n1 | 2"),
+        ("<pre>if a:\n    b</pre>", "if a:\n    b"),
+        ("<style>p{}</style><svg><title>icon</title></svg>seen", "seen"),
+        ("<a href='javascript:x()'>a</a> <a href='http://['>b</a> <a href=/c><img alt=c></a>", "a b [c](https://x.test/c)"),
+    ],
+)
+def test_html_keeps_its_structure(html, text):
+    assert read_html(html, "https://x.test/").text == text
+
+
+@pytest.mark.parametrize(
+    ("body", "charset"),
+    [
+        ("“é”".encode(), None),
+        ("“é”".encode("utf-8-sig"), "latin-1"),
+        ("“é”".encode("utf-16"), None),
+        ("“é”".encode("cp1252"), "iso-8859-1"),
+        ("“é”".encode("cp1252"), None),
+        ("“é”".encode(), "no-such-charset"),
+        ("“é”".encode(), "zlib"),
+        ("“é”".encode(), "us-ascii"),
+    ],
+)
+def test_text_is_decoded_whatever_it_claims(body, charset):
+    assert decode(body, charset) == "“é”"
+
+
+def test_a_mail_with_raw_utf_8_and_an_empty_plain_part_is_read():
+    raw = (
+        "From: Zoë <Zoe@x.test>\r\nSubject: Café\r\nContent-Type: multipart/alternative; boundary=b\r\n\r\n"
+        "--b\r\nContent-Type: text/plain\r\n\r\n\r\n--b\r\nContent-Type: text/html\r\n\r\n<b>Voilà</b>\r\n--b--\r\n"
+    )
+    letter = read_letter(raw.encode(), 0)
+    assert (letter.sender, letter.subject, letter.text) == ("zoe@x.test", "Café", "Voilà")
+
+
+@given(st.sampled_from(["From", "To", "Message-ID", "Subject"]), st.text('a@<>":;,.()[]\\=? é', max_size=12))
+def test_a_broken_header_does_not_hide_the_text(name, value):
+    assert read_letter(f"{name}: {value}\r\n\r\nthe text".encode(), 0).text == "the text"
+
+
+@given(st.text())
+def test_folder_names_survive_the_wire(name):
+    wire = encode_folder(name)
+    assert wire.isascii()
+    assert wire.isprintable()
+    assert decode_folder(wire) == name
+
+
+def test_addresses_may_have_names_and_foreign_domains():
+    found = addresses(['"Lovelace, Ada" <ada@bücher.test>, bob@x.test'])
+    assert [each.addr_spec for each in found] == ["ada@xn--bcher-kva.test", "bob@x.test"]
+
+
+@pytest.mark.parametrize("text", ["", "ada", "ada@", "a@b.test\r\nBcc: c@d.test"])
+def test_what_is_no_address_is_refused(text):
+    with pytest.raises(RoostError, match="not a mail address"):
+        addresses([text])

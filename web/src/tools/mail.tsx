@@ -1,0 +1,106 @@
+/** The mail account that the agent's `mail` tool uses. */
+import { Mail as Envelope } from "lucide";
+import { api } from "../core/api";
+import { useResource } from "../core/resource";
+import { AddRow, type Editing, EditRow, RemoveButton } from "../settings/parts";
+import { Field, List, Loaded, Section } from "../ui";
+
+const PATH = "/api/v1/tools/mail";
+const PORTS = { imap: 993, smtp: 587 };
+
+interface Endpoint {
+  host: string;
+  port: number;
+  security?: string | null;
+}
+
+interface Account {
+  address: string;
+  name: string;
+  username: string;
+  imap: Endpoint;
+  smtp: Endpoint;
+}
+
+type Values = Record<"address" | "name" | "username" | "password" | "imap" | "smtp", string>;
+
+const written = (endpoint?: Endpoint) => (endpoint ? `${endpoint.host}:${endpoint.port}` : "");
+
+function usualHost(kind: keyof typeof PORTS, address: string): string {
+  return `${kind}.${address.split("@")[1]?.trim() || "example.com"}`;
+}
+
+function endpointOf(kind: keyof typeof PORTS, values: Values, old?: Endpoint): Endpoint {
+  const text = values[kind].trim() || usualHost(kind, values.address);
+  if (old && text === written(old)) return old;
+  const [, host = text, port] = /^(.*):(\d+)$/.exec(text) ?? [];
+  return { host, port: port ? Number(port) : PORTS[kind] };
+}
+
+function form(account: Account | null, saved: () => unknown): Editing<Values> {
+  return {
+    heading: account ? "Mail account" : "Add your mail account",
+    submit: "Check and save",
+    initial: {
+      address: account?.address ?? "",
+      name: account?.name ?? "",
+      username: account?.username ?? "",
+      password: "",
+      imap: written(account?.imap),
+      smtp: written(account?.smtp),
+    },
+    onSubmit: (values) => {
+      const [imap, smtp] = [endpointOf("imap", values, account?.imap), endpointOf("smtp", values, account?.smtp)];
+      return api.put(PATH, { ...values, imap, smtp }).then(saved);
+    },
+    children: (bind, { address }) => (
+      <>
+        <Field label="Address" type="email" {...bind("address")} required autofocus={!account} />
+        <Field
+          label="Password"
+          type="password"
+          placeholder={account ? "Unchanged" : undefined}
+          hint="Gmail, iCloud and Fastmail want an app password."
+          {...bind("password")}
+          required={!account}
+          verbatim
+        />
+        <Field label="IMAP server" placeholder={`${usualHost("imap", address)}:993`} {...bind("imap")} verbatim />
+        <Field label="SMTP server" placeholder={`${usualHost("smtp", address)}:587`} {...bind("smtp")} verbatim />
+        <Field label="User name" placeholder="The address" {...bind("username")} verbatim />
+        <Field label="Your name" placeholder="As recipients see it" {...bind("name")} />
+      </>
+    ),
+  };
+}
+
+export function Mail() {
+  const mail = useResource(() => api.get<{ account: Account | null }>(PATH));
+  return (
+    <Loaded resource={mail}>
+      {({ account }) => (
+        <Section note="The agent can search, read and sort this mailbox, and asks you before it sends or deletes. The password stays on the server and never enters your machine.">
+          <List>
+            {account ? (
+              <EditRow
+                icon={Envelope}
+                title={account.address}
+                detail={written(account.imap)}
+                actions={
+                  <RemoveButton
+                    name={account.address}
+                    warning="roost forgets the password. Your mail stays where it is."
+                    onRemove={() => api.delete(PATH).then(mail.reload)}
+                  />
+                }
+                {...form(account, mail.reload)}
+              />
+            ) : (
+              <AddRow {...form(null, mail.reload)} />
+            )}
+          </List>
+        </Section>
+      )}
+    </Loaded>
+  );
+}

@@ -118,11 +118,13 @@ class Calls:
         """Wait for the call to end. This is given up, and the call goes on, if the guest closes `stream`."""
         if call := self._open[user_id].get(call_id):
             end, row = await self._watch(call, stream), call.row
+            if row.ended_at is None:  # It was cut off, and so may this answer be.
+                return end
         elif found := await self._journal.find(user_id, call_id):
             end, row = await self._stored(found), found
         else:
             raise NotFoundError(f"There is no call {headline(call_id, 40)}. See `tools async list`.")
-        if row.approval not in (None, "rule", "asked") or row.state == "interrupted":
+        if row.approval not in (None, "rule"):
             await self._journal.change(row, collected=True)
         return end
 

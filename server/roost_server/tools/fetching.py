@@ -1,5 +1,7 @@
 """Checks on an address that a user or a model gave, and on how much comes back from it."""
 
+import re
+
 import aiohttp
 from yarl import URL
 
@@ -10,7 +12,7 @@ from roost_vm.errors import RoostError
 def web_address(text: str, *, https_only: bool = False) -> URL:
     text = text.strip()
     try:
-        url = URL(text if "://" in text else f"https://{text}")
+        url = URL(text if re.match(r"[\w+.-]*://", text) else f"https://{text}")
         usable = url.host and url.port and (url.scheme == "https" or (url.scheme == "http" and not https_only))
     except ValueError:
         usable = False

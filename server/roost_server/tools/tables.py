@@ -31,7 +31,7 @@ class CallRow(Base):
     """`asked`, then the approval's id; or `rule`."""
     background: Mapped[bool] = mapped_column(default=False)
     collected: Mapped[bool] = mapped_column(default=False)
-    """A command was given its result. Kept only for calls that ran in the background or asked for an approval."""
+    """A command was given its result. Kept only for calls that asked for an approval."""
     result: Mapped[bytes | None] = mapped_column(default=None, deferred=True)
     """The command's `Exit`, encrypted."""
     started_at: Mapped[float] = mapped_column(default_factory=time.time)

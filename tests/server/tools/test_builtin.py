@@ -6,7 +6,7 @@ from aiohttp import web
 from roost_server.tools.builtin.messages import MAX_MESSAGES, PACE_SECONDS, Pace
 from roost_vm.errors import LimitError
 from tests.support.chat import Chat, model_settings
-from tests.support.model import say, use
+from tests.support.model import say
 from tests.support.tools import Bridge
 from tests.support.waiting import eventually
 
@@ -57,7 +57,10 @@ async def test_agents_message_each_other_within_one_account(start_server, model)
     await bridge.call("agent-message", "send", "--to", chat.id, "--text", "It is green", conversation=started.id)
     await chat.finish()
     (message,) = await chat.events("message")
-    assert (message["source"], message["text"]) == ("agent", f"From the agent of conversation {started.id}:\nIt is green")
+    assert (message["source"], message["text"]) == (
+        "agent",
+        f"From the agent of conversation {started.id}:\nIt is green",
+    )
     assert {each["id"] for each in await bridge.call("agent-message", "list")} == {chat.id, started.id}
     assert (await bridge.refused("agent-message", "send", "--to", theirs.id, "--text", "Hi")).code == "not_found"
 

@@ -1,14 +1,17 @@
 """A call runs once, and only as it was allowed, whatever happens to the command, the machine or the server."""
 
 import asyncio
+import contextlib
 import json
 
 import pytest
 
 from roost_server.machines import State
 from roost_server.tools import calls
+from roost_vm.link.messages.tools import Accepted, Answer, Command, Exit, RunTool
 from tests.support.chat import Chat, model_settings
-from tests.support.model import say, use
+from tests.support.links import linked
+from tests.support.model import call, say
 from tests.support.tools import Bridge
 from tests.support.waiting import eventually
 
@@ -109,6 +112,33 @@ async def test_a_restart_keeps_a_waiting_call_and_never_repeats_a_running_one(se
     assert ((await bridge.log())[0]["state"], len(shop.orders)) == ("interrupted", 2)
 
 
+async def test_a_command_that_outlives_the_server_rejoins_its_call(server, bridge, shop):
+    @contextlib.asynccontextmanager
+    async def asking(request):
+        """What init does on each new link. A sandbox's own processes end with the server."""
+        async with linked(host_services=server.core.host_services.for_peer(await bridge.machine())) as (_, link):
+            with link.open(request) as stream:
+                await stream.send(Command(list(BUY)))
+                yield stream
+
+    async def answer(request):
+        async with asking(request) as stream:
+            while not isinstance(end := await stream.receive(Answer), Exit):
+                assert end
+            return end
+
+    async with asking(RunTool("0" * 16)) as stream:
+        assert await stream.receive(Answer) == Accepted("0" * 16)
+        approval = await bridge.approval()
+        await server.restart()
+    shop.install(server)
+    assert await bridge.decide(always=True) == approval
+    for accepted in (True, True, False):
+        assert (await answer(RunTool("0" * 16, accepted))).stdout == '{"order": 1}\n'
+    assert "no call" in (await answer(RunTool("1" * 16, accepted=True))).stderr
+    assert shop.orders == ["tea"]
+
+
 async def test_background_calls_are_listed_limited_and_their_owners_alone(server, bridge, shop, monkeypatch):
     monkeypatch.setattr(calls, "MAX_OPEN_CALLS", 1)
     shop.open.clear()
@@ -126,8 +156,8 @@ async def test_an_agent_is_told_of_a_decision_that_came_after_its_command_timed_
     server = await start_server(**model_settings(model), agent_placement="host")
     shop.install(server)
     ada = await server.user()
-    model.script(use("bash", command=f"tools {' '.join(BUY)} 2>err & until [ -s err ]; do sleep 0.1; done; kill $!"))
-    model.script(say("I asked."), use("bash", command="tools async wait"), say("It is ordered."))
+    model.script(call("bash", command=f"tools {' '.join(BUY)} 2>err & until [ -s err ]; do sleep 0.1; done; kill $!"))
+    model.script(say("I asked."), call("bash", command="tools async wait"), say("It is ordered."))
     chat = await Chat.start(ada)
     await chat.send("Buy tea.")
     await chat.until_event("turn_ended")

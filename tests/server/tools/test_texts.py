@@ -18,7 +18,10 @@ from roost_vm.errors import RoostError
         ("<table><tr><th>a<th>b<tr><td>1<td>2</table>", "a | b\n1 | 2"),
         ("<pre>if a:\n    b</pre>", "if a:\n    b"),
         ("<style>p{}</style><svg><title>icon</title></svg>seen", "seen"),
-        ("<a href='javascript:x()'>a</a> <a href='http://['>b</a> <a href=/c><img alt=c></a>", "a b [c](https://x.test/c)"),
+        (
+            "<a href='javascript:x()'>a</a> <a href='http://['>b</a> <a href=/c><img alt=c></a>",
+            "a b [c](https://x.test/c)",
+        ),
     ],
 )
 def test_html_keeps_its_structure(html, text):

@@ -5,12 +5,14 @@ import {
   CalendarClock,
   ChartColumn,
   Cpu,
+  Mail as Envelope,
   Globe,
   type IconNode,
   KeyRound,
   KeySquare,
   Laptop,
   LockKeyhole,
+  Plug,
   ScrollText,
   Server,
   ShieldCheck,
@@ -18,9 +20,13 @@ import {
   UserRound,
   UsersRound,
   Webhook,
+  Wrench,
 } from "lucide";
 import type { ComponentType } from "preact";
 import type { ScreenProps } from "../core/router";
+import { ToolCalls } from "../tools/calls";
+import { Mail } from "../tools/mail";
+import { McpServers } from "../tools/mcp";
 import { Account } from "./account";
 import { Audit } from "./admin/audit";
 import { Host } from "./admin/host";
@@ -61,6 +67,9 @@ export const SECTIONS: Section[] = [
   ["Agent", "rules", "Always allowed", ShieldCheck, Rules],
   ["Agent", "schedules", "Schedules", CalendarClock, Schedules],
   ["Agent", "webhook", "Webhook", Webhook, WebhookSettings],
+  ["Agent", "mail", "Mail", Envelope, Mail],
+  ["Agent", "mcp", "MCP servers", Plug, McpServers],
+  ["Agent", "tool-calls", "Tool calls", Wrench, ToolCalls],
   ["You", "account", "Account and theme", UserRound, Account],
   ["You", "notifications", "Notifications", Bell, Notifications],
   ["You", "devices", "Devices", Smartphone, Devices],

@@ -114,7 +114,9 @@ function useReturn(reload: () => Promise<void>): string {
     navigate(place.value, { replace: true });
     api
       .post<Server>("/api/v1/tools/oauth/finish", Object.fromEntries(query))
-      .then(({ name, state }) => (state === "ready" ? toast(`Signed in to ${name}`) : setProblem(`${name} refused the sign-in.`)))
+      .then(({ name, state }) =>
+        state === "ready" ? toast(`Signed in to ${name}`) : setProblem(`${name} refused the sign-in.`),
+      )
       .catch((error) => setProblem(messageOf(error)))
       .finally(reload);
   }, [query]);

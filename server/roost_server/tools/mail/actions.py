@@ -8,7 +8,7 @@ import posixpath
 import time
 from datetime import UTC, date, datetime
 
-from msgspec.structs import astuple, replace
+from msgspec.structs import asdict, replace
 
 from roost_harness.text import clip, headline
 from roost_server.memory.part import Memory
@@ -57,7 +57,7 @@ class MailActions:
         await self._file(context.user_id, letter)
         end = options.offset + TEXT_CHARS
         return shapes.Opened(
-            *astuple(_listed(found)),
+            **asdict(_listed(found)),
             cc=letter.cc,
             text=letter.text[options.offset : end],
             next_offset=end if end < len(letter.text) else None,

@@ -113,6 +113,7 @@ def _from_file(path: Path, names: list[str]) -> Iterator[tuple[str, _Given]]:
     except tomllib.TOMLDecodeError as error:
         odd = next((char for char in text if char in "“”‘’\u00a0\u200b"), None)
         hint = f" It has the character U+{ord(odd):04X}; use plain quotes and spaces." if odd else ""
+        hint = " Remove the ``` lines." if "```" in text else hint
         raise SettingError(f"{path} is not valid TOML: {error}.{hint}") from None
     for name, value in table.items():
         if name not in names:

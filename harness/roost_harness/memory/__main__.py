@@ -1,6 +1,7 @@
 """The `memory` command. Saving runs at every boot and sleep, so each command imports only what it needs."""
 
 import argparse
+import io
 import os
 import sys
 from pathlib import Path
@@ -144,6 +145,8 @@ def _run(options: argparse.Namespace) -> int:
 def main() -> None:
     options = _parser().parse_args()
     options.vault = options.vault.absolute()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
     try:
         sys.exit(_run(options))
     except BrokenPipeError:

@@ -22,7 +22,8 @@ PATH = "PATH=/usr/local/bin:/usr/bin:/bin"
 # All that the two commands take for granted.
 PREPARE = """
 apt-get -qq update
-DEBIAN_FRONTEND=noninteractive apt-get -qq install -y --no-install-recommends ca-certificates git make sudo >/dev/null
+export DEBIAN_FRONTEND=noninteractive
+apt-get -qq install -y --no-install-recommends ca-certificates git make passwd sudo >/dev/null
 useradd --create-home ada
 echo 'ada ALL=(ALL) NOPASSWD: ALL' > /etc/sudoers.d/ada
 chown -R ada /srv/roost.git

@@ -12,7 +12,7 @@ import pytest
 from roost_server.settings import cache_dir
 
 FRESH_SECONDS = 24 * 3600
-# The kernel refuses user namespaces inside a chroot, so the root is pivoted to. It gets none of the host's devices.
+# The kernel refuses user namespaces in a chroot, unless its root is mounted on /. Only plain devices go in.
 ENTER = """
 cd "$1"; mount --bind . .; cd "$1"; shift
 mount -t proc proc proc
@@ -22,8 +22,8 @@ mkdir dev/pts; mkdir -m 1777 dev/shm
 mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
 ln -s pts/ptmx dev/ptmx; ln -s /proc/self/fd dev/fd; ln -s fd/0 dev/stdin; ln -s fd/1 dev/stdout; ln -s fd/2 dev/stderr
 cat /etc/resolv.conf > etc/resolv.conf; cat /etc/hosts > etc/hosts
-pivot_root . mnt; cd /; hash -r; umount -l /mnt
-exec "$@"
+mount --move . /
+exec chroot . "$@"
 """
 
 

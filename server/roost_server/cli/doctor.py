@@ -7,10 +7,17 @@ from collections.abc import Awaitable, Callable
 import click
 import msgspec
 
+from roost_server.cli.serving import serving_options
+from roost_server.control import AskAddress, control_link
+from roost_server.deploy.address import obstacles
+from roost_server.deploy.settings import AcmeSettings
+from roost_server.deploy.tailscale import tailnet_url
 from roost_server.egress.settings import EgressSettings
 from roost_server.gateway.app_files import BUNDLE
 from roost_server.gateway.listener import bind
+from roost_server.gateway.reach import phone_reach
 from roost_server.gateway.settings import GatewaySettings, split_address
+from roost_server.gateway.site import Site
 from roost_server.machines.checks import check_driver, check_room
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
@@ -29,13 +36,31 @@ async def check_gateway(settings: Settings) -> list[Finding]:
     if _server_is_running(settings):
         findings = [Finding("ok", "A roost server is running on this state folder.")]
     else:
-        bind(*split_address("listen", gateway.listen)).close()
+        host, port = split_address("listen", gateway.listen)
+        bind(host, port).close()
+        if gateway.domain and not gateway.tls_cert:
+            bind(*settings.section(AcmeSettings).address(host), "ROOST_ACME_LISTEN").close()
         findings = [Finding("ok", f"The gateway can listen on {gateway.listen}.")]
-    if not (gateway.public_url or "").startswith("https://"):
-        findings.append(Finding("warning", "A phone needs HTTPS to install the app and get pushes: set --public-url."))
     if not (BUNDLE / "index.html").is_file():
         findings.append(Finding("warning", "The app is not built, so only the CLI works: run `make app`."))
     return findings
+
+
+async def check_phone(settings: Settings) -> list[Finding]:
+    """Judges the running server's address if there is one, since its flags may differ from this command's."""
+    gateway = settings.section(GatewaySettings)
+    url = Site(gateway).url
+    if gateway.tailscale:
+        tailnet = tailnet_url()
+        url = gateway.public_url or tailnet
+    problems = obstacles(gateway, url)
+    async with control_link(settings.state_dir) as link:
+        if link:
+            url = await link.call(AskAddress(), str)
+    if advice := phone_reach(url).advice:
+        problems.insert(0, f"{url}: {advice}")
+    fine = Finding("ok", f"A phone can install the app from {url}, if its DNS and firewall let it through.")
+    return [Finding("warning", text) for text in problems] or [fine]
 
 
 def _server_is_running(settings: Settings) -> bool:
@@ -55,7 +80,7 @@ async def check_model(settings: Settings) -> list[Finding]:
     return [Finding("warning", "ANTHROPIC_API_KEY is not set. Terminals work; chat needs it, or a key set in the app.")]
 
 
-CHECKS: tuple[Check, ...] = (check_driver, check_room, check_gateway, check_model)
+CHECKS: tuple[Check, ...] = (check_driver, check_room, check_gateway, check_phone, check_model)
 
 
 async def examine(settings: Settings) -> list[Finding]:
@@ -69,11 +94,11 @@ async def examine(settings: Settings) -> list[Finding]:
 
 
 @click.command()
-@click.option("--driver", help="Check this driver in place of the one that `roost up` would use.")
+@serving_options
 @click.option("--json", "as_json", is_flag=True)
-def doctor(driver: str | None, as_json: bool) -> None:
-    """Check this host, and say what to change. Exits with 1 if roost cannot run."""
-    findings = asyncio.run(examine(load_settings(driver=driver)))
+def doctor(as_json: bool, **flags: object) -> None:
+    """Check this host for `roost up` with these flags, and say what to change. Exits with 1 if roost cannot run."""
+    findings = asyncio.run(examine(load_settings(**flags)))
     if as_json:
         click.echo(msgspec.json.encode([finding._asdict() for finding in findings]))
     else:

@@ -1,6 +1,7 @@
 """The entry point: it imports only the command that is run, and turns errors into one sentence."""
 
 import importlib
+import platform
 import sys
 
 import click
@@ -29,6 +30,7 @@ COMMANDS = {
     "schedule": "inbox:schedule",
     "secret": "secret:secret",
     "send": "send:send",
+    "service": "service:service",
     "sleep": "machine:sleep",
     "ssh-key": "ssh_key:ssh_key",
     "status": "machine:status",
@@ -39,6 +41,19 @@ COMMANDS = {
     "webhook": "inbox:webhook",
 }
 """Each command's module in this package, and its name there."""
+SERVER_COMMANDS = ("backup", "doctor", "image", "pair", "restore", "service", "token", "up", "user")
+"""These need Linux. The others are clients, and must import nothing that does."""
+
+
+def _needs_linux(name: str) -> click.Command:
+    def refuse() -> None:
+        raise RoostError(
+            f"`roost {name}` belongs on the server, which needs Linux. Here, run the server with `docker compose up` "
+            "or in a Linux VM (docs/deployment.md)."
+        )
+
+    anything = {"ignore_unknown_options": True, "allow_extra_args": True}
+    return click.Command(name, anything, refuse, help="Runs on the server, which needs Linux.")
 
 
 class Commands(click.Group):
@@ -48,6 +63,8 @@ class Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
             return None
+        if cmd_name in SERVER_COMMANDS and platform.system() != "Linux":
+            return _needs_linux(cmd_name)
         module, _, name = COMMANDS[cmd_name].partition(":")
         command: click.Command = getattr(importlib.import_module(f"roost_server.cli.{module}"), name)
         return command

@@ -12,6 +12,7 @@ from roost_vm.errors import RoostError
 
 SHUTDOWN_SECONDS = 2
 BACKLOG = 1024
+HTTP_PORT = 80
 
 
 def bind(host: str, port: int, setting: str = "--listen") -> socket.socket:
@@ -22,7 +23,10 @@ def bind(host: str, port: int, setting: str = "--listen") -> socket.socket:
     except OSError as error:
         cause = {
             errno.EADDRINUSE: "the port is taken. Stop the program that has it, or choose another",
-            errno.EACCES: "ports below 1024 need root or CAP_NET_BIND_SERVICE. Choose another",
+            errno.EACCES: (
+                f"only root may. Run `sudo sysctl -w net.ipv4.ip_unprivileged_port_start={min(port, HTTP_PORT)}` "
+                "and put that setting in /etc/sysctl.d/ to keep it, or choose another"
+            ),
         }.get(error.errno or 0, "this host has no such address. Choose another")
         raise RoostError(f"Cannot listen on {host}:{port}: {cause} with {setting}.") from None
 

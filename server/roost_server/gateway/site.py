@@ -14,6 +14,7 @@ from roost_server.gateway.settings import GatewaySettings, split_address
 
 LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
 SIOCGIFADDR = 0x8915
+CONTAINER_MARKS = (Path("/.dockerenv"), Path("/run/.containerenv"))
 
 
 class Site:
@@ -23,6 +24,7 @@ class Site:
         self.public_url = URL(settings.public_url).origin() if settings.public_url else None
         self.tls: ssl.SSLContext | None = None
         """Set if the gateway ends TLS itself."""
+        self._scheme = "https" if settings.tls_cert else "http"
         self._allowed_hosts = {name.lower() for name in settings.allowed_hosts}
         self.proxies = [ipaddress.ip_network(proxy, strict=False) for proxy in settings.trusted_proxies]
 
@@ -34,7 +36,7 @@ class Site:
     def url(self) -> str:
         """The best address to give to a client."""
         host = (_outward_address() or "127.0.0.1") if self.listens_everywhere else self.host
-        return str(self.public_url or URL.build(scheme="https" if self.tls else "http", host=host, port=self.port))
+        return str(self.public_url or URL.build(scheme=self._scheme, host=host, port=self.port))
 
     def owns(self, host_header: str) -> bool:
         """Refusing other names keeps a foreign page from reaching the gateway by pointing its own name here."""
@@ -68,6 +70,8 @@ class Site:
 
 def _outward_address() -> str | None:
     """This host's IPv4 address on the interface of its default route, found without sending anything."""
+    if any(mark.exists() for mark in CONTAINER_MARKS):
+        return None  # A container's own address is of no use outside it.
     with contextlib.suppress(OSError, StopIteration), socket.socket(type=socket.SOCK_DGRAM) as handle:
         routes = (line.split() for line in Path("/proc/net/route").read_text().splitlines())
         interface = next(route[0] for route in routes if route[1] == "00000000")

@@ -12,6 +12,7 @@ from sqlalchemy import select
 from yarl import URL
 
 from roost_server.core import Core
+from roost_server.deploy.entrance import Entrance
 from roost_server.gateway.listener import SHUTDOWN_SECONDS, bind
 from roost_server.previews.passes import Passes, Target
 from roost_server.previews.settings import PreviewSettings
@@ -31,11 +32,13 @@ class Origins(Protocol):
 
 
 class DomainOrigins:
-    def __init__(self, domain: str, passes: Passes) -> None:
+    def __init__(self, domain: str, passes: Passes, entrance: Entrance) -> None:
+        self._entrance = entrance
         self._domain = domain
         self._passes = passes
 
     async def origin(self, target: Target, gateway: URL) -> str:
+        await self._entrance.open_name(target.user_id, self._host(target))
         return str(gateway.with_host(self._host(target)).origin())
 
     def shows(self, request: web.Request, target: Target) -> bool:
@@ -43,6 +46,10 @@ class DomainOrigins:
 
     def covers(self, request: web.Request) -> bool:
         return _host_name(request).endswith(f".{self._domain}")
+
+    def gave_out(self, name: str) -> bool:
+        label, _, domain = name.lower().partition(".")
+        return domain == self._domain and self._passes.made(label)
 
     def _host(self, target: Target) -> str:
         return f"{self._passes.label(target)}.{self._domain}"
@@ -53,7 +60,9 @@ def _host_name(request: web.Request) -> str:
 
 
 class PortOrigins:
-    def __init__(self, core: Core, settings: PreviewSettings) -> None:
+    def __init__(self, core: Core, settings: PreviewSettings, entrance: Entrance) -> None:
+        self._entrance = entrance
+        self._tasks = core.tasks
         self._db = core.db
         self._site = core.site
         self._accounts = core.accounts
@@ -75,6 +84,8 @@ class PortOrigins:
         for row in rows:
             if row.user_id in users and (allowed is None or row.host_port in allowed):
                 await self._listen(row.host_port)
+        for port in self._listening:
+            self._tasks.spawn(self._entrance.open_port(port))
 
     async def close(self) -> None:
         await self._runner.cleanup()
@@ -82,9 +93,10 @@ class PortOrigins:
     async def retire(self, user_id: str) -> None:
         for row in self._own(user_id):
             await self._listening.pop(row.host_port).stop()
+            await self._entrance.close_port(row.host_port)
 
     async def origin(self, target: Target, gateway: URL) -> str:
-        if gateway.scheme == "https" and not self._site.tls and self._settings.preview_ports is None:
+        if gateway.scheme == "https" and not self._entrance.carries_ports and self._settings.preview_ports is None:
             raise RoostError(
                 "Behind an HTTPS proxy, previews need an address of their own. Ask the admin to set preview_domain, "
                 "or to pass a range of ports through the proxy and name it in preview_ports."
@@ -94,6 +106,7 @@ class PortOrigins:
             row = PreviewPort(host_port=host_port, opened_at=time.time(), **target._asdict())
             await self._db.run(lambda session: session.merge(row))
             self._rows[host_port] = row
+        await self._entrance.open_port(host_port)
         return str(gateway.with_port(host_port).origin())
 
     def shows(self, request: web.Request, target: Target) -> bool:

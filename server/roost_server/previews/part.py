@@ -3,6 +3,7 @@
 from aiohttp import web
 
 from roost_server.core import Core
+from roost_server.deploy.entrance import Entrance
 from roost_server.machines import Machines
 from roost_server.previews.door import Door
 from roost_server.previews.origins import DomainOrigins, PortOrigins
@@ -12,10 +13,10 @@ from roost_server.previews.routes import PreviewRoutes
 from roost_server.previews.settings import PreviewSettings
 
 
-async def build(core: Core, machines: Machines) -> Ports:
+async def build(core: Core, machines: Machines, deploy: Entrance) -> Ports:
     settings = core.settings.section(PreviewSettings)
     passes = Passes(core.cipher.derive("previews"))
-    origins = DomainOrigins(settings.domain, passes) if settings.domain else PortOrigins(core, settings)
+    origins = DomainOrigins(settings.domain, passes, deploy) if settings.domain else PortOrigins(core, settings, deploy)
     door = Door(core, machines, origins, passes)
     if isinstance(origins, DomainOrigins):
 

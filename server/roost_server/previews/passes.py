@@ -13,6 +13,7 @@ from roost_server.previews.headers import COOKIE_STEM
 
 PASS_SECONDS = 7 * 24 * 3600
 AUDIENCE = "roost-preview-1"
+CHECK_DIGITS = 8
 
 
 class Target(NamedTuple):
@@ -43,7 +44,16 @@ class Passes:
 
     def label(self, target: Target) -> str:
         """The first part of a preview's host name. It is the same each time, and no other target's."""
-        return f"{target.port}-{hmac.digest(self._key, msgspec.json.encode(target), 'sha256').hex()[:24]}"
+        stem = f"{target.port}-{hmac.digest(self._key, msgspec.json.encode(target), 'sha256').hex()[:16]}"
+        return stem + self._check(stem)
+
+    def made(self, label: str) -> bool:
+        """Whether `label` came from this server, which its last digits show."""
+        stem, check = label[:-CHECK_DIGITS], label[-CHECK_DIGITS:]
+        return label.isascii() and hmac.compare_digest(check, self._check(stem))
+
+    def _check(self, stem: str) -> str:
+        return hmac.digest(self._key, f"label {stem}".encode(), "sha256").hex()[:CHECK_DIGITS]
 
     def seal(self, right: Pass) -> str:
         claims = msgspec.to_builtins(right) | {"aud": AUDIENCE, "exp": int(self._clock()) + PASS_SECONDS}

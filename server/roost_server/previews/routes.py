@@ -2,16 +2,16 @@
 
 from yarl import URL
 
-from roost_server.gateway.routing import Call, route
+from roost_server.gateway.routing import Access, Call, route
 from roost_server.gateway.tickets import Tickets
 from roost_server.machines import Machines
 from roost_server.previews.door import ENTRANCE, Ticket
 from roost_server.previews.headers import local_path
-from roost_server.previews.origins import Origins
+from roost_server.previews.origins import DomainOrigins, Origins
 from roost_server.previews.passes import Pass, Target
 from roost_server.previews.ports import Ports
 from roost_server.previews.shapes import OpenPreview, PortList, PreviewLink
-from roost_vm.errors import RoostError
+from roost_vm.errors import NotFoundError, RoostError
 
 
 class PreviewRoutes:
@@ -25,6 +25,12 @@ class PreviewRoutes:
     async def list_ports(self, call: Call) -> PortList:
         """The ports that programs in the machine listen on. Does not wake it."""
         return PortList(self._ports.of(await self._machines.of(call.user.id, call.query("machine"))))
+
+    @route("GET", "/api/v1/previews/name", access=Access.PUBLIC)
+    async def confirm_name(self, call: Call) -> None:
+        """Succeeds if `?domain=` is a preview's host name. A proxy asks this before it gets a certificate for one."""
+        if not (isinstance(self._origins, DomainOrigins) and self._origins.gave_out(call.query("domain") or "")):
+            raise NotFoundError("That is not the name of a preview.")
 
     @route("POST", "/api/v1/previews")
     async def open_preview(self, call: Call, body: OpenPreview) -> PreviewLink:

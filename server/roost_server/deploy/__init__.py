@@ -1,0 +1,1 @@
+"""How the server meets the world: HTTPS for phones, and a service that outlives a login."""

@@ -97,6 +97,12 @@ async def use_everything(server, user, session, url):
         assert (await echoed.json())["sha256"] == hashlib.sha256(data).hexdigest()
     async with session.get(f"{origin}/stream") as endless:
         assert await endless.content.readline() == b"first\n"
+
+    async def stream_ended():
+        async with session.get(f"{origin}/streams") as count:
+            return await count.json() == 0
+
+    await eventually(stream_ended)
     async with session.ws_connect(f"{origin}/socket", origin=origin) as preview:
         assert await preview.receive_str() == "no cookie"
         await preview.send_str("there and back")

@@ -14,7 +14,7 @@ function useShown(): Approval[] | undefined {
   const waiting = pending.value;
   const before = useRef<Approval[]>([]);
   const [settled, setSettled] = useState<Approval[]>([]);
-  const left = before.current.filter(({ id }) => !answeredHere.has(id) && !waiting?.some((each) => each.id === id));
+  const left = before.current.filter(({ id }) => !waiting?.some((each) => each.id === id));
   useLayoutEffect(() => {
     before.current = waiting ?? [];
     setSettled((known) => [...known, ...left]);
@@ -24,7 +24,8 @@ function useShown(): Approval[] | undefined {
         .catch((): Approval => ({ ...approval, state: "withdrawn" }))
         .then((decided) => setSettled((known) => known.map((each) => (each.id === decided.id ? decided : each))));
   }, [waiting]);
-  return waiting && [...waiting, ...settled, ...left].sort((one, other) => one.created_at - other.created_at);
+  const elsewhere = [...settled, ...left].filter(({ id }) => !answeredHere.value.includes(id));
+  return waiting && [...waiting, ...elsewhere].sort((one, other) => one.created_at - other.created_at);
 }
 
 export default function Approvals() {

@@ -27,8 +27,8 @@ export interface Answer {
 /** Oldest first; undefined until they have been fetched. */
 export const pending = signal<Approval[] | undefined>(undefined);
 export const loadProblem = signal<unknown>(undefined);
-/** The ids of those that this page has answered, or is answering. */
-export const answeredHere = new Set<string>();
+/** The ids of those for which this page's answer counted. */
+export const answeredHere = signal<string[]>([]);
 
 function merged(list: Approval[], approval: Approval): Approval[] {
   const others = list.filter(({ id }) => id !== approval.id);
@@ -76,11 +76,10 @@ export function outcomeOf({ kind, state }: Approval): string {
 
 export async function decide({ id }: Approval, answer: Answer): Promise<void> {
   const url = `/api/v1/approvals/${id}`;
-  answeredHere.add(id);
   try {
     note(await api.post<Approval>(url, answer));
+    answeredHere.value = [...answeredHere.value, id];
   } catch (error) {
-    answeredHere.delete(id);
     if (!(error instanceof ApiError && error.status === 409)) throw error;
     const decided = await api.get<Approval>(url);
     note(decided);

@@ -12,6 +12,7 @@ import pytest
 import yaml
 
 from tests.support.model import call, say
+from tests.support.programs import conda_program
 from tests.support.roots import inside, need
 from tests.support.server import free_port, run_cli
 from tests.support.waiting import eventually
@@ -125,3 +126,17 @@ def test_the_firecracker_service_builds_its_machines_image_with_no_added_capabil
     files = re.findall(r"/var/lib/roost/cache/\S+", done.stdout)
     assert files
     assert all((image.root / file.lstrip("/")).exists() for file in files)
+
+
+def test_compose_reads_the_files(pytestconfig):
+    def services(*options):
+        command = [conda_program("docker-compose", "docker-compose"), *options, "config", "--format=json"]
+        environment = os.environ | {"ROOST_DOMAIN": "roost.test"}
+        return json.loads(subprocess.check_output(command, cwd=pytestconfig.rootpath, env=environment))["services"]
+
+    ((name, default),) = services().items()
+    assert name == "sandbox"
+    assert {port["host_ip"] for port in default["ports"]} == {"127.0.0.1"}
+    public = services("--profile=kvm", "-f", "compose.yaml", "-f", "deploy/compose.domain.yaml")["firecracker"]
+    assert {port["target"] for port in public["ports"]} == {80, 443, 7722, *range(7800, 7830)}
+    assert public["environment"].items() >= {"ROOST_DOMAIN": "roost.test", "ROOST_DRIVER": "firecracker"}.items()

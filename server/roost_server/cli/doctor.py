@@ -54,9 +54,9 @@ async def check_phone(settings: Settings) -> list[Finding]:
         tailnet = tailnet_url()
         url = gateway.public_url or tailnet
     problems = obstacles(gateway, url)
-    async with control_link(settings.state_dir) as link:
-        if link:
-            url = await link.call(AskAddress(), str)
+    if _server_is_running(settings):
+        async with control_link(settings.state_dir) as link:
+            url = await link.call(AskAddress(), str) if link else url
     if advice := phone_reach(url).advice:
         problems.insert(0, f"{url}: {advice}")
     fine = Finding("ok", f"A phone can install the app from {url}, if its DNS and firewall let it through.")

@@ -41,7 +41,7 @@ COMMANDS = {
     "webhook": "inbox:webhook",
 }
 """Each command's module in this package, and its name there."""
-SERVER_COMMANDS = ("backup", "doctor", "image", "pair", "restore", "service", "token", "up", "user")
+SERVER_COMMANDS = ("backup", "doctor", "image", "node", "pair", "restore", "service", "token", "up", "user")
 """These need Linux. The others are clients, and must import nothing that does."""
 
 

@@ -1,0 +1,103 @@
+"""Keeps a Chromium for each user who needs one, and notices when it dies."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from roost_server.browser.chromium import Chromium, PageError, explained
+from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.tasks import Tasks
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser
+
+log = logging.getLogger(__name__)
+
+CHECK_SECONDS = 10
+"""How often a browser is asked whether it lives, and whether anyone still needs it."""
+HUNG_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Running:
+    browser: "Browser"
+    downloads: Path
+
+
+@dataclass
+class _Slot:
+    ready: asyncio.Future[Running | RoostError] = field(default_factory=asyncio.Future)
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+
+
+class Browsers:
+    """Users share no process, so a page that crashes or stalls a browser troubles only its own user."""
+
+    def __init__(self, chromium: Chromium, is_needed: Callable[[str], bool], on_lost: Callable[[str], None]) -> None:
+        self._chromium = chromium
+        self._is_needed = is_needed
+        self._on_lost = on_lost
+        self._slots: dict[str, _Slot] = {}
+        self._tasks = Tasks()
+        self._keepers: set[asyncio.Task[None]] = set()
+
+    async def of(self, user_id: str) -> Running:
+        """The user's browser, started if need be. It runs for as long as `is_needed` says."""
+        if user_id not in self._slots:
+            self._slots[user_id] = _Slot()
+            keeper = self._tasks.spawn(self._keep(user_id, self._slots[user_id]))
+            self._keepers.add(keeper)
+            keeper.add_done_callback(self._keepers.discard)
+        running = await asyncio.shield(self._slots[user_id].ready)
+        if isinstance(running, RoostError):
+            raise UnavailableError(str(running))
+        return running
+
+    async def close(self) -> None:
+        """Let each stop in order. Cancelling Playwright half-way leaves its processes behind."""
+        for slot in self._slots.values():
+            slot.over.set()
+        if self._keepers:
+            await asyncio.wait(self._keepers)
+
+    async def _keep(self, user_id: str, slot: _Slot) -> None:
+        def give_up(_: object = None) -> None:
+            slot.over.set()
+            if self._slots.get(user_id) is slot:
+                del self._slots[user_id]
+                self._on_lost(user_id)
+
+        problem: RoostError = UnavailableError("Chromium did not start. The server's log says why.")
+        try:
+            async with self._chromium.running() as (browser, downloads):
+                browser.on("disconnected", give_up)
+                slot.ready.set_result(Running(browser, downloads))
+                while not await _is_set_within(slot.over, CHECK_SECONDS):
+                    if not await _answers(browser) or not self._is_needed(user_id):
+                        give_up()
+        except RoostError as error:
+            problem = error
+        finally:
+            give_up()
+            if not slot.ready.done():
+                slot.ready.set_result(problem)
+
+
+async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(event.wait(), seconds)
+    return event.is_set()
+
+
+async def _answers(browser: "Browser") -> bool:
+    try:
+        with explained():
+            await asyncio.wait_for(browser.contexts[0].cookies(), HUNG_SECONDS)
+    except PageError as error:
+        log.warning("A browser is given up: %s", error)
+        return False
+    return True

@@ -1,0 +1,58 @@
+"""Puts the browser, its guidance and the vault together."""
+
+from dataclasses import dataclass, replace
+
+from roost_server.browser.chromium import Chromium
+from roost_server.browser.file_actions import FileActions
+from roost_server.browser.guidance import Guidance
+from roost_server.browser.lease_actions import LeaseActions
+from roost_server.browser.leases import Leases
+from roost_server.browser.page_actions import PageActions
+from roost_server.browser.profiles import Profiles
+from roost_server.browser.routes import BrowserRoutes
+from roost_server.browser.settings import BrowserSettings
+from roost_server.browser.steps import Steps
+from roost_server.browser.vault.actions import VaultActions
+from roost_server.browser.vault.requests import Requests
+from roost_server.browser.vault.routes import VaultRoutes
+from roost_server.browser.vault.store import Vault
+from roost_server.core import Core
+from roost_server.egress.egress import Egress
+from roost_server.egress.settings import EgressSettings
+from roost_server.egress.trust import Trust
+from roost_server.tools.actions import namespace
+from roost_server.tools.part import Tools
+
+
+@dataclass(frozen=True)
+class Browser:
+    leases: Leases
+    vault: Vault
+
+
+async def build(core: Core, egress: Egress, tools: Tools) -> Browser:
+    settings = core.settings.section(BrowserSettings)
+    chromium = Chromium(settings, Trust(core.settings.section(EgressSettings).upstream_ca).extra_pem)
+    profiles = Profiles(core.db, core.cipher)
+    leases = Leases(chromium, profiles, egress, core.feed, settings.browser_max_leases)
+    core.tasks.spawn(leases.keep_expiring())
+    core.on_stopping.append(leases.close)
+    core.accounts.on_suspended.append(leases.release_all)
+    core.on_user_removed.append(leases.release_all)
+    core.router.add(BrowserRoutes(chromium, leases, profiles, core.audit))
+
+    vault = Vault(core.db, core.cipher, core.feed)
+    requests = Requests(core.db, vault, core.notifier)
+    tools.masks.add(vault.hider)
+    tools.add(namespace("vault", VaultActions(vault, requests, leases, tools.mail, core.site)))
+    core.router.add(VaultRoutes(vault, requests, core.audit))
+
+    notes = settings.browser_guidance_dir or core.settings.state_dir / "browser-guidance"
+    guidance = Guidance(core.db, notes, tools.masks)
+    steps = Steps(leases, vault, always_ask=settings.browser_approvals == "all")
+    holders = (LeaseActions(leases, profiles, core.notifier), PageActions(steps, guidance), FileActions(steps, leases))
+    parts = [namespace("browser", holder) for holder in holders]
+    actions = [action for part in parts for action in part.actions]
+    tools.add(replace(parts[0], actions=actions, unavailable=chromium.obstacle()))
+    tools.add(namespace("browser-guidance", guidance))
+    return Browser(leases, vault)

@@ -1,0 +1,78 @@
+"""The routes of the vault. None returns a value that it holds."""
+
+import asyncio
+
+import msgspec
+
+from roost_server.accounts.audit import Audit
+from roost_server.browser.vault.entries import Entry, Listed, Values, listed
+from roost_server.browser.vault.exports import Problem, read_export
+from roost_server.browser.vault.requests import Request, Requests
+from roost_server.browser.vault.store import Vault
+from roost_server.gateway.routing import Call, route
+
+MAX_EXPORT_BYTES = 8 * 1024 * 1024
+MAX_PROBLEMS = 200
+
+
+class Imported(msgspec.Struct):
+    added: int
+    already_there: int
+    problems: list[Problem]
+    more_problems: int
+
+
+class VaultRoutes:
+    def __init__(self, vault: Vault, requests: Requests, audit: Audit) -> None:
+        self._vault = vault
+        self._requests = requests
+        self._audit = audit
+
+    @route("GET", "/api/v1/vault/entries")
+    async def entries(self, call: Call) -> list[Listed]:
+        """The names in your vault, with their sites."""
+        return [listed(name, entry) for name, entry in (await self._vault.entries(call.user.id)).items()]
+
+    @route("PUT", "/api/v1/vault/entries/{name}")
+    async def put(self, call: Call, name: str, body: Entry) -> Listed:
+        """Add an entry or change one. A value that is left out stays as it was."""
+        entry = await self._vault.put(call.user.id, name, body)
+        await self._audit.record(call.user.name, "vault.set", name, call.address)
+        return listed(name, entry)
+
+    @route("DELETE", "/api/v1/vault/entries/{name}")
+    async def remove(self, call: Call, name: str) -> None:
+        """Remove an entry."""
+        await self._vault.remove(call.user.id, name)
+        await self._audit.record(call.user.name, "vault.remove", name, call.address)
+
+    @route("POST", "/api/v1/vault/import", max_body_bytes=MAX_EXPORT_BYTES)
+    async def import_(self, call: Call) -> Imported:
+        """Add the logins of a password manager's CSV export, sent as the body. No entry is replaced."""
+        export = await asyncio.to_thread(read_export, await call.read(MAX_EXPORT_BYTES))
+        added = len(await self._vault.add_all(call.user.id, export.logins))
+        await self._audit.record(call.user.name, "vault.import", f"{added} entries", call.address)
+        shown = export.problems[:MAX_PROBLEMS]
+        return Imported(added, len(export.logins) - added, shown, len(export.problems) - len(shown))
+
+    @route("GET", "/api/v1/vault/requests")
+    async def requests(self, call: Call) -> list[Request]:
+        """The requests for a secret that await your answer."""
+        return await self._requests.waiting(call.user.id)
+
+    @route("GET", "/api/v1/vault/requests/{id}")
+    async def request(self, call: Call, id: str) -> Request:
+        """One request for a secret."""
+        return await self._requests.find(call.user.id, id)
+
+    @route("POST", "/api/v1/vault/requests/{id}")
+    async def answer(self, call: Call, id: str, body: Values) -> Request:
+        """Answer a request, once, with the secret."""
+        request = await self._requests.answer(call.user.id, id, body)
+        await self._audit.record(call.user.name, "vault.set", request.name, call.address)
+        return request
+
+    @route("DELETE", "/api/v1/vault/requests/{id}")
+    async def decline(self, call: Call, id: str) -> None:
+        """Decline a request."""
+        await self._requests.answer(call.user.id, id, None)

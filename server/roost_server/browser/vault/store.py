@@ -1,0 +1,156 @@
+"""Keeps each user's entries encrypted, and remembers what was typed into pages so that it stays hidden."""
+
+import hmac
+import itertools
+import time
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from roost_harness.text import headline
+from roost_server.browser.tables import VaultEntryRow, VaultFillRow
+from roost_server.browser.vault.entries import MAX_NAME_CHARS, Entry, check_name, checked
+from roost_server.browser.vault.hiding import Hider
+from roost_server.gateway.feed import Feed, FeedEvent
+from roost_server.store.cipher import Cipher
+from roost_server.store.database import Database
+from roost_vm.errors import LimitError, NotFoundError, RoostError
+
+MAX_ENTRIES = 5000
+MAX_FILLS = 500
+
+
+class VaultChanged(FeedEvent, tag="vault.changed"):
+    pass
+
+
+class Vault:
+    def __init__(self, db: Database, cipher: Cipher, feed: Feed) -> None:
+        self._db = db
+        self._cipher = cipher
+        self._feed = feed
+
+    async def entries(self, user_id: str) -> dict[str, Entry]:
+        return await self._db.run(lambda session: self._entries(session, user_id))
+
+    async def find(self, user_id: str, name: str) -> Entry | None:
+        return await self._db.run(lambda session: self.find_in(session, user_id, name))
+
+    async def entry(self, user_id: str, name: str) -> Entry:
+        if entry := await self.find(user_id, name):
+            return entry
+        raise NotFoundError(f"The vault has no {headline(name, 80)!r}. See `tools vault list`, or request it.")
+
+    async def put(self, user_id: str, name: str, entry: Entry) -> Entry:
+        """Add an entry or change one. A value that is left empty stays as it was."""
+
+        def merge(session: Session) -> Entry:
+            old = self.find_in(session, user_id, name)
+            return self.put_in(session, user_id, name, replace(entry, **(old.given() if old else {}) | entry.given()))
+
+        saved = await self._db.run(merge)
+        self.announce(user_id)
+        return saved
+
+    async def add_all(self, user_id: str, logins: Iterable[tuple[str, Entry]]) -> list[str]:
+        """Add those that are not there yet, numbering names that are taken. Returns the new names."""
+
+        def add(session: Session) -> list[str]:
+            entries, added = self._entries(session, user_id), []
+            known = set(entries.values())
+            for title, entry in logins:
+                if entry not in known:
+                    numbered = (f"{title[: MAX_NAME_CHARS - 5]}-{number}" for number in itertools.count(2))
+                    name = next(each for each in itertools.chain([title], numbered) if each not in entries)
+                    _check_room(len(entries))
+                    entries[name] = entry
+                    known.add(entry)
+                    added.append(name)
+                    session.add(self._row(user_id, name, entry))
+            return added
+
+        names = await self._db.run(add)
+        self.announce(user_id)
+        return names
+
+    async def remove(self, user_id: str, name: str) -> None:
+        query = delete(VaultEntryRow).filter_by(user_id=user_id, name=name).returning(VaultEntryRow.name)
+        if not await self._db.run(lambda session: session.scalars(query).all()):
+            raise NotFoundError(f"The vault has no {headline(name, 80)!r}.")
+        self.announce(user_id)
+
+    async def note_fill(self, user_id: str, value: str, seconds: float) -> None:
+        """Hide `value` for `seconds` from now. Call it before the value reaches a page."""
+        sealed = self._cipher.encrypt(value.encode(), f"vault fill.1 {user_id}")
+        row = VaultFillRow(
+            user_id=user_id, digest=self._digest(user_id, value), sealed=sealed, hidden_until=time.time() + seconds
+        )
+
+        def note(session: Session) -> None:
+            session.execute(delete(VaultFillRow).where(VaultFillRow.hidden_until < time.time()))
+            # Refusing, and not forgetting the oldest, keeps a flood of fills from uncovering one.
+            full = session.query(VaultFillRow).filter_by(user_id=user_id).count() >= MAX_FILLS
+            if full and not session.get(VaultFillRow, (user_id, row.digest)):
+                raise LimitError(f"The limit of {MAX_FILLS} values that were filled lately is reached. Try tomorrow.")
+            session.merge(row)
+
+        await self._db.run(note)
+
+    async def was_filled(self, user_id: str, value: str) -> bool:
+        key = (user_id, self._digest(user_id, value))
+        return await self._db.run(lambda session: session.get(VaultFillRow, key) is not None)
+
+    async def hider(self, user_id: str) -> Hider:
+        fills = select(VaultFillRow.sealed).filter_by(user_id=user_id).where(VaultFillRow.hidden_until > time.time())
+
+        def gather(session: Session) -> Hider:
+            typed = [self._open(sealed, f"vault fill.1 {user_id}").decode() for sealed in session.scalars(fills)]
+            entries = self._entries(session, user_id).values()
+            return Hider(typed, (value for entry in entries for value in (entry.password, entry.totp, entry.text)))
+
+        return await self._db.run(gather)
+
+    def announce(self, user_id: str) -> None:
+        self._feed.publish(user_id, VaultChanged())
+
+    def find_in(self, session: Session, user_id: str, name: str) -> Entry | None:
+        row = session.get(VaultEntryRow, (user_id, name))
+        return self._entry(user_id, name, row.sealed) if row else None
+
+    def put_in(self, session: Session, user_id: str, name: str, entry: Entry) -> Entry:
+        """Replace the entry as part of the caller's transaction. The caller announces it."""
+        entry = checked(entry)
+        if not session.get(VaultEntryRow, (user_id, check_name(name))):
+            _check_room(session.query(VaultEntryRow).filter_by(user_id=user_id).count())
+        session.merge(self._row(user_id, name, entry))
+        return entry
+
+    def _entries(self, session: Session, user_id: str) -> dict[str, Entry]:
+        query = select(VaultEntryRow.name, VaultEntryRow.sealed).filter_by(user_id=user_id).order_by(VaultEntryRow.name)
+        return {name: self._entry(user_id, name, sealed) for name, sealed in session.execute(query)}
+
+    def _entry(self, user_id: str, name: str, sealed: bytes) -> Entry:
+        plain = self._open(sealed, f"vault entry.1 {user_id} {name}")
+        return msgspec.json.decode(plain, type=Entry) if plain else Entry(sites=())
+
+    def _open(self, sealed: bytes, context: str) -> bytes:
+        """What cannot be read counts as empty: every tool's result passes the mask, and must not fail with it."""
+        try:
+            return self._cipher.decrypt(sealed, context)
+        except RoostError:
+            return b""
+
+    def _row(self, user_id: str, name: str, entry: Entry) -> VaultEntryRow:
+        sealed = self._cipher.encrypt(msgspec.json.encode(entry), f"vault entry.1 {user_id} {name}")
+        return VaultEntryRow(user_id=user_id, name=name, sealed=sealed)
+
+    def _digest(self, user_id: str, value: str) -> str:
+        return hmac.digest(self._cipher.derive(f"vault fills {user_id}"), value.encode(), "sha256").hex()
+
+
+def _check_room(count: int) -> None:
+    if count >= MAX_ENTRIES:
+        raise LimitError(f"That is over the vault's limit of {MAX_ENTRIES} entries, so nothing was added.")

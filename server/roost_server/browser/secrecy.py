@@ -143,7 +143,7 @@ async def _cover(frame: "Frame", hide: Hider) -> list[int]:
     texts = _texts(await pieces.evaluate("pieces => pieces.map(piece => piece[1])"))
     ends = list(itertools.accumulate(map(len, texts)))
     starts = [0, *ends]
-    found = set()
+    found: set[int] = set()
     for start, end in hide.spans("".join(texts)):
         found.update(range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1))
     # Joined to its neighbours, a short secret no longer stands alone, so each piece is also looked at by itself.

@@ -72,7 +72,8 @@ async def test_an_agent_signs_in_and_orders_without_seeing_a_secret(
         return await ada.get("/api/v1/approvals") or await chat.events("turn_ended") != first_turn
 
     first_turn = (await chat.events("turn_ended"))[:1]
-    assert (approvals := await eventually(asked_or_ended, 400)) is not True, await chat.results()
+    approvals = await eventually(asked_or_ended, 400)
+    assert approvals is not True, await chat.results()
     assert approvals[0]["title"] == "Click “Place order” on shop.test"
     assert "A kettle, $30" in json.dumps(approvals)
     assert not shop.posts["/order"]

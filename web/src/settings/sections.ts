@@ -19,10 +19,12 @@ import {
   Smartphone,
   UserRound,
   UsersRound,
+  Vault,
   Webhook,
   Wrench,
 } from "lucide";
 import type { ComponentType } from "preact";
+import { VaultSettings } from "../browser/vault";
 import type { ScreenProps } from "../core/router";
 import { ToolCalls } from "../tools/calls";
 import { Mail } from "../tools/mail";
@@ -65,6 +67,7 @@ export const SECTIONS: Section[] = [
   ["Agent", "model-key", "Model key", KeyRound, ModelKey],
   ["Agent", "usage", "Usage", ChartColumn, Usage],
   ["Agent", "rules", "Always allowed", ShieldCheck, Rules],
+  ["Agent", "vault", "Vault", Vault, VaultSettings],
   ["Agent", "schedules", "Schedules", CalendarClock, Schedules],
   ["Agent", "webhook", "Webhook", Webhook, WebhookSettings],
   ["Agent", "mail", "Mail", Envelope, Mail],

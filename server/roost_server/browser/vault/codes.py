@@ -4,7 +4,7 @@ import base64
 import re
 from urllib.parse import parse_qsl, urlsplit
 
-from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.hashes import SHA1, SHA256, SHA512
 from cryptography.hazmat.primitives.twofactor.totp import TOTP
 
 from roost_vm.errors import RoostError
@@ -13,7 +13,7 @@ MAX_MAIL_CHARS = 20_000
 NEAR_CHARS = 80
 """How far a code may stand from the word that announces it."""
 
-_HASHES = {"SHA1": hashes.SHA1, "SHA256": hashes.SHA256, "SHA512": hashes.SHA512}
+_HASHES: dict[str, SHA1 | SHA256 | SHA512] = {"SHA1": SHA1(), "SHA256": SHA256(), "SHA512": SHA512()}
 _ANNOUNCEMENT = re.compile(
     r"code\b|\b(?:otp|pin|one.time|verif|c[oó]digo|codice|kod)|код|验证码|認証|コード|인증", re.IGNORECASE
 )
@@ -39,7 +39,7 @@ def totp(key: str, now: float) -> str:
         digits, period = int(options.get("digits", 6)), int(options.get("period", 30))
         if not secret or period < 1 or "encoder" in options:
             raise ValueError
-        algorithm = _HASHES[options.get("algorithm", "SHA1").upper()]()
+        algorithm = _HASHES[options.get("algorithm", "SHA1").upper()]
         return TOTP(secret, digits, algorithm, period, enforce_key_length=False).generate(now).decode()
     except (KeyError, ValueError):
         raise RoostError(

@@ -103,7 +103,7 @@ async def test_a_profile_adds_packages_a_script_skills_and_systemd(tmp_path):
     }
     code.write_folder({name: code.File(text.encode()) for name, text in files.items()}, tmp_path / "profiles/work")
     images = Images(cache_dir(), profiles=Profiles(tmp_path / "profiles"))
-    async with subject_on("qemu", tmp_path, images, profile="work", memory_mib=512) as machine:
+    async with subject_on("qemu", tmp_path, images, profile="work", vcpus=1, memory_mib=512) as machine:
         await machine.awake()
         assert await machine.sh("cat /etc/greeting /mnt/skills/greet/SKILL.md") == "Hello, world!\nSay hello."
 

@@ -10,6 +10,8 @@ from roost_vm.image import layout
 INNER = linux.NEW_MOUNTS | linux.NEW_HOSTNAME | linux.NEW_IPC | linux.NEW_CGROUP
 """Those beside the user and PID namespaces. The network stays init's, which captures names and ports in it."""
 SYSTEMD = "/lib/systemd/systemd"
+MASKED_UNITS = ("sys-kernel-debug.mount", "sys-kernel-tracing.mount", "systemd-modules-load.service")
+"""They need the kernel's own root."""
 
 
 def new_user_namespace() -> int:
@@ -86,7 +88,7 @@ def _become_first(root: str, systemd: bool) -> None:
     socket.sethostname(layout.HOSTNAME)
     forks.restore_signals()
     if systemd and os.access(SYSTEMD, os.X_OK):
-        os.execve(SYSTEMD, [SYSTEMD], {"container": "roost"})
+        os.execve(SYSTEMD, [SYSTEMD, *(f"systemd.mask={unit}" for unit in MASKED_UNITS)], {"container": "roost"})
     # With SIGCHLD ignored the kernel reaps orphans itself, so all that is left to do is to stay.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.execve(f"{layout.SYSTEM}/usr/bin/busybox", ["sleep", "inf"], {})

@@ -3,9 +3,11 @@
 import datetime
 from pathlib import Path
 
-import josepy
 from acme import challenges, client, crypto_util, errors, messages
 from cryptography.hazmat.primitives.asymmetric import ec
+from josepy.errors import Error as JoseError
+from josepy.jwa import ES256
+from josepy.jwk import JWK, JWKEC
 
 from roost_server.deploy.certificates import key_pem
 from roost_server.deploy.settings import AcmeSettings
@@ -28,7 +30,7 @@ class Authority:
         try:
             return self._order(name)
         except errors.ValidationError as error:
-            found = [each.error.detail for each in error.failed_authzrs[0].body.challenges if each.error]
+            found = [str(each.error.detail) for each in error.failed_authzrs[0].body.challenges if each.error]
             cause = (
                 f"the authority could not confirm the name ({'; '.join(found)}). Its DNS records must lead to this "
                 "host, with port 80 open. Without a public address, use --tailscale"
@@ -39,7 +41,7 @@ class Authority:
             cause = f"the authority refused ({error.error.detail})"
         except messages.Error as error:
             cause = f"the authority refused ({error.detail})"
-        except (errors.Error, josepy.Error, OSError, ValueError, KeyError) as error:
+        except (errors.Error, JoseError, OSError, ValueError, KeyError) as error:
             cause = f"no ACME service answered at {self._settings.acme_directory} ({error})"
         finally:
             self.proofs.clear()
@@ -47,7 +49,7 @@ class Authority:
 
     def _order(self, name: str) -> bytes:
         account_key, key = self._account_key(), key_pem(ec.generate_private_key(ec.SECP256R1()))
-        network = client.ClientNetwork(account_key, alg=josepy.ES256, user_agent="roost", timeout=REQUEST_SECONDS)
+        network = client.ClientNetwork(account_key, alg=ES256, user_agent="roost", timeout=REQUEST_SECONDS)
         if self._settings.acme_ca:
             network.verify_ssl = str(self._settings.acme_ca)  # type: ignore[assignment]  # Handed on to requests.
         with network.session:
@@ -61,12 +63,12 @@ class Authority:
             chain: str = acme.poll_and_finalize(order, deadline).fullchain_pem
         return key + chain.encode()
 
-    def _account_key(self) -> josepy.JWK:
+    def _account_key(self) -> JWK:
         if not self._account_file.exists():
             write_private(self._account_file, key_pem(ec.generate_private_key(ec.SECP256R1())))
         try:
-            return josepy.JWKEC.load(self._account_file.read_bytes())
-        except josepy.Error:
+            return JWKEC.load(self._account_file.read_bytes())
+        except JoseError:
             raise UnavailableError(f"{self._account_file} is damaged. Delete it, and roost registers anew.") from None
 
     def _register(self, acme: client.ClientV2) -> None:
@@ -76,7 +78,7 @@ class Authority:
         except errors.ConflictError as known:
             acme.net.account = messages.RegistrationResource(uri=known.location, body=messages.Registration())
 
-    def _prove(self, acme: client.ClientV2, authorization: messages.Authorization, account_key: josepy.JWK) -> None:
+    def _prove(self, acme: client.ClientV2, authorization: messages.Authorization, account_key: JWK) -> None:
         for offered in authorization.challenges:
             if isinstance(offered.chall, challenges.HTTP01):
                 response, self.proofs[offered.chall.path] = offered.chall.response_and_validation(account_key)

@@ -84,13 +84,18 @@ class Accounts:
             for field, value in (("admin", admin), ("suspended", suspended), ("time_zone", time_zone)):
                 if value is not None:
                     setattr(user, field, value)
+            if suspended or admin is False:
+                # Whoever made an invitation knows its code, and could pair as the user whom it is for.
+                made = PairingCode.device_id.in_(select(Device.id).where(Device.user_id == user_id))
+                session.execute(delete(PairingCode).where(made, PairingCode.user_id != user_id))
             return user
 
         user = await self._db.run(update)
         if suspended:
             self._lock_out(user_id)
-            for hook in self.on_suspended:
-                await hook(user_id)
+            async with contextlib.AsyncExitStack() as hooks:  # One that fails must not spare the user the others.
+                for hook in reversed(self.on_suspended):
+                    hooks.push_async_callback(hook, user_id)
         return user
 
     async def remove_user(self, user_id: str) -> None:

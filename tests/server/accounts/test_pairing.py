@@ -6,7 +6,7 @@ import jwt
 import pytest
 
 from roost_server.accounts.throttle import MAX_FAILURES, Throttle
-from roost_vm.errors import LimitError
+from roost_vm.errors import LimitError, UnavailableError
 from tests.support.api import Api, next_message
 
 
@@ -102,3 +102,29 @@ async def test_a_time_zone_must_exist(ada):
     assert (await ada.patch("/api/v1/me", {"time_zone": "Asia/Kolkata"}))["time_zone"] == "Asia/Kolkata"
     for zone in ("Mars/Olympus", "../etc/passwd", "", "Europe"):
         assert "not a time zone" in (await ada.refused("PATCH", "/api/v1/me", {"time_zone": zone})).message
+
+
+@pytest.mark.parametrize("change", [{"suspended": True}, {"admin": False}])
+async def test_an_admin_who_is_suspended_or_demoted_cannot_use_their_invitations(server, change):
+    owner, leaver = await server.user("owner", admin=True), await server.user("leaver", admin=True)
+    theirs = await leaver.post(f"/api/v1/admin/users/{owner.id}/invitations")
+    others = await owner.post("/api/v1/pairing-codes")
+    await owner.patch(f"/api/v1/admin/users/{leaver.id}", change)
+    assert (await server.anonymous.refused("POST", "/api/v1/pair", {"code": theirs["code"]})).status == 401
+    assert (await server.anonymous.post("/api/v1/pair", {"code": others["code"]}))["user"]["name"] == "owner"
+
+
+async def test_a_step_of_suspension_that_fails_skips_no_other(server, ada):
+    steps = []
+
+    async def fail(user_id):
+        steps.append("fail")
+        raise UnavailableError("The machine's node is out of reach.")
+
+    async def follow(user_id):
+        steps.append(user_id)
+
+    server.core.accounts.on_suspended += [fail, follow]
+    with pytest.raises(UnavailableError):
+        await server.core.accounts.update_user(ada.id, suspended=True)
+    assert steps == ["fail", ada.id]

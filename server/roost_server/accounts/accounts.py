@@ -1,10 +1,11 @@
 """Users and devices: making them, proving them, and locking them out."""
 
+import asyncio
 import contextlib
 import re
 import time
 import zoneinfo
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import NamedTuple
 
 import jwt
@@ -23,6 +24,7 @@ MAX_CODES = 20
 MAX_DEVICE_NAME_CHARS = 80
 LAST_SEEN_STEP_SECONDS = 300
 TOKEN_AUDIENCE = "roost-device-1"
+LOCKED_OUT = "This device was revoked, or its user suspended."
 USER_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
 
 
@@ -196,6 +198,20 @@ class Accounts:
                 self._watchers[each].remove(end)
                 if not self._watchers[each]:
                     del self._watchers[each]
+
+    @contextlib.asynccontextmanager
+    async def while_allowed(self, user_id: str, device_id: str) -> AsyncIterator[None]:
+        """Refuse to enter the block, or break it off, once the device is revoked or its user suspended."""
+        try:
+            async with asyncio.timeout(None) as lockout:
+                with self.watch(lambda: None if lockout.expired() else lockout.reschedule(0), user_id, device_id):
+                    if not await self.is_active(device_id):
+                        raise UnauthorizedError(LOCKED_OUT)
+                    yield
+        except TimeoutError:
+            if not lockout.expired():
+                raise
+            raise UnauthorizedError(LOCKED_OUT) from None
 
     def _lock_out(self, user_or_device_id: str) -> None:
         for end in list(self._watchers.get(user_or_device_id, ())):

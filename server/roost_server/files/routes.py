@@ -16,7 +16,7 @@ from roost_server.files.shapes import MAX_TEXT_BYTES, AtPath, Download, Move, Ne
 from roost_server.files.text import Document
 from roost_server.gateway.routing import Access, Call, route
 from roost_server.machines import Machines
-from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError, TooLargeError, UnauthorizedError
+from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link import Link, Request
 from roost_vm.link.messages import files
 from roost_vm.link.messages.files import Existing, Found, Listing, Written
@@ -130,8 +130,6 @@ class FileRoutes:
     async def download(self, call: Call, ticket: str) -> web.StreamResponse:
         """What a download link leads to."""
         asker, path, is_folder = self._tickets.redeem(ticket, DownloadTicket)
-        if not await self._accounts.is_active(asker.device_id):
-            raise UnauthorizedError("The device that asked for this link was revoked.")
         async with self._link(asker) as link:
             return await (transfers.send_folder if is_folder else transfers.send_file)(call.request, link, path)
 
@@ -149,18 +147,9 @@ class FileRoutes:
             raise LimitError(f"The limit of {MAX_REQUESTS_PER_USER} file requests at once is reached.")
         self._requests[asker.user_id] += 1
         try:
-            async with asyncio.timeout(None) as lockout:
-                with (
-                    self._accounts.watch(
-                        lambda: None if lockout.expired() else lockout.reschedule(0), asker.user_id, asker.device_id
-                    ),
-                    machine.hold("a file transfer"),
-                ):
+            async with self._accounts.while_allowed(asker.user_id, asker.device_id):
+                with machine.hold("a file transfer"):
                     yield await machine.wake("files")
-        except TimeoutError:
-            if not lockout.expired():
-                raise
-            raise UnauthorizedError("This device was revoked, or its user suspended.") from None
         finally:
             self._requests -= Counter([asker.user_id])
 

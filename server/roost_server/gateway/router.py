@@ -10,7 +10,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from roost_server.accounts.accounts import Accounts, Login
+from roost_server.accounts.accounts import LOCKED_OUT, Accounts, Login
 from roost_server.accounts.throttle import Throttle
 from roost_server.gateway.routing import MAX_SOCKET_MESSAGE_BYTES, Access, Call, Route, decode_json, send_json
 from roost_server.gateway.site import Site
@@ -186,7 +186,7 @@ class Router:
             if not self.sockets[owner]:
                 del self.sockets[owner]
         if locked_out.is_set():
-            raise UnauthorizedError("This device was revoked, or its user suspended.")
+            raise UnauthorizedError(LOCKED_OUT)
 
     async def _close_sockets(self, _: web.Application) -> None:
         closing = [socket.close(code=1001, drain=False) for sockets in self.sockets.values() for socket in sockets]

@@ -1,5 +1,6 @@
 """The app's view of the vault. All but the status and the bundle wake the machine, which holds the notes."""
 
+import asyncio
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
@@ -7,6 +8,8 @@ import msgspec
 from aiohttp import web
 
 from roost_server.core import Core
+from roost_server.egress.allowance import Allowance
+from roost_server.files.transfers import STALL_SECONDS, progress_within
 from roost_server.gateway.routing import Access, Call, route
 from roost_server.machines import Machines
 from roost_server.machines.commands import Command
@@ -19,6 +22,8 @@ from roost_vm.link.messages.core import Channel, Exec
 from roost_vm.link.messages.memory import MAX_NOTE_BYTES, Change, CommitId, Hit, Listing, NoteView
 
 REASON = "memory was opened"
+MAX_DOWNLOADS_PER_USER = 4
+"""Each may hold a copy of the whole bundle on the host's disk."""
 
 
 class MemoryStatus(msgspec.Struct):
@@ -55,12 +60,15 @@ class DownloadLink(msgspec.Struct):
 @dataclass(frozen=True)
 class _Download:
     user_id: str
+    device_id: str
     format: str
 
 
 class MemoryRoutes:
     def __init__(self, core: Core, machines: Machines, saving: Saving, bundles: Bundles) -> None:
+        self._accounts = core.accounts
         self._tickets = core.tickets
+        self._downloads = Allowance(MAX_DOWNLOADS_PER_USER, "memory downloads at once")
         self._machines = machines
         self._saving = saving
         self._bundles = bundles
@@ -124,7 +132,7 @@ class MemoryRoutes:
         """A one-time link to the notes as a zip file, or to the saved git bundle with all their history."""
         if body.format == "bundle" and not await self._bundles.head(call.user.id):
             raise RoostError("No memory is saved yet. Have a conversation first.")
-        ticket = self._tickets.issue(call.user.id, _Download(call.user.id, body.format))
+        ticket = self._tickets.issue(call.user.id, _Download(call.user.id, call.device.id, body.format))
         return DownloadLink(f"/api/v1/memory/downloads/{ticket}")
 
     @route("GET", "/api/v1/memory/downloads/{ticket}", access=Access.PUBLIC)
@@ -133,15 +141,18 @@ class MemoryRoutes:
         wanted = self._tickets.redeem(ticket, _Download)
         response = web.StreamResponse(headers={"Content-Disposition": f'attachment; filename="memory.{wanted.format}"'})
         send = self._send_bundle if wanted.format == "bundle" else self._send_zip
-        await send(wanted.user_id, call.request, response)
+        async with self._accounts.while_allowed(wanted.user_id, wanted.device_id):
+            with self._downloads.take(wanted.user_id):
+                await send(wanted.user_id, call.request, response)
         return response
 
     async def _send_bundle(self, user_id: str, request: web.Request, response: web.StreamResponse) -> None:
         with self._bundles.spool() as bundle:
             await self._bundles.download(user_id, bundle)
             await response.prepare(request)
-            while data := bundle.read(CHUNK_BYTES):
-                await response.write(data)
+            while data := await asyncio.to_thread(bundle.read, CHUNK_BYTES):
+                async with progress_within(STALL_SECONDS):
+                    await response.write(data)
 
     async def _send_zip(self, user_id: str, request: web.Request, response: web.StreamResponse) -> None:
         machine = await self._machines.of(user_id)
@@ -153,7 +164,8 @@ class MemoryRoutes:
             ) as git:
                 async for channel, data in git.output():
                     if channel is Channel.STDOUT:
-                        await response.prepare(request)
-                        await response.write(data)
+                        async with progress_within(STALL_SECONDS):
+                            await response.prepare(request)
+                            await response.write(data)
         if git.status:
             raise UnavailableError("git could not pack the memory. Run `git -C /memory fsck` in the machine.")

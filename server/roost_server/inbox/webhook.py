@@ -1,5 +1,7 @@
 """Each user's webhook, which turns a POST into a message."""
 
+import codecs
+import contextlib
 import hashlib
 import secrets
 
@@ -20,6 +22,8 @@ from roost_vm.link.messages.agent_chat import Receipt
 
 PATH = "/api/v1/webhook/messages"
 CONVERSATION = NewConversation("webhook", "Webhook")
+_HOST_NAME_CODECS = ("idna", "punycode")
+"""Python takes these for charsets, and decodes them in quadratic time on the loop that every user shares."""
 
 
 class WebhookRoutes:
@@ -73,7 +77,7 @@ def _digest(text: str) -> str:
 
 def _decode(body: bytes, charset: str | None) -> str:
     encoding = charset or ("utf-16" if body.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8")
-    try:
-        return body.decode(encoding).encode().decode("utf-8-sig")
-    except (UnicodeError, LookupError):
-        raise RoostError("The body is not text in UTF-8, nor in a charset that its Content-Type names.") from None
+    with contextlib.suppress(ValueError, LookupError):
+        if codecs.lookup(encoding).name not in _HOST_NAME_CODECS:
+            return body.decode(encoding).encode().decode("utf-8-sig")
+    raise RoostError("The body is not text in UTF-8, nor in a charset that its Content-Type names.")

@@ -73,3 +73,10 @@ async def test_the_webhook_turns_a_post_into_a_message_and_its_token_does_nothin
     assert (await ada.refused("POST", HOOK, data=b"hi")).status == 401
     await ada.post("/api/v1/webhook")
     assert (await hook.refused("POST", HOOK, data=b"hi")).status == 401
+
+
+async def test_the_webhook_refuses_codecs_that_are_no_charsets(server, ada):
+    hook = Api(server.session, server.url, (await ada.post("/api/v1/webhook"))["token"])
+    for codec in ("Punycode", "idna", "zlib"):
+        headers = {"Content-Type": f"text/plain; charset={codec}"}
+        assert "charset" in (await hook.refused("POST", HOOK, data=b"caf-dma", headers=headers)).message

@@ -14,7 +14,9 @@ from roost_vm.link.messages.memory import Mail
 
 def file_turn(vault: Vault, turn: RecordTurn) -> None:
     thread = f"chat-{re.sub(r'[^0-9A-Za-z]', '', turn.conversation_id)}"
-    if _append(vault, "comms/chat", thread, turn.title, f"turn {turn.seq}", turn.ended_at, turn.text):
+    # A conversation that is deleted and made again, such as the webhook's, counts its events from 1 again.
+    entry = f"turn {turn.seq} at {turn.ended_at:.3f}"
+    if _append(vault, "comms/chat", thread, turn.title, entry, turn.ended_at, turn.text):
         name = f"{datetime.fromtimestamp(turn.ended_at, UTC):{RAW_STAMP}}-{thread}-{turn.seq}"
         write_file(vault.root / f"timeline/raw/{name}.md", compose(name, "turn", f"In [[{thread}]]:\n\n{turn.text}"))
 

@@ -134,3 +134,11 @@ def test_a_turn_that_comes_twice_is_filed_once_even_after_its_thread_was_promote
     Vault(repository.root).promote("comms/chat/chat-c1.md")
     file_turn(Vault(repository.root), turn)
     assert [note.text.count("Hello") for note in Vault(repository.root).notes()] == [1, 1]
+
+
+def test_a_conversation_that_is_made_again_under_its_id_loses_no_turn(repository):
+    for ended_at, text in ((1000, "The build failed."), (2000, "The build passed.")):
+        file_turn(Vault(repository.root), RecordTurn("webhook", "Webhook", 6, ended_at, text))
+    thread = (repository.root / "comms/chat/chat-webhook.md").read_text()
+    assert "The build failed." in thread
+    assert "The build passed." in thread

@@ -6,8 +6,9 @@ from typing import Any
 import msgspec
 
 from roost_server.machines.commands import Result, run
-from roost_vm.errors import RoostError, UnavailableError, error_for
+from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link
+from roost_vm.link.link import peer_error
 from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.memory import Query, Refusal
 from roost_vm.link.stream import decode
@@ -33,6 +34,5 @@ async def ask(link: Link, query: Query, reply: Any = None) -> Any:
     result = await run_memory(link, "serve", given=msgspec.json.encode(query))
     if result.status == REFUSED:
         refusal = decode(result.stdout, Refusal)
-        # Whatever the guest says, its refusal must not read as the end of the user's login.
-        raise error_for(refusal.code.replace("unauthorized", ""), refusal.message[:MAX_ERROR_CHARS])
+        raise peer_error(refusal.code, refusal.message[:MAX_ERROR_CHARS])
     return decode(result.stdout, reply)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostError, TooLargeError
+from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostError, TooLargeError, UnauthorizedError
 from roost_vm.link import Link, LinkLostError, ProtocolError, Request, Services
 from roost_vm.link.frames import Decoder, Frame, Hello, Kind, Role
 from roost_vm.link.link import MAX_STREAMS, WINDOW_BYTES
@@ -159,3 +159,15 @@ async def test_a_serial_pipe_starts_a_new_epoch_in_the_middle_of_a_frame():
     with pytest.raises(LinkLostError):
         await serving
     guest_pipe.close()
+
+
+async def test_a_peer_cannot_say_that_a_login_has_ended():
+    async def refuse(_):
+        raise UnauthorizedError("Pair again.")
+
+    table = Services()
+    table.call(Echo, refuse)
+    async with linked(table) as (host, _):
+        with pytest.raises(RoostError, match="Pair again") as caught:
+            await host.call(Echo())
+    assert (caught.value.status, caught.value.code) == (400, RoostError.code)

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, overload
 
 import msgspec
 
-from roost_vm.errors import LimitError, RoostError, error_for
+from roost_vm.errors import LimitError, RoostError, UnauthorizedError, error_for
 from roost_vm.link.frames import NONCE_BYTES, PADDING, VERSION, Decoder, Frame, Hello, Kind, ProtocolError, Role
 from roost_vm.link.pipe import Pipe
 from roost_vm.link.services import Answerer, Request
@@ -158,10 +158,7 @@ class Link:
         elif frame.kind is Kind.CLOSE:
             code, _, message = frame.payload[:MAX_REASON_BYTES].decode(errors="replace").partition(" ")
             message = "".join(char if char.isprintable() else " " for char in message)
-            lost = code == LinkLostError.code
-            self._streams[frame.stream].finish(
-                LinkLostError(message) if lost else error_for(code, message) if code else None
-            )
+            self._streams[frame.stream].finish(peer_error(code, message) if code else None)
         else:
             self._streams[frame.stream].deliver(frame)
 
@@ -186,6 +183,13 @@ class Link:
             stream.reset(RoostError("The service failed unexpectedly; its log has the details."))
         finally:
             stream.close()
+
+
+def peer_error(code: str, message: str) -> RoostError:
+    """Rebuild the other end's error. It never becomes a 401, at which the app would forget its login."""
+    if code == LinkLostError.code:
+        return LinkLostError(message)
+    return RoostError(message) if code == UnauthorizedError.code else error_for(code, message)
 
 
 async def _await_hello(pipe: Pipe, decoder: Decoder, role: Role, nonce: bytes = b"") -> Hello:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from collections.abc import Iterator
 
@@ -13,6 +14,9 @@ from roost_server.egress.batches import Batches
 from roost_server.egress.shapes import LogEntry, Outcome
 from roost_server.egress.tables import LogRow
 from roost_server.store.database import Database
+from roost_vm.errors import UnavailableError
+
+log = logging.getLogger(__name__)
 
 HOST_SOURCE = "host"
 MAX_ENTRIES = 20_000
@@ -59,7 +63,10 @@ class Journal:
 
     async def keep_pruning(self) -> None:
         while True:
-            await self.prune()
+            try:
+                await self.prune()
+            except UnavailableError as error:
+                log.warning("The egress log was not pruned, and will be tried again: %s", error)
             await asyncio.sleep(PRUNE_SECONDS)
 
     def _write(self, session: Session, user_id: str, entries: list[LogEntry]) -> None:

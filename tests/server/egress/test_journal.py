@@ -1,0 +1,22 @@
+"""The egress log's retention."""
+
+from roost_server.egress import journal
+from roost_vm.errors import UnavailableError
+from roost_vm.tasks import Tasks
+from tests.support.waiting import eventually
+
+
+async def test_pruning_outlives_an_outage_of_the_database(monkeypatch):
+    class Down:
+        tries = 0
+
+        async def run(self, work):
+            self.tries += 1
+            raise UnavailableError("The server's database failed.")
+
+    monkeypatch.setattr(journal, "PRUNE_SECONDS", 0.01)
+    db = Down()
+    async with Tasks() as tasks:
+        pruning = tasks.spawn(journal.Journal(db, keep_days=1).keep_pruning())
+        await eventually(lambda: db.tries > 1 or pruning.done())
+        assert not pruning.done()

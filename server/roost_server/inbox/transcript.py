@@ -1,5 +1,6 @@
 """One turn's access to its log, for a loop on the host or, through a stream, for one in the machine."""
 
+import asyncio
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -77,5 +78,6 @@ class StoredTranscript:
                     await stream.send(agent.Appended(entry.seq, entry.at))
                 case agent.Show():
                     await self.show(request.delta)
+                    await asyncio.sleep(0)  # Nothing else here waits, and one window holds thousands of deltas.
                 case _:
                     await stream.send(await self.consult(request))

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from roost_vm.errors import ConflictError
+from roost_vm.guest.terminals.inflow import Typist
 from roost_vm.guest.terminals.outflow import Outflow
 from roost_vm.guest.terminals.terminal import Terminal
 from roost_vm.link import Stream
@@ -25,7 +26,8 @@ class Viewer:
         self._stream = stream
         self._loop = asyncio.get_running_loop()
         self._stirred = asyncio.Event()
-        self._typist = terminal.inflow.typist(self.name)
+        # Visitors who only watch must not crowd out the record of what others have typed.
+        self._typist = Typist() if self.read_only else terminal.inflow.typist(self.name)
         offset = request.offset if request.incarnation == terminal.incarnation else None
         self._outflow = Outflow(terminal.incarnation, terminal.emulator, terminal.log, offset)
         # What the viewer was last told.

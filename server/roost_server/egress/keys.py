@@ -19,6 +19,10 @@ from roost_vm.errors import ConflictError, ForbiddenError, RoostError, Unavailab
 KEY_HEADERS = ("x-api-key", "authorization")
 TOKEN_PREFIX = "roost-token-"
 CHECK_SECONDS = 20
+NO_KEY = (
+    "No model key is set. Add one in the app's settings or with `roost secret set model`, "
+    "or start the server with ANTHROPIC_API_KEY."
+)
 _KEY = "model-key"
 
 
@@ -51,10 +55,7 @@ class ModelKeys:
     async def require(self, user_id: str) -> ModelKey:
         if key := await self.find(user_id):
             return key
-        raise NoModelKeyError(
-            "No model key is set. Add one in the app's settings or with `roost secret set model`, "
-            "or start the server with ANTHROPIC_API_KEY."
-        )
+        raise NoModelKeyError(NO_KEY)
 
     async def status(self, user_id: str) -> ModelKeyStatus:
         key = await self.find(user_id)

@@ -7,6 +7,7 @@ from roost_harness.history import Histories
 from roost_harness.lazy_model import Models
 from roost_harness.loop import Loop
 from roost_server.egress.egress import Egress
+from roost_server.egress.keys import NO_KEY
 from roost_server.inbox.harnesses import Harnesses, perform
 from roost_server.inbox.remote_workspace import RemoteWorkspace
 from roost_server.inbox.transcript import StoredTranscript
@@ -17,11 +18,6 @@ from roost_vm.errors import RoostError
 from roost_vm.link import LinkLostError
 from roost_vm.link.messages.agent import Assignment, RunTurn
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
-
-NO_KEY = (
-    "No model key is set. Add one in the app's settings or with `roost secret set model`, "
-    "or start the server with ANTHROPIC_API_KEY."
-)
 
 
 class NoMachineError(RoostError):

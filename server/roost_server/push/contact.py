@@ -1,7 +1,8 @@
 """Which contact addresses push services accept from a sender."""
 
-import ipaddress
 import re
+
+from roost_server.egress.names import is_address
 
 PRIVATE_SUFFIXES = ("localhost", "local", "internal", "lan", "home.arpa", "invalid", "test")
 
@@ -14,14 +15,6 @@ def contact_problem(contact: str) -> str | None:
         host = site[1]
     else:
         return f"{contact!r} is neither a mailto: address nor an https: URL"
-    if "." not in host or _is_address(host) or f".{host.lower()}".endswith(tuple(f".{s}" for s in PRIVATE_SUFFIXES)):
+    if "." not in host or is_address(host) or f".{host.lower()}".endswith(tuple(f".{s}" for s in PRIVATE_SUFFIXES)):
         return f"Apple's push service refuses {contact!r}, because {host} is not a public domain"
     return None
-
-
-def _is_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True

@@ -2,58 +2,73 @@
 
 import asyncio
 import contextlib
-import importlib
-import importlib.util
-import inspect
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from pathlib import Path
-from types import SimpleNamespace
 
 from roost_server.accounts.routes import AccountRoutes, AdminRoutes
+from roost_server.browser import part as browser_part
 from roost_server.control import AskAddress, RemoveUser, serving_control
 from roost_server.core import Core
+from roost_server.deploy import part as deploy_part
+from roost_server.egress import part as egress_part
+from roost_server.egress.egress import Egress
+from roost_server.files import part as files_part
+from roost_server.fleet import part as fleet_part
+from roost_server.fleet.ledger import Ledger
 from roost_server.gateway.app_files import AppFiles
 from roost_server.gateway.listener import bind, serving
 from roost_server.gateway.openapi import Description
+from roost_server.inbox import part as inbox_part
+from roost_server.machines import Machines
+from roost_server.machines import part as machines_part
+from roost_server.memory import part as memory_part
+from roost_server.operations import part as operations_part
+from roost_server.previews import part as previews_part
+from roost_server.push import part as push_part
+from roost_server.push.sender import Sender
 from roost_server.settings import Settings
+from roost_server.ssh import part as ssh_part
+from roost_server.ssh.routes import SshRoutes
 from roost_server.store.disk import make_state_dir, state_lock
+from roost_server.terminals import part as terminals_part
+from roost_server.tools import part as tools_part
 
-ORDER = [
-    "machines",
-    "terminals",
-    "files",
-    "previews",
-    "ssh",
-    "egress",
-    "inbox",
-    "push",
-    "memory",
-    "tools",
-    "browser",
-    "fleet",
-    "deploy",
-    "operations",
-]
+
+@dataclass(frozen=True)
+class Parts:
+    machines: Machines
+    egress: Egress
+    inbox: inbox_part.Inbox
+    memory: memory_part.Memory
+    tools: tools_part.Tools
+    browser: browser_part.Browser
+    push: Sender
+    ssh: SshRoutes
+    fleet: Ledger
 
 
 @dataclass(frozen=True)
 class Server:
     core: Core
-    parts: SimpleNamespace
+    parts: Parts
 
 
-async def build_parts(core: Core) -> SimpleNamespace:
-    built: dict[str, object] = {"core": core}
-    waiting = {
-        name: importlib.import_module(f"roost_server.{name}.part").build
-        for name in ORDER
-        if (Path(__file__).parent / name / "part.py").exists()
-    }
-    while name := next((n for n, f in waiting.items() if set(inspect.signature(f).parameters) <= set(built)), None):
-        build = waiting.pop(name)
-        built[name] = await build(**{need: built[need] for need in inspect.signature(build).parameters})
-    return SimpleNamespace(**built)
+async def build_parts(core: Core) -> Parts:
+    """Parts start in this order, and stop in the reverse."""
+    machines = await machines_part.build(core)
+    terminals = await terminals_part.build(core, machines)
+    await files_part.build(core, machines)
+    await previews_part.build(core, machines, await deploy_part.build(core))
+    ssh = await ssh_part.build(core, machines, terminals)
+    egress = await egress_part.build(core, machines)
+    inbox = await inbox_part.build(core, machines, egress)
+    push = await push_part.build(core, egress)
+    memory = await memory_part.build(core, machines, egress)
+    tools = await tools_part.build(core, egress, inbox, memory)
+    browser = await browser_part.build(core, egress, tools)
+    fleet = await fleet_part.build(core, machines)
+    await operations_part.build(core, machines)
+    return Parts(machines, egress, inbox, memory, tools, browser, push, ssh, fleet)
 
 
 @contextlib.asynccontextmanager

@@ -1,28 +1,42 @@
 """Every section of settings that the server has."""
 
-import importlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
-import msgspec
-
+from roost_server.browser.settings import BrowserSettings
+from roost_server.deploy.settings import AcmeSettings
+from roost_server.egress.settings import EgressSettings
+from roost_server.fleet.settings import FleetSettings
+from roost_server.gateway.settings import GatewaySettings
+from roost_server.inbox.settings import AgentSettings
+from roost_server.machines.settings import MachineSettings
+from roost_server.memory.settings import MemorySettings
+from roost_server.operations.settings import OperationsSettings
+from roost_server.previews.settings import PreviewSettings
+from roost_server.push.settings import PushSettings
 from roost_server.settings import Settings, read_settings
+from roost_server.ssh.settings import SshSettings
+from roost_server.store.settings import StoreSettings
+from roost_server.tools.settings import ToolSettings
+from roost_server.vms.settings import VmSettings
 
-
-def _sections() -> list[type[msgspec.Struct]]:
-    found = []
-    for path in sorted(Path(__file__).parent.glob("*/settings.py")):
-        module = importlib.import_module(f"roost_server.{path.parent.name}.settings")
-        found += [
-            kind
-            for name, kind in vars(module).items()
-            if name.endswith("Settings") and kind.__module__ == module.__name__
-        ]
-    return found
-
-
-SECTIONS = _sections()
+SECTIONS = (
+    GatewaySettings,
+    AcmeSettings,
+    StoreSettings,
+    MachineSettings,
+    VmSettings,
+    FleetSettings,
+    EgressSettings,
+    AgentSettings,
+    MemorySettings,
+    ToolSettings,
+    BrowserSettings,
+    PreviewSettings,
+    SshSettings,
+    PushSettings,
+    OperationsSettings,
+)
 
 
 def load_settings(environment: Mapping[str, str] = os.environ, /, **flags: object) -> Settings:

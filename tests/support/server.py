@@ -10,11 +10,10 @@ import subprocess
 import sys
 
 import aiohttp
-import msgspec
 import pytest
 
 from roost_server.assembly import run_server
-from roost_server.sections import SECTIONS, load_settings
+from roost_server.sections import load_settings
 from tests.support.api import Api, new_session
 from tests.support.leaks import assert_no_leaks
 from tests.support.waiting import eventually
@@ -28,11 +27,6 @@ DEFAULTS = {
     "preview_ports": "any",
     "ssh_listen": "127.0.0.1:0",
 }
-KNOWN = {field.name for section in SECTIONS for field in msgspec.structs.fields(section)}
-
-
-def defaults():
-    return {name: value for name, value in DEFAULTS.items() if name in KNOWN}
 
 
 def free_port():
@@ -67,7 +61,7 @@ class Reachable:
     command = ROOST
 
     def __init__(self, state_dir, settings, session):
-        self.state_dir, self.settings, self.session = state_dir, defaults() | settings, session
+        self.state_dir, self.settings, self.session = state_dir, DEFAULTS | settings, session
         self.url = None
 
     @property

@@ -4,20 +4,14 @@ from pathlib import Path
 
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, func, select
 
-from roost_server.store.base import Base
-from roost_server.store.migrate import migrate
-
-BATCH_ROWS = 200
+from roost_server.schema import METADATA
+from roost_server.store.migrate import BATCH_ROWS, copy_as_sqlite, migrate
 
 
 def export_database(source: Engine, file: Path) -> None:
     """Write the database, as it is at one moment, to a new SQLite file. Writers are not held up."""
     if source.dialect.name == "sqlite":
-        raw = source.raw_connection()
-        try:
-            raw.cursor().execute("VACUUM INTO ?", (str(file),))
-        finally:
-            raw.close()
+        copy_as_sqlite(source, file)
         return
     target = create_engine(URL.create("sqlite", database=str(file)))
     try:
@@ -30,9 +24,9 @@ def export_database(source: Engine, file: Path) -> None:
 def copy_rows(source: Engine, target: Engine) -> None:
     """Replace the target's rows with the source's, in one transaction."""
     with source.connect() as reading, target.begin() as writing:
-        for table in reversed(Base.metadata.sorted_tables):
+        for table in reversed(METADATA.sorted_tables):
             writing.execute(table.delete())
-        for table in Base.metadata.sorted_tables:
+        for table in METADATA.sorted_tables:
             for rows in reading.execute(select(table).execution_options(yield_per=BATCH_ROWS)).mappings().partitions():
                 writing.execute(table.insert(), [dict(row) for row in rows])
             if target.dialect.name == "postgresql":

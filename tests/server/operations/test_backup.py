@@ -1,6 +1,7 @@
 """A backup of a live server, restored on an empty one."""
 
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -73,3 +74,23 @@ async def test_a_bad_backup_or_a_used_folder_is_refused_and_nothing_is_lost(serv
     await restore(settings, good)
     with pytest.raises(RoostError, match="already has users"):
         await restore(settings, good)
+
+
+async def test_what_the_first_release_stored_opens_whole(start_server, model, tmp_path):
+    """The backup has a throw-away master key, which signed this token."""
+    token = (
+        "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiJlZjQ2ZDU0ODU2NTM2Y2Q2IiwianRpIjoiMzg5Y2NmZ"
+        "jY2YzkxMWMwOSIsImF1ZCI6InJvb3N0LWRldmljZS0xIn0.WpFEdjafTMjXEPnrp82eFdZGTcPjmd-ReecL9bS9Dqk"
+    )
+    state = tmp_path / "state"
+    await restore(load_settings({"ROOST_STATE_DIR": str(state)}), Path(__file__).with_name("format-1.backup"))
+    server = await start_server(state_dir=state, **model_settings(model))
+    ada = Api(server.session, server.url, token)
+    ada.id = (await ada.get("/api/v1/me"))["id"]
+    assert [secret["hosts"] for secret in await ada.get("/api/v1/secrets")] == [["api.test"]]
+    assert (await saved_copy(server, ada, tmp_path / "vault") / "fact.md").read_text() == "fact\n"
+    model.script(say("And from this one."))
+    await Chat(ada, "first").turn("Again")
+    assert "Hello from the first release." in str(model.requests[-1].body["messages"])
+    await ada.post("/api/v1/machine/checkpoints/early/rollback")
+    assert await Inside(server, ada).sh("cat ~/note") == "kept\n"

@@ -10,7 +10,7 @@ from sqlalchemy import delete, func, select, text
 from sqlalchemy.exc import IntegrityError
 
 from roost_server.accounts.tables import AuditEntry, Device, User
-from roost_server.store.base import Base
+from roost_server.schema import METADATA
 from roost_server.store.database import open_database
 from roost_vm.errors import RoostError
 from tests.support.api import Api
@@ -49,7 +49,7 @@ async def test_the_schema_is_what_the_tables_declare_and_opening_again_keeps_the
     await db.run(lambda session: session.add(User(name="ada")))
     again = open_database(tmp_path, database_url)
     with again.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), Base.metadata) == []
+        assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
     assert await count(again, User) == 1
     again.close()
 
@@ -164,4 +164,4 @@ async def test_a_server_does_its_job_and_its_backup_is_restored_into_the_other_k
 
     await server.core.accounts.add_user("bob", admin=True)
     await server.core.accounts.remove_user(ada.id)
-    assert await count(server.core.db, Base.metadata.tables["conversation_events"]) == 0
+    assert await count(server.core.db, METADATA.tables["conversation_events"]) == 0

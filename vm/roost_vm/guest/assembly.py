@@ -1,10 +1,9 @@
 """The one place that puts a guest together."""
 
-import importlib
-import inspect
 from pathlib import Path
 
-from roost_vm.guest import commands, host_socket, launchers
+from roost_vm.guest import capture as port_capture
+from roost_vm.guest import commands, files, host_socket, launchers, ports, terminals, tools
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import UserSpace
 
@@ -16,11 +15,10 @@ async def build_guest(space: UserSpace, runtime_dir: Path, *, capture: bool) -> 
     commands.install(guest)
     launchers.install(guest)
     await host_socket.install(guest)
-    for name in ("terminals", "files", "ports", "tools", *(["capture"] if capture else [])):
-        try:
-            install = importlib.import_module(f"roost_vm.guest.{name}").install
-        except (ModuleNotFoundError, AttributeError):
-            continue
-        if inspect.isawaitable(result := install(guest)):
-            await result
+    terminals.install(guest)
+    files.install(guest)
+    ports.install(guest)
+    await tools.install(guest)
+    if capture:
+        await port_capture.install(guest)
     return guest

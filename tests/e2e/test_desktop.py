@@ -10,7 +10,8 @@ PATIENCE_SECONDS = 900
 COLOURS = """() => {
     const canvas = document.querySelector("#noVNC_container canvas");
     if (!canvas?.width) return 0;
-    return new Set(new Uint32Array(canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer)).size;
+    const pixels = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data;
+    return new Set(new Uint32Array(pixels.buffer)).size;
 }"""
 
 

@@ -16,7 +16,8 @@ async def linked(guest_services=None, host_services=None, **options):
     """Yields the host's end and the guest's."""
     host_pipe, guest_pipe = await pipe_pair()
     links = await asyncio.gather(
-        Link.dial(host_pipe, host_services or Services(), **options), Link.answer(guest_pipe, guest_services or Services())
+        Link.dial(host_pipe, host_services or Services(), **options),
+        Link.answer(guest_pipe, guest_services or Services()),
     )
     try:
         yield links

@@ -17,7 +17,8 @@ import sqlalchemy as sa
 from alembic import op
 revision, down_revision = "next", {HEAD!r}
 def upgrade():
-    with op.batch_alter_table("users", recreate="always" if op.get_bind().dialect.name == "sqlite" else "auto") as users:
+    recreate = "always" if op.get_bind().dialect.name == "sqlite" else "auto"
+    with op.batch_alter_table("users", recreate=recreate) as users:
         users.add_column(sa.Column("shoe_size", sa.Integer))
 """
 

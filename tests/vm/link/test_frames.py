@@ -1,6 +1,7 @@
 """The wire format, however its bytes are split or damaged."""
 
 import contextlib
+import itertools
 
 import pytest
 from hypothesis import given
@@ -15,7 +16,7 @@ HELLO = Hello(Role.HOST, b"n" * 16, 4096)
 
 def pieces(data, cuts):
     edges = [0, *sorted(cut % (len(data) + 1) for cut in cuts), len(data)]
-    return [data[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    return [data[start:end] for start, end in itertools.pairwise(edges)]
 
 
 def decode(chunks):

@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import os
 import random
-import resource
 import shutil
 import subprocess
 from pathlib import Path
@@ -44,9 +43,8 @@ async def test_an_editor_and_a_counter_survive_twenty_sleeps_with_every_file_int
         boot_id, files, chance = machine.boot_id, {}, random.Random(20)
         counter = await machine.in_background("while echo $((++n)) >> count; do sleep 0.2; done")
         await machine.link.call(CreateTerminal("editor"), TerminalInfo)
-        await machine.type("editor", "vim -u NONE -N notes\r")
-        await machine.shows("editor", '"notes" [New]')
-        await machine.type("editor", "i")
+        await machine.type("editor", "nano notes\r")
+        await machine.shows("editor", "GNU nano")
         for cycle in range(CYCLES):
             await machine.type("editor", f"line {cycle}\r")
             files[f"file{cycle}"] = chance.randbytes(chance.randrange(200_000))
@@ -54,7 +52,9 @@ async def test_an_editor_and_a_counter_survive_twenty_sleeps_with_every_file_int
             await machine.sleep()
             await machine.awake()
             await machine.shows("editor", f"line {cycle}")
-        await machine.type("editor", "\x1b:wq\recho closed$?\r")
+        await machine.type("editor", "\x13\x18")  # save, and exit
+        await machine.sh("while pgrep -x nano; do sleep 0.2; done")
+        await machine.type("editor", "echo closed$?\r")
         await machine.shows("editor", "closed0")
         assert machine.boot_id == boot_id
 
@@ -72,7 +72,9 @@ async def test_an_editor_and_a_counter_survive_twenty_sleeps_with_every_file_int
 def leave_little_room(machine):
     """Only the emulated host's disk may really be filled. Elsewhere, the VMM's writes fail at a size limit."""
     if not EMULATED_HOST:
-        resource.prlimit(vmm_pid(machine), resource.RLIMIT_FSIZE, (8 << 20, 8 << 20))
+        uid = MachineFolder(machine.spec.folder).uid
+        as_its_owner = {"user": uid, "group": uid} if os.geteuid() == 0 else {}
+        subprocess.run(["prlimit", f"--pid={vmm_pid(machine)}", f"--fsize={8 << 20}"], check=True, **as_its_owner)
         return lambda: None
     filler = machine.spec.folder.parent / "filler"
     subprocess.run(["fallocate", "-l", str(shutil.disk_usage(filler.parent).free - (8 << 20)), filler], check=True)
@@ -81,7 +83,7 @@ def leave_little_room(machine):
 
 @pytest.mark.parametrize("driver", [QEMU, FIRECRACKER])
 async def test_faults_around_a_snapshot_cost_processes_and_never_files(driver, tmp_path):
-    async with subject_on(driver, tmp_path) as machine:
+    async with subject_on(driver, tmp_path, vcpus=1) as machine:
         await machine.awake()
         boot_id, folder = machine.boot_id, MachineFolder(machine.spec.folder)
         await machine.sh("echo precious > file")

@@ -5,7 +5,7 @@ import re
 from datetime import UTC, datetime
 
 from roost_harness.memory.layout import TYPES
-from roost_harness.memory.notes import compose
+from roost_harness.memory.notes import Note, compose
 from roost_harness.memory.periods import RAW_STAMP
 from roost_harness.memory.vault import Vault, write_file
 from roost_vm.link.messages.agent_workspace import RecordTurn
@@ -16,24 +16,26 @@ def file_turn(vault: Vault, turn: RecordTurn) -> None:
     thread = f"chat-{re.sub(r'[^0-9A-Za-z]', '', turn.conversation_id)}"
     # A conversation that is deleted and made again, such as the webhook's, counts its events from 1 again.
     entry = f"turn {turn.seq} at {turn.ended_at:.3f}"
-    if _append(vault, "comms/chat", thread, turn.title, entry, turn.ended_at, turn.text):
+    if extended := _with_entry(vault, "comms/chat", thread, turn.title, entry, turn.ended_at, turn.text):
         name = f"{datetime.fromtimestamp(turn.ended_at, UTC):{RAW_STAMP}}-{thread}-{turn.seq}"
         write_file(vault.root / f"timeline/raw/{name}.md", compose(name, "turn", f"In [[{thread}]]:\n\n{turn.text}"))
+        write_file(vault.root / extended.path, extended.text)  # Last, since it marks the turn as filed.
 
 
 def file_mail(vault: Vault, mail: Mail) -> None:
     thread, message = (hashlib.sha256(each.encode()).hexdigest()[:12] for each in (mail.thread_id, mail.message_id))
-    _append(vault, "comms/email", f"mail-{thread}", mail.subject, f"message {message}", mail.at, mail.text)
+    entry = f"message {message}"
+    if extended := _with_entry(vault, "comms/email", f"mail-{thread}", mail.subject, entry, mail.at, mail.text):
+        write_file(vault.root / extended.path, extended.text)
 
 
-def _append(vault: Vault, folder: str, thread: str, title: str, entry: str, at: float, text: str) -> bool:
-    """Return whether the entry was new. The thread's note is found even after it was moved or promoted."""
+def _with_entry(vault: Vault, folder: str, thread: str, title: str, entry: str, at: float, text: str) -> Note | None:
+    """The thread's note with the entry added, or None if it has it. A note that was moved or promoted is found."""
     path = vault.place_of(thread)
     heading = f"# {' '.join(title.split()) or thread}"
     earlier = vault.note(path).text if path else compose(thread, TYPES[folder], heading)
     mark = f"<!-- {entry} -->"
     if f"\n{mark}\n" in earlier:
-        return False
+        return None
     section = f"{mark}\n## {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M} UTC\n\n{text.strip()}\n"
-    write_file(vault.root / (path or f"{folder}/{thread}.md"), f"{earlier.rstrip()}\n\n{section}")
-    return True
+    return Note(path or f"{folder}/{thread}.md", f"{earlier.rstrip()}\n\n{section}")

@@ -1,5 +1,6 @@
 """How a package declares its routes, and what a handler is given."""
 
+import asyncio
 import enum
 import typing
 from collections.abc import Awaitable, Callable
@@ -16,6 +17,7 @@ from roost_server.gateway.site import Site
 from roost_vm.errors import RoostError, TooLargeError, UnauthorizedError
 
 MAX_BODY_BYTES = 1024 * 1024
+BODY_SILENCE_SECONDS = 60
 MAX_SOCKET_MESSAGE_BYTES = 1024 * 1024
 
 F = TypeVar("F", bound=Callable[..., Awaitable[Any]])
@@ -126,7 +128,12 @@ class Call:
         """The whole body, refused as soon as it is known to be over `limit` bytes."""
         body = bytearray()
         while max(len(body), self.request.content_length or 0) <= limit:
-            if not (chunk := await self.request.content.readany()):
+            try:
+                async with asyncio.timeout(BODY_SILENCE_SECONDS):
+                    chunk = await self.request.content.readany()
+            except TimeoutError:
+                raise RoostError(f"The request's body stopped for {BODY_SILENCE_SECONDS} s. Send it again.") from None
+            if not chunk:
                 return bytes(body)
             body += chunk
         raise TooLargeError(f"The request is over this route's limit of {limit // 1024} KiB.")

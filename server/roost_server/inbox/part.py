@@ -1,7 +1,6 @@
 """Puts the inbox together."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from roost_server.core import Core
 from roost_server.egress.egress import Egress
@@ -14,18 +13,17 @@ from roost_server.inbox.conversations import Conversations
 from roost_server.inbox.dispatch import Dispatcher
 from roost_server.inbox.guest_chat import GuestChat
 from roost_server.inbox.harnesses import Harnesses
-from roost_server.inbox.log import Change, Log
+from roost_server.inbox.log import Log
 from roost_server.inbox.placements import Placements
 from roost_server.inbox.routes import ConversationRoutes, PreferenceRoutes
 from roost_server.inbox.schedule_routes import ScheduleRoutes
 from roost_server.inbox.schedules import Schedules
 from roost_server.inbox.settings import AgentSettings
-from roost_server.inbox.updates import Updates, view
+from roost_server.inbox.updates import Updates
 from roost_server.inbox.webhook import WebhookRoutes
 from roost_server.machines import Machines
 from roost_vm.link.messages.agent import AttachHarness
-from roost_vm.link.messages.agent_chat import Approval, Conversation
-from roost_vm.link.messages.agent_events import Entry
+from roost_vm.link.messages.agent_chat import Approval
 from roost_vm.tasks import Tasks
 
 
@@ -34,13 +32,6 @@ class Inbox:
     conversations: Conversations
     approvals: Approvals
     schedules: Schedules
-    listeners: list[Callable[[str, Conversation, Entry], None]] = field(default_factory=list)
-    """Told of each committed entry, in order, with the user's id. They must not block."""
-
-    def committed(self, change: Change) -> None:
-        for row, entry in change.entries:
-            for listener in self.listeners:
-                listener(row.user_id, view(row), entry)
 
 
 async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
@@ -54,7 +45,7 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
     placements = Placements(harnesses, egress, core.db)
     dispatcher = Dispatcher(log, updates, placements, machines, settings, tasks)
     recorder = Recorder(log, core.db, machines, harnesses, settings, tasks)
-    log.listeners += [recorder.committed, Notices(log, core.notifier, tasks).committed, inbox.committed]
+    log.listeners += [recorder.committed, Notices(log, core.notifier, tasks).committed]
 
     async def start() -> None:
         await dispatcher.resume_all()

@@ -9,6 +9,7 @@ import gzip
 import io
 import logging
 import time
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -28,6 +29,8 @@ log = logging.getLogger(__name__)
 
 BATCH_SECONDS = 300
 BATCH_BYTES = 4 * 1024 * 1024
+DAILY_BYTES = 64 * 1024 * 1024
+"""For each user. The rest waits for the next day, so that filling and deleting conversations cannot fill the store."""
 DAY_SECONDS = 24 * 3600
 
 
@@ -52,6 +55,8 @@ class Observations:
         self._db = db
         self._store = store
         self._days = days
+        self._today = ""
+        self._bytes_today: Counter[str] = Counter()
         self.writing = asyncio.Lock()
         """Held around each batch, so that removing a user cannot cross one."""
 
@@ -59,21 +64,31 @@ class Observations:
         while True:
             await asyncio.sleep(BATCH_SECONDS)
             try:
-                await self.copy()
                 await self.expire(time.time())
+                await self.copy()
             except RoostError as error:
                 log.warning("Observations were not stored, and will be tried again: %s", error)
 
     async def copy(self) -> None:
-        """Store every event that is not stored yet."""
+        """Store the events that are not stored yet. One user's failure is raised after the others' turns."""
+        if self._today != (today := _day(time.time())):
+            self._today, self._bytes_today = today, Counter()
         behind = (
-            select(ConversationRow.key)
+            select(ConversationRow.user_id, ConversationRow.key)
             .outerjoin(ObservedRow)
             .where(ConversationRow.last_seq > func.coalesce(ObservedRow.seq, 0))
         )
-        for key in await self._db.run(lambda session: list(session.scalars(behind))) if self._days else ():
-            while await self._copy_batch(key):
-                pass
+        failed: dict[str, RoostError] = {}
+        for user_id, key in await self._db.run(lambda session: session.execute(behind).all()) if self._days else ():
+            try:
+                while (
+                    user_id not in failed and self._bytes_today[user_id] < DAILY_BYTES and await self._copy_batch(key)
+                ):
+                    pass
+            except RoostError as error:
+                failed[user_id] = error
+        for error in failed.values():
+            raise error
 
     async def _copy_batch(self, conversation_key: str) -> bool:
         async with self.writing:
@@ -82,14 +97,15 @@ class Observations:
                 return False
             day = _day(batch.lines[0].at)
             await self._db.run(lambda session: session.merge(ObservedDayRow(day=day, user_id=batch.user_id)))
-            await asyncio.to_thread(self._write, batch, day)
+            self._bytes_today[batch.user_id] += await asyncio.to_thread(self._write, batch, day)
             await self._db.run(lambda session: _advance(session, batch))
         return True
 
-    def _write(self, batch: _Batch, day: str) -> None:
+    def _write(self, batch: _Batch, day: str) -> int:
         key = f"observations/{day}/{batch.conversation_key}-{batch.lines[0].seq:08d}.jsonl.gz"
         data = gzip.compress(msgspec.json.Encoder().encode_lines(batch.lines))
         user_shelf(self._store, batch.user_id).put(key, io.BytesIO(data))
+        return len(data)
 
     async def expire(self, now: float) -> None:
         """Delete the days that have passed the retention."""

@@ -16,7 +16,7 @@ from roost_server.machines.commands import run
 from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import run_memory
 from roost_server.memory.tables import VaultRow
-from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError
+from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError, UnavailableError
 from roost_vm.link import Link, LinkLostError, Stream
 from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.memory import AskHead, FetchBundle, PushBundle
@@ -82,6 +82,9 @@ class Saving:
             except RoostError as error:
                 await self._note(machine.user_id, str(error))
                 raise
+            except OSError as error:
+                await self._note(machine.user_id, message := f"The server's disk failed: {error.strerror}.")
+                raise UnavailableError(message) from error
 
     async def fill_new_disk(self, machine: Machine, link: Link, cold: bool) -> None:
         """Clone the vault before a new or reset machine runs anything. If that is slow, it goes on afterwards."""

@@ -14,9 +14,9 @@ from roost_vm.errors import ConflictError, RoostError, UnavailableError
 
 log = logging.getLogger(__name__)
 
-VERIFY_SECONDS = 120
+VERIFY_SECONDS = 60
 MEMORY_KIB = 1024 * 1024
-AT_ONCE = 2
+AT_ONCE = 4
 NOBODY = 65534
 DAMAGED, BEHIND = 10, 11
 _SCRIPT = f"""
@@ -55,14 +55,14 @@ class Verifier:
             raise UnavailableError("The server could not check the bundle. Its operator should check that git works.")
 
     async def _confined(self) -> Sequence[str]:
-        if self._confinement is None:
+        if not self._confinement:  # A trial that failed is made again: the cause may have passed.
             bubblewrap = shutil.which("bwrap")
             if bubblewrap and await _run([bubblewrap, *_SANDBOX, "true"], None) == 0:
                 self._confinement = [bubblewrap, *_SANDBOX]
-            else:
+            elif self._confinement is None:
                 log.warning("bubblewrap does not work here, so the git that checks memory bundles has only limits")
                 self._confinement = []
-        return self._confinement
+        return self._confinement or ()
 
 
 async def _run(argv: Sequence[str], stdin: int | None) -> int:
@@ -83,7 +83,7 @@ async def _run(argv: Sequence[str], stdin: int | None) -> int:
         try:
             return await asyncio.wait_for(process.wait(), VERIFY_SECONDS)
         except TimeoutError:
-            return DAMAGED
+            raise UnavailableError(f"Checking the bundle took over {VERIFY_SECONDS} s, so it was not saved.") from None
         finally:
             if process.returncode is None:
                 with contextlib.suppress(ProcessLookupError):

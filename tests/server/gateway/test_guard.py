@@ -1,5 +1,7 @@
 """Host and Origin checks, forwarded addresses, and what bad requests get."""
 
+import asyncio
+
 import aiohttp
 import pytest
 
@@ -102,3 +104,13 @@ async def test_a_socket_message_may_hold_one_mebibyte_and_no_more(ada):
 async def test_unknown_paths_are_404(server):
     for path in ("/assets/gone-1234.js", "/api/v1/nothing", "/assets/..%2f..%2frouter.py"):
         assert (await server.anonymous.refused("GET", path)).status == 404
+
+
+async def test_a_body_that_stops_is_given_up(ada, monkeypatch):
+    monkeypatch.setattr("roost_server.gateway.routing.BODY_SILENCE_SECONDS", 0.05)
+
+    async def stalling():
+        yield b"{"
+        await asyncio.Event().wait()
+
+    assert "stopped for" in (await ada.refused("PATCH", "/api/v1/me", data=stalling())).message

@@ -108,8 +108,6 @@ async def test_a_full_log_ends_the_turn_and_deleting_makes_room(start_server, se
 
 
 async def test_a_finished_turn_is_announced_unless_a_page_shows_it(server, ada, model, notices):
-    heard = []
-    server.parts.inbox.listeners.append(lambda user_id, conversation, entry: heard.append((user_id, entry.seq)))
     model.script(say("seen"), say("unseen"))
     chat = await Chat.start(ada, title="Errand")
     async with ada.feed() as feed:
@@ -119,7 +117,6 @@ async def test_a_finished_turn_is_announced_unless_a_page_shows_it(server, ada, 
     await chat.turn("two")
     await eventually(lambda: notices)
     assert [(each.title, each.body, each.place) for each in notices] == [("Errand", "unseen", f"/chat/{chat.id}")]
-    assert heard == [(ada.id, seq) for seq in range(1, 12)]
 
 
 async def test_suspending_a_user_stops_their_turns(server, ada, model):

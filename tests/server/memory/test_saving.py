@@ -179,7 +179,9 @@ async def test_mail_is_filed_once_under_its_thread(server, inside, tmp_path):
     assert thread.read_text().count("Text <") == 2
 
 
-async def test_observations_are_stored_once_expire_and_go_with_their_user(start_server, model, store_settings):
+async def test_observations_are_stored_once_expire_and_go_with_their_user(
+    start_server, model, store_settings, monkeypatch
+):
     server = await start_server(**model_settings(model), **store_settings, observation_days=7)
     ada, observations = await server.user(), server.parts.memory.observations
     shelf = open_objects(server.core.settings).shelf(f"users/{ada.id}")
@@ -205,6 +207,10 @@ async def test_observations_are_stored_once_expire_and_go_with_their_user(start_
     model.script(say("Heard."))
     await chat.turn("third")
     await saved_with(Inside(server, ada), "third")
+    with monkeypatch.context() as patch:
+        patch.setattr("roost_server.memory.observations.DAILY_BYTES", 1)
+        await observations.copy()
+    assert list(stored()) == []
     await observations.copy()
     assert {entry.key.partition("/")[0] for entry in shelf.entries()} == {"memory", "observations"}
     await server.core.accounts.remove_user(ada.id)

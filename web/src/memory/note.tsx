@@ -7,7 +7,7 @@ import { confirm, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
 import { NoteRows } from "./folder";
 import { CHANGED, folderOf, type Note, nameOf, placeFor, readNote, saveNote } from "./service";
 
-const CODE_MARK_OR_LINK = /^ *(```|~~~)[\s\S]*?^ *\1|`[^`\n]+`|^<!-- \w+ \w+ -->$|\[\[([^[\]\n]+)\]\]/gm;
+const CODE_MARK_OR_LINK = /^ *(```|~~~)[\s\S]*?^ *\1|`[^`\n]+`|^<!-- [\w .]+ -->$|\[\[([^[\]\n]+)\]\]/gm;
 
 /** Turns each `[[id|label]]` that leads somewhere into a Markdown link to `note:N`, the Nth of `places`. */
 function withLinks({ body, links }: Note): { text: string; places: string[] } {

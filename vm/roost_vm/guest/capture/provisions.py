@@ -41,9 +41,7 @@ exit 127
 
 
 class Provisioner:
-    def __init__(self, guest: Guest, *, owns_system: bool) -> None:
-        """With `owns_system`, authorities go into the system's store, and otherwise into a copy of it."""
-        self._owns_system = owns_system
+    def __init__(self, guest: Guest) -> None:
         self._space = guest.space
         self._folder = guest.runtime_dir
         self._trusted: str | None = None
@@ -81,11 +79,7 @@ class Provisioner:
         mark = f"# roost {zlib.crc32(certificates.encode()):08x}"
         own = str(self._write("ca.pem", f"{mark}\n{certificates}"))
         bundle = SYSTEM_BUNDLE
-        if not self._owns_system:
-            usual = Path(SYSTEM_BUNDLE).read_text(errors="replace") if os.path.exists(SYSTEM_BUNDLE) else ""
-            bundle = str(self._write("bundle.pem", f"{usual}\n{certificates}"))
-            self._trusted = certificates
-        elif await self._succeeds(["/bin/sh", "-c", _TRUST, "trust", own, mark]):
+        if await self._succeeds(["/bin/sh", "-c", _TRUST, "trust", own, mark]):
             self._trusted = certificates
         else:
             log.warning("Cannot add roost's authority to %s, so only inspected hosts will be trusted.", SYSTEM_BUNDLE)

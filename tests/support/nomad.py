@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -29,15 +30,20 @@ PATIENCE_SECONDS = 600
 NOWHERE = "127.0.0.1:9"
 
 
-def _free_ports(count):
-    with contextlib.ExitStack() as probes:
-        return [probes.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+def _free_ports():
+    """From below the range that the kernel hands out, where nothing else takes one while Nomad starts."""
+    for port in random.SystemRandom().sample(range(20000, 32000), 1000):
+        try:
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            continue
+        yield port
 
 
 class Agent:
-    def __init__(self, folder, shipped):
+    def __init__(self, folder, shipped, ports):
         self.name, self.folder, self._shipped = folder.name, folder, SHIPPED / shipped
-        self.http, self.rpc, self.serf = _free_ports(3)
+        self.http, self.rpc, self.serf = next(ports), next(ports), next(ports)
         self.process = None
         self._frozen = []
         folder.mkdir(parents=True)
@@ -112,8 +118,8 @@ class Agent:
 
 
 class Node(Agent):
-    def __init__(self, folder, server):
-        super().__init__(folder, "client.hcl")
+    def __init__(self, folder, server, ports):
+        super().__init__(folder, "client.hcl", ports)
         self.id = None
         self.machines = folder / "roost/machines"
         (folder / "roost").mkdir()
@@ -140,9 +146,10 @@ class Node(Agent):
 
 class Cluster:
     def __init__(self, folder, session):
-        self.server = Agent(folder / "server", "server.hcl")
+        ports = _free_ports()
+        self.server = Agent(folder / "server", "server.hcl", ports)
         self.server.configure('server {\n bootstrap_expect = 1\n heartbeat_grace = "20s"\n}')
-        self.nodes = {name: Node(folder / name, self.server) for name in ("east", "west")}
+        self.nodes = {name: Node(folder / name, self.server, ports) for name in ("east", "west")}
         self.url = f"http://127.0.0.1:{self.server.http}"
         self._session, self._token = session, ""
 

@@ -21,7 +21,7 @@ FILE_NAME = "roost.toml"
 PLAIN_VARIABLES = {"ANTHROPIC_API_KEY": "anthropic_api_key"}
 OTHER_VARIABLES = (
     *("ROOST_STATE_DIR", "ROOST_CACHE_DIR", "ROOST_URL", "ROOST_TOKEN", "ROOST_SKIP_APP"),
-    *("ROOST_HOST_SOCKET", "ROOST_ROLE", "ROOST_CONVERSATION", "ROOST_TERMINAL"),
+    *("ROOST_HOST_SOCKET", "ROOST_ROLE", "ROOST_CONVERSATION", "ROOST_TERMINAL", "ROOST_TOOLS_SOCKET"),
 )
 """Variables that mean something to roost and cannot stand in the file."""
 

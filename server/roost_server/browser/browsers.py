@@ -5,27 +5,16 @@ import contextlib
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING
 
-from roost_server.browser.chromium import Chromium, PageError, explained
+from roost_server.browser.chromium import Chromium, PageError, Running, explained
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.tasks import Tasks
-
-if TYPE_CHECKING:
-    from playwright.async_api import Browser
 
 log = logging.getLogger(__name__)
 
 CHECK_SECONDS = 10
 """How often a browser is asked whether it lives, and whether anyone still needs it."""
 HUNG_SECONDS = 90
-
-
-@dataclass(frozen=True)
-class Running:
-    browser: "Browser"
-    downloads: Path
 
 
 @dataclass
@@ -73,11 +62,11 @@ class Browsers:
 
         problem: RoostError = UnavailableError("Chromium did not start. The server's log says why.")
         try:
-            async with self._chromium.running() as (browser, downloads):
-                browser.on("disconnected", give_up)
-                slot.ready.set_result(Running(browser, downloads))
+            async with self._chromium.running() as running:
+                running.browser.on("disconnected", give_up)
+                slot.ready.set_result(running)
                 while not await _is_set_within(slot.over, CHECK_SECONDS):
-                    if not await _answers(browser) or not self._is_needed(user_id):
+                    if not await _answers(running) or not self._is_needed(user_id):
                         give_up()
         except RoostError as error:
             problem = error
@@ -93,10 +82,10 @@ async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-async def _answers(browser: "Browser") -> bool:
+async def _answers(running: Running) -> bool:
     try:
         with explained():
-            await asyncio.wait_for(browser.contexts[0].cookies(), HUNG_SECONDS)
+            await asyncio.wait_for(running.own_context.cookies(), HUNG_SECONDS)
     except PageError as error:
         log.warning("A browser is given up: %s", error)
         return False

@@ -9,6 +9,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,6 +46,14 @@ FLAGS = (
 CLOSED_SCHEMES = ("file", "chrome", "chrome-untrusted", "devtools", "view-source")
 
 
+@dataclass(frozen=True)
+class Running:
+    browser: "Browser"
+    own_context: "BrowserContext"
+    """Belongs to no lease, and lasts as long as the browser."""
+    downloads: Path
+
+
 class Chromium:
     def __init__(self, settings: BrowserSettings, extra_pem: str) -> None:
         """`extra_pem` holds the authorities to trust besides Chromium's own."""
@@ -62,8 +71,7 @@ class Chromium:
         return None
 
     @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[tuple["Browser", Path]]:
-        """The browser, and the folder in which its downloads arrive."""
+    async def running(self) -> AsyncIterator[Running]:
         if obstacle := self.obstacle():
             raise UnavailableError(obstacle)
         from playwright.async_api import async_playwright
@@ -74,7 +82,7 @@ class Chromium:
                 first = await self._launch(playwright.chromium, folder)
                 try:
                     assert first.browser
-                    yield first.browser, folder / "downloads"
+                    yield Running(first.browser, first, folder / "downloads")
                 finally:
                     with contextlib.suppress(RoostError), explained():
                         await asyncio.wait_for(first.close(), STOP_SECONDS)

@@ -56,6 +56,7 @@ _INTENT = """(element, [secretFields, clicking]) => {
         around: ((form ?? control.closest("dialog, main, body"))?.innerText ?? "").slice(0, 20000),
         posts: submits && method.toLowerCase() === "post",
         signs_in: Boolean(form?.querySelector(secretFields + ", [autocomplete~=username]")),
+        pays: submits && Boolean(form.querySelector("[data-roost-secret=text], [autocomplete*=cc-]")),
         opaque: element.matches("iframe, frame, object, embed") || (!clicking && isTyping && !form),
         secret: element.matches(secretFields),
     };
@@ -75,13 +76,15 @@ class Intent(msgspec.Struct, frozen=True):
     """The text of its form, or else of its page."""
     posts: bool
     signs_in: bool
+    pays: bool
+    """It submits a card, or one of the vault's other secrets."""
     opaque: bool
     """Nothing tells what it does: a click on a frame, or Enter in a field with no form, as in a chat."""
     secret: bool
 
     @property
     def is_risky(self) -> bool:
-        return self.opaque or (self.posts and not self.signs_in) or bool(_CONSEQUENCES.search(self.label))
+        return self.opaque or self.pays or (self.posts and not self.signs_in) or bool(_CONSEQUENCES.search(self.label))
 
 
 async def intent_of(element: "ElementHandle", *, clicking: bool) -> Intent:

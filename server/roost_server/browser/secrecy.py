@@ -3,6 +3,7 @@
 No secret is sent to a page in order to look for it there: the page's text comes here instead.
 """
 
+import asyncio
 import bisect
 import contextlib
 import itertools
@@ -28,8 +29,9 @@ MAX_FIELDS_PER_FRAME = 40
 MAX_PICTURE_HEIGHT_PX = 7000
 PICTURE_ATTEMPTS = 3
 
-_FILL = """(field, [origin, value, secret, password]) => {
-    if (location.origin !== origin || !field.isConnected || (password && field.type !== "password")) return false;
+_FILL = """(field, [origin, value, kind]) => {
+    if (location.origin !== origin || !field.isConnected) return false;
+    if (kind === "password" && field.type !== "password") return false;
     const boxes = [...(field.form ?? field.getRootNode()).querySelectorAll("input[maxlength='1']")];
     const fields = boxes.includes(field) ? boxes.slice(boxes.indexOf(field)).slice(0, value.length) : [field];
     if (boxes.includes(field) && fields.length < value.length) return false;
@@ -37,7 +39,7 @@ _FILL = """(field, [origin, value, secret, password]) => {
     const { set } = Object.getOwnPropertyDescriptor(HTMLInputElement.prototype, "value");
     fields.forEach((each, index) => {
         const data = fields.length > 1 ? value[index] : value;
-        if (secret) each.dataset.roostSecret = "";
+        if (kind !== "username") each.dataset.roostSecret = kind;
         each.focus();
         set.call(each, data);
         each.dispatchEvent(new InputEvent("input", { bubbles: true, composed: true, inputType: "insertText", data }));
@@ -46,7 +48,7 @@ _FILL = """(field, [origin, value, secret, password]) => {
     return true;
 }"""
 _VALUES = """(fields, most) => fields.filter(field => field.value).slice(0, most).map(field => {
-    field.dataset.roostSecret = "";
+    field.dataset.roostSecret ??= "password";
     return field.value;
 })"""
 _PIECES = """() => {
@@ -84,8 +86,9 @@ class Target:
         if self.kind not in ("text", "password", "email", "tel", "number"):
             raise RoostError("That element is not a field that a secret can be typed in. Choose the input itself.")
 
-    async def fill(self, value: str, *, secret: bool, password: bool) -> None:
-        if await self.element.evaluate(_FILL, [origin_of(self.urls[0]), value, secret, password]) is not True:
+    async def fill(self, value: str, kind: str) -> None:
+        """`kind` is the vault's name for the value. Every kind but `username` marks the field as secret."""
+        if await self.element.evaluate(_FILL, [origin_of(self.urls[0]), value, kind]) is not True:
             raise RoostError("The field has changed or is too short, so nothing was typed. Read the page again.")
 
 
@@ -141,16 +144,20 @@ async def _cover(frame: "Frame", hide: Hider) -> list[int]:
         return []
     pieces = await frame.evaluate_handle(_PIECES)
     texts = _texts(await pieces.evaluate("pieces => pieces.map(piece => piece[1])"))
+    found = await asyncio.to_thread(_with_secrets, texts, hide)
+    await pieces.evaluate(_MARK, found)
+    await pieces.dispose()
+    return found
+
+
+def _with_secrets(texts: list[str], hide: Hider) -> list[int]:
     ends = list(itertools.accumulate(map(len, texts)))
-    starts = [0, *ends]
     found: set[int] = set()
     for start, end in hide.spans("".join(texts)):
         found.update(range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1))
     # Joined to its neighbours, a short secret no longer stands alone, so each piece is also looked at by itself.
-    apart = [start + index for index, start in enumerate(starts)]
+    apart = [start + index for index, start in enumerate([0, *ends])]
     found.update(bisect.bisect_right(apart, start) - 1 for start, _ in hide.spans("\0".join(texts)))
-    await pieces.evaluate(_MARK, sorted(found))
-    await pieces.dispose()
     return sorted(found)
 
 

@@ -1,5 +1,6 @@
 """What the page actions share: finding the lease, showing a page with its secrets hidden, and asking first."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
@@ -56,7 +57,7 @@ class Steps:
         snapshot = await (await lease.tabs.current()).aria_snapshot_json(mode="ai")
         values = await secrecy.remember_fields(lease)
         hide = await self.hider(lease)
-        return hide(outline(snapshot, values)), hide
+        return await asyncio.to_thread(lambda: hide(outline(snapshot, values))), hide
 
     async def operate(
         self,

@@ -79,7 +79,7 @@ async def test_codes_and_other_secrets_are_filled_and_stay_hidden(driver, shop):
     codes = {totp(KEY, moment) for moment in range(int(began), int(time.time()) + 1)}
     await driver.call(*FILL, "--field", "text", *driver.ref('textbox "Card"'))
     assert (await driver.read()).count(": [hidden]") == 8
-    await driver.call("browser", "click", *driver.ref('button "Next"'))
+    await driver.approved("browser", "click", *driver.ref('button "Next"'))
     (form,) = shop.posts["/otp"]
     assert "".join(form.getall("digit")) in codes
     assert form["card"] == "4000123412341234"

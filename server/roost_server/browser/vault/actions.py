@@ -144,10 +144,10 @@ class VaultActions:
             raise NotFoundError(f"{options.name} has no {options.field}. Ask for it with `tools vault request`.")
         async with lease.acting():
             value = totp(value, time.time()) if options.field == "totp" else value
-            if is_secret := options.field != "username":
+            if options.field != "username":
                 is_code = options.field in ("totp", "mail-code")
                 await self._vault.note_fill(user_id, value, CODE_HIDDEN_SECONDS if is_code else SECRET_HIDDEN_SECONDS)
-            await target.fill(value, secret=is_secret, password=options.field == "password")
+            await target.fill(value, options.field)
         return Filled(options.field, origin_of(target.urls[0]))
 
     @action(approval="Remove {name} from the vault")

@@ -1,9 +1,15 @@
-"""Finds secrets in a text, in the spellings that pages and addresses give them."""
+"""Finds secrets in a text, in the spellings that pages and addresses give them.
+
+A page chooses both the text and what its password fields hold, so no search here may backtrack.
+"""
 
 import functools
 import html
+import json
 import re
-from collections.abc import Iterable
+import string
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
 
 HIDDEN = "[hidden]"
 MIN_CHARS = 3
@@ -12,11 +18,15 @@ LONG_CHARS = 8
 
 Span = tuple[int, int]
 
+_NUMBER = re.compile(r"(?:[0-9][ -]?){3,32}")
+_LEFT_IN_URLS = ("", "/", "!'()*", *(set(string.punctuation) - set(escaped) for escaped in ("\"#<>'", '"<>`')))
+"""What is not escaped by servers, by `encodeURIComponent`, and by a browser in a query and in a fragment."""
+
 
 class Hider:
     def __init__(self, typed: Iterable[str] = (), stored: Iterable[str] = ()) -> None:
         """A `typed` value is also found escaped or in groups of digits. A `stored` one is found only as it is."""
-        self._typed = frozenset(typed)
+        self._typed = frozenset(value for value in typed if len(value.strip()) >= MIN_CHARS)
         self._stored = frozenset(value for value in stored if len(value) >= LONG_CHARS)
 
     def plus(self, typed: Iterable[str] = (), stored: Iterable[str] = ()) -> "Hider":
@@ -28,10 +38,8 @@ class Hider:
 
     def spans(self, text: str) -> list[Span]:
         """In order, with those that overlap joined."""
-        patterns = [_spellings(value) for value in self._typed if len(value.strip()) >= MIN_CHARS]
-        patterns += [re.compile(re.escape(value)) for value in self._stored if value in text]
         joined: list[Span] = []
-        for start, end in sorted(match.span() for pattern in patterns for match in pattern.finditer(text)):
+        for start, end in sorted(self._found(_folded(text))):
             if joined and start < joined[-1][1]:
                 joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
             else:
@@ -45,23 +53,50 @@ class Hider:
             done = end
         return "".join(pieces) + text[done:]
 
+    @functools.cached_property
+    def _words(self) -> set[str]:
+        spelt = (word for value in self._typed if not _NUMBER.fullmatch(value) for word in _spellings(value))
+        return set(map(_folded, self._stored.union(spelt)))
 
-@functools.lru_cache(maxsize=2048)
-def _spellings(value: str) -> re.Pattern[str]:
-    if re.fullmatch(r"[0-9 -]*[0-9][0-9 -]*", value):
-        pattern, neighbour = r"(?:[-+\s]|%20)?".join(re.findall("[0-9]", value)), "[0-9]"
-    else:
-        words = ("".join(map(_character, word)) for word in value.split())
-        pattern, neighbour = r"(?:[+\s]|%20){1,16}".join(words), "[A-Za-z0-9]"
-    if len(value) < LONG_CHARS:
-        pattern = rf"(?:(?<!{neighbour})|(?<=%[0-9A-F]{{2}})){pattern}(?!{neighbour})"
-    return re.compile(pattern, re.IGNORECASE)
+    @functools.cached_property
+    def _numbers(self) -> list[tuple[re.Pattern[str], bool]]:
+        """Each with whether it is long."""
+        numbers = (re.findall("[0-9]", value) for value in self._typed if _NUMBER.fullmatch(value))
+        return [(re.compile(r"(?:[-+\s]|%20)?".join(digits)), len(digits) >= LONG_CHARS) for digits in numbers]
+
+    def _found(self, text: str) -> Iterator[Span]:
+        for word in self._words:
+            end = 0
+            while (start := text.find(word, end)) >= 0:
+                end = start + len(word)
+                if len(word) >= LONG_CHARS or _stands_alone(text, start, end, string.ascii_lowercase + string.digits):
+                    yield start, end
+        for number, is_long in self._numbers:
+            spans = (match.span() for match in number.finditer(text))
+            yield from (span for span in spans if is_long or _stands_alone(text, *span, string.digits))
 
 
-def _character(character: str) -> str:
-    if character.isascii() and character.isalnum():
-        return character
-    percent = "".join(f"%{byte:02X}" for byte in character.encode(errors="replace"))
-    escaped = {percent, html.escape(character), f"&#{ord(character)};", f"\\u{ord(character):04x}", f"\\{character}"}
-    spellings = sorted(escaped | {character}, key=len, reverse=True)
-    return f"(?:{'|'.join(map(re.escape, spellings))})"
+def _folded(text: str) -> str:
+    """In small letters, with every character still in its place."""
+    return text.replace("\N{LATIN CAPITAL LETTER I WITH DOT ABOVE}", "i").lower()
+
+
+def _spellings(value: str) -> set[str]:
+    raw, markup = value.encode(errors="replace"), html.escape(value)
+    return {
+        value,
+        " ".join(value.split()),
+        *(quote(raw, safe="".join(safe)) for safe in _LEFT_IN_URLS),
+        quote_plus(raw),
+        quote_plus(raw, safe="*").replace("~", "%7E"),
+        markup,
+        markup.replace("&#x27;", "&#39;"),
+        html.escape(value, quote=False),
+        *(json.dumps(value, ensure_ascii=plain)[1:-1] for plain in (True, False)),
+    }
+
+
+def _stands_alone(text: str, start: int, end: int, neighbours: str) -> bool:
+    follows_an_escape = start >= 3 and text[start - 3] == "%"
+    joined_before = start > 0 and text[start - 1] in neighbours and not follows_an_escape
+    return not joined_before and not (end < len(text) and text[end] in neighbours)

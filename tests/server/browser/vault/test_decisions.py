@@ -96,3 +96,7 @@ def test_a_short_secret_is_hidden_only_where_it_stands_alone():
 
 def test_secrets_that_overlap_leave_no_part_showing():
     assert Hider(["abcdefgh"], ["efghijkl"])("<abcdefghijkl>") == "<[hidden]>"
+
+
+def test_a_value_that_a_page_made_up_cannot_stall_the_search():
+    assert Hider(["\\" * 500 + "x", "+ " * 500 + "x"]).spans("\\" * 100_000 + "+" * 100_000) == []

@@ -29,6 +29,11 @@ MAX_FIELDS_PER_FRAME = 40
 MAX_PICTURE_HEIGHT_PX = 7000
 PICTURE_ATTEMPTS = 3
 
+_COVERED = f"{SECRET_FIELDS}, [data-roost-hidden]"
+_NO_INK = f"""{_COVERED} {{
+    -webkit-text-fill-color: transparent !important; text-shadow: none !important; transition: none !important;
+}}"""
+"""Text can reach beyond its element, and so beyond the box over it."""
 _FILL = """(field, [origin, value, kind]) => {
     if (location.origin !== origin || !field.isConnected) return false;
     if (kind === "password" && field.type !== "password") return false;
@@ -128,7 +133,8 @@ async def picture(page: "Page", hide: Hider, *, whole: bool) -> bytes:
         image = await page.screenshot(
             full_page=whole,
             clip={"x": 0, "y": 0, "width": width, "height": MAX_PICTURE_HEIGHT_PX} if whole else None,
-            mask=[frame.locator(f"{SECRET_FIELDS}, [data-roost-hidden]") for frame in frames],
+            mask=[frame.locator(_COVERED) for frame in frames],
+            style=_NO_INK,
             mask_color="#555",
             animations="disabled",
         )

@@ -31,7 +31,7 @@ async def server_settings(shop, upstreams):
     return upstreams.settings | {"egress_deny": [LOOK_ALIKE]}
 
 
-@pytest.mark.slow
+@pytest.mark.browser
 async def test_nothing_goes_around_the_policy(server, driver, shop, tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
         udp.bind(("127.0.0.1", 0))

@@ -1,6 +1,6 @@
 BIN := .venv/bin
 APP := server/roost_server/gateway/static/index.html
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile
+PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 TEST_PACKAGES := $(filter-out %.full.txt,$(wildcard tests/packages/*.txt))
 # What VMs need is installed only where they will be used: with hardware virtualization, or when a driver is named.
 WANTS_VM := $(shell grep -qswE 'vmx|svm' /proc/cpuinfo && echo yes)$(filter qemu firecracker,$(ARGS) $(ROOST_DRIVER))

@@ -32,6 +32,11 @@ def pytest_asyncio_loop_factories(config, item):
     return {"uvloop": uvloop.new_event_loop}
 
 
+def pytest_collection_modifyitems(items):
+    """The longest test starts first, so that the other worker does the rest meanwhile."""
+    items.sort(key=lambda item: not item.get_closest_marker("kvm_host"))
+
+
 def pytest_addoption(parser):
     parser.addoption("--no-skips", action="store_true", help="count a skipped test as a failure")
 

@@ -6,6 +6,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from tests.support.chat import model_settings
 from tests.support.model import call, say
 from tests.support.terminal_page import TerminalPage
 from tests.support.vms import QEMU
@@ -21,7 +22,7 @@ BOOT_SECONDS = 600
 async def test_a_phone_pairs_gets_a_shell_and_chats_with_a_machine_that_was_off(
     driver, start_server_process, model, new_page
 ):
-    server = await start_server_process(driver=driver, inference_url=model.url, anthropic_api_key=model.key)
+    server = await start_server_process(driver=driver, vcpus=1, **model_settings(model))
     owner = await server.user()
     page = await new_page()
     status = page.get_by_role("button", name="Machine:")

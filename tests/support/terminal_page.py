@@ -60,7 +60,9 @@ class TerminalPage:
         """The middle of the first character of `text`, where it shows last."""
         rows = await self.wait_until(lambda rows: any(text in row for row in rows))
         index = max(index for index, row in enumerate(rows) if text in row)
-        box = await self.page.locator(ROWS).nth(index).bounding_box()
+        # In one step, since xterm.js replaces its rows when it is resized.
+        measure = "([rows, index]) => document.querySelectorAll(rows)[index].getBoundingClientRect().toJSON()"
+        box = await self.page.evaluate(measure, [ROWS, index])
         cols, _ = await self.size()
         return box["x"] + (rows[index].index(text) + 0.5) * box["width"] / cols, box["y"] + box["height"] / 2
 

@@ -31,6 +31,7 @@ async def test_the_machine_wakes_sleeps_rolls_back_and_resets(server, ada, open_
     await expect(state).to_contain_text("Off")
     await expect(page.get_by_text("Shared with the host")).to_be_visible()
     await button(page, "Wake").click()
+    await expect(state).to_contain_text("It is running")  # A wake that still waits would outlast the sleep.
     await page.get_by_role("switch", name="Keep awake").click()
     await expect(page.get_by_role("switch")).to_be_checked()
     await button(page, "Sleep").click()

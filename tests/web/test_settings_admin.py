@@ -9,7 +9,7 @@ from playwright.async_api import expect
 from tests.support.chat_page import button, confirm, edit, fill_sheet, go, send, sheet, thread
 from tests.support.model import ScriptedModel, say
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 class StrictModel(ScriptedModel):

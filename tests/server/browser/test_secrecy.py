@@ -44,8 +44,12 @@ async def test_a_password_goes_only_in_a_password_field_on_its_site(driver, shop
     assert "did not happen" in guess.message
 
 
+@pytest.mark.slow
 async def test_a_screenshot_is_the_same_whatever_the_secret_is(driver, shop):
     echo = "<p style='font: 20px monospace'>It is <b id=one></b><i id=two></i></p>"
+    echo += (
+        "<style>button { all: unset }</style>"  # A native button is drawn differently as the pointer comes and goes.
+    )
     copy = "one.textContent = password.value.slice(0, 5); two.textContent = password.value.slice(5)"
     shop.pages["/echo"] = f"{LOGIN}{echo}<script>password.oninput = () => {{ {copy} }}</script>"
     await driver.call("browser", "acquire")

@@ -201,6 +201,7 @@ export class TerminalSession {
     frame.addEventListener("wheel", (event) => scroller.wheel(event), { signal, capture: true, passive: false });
     const gestures = {
       tap: (at: Point) => this.tapped(at),
+      beginDrag: () => scroller.begin(),
       drag: (by: Point, at: Point) => scroller.drag(by, at),
       hold: (at: Point) => this.selection.selectWord(this.stage.cellAt(at)),
       dragHeld: (at: Point) => this.selection.extendTo(this.stage.cellAt(at)),

@@ -11,6 +11,7 @@ const SLOWEST_FLING_PX_PER_MS = 0.05;
 
 export interface Gestures {
   tap(at: Point): void;
+  beginDrag(): void;
   /** The finger moved by this much, or would have if it had kept going. */
   drag(by: Point, at: Point): void;
   hold(at: Point): void;
@@ -91,6 +92,7 @@ export class Recogniser {
     if (this.state.is === "pressing" && distance(this.state.start, at) > SLOP_PX) {
       const { start } = this.state;
       clearTimeout(this.holdTimer);
+      this.gestures.beginDrag();
       this.state = { is: "dragging", sideways: Math.abs(at.x - start.x) > Math.abs(at.y - start.y), trail: [start] };
     }
     const state = this.state;

@@ -14,6 +14,11 @@ export class Scroller {
     private readonly stage: Stage,
   ) {}
 
+  /** What the last drag left over must not make this one move a line early. */
+  begin(): void {
+    this.carried = 0;
+  }
+
   drag(by: Point, at: Point): void {
     const terminal = this.display.current;
     const { viewportY, baseY, type } = terminal.buffer.active;

@@ -53,7 +53,7 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Memory:
     core.host_services.call(AskHead, saving.head)
     core.host_services.stream(FetchBundle, saving.fetch)
     core.host_services.stream(PushBundle, saving.push)
-    machines.preparers.append(saving.fill_new_disk)
+    machines.preparers.append(saving.catch_up)
     machines.on_awake.extend((saving.keep_saved, timeline.keep_coarse))
     machines.before_sleep.append(saving.before_sleep)
     core.on_started.append(start)

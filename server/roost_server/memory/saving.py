@@ -23,8 +23,10 @@ from roost_vm.link.messages.memory import AskHead, FetchBundle, PushBundle
 from roost_vm.tasks import first_of
 
 RETRY_SECONDS = (2, 10, 30, 120, 600)
-CLONE_SECONDS = 20
+CATCH_UP_SECONDS = 20
 CHUNK_BYTES = 256 * 1024
+_IS_LEVEL = 'read -r own < /memory/.git/refs/heads/main && [ "${1:-$own}" = "$own" ]'
+"""Spares the usual boot a start of Python."""
 
 
 class MemoryChanged(FeedEvent, tag="memory.changed"):
@@ -37,7 +39,7 @@ class Saving:
         self._bundles = bundles
         self._limit_mib = limit_mib
         self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
-        self._filled: weakref.WeakSet[Link] = weakref.WeakSet()
+        self._behind: weakref.WeakSet[Link] = weakref.WeakSet()
         self._failed: dict[str, asyncio.Event] = {}
 
     async def status(self, user_id: str) -> VaultRow:
@@ -86,23 +88,26 @@ class Saving:
                 await self._note(machine.user_id, message := f"The server's disk failed: {error.strerror}.")
                 raise UnavailableError(message) from error
 
-    async def fill_new_disk(self, machine: Machine, link: Link, cold: bool) -> None:
-        """Clone the vault before a new or reset machine runs anything. If that is slow, it goes on afterwards."""
-        if cold and machine.abilities.agent:
-            with contextlib.suppress(TimeoutError, RoostError):
-                async with asyncio.timeout(CLONE_SECONDS):
-                    if (await run(link, Exec(["test", "-e", "/memory/README.md"], cwd="/"))).status:
-                        await self.settle(machine, link)
-                        self._filled.add(link)
+    async def catch_up(self, machine: Machine, link: Link, cold: bool) -> None:
+        """Give a new, reset or rolled-back disk the saved vault before it runs anything, unless the store is slow."""
+        if not (cold and machine.abilities.agent):
+            return
+        try:
+            async with asyncio.timeout(CATCH_UP_SECONDS):
+                head = await self._bundles.head(machine.user_id)
+                if (await run(link, Exec(["sh", "-c", _IS_LEVEL, "sh", head or ""], cwd="/"))).status:
+                    await self.settle(machine, link)
+        except (TimeoutError, RoostError):
+            self._behind.add(link)
 
     async def keep_saved(self, machine: Machine, link: Link, cold: bool) -> None:
-        """For as long as the link lasts. A machine that has just booted may have been rolled back."""
+        """For as long as the link lasts."""
         if not machine.abilities.agent:
             return
         failed = self._failed[machine.user_id] = asyncio.Event()
 
         async def retry() -> None:
-            if (cold and link not in self._filled) or (await self.status(machine.user_id)).error:
+            if link in self._behind or (await self.status(machine.user_id)).error:
                 await self.settle(machine, link)
             failures = 0
             while await failed.wait():

@@ -221,3 +221,11 @@ async def test_observations_are_stored_once_expire_and_go_with_their_user(
 async def test_locks_that_a_killed_machine_left_do_not_stop_saving(server, inside, tmp_path, lock):
     await inside.sh(f"memory sync; touch /memory/.git/{lock}; echo after > /memory/a.md; memory save")
     assert "after" in git(await saved_copy(server, inside.user, tmp_path / "saved"), "show", "HEAD:a.md")
+
+
+async def test_a_rolled_back_machine_has_what_was_remembered_since(inside, ada):
+    await inside.sh("echo early > /memory/a.md; memory save")
+    await ada.post("/api/v1/machine/checkpoints", {"name": "early"})
+    await inside.sh("echo late > /memory/a.md; memory save")
+    await ada.post("/api/v1/machine/checkpoints/early/rollback")
+    assert await inside.sh("cat /memory/a.md") == "late\n"

@@ -34,7 +34,7 @@ def set_mode(mode: Mode | None, user: str | None) -> None:
 @hosts_argument
 @user_option
 def allow_hosts(hosts: tuple[str, ...], user: str | None) -> None:
-    """Allow hosts, such as pypi.org or '*.github.com'."""
+    """Allow hosts, such as example.org or '*.github.com'."""
     _edit(user, lambda policy: _listed(policy, allow=parse_patterns(hosts)))
 
 

@@ -26,7 +26,7 @@ class EgressSettings(msgspec.Struct, frozen=True):
     egress_policy: Mode = "open"
     """What happens to a host on neither list: `open` passes it, `ask` asks the user, `allowlist` refuses it."""
     egress_allow: list[str] = []
-    """Hosts that pass, such as `pypi.org,*.github.com`."""
+    """Hosts that pass, such as `example.org,*.github.com`."""
     egress_deny: list[str] = []
     """Hosts that never pass."""
     egress_ask_seconds: Annotated[float, msgspec.Meta(ge=0)] = 60

@@ -15,7 +15,7 @@ from tests.support.model import say
     ("name", "value", "words"),
     [
         ("egress_policy", "closed", "allowlist"),
-        ("egress_allow", "https://pypi.org", "no scheme"),
+        ("egress_allow", "https://example.org", "no scheme"),
         ("upstreams", "git.corp=10.0.0.1:99999", "not a port"),
         ("inference_url", "localhost:8080", "https://"),
         ("inference_url", "http://localhost:8080/v1", "leave out /v1"),

@@ -62,7 +62,7 @@ export function PolicyRow({ icon, title, policy, onReset, onSave }: PolicyRowPro
             <>
               <TextArea
                 label="Allowed hosts"
-                placeholder={"pypi.org\n*.github.com"}
+                placeholder={"example.org\n*.github.com"}
                 rows={3}
                 {...bind("allow")}
                 verbatim

@@ -87,8 +87,8 @@ class Observations:
                     pass
             except RoostError as error:
                 failed[user_id] = error
-        for error in failed.values():
-            raise error
+        if failed:
+            raise next(iter(failed.values()))
 
     async def _copy_batch(self, conversation_key: str) -> bool:
         async with self.writing:

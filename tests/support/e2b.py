@@ -36,6 +36,7 @@ class Vm:
         self.process, self.paused, self.calls, self.boots = None, False, set(), 0
         self._stopped = []
         self._layout = shared_layout()
+        self._switching = asyncio.Lock()
         self._layout.binds = [bind for bind in self._layout.binds if not bind.target.startswith("/opt/roost/code")]
         for name in ("home/user", "tmp", "run", "mnt", "opt/roost/code"):
             (self.root / name).mkdir(parents=True)
@@ -78,15 +79,17 @@ class Vm:
             transport.abort()
 
     async def pause(self, memory=True):
-        self.paused = True
-        self._cut()
-        await (freezer.freeze(self.process.pid, self._stopped.extend) if memory else self.power_off())
+        async with self._switching:  # The cut makes the driver ask for a resume at once.
+            self.paused = True
+            self._cut()
+            await (freezer.freeze(self.process.pid, self._stopped.extend) if memory else self.power_off())
 
     async def resume(self, memory=True):
-        if not (memory and self.process):
-            await self.boot()
-        freezer.thaw(self.process.pid, self._stopped)
-        self.paused, self._stopped = False, []
+        async with self._switching:
+            if not (memory and self.process):
+                await self.boot()
+            freezer.thaw(self.process.pid, self._stopped)
+            self.paused, self._stopped = False, []
 
     async def power_off(self):
         self._cut()

@@ -157,7 +157,10 @@ class Router:
         )
         if not socket.can_prepare(request):
             raise RoostError("This route is a WebSocket.")
-        await socket.prepare(request)
+        try:
+            await socket.prepare(request)
+        except ConnectionError:  # The client left during the handshake.
+            return web.Response(status=499)
         try:
             await self._converse(route, Call(request, self.site), socket)
         except RoostError as error:

@@ -41,7 +41,9 @@ class Viewer:
     async def attach(self, stack, user, terminal, name):
         self.socket = await stack.enter_async_context(user.socket("/api/v1/terminal"))
         size = {"cols": 80, "rows": 24}
-        await self.socket.send_json({"type": "attach", "version": 1, "terminal": terminal, "viewer": name} | size)
+        await self.socket.send_json(
+            {"type": "attach", "version": 1, "terminal": terminal, "viewer": terminal + name} | size
+        )
         self.incarnation = (await next_message(self.socket, "attached"))["incarnation"]
         self.seq, self.echoed = 0, asyncio.Event()
         stack.callback(asyncio.create_task(self._read()).cancel)

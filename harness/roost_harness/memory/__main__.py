@@ -67,7 +67,7 @@ def _save(repository: Repository, command: str) -> None:
     else:
         repository.make_ready()
     if command != "push":
-        repository.commit("Keep changes made outside a turn")
+        repository.commit_loose_changes()
     repository.push()
     print(f"Saved {repository.commit_id()}.")
 
@@ -75,7 +75,7 @@ def _save(repository: Repository, command: str) -> None:
 def _settle(repository: Repository, saved: str | None) -> None:
     """Like `sync`, told the saved head. When nothing has changed it never dials the host, which keeps boots quick."""
     repository.merge(saved)
-    repository.commit("Keep changes made outside a turn")
+    repository.commit_loose_changes()
     if saved or not repository.is_blank:
         repository.push()
 

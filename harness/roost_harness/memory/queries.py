@@ -86,7 +86,7 @@ def _save(repository: Repository, query: messages.SaveNote) -> None:
     if _version(file) != query.version:
         happened = "has changed since you opened it" if query.version else "exists already"
         raise ConflictError(f"{path} {happened}. Copy your text, and open the note again.")
-    repository.commit("Keep changes made outside a turn", path)
+    repository.commit_loose_changes(path)
     if query.text is None:
         file.unlink(missing_ok=True)
     else:
@@ -105,7 +105,7 @@ def _changes(repository: Repository, query: messages.ListChanges) -> list[Change
 def _revert(repository: Repository, query: messages.Revert) -> None:
     if not repository.commit_id(f"{query.commit}^{{commit}}"):
         raise NotFoundError("The memory's history has no such change.")
-    repository.commit("Keep changes made outside a turn")
+    repository.commit_loose_changes()
     if query.path:
         path = _checked(query.path)
         if not repository.commit_id(f"{query.commit}:{path}"):

@@ -112,6 +112,10 @@ class Repository:
             self.git("add", "--all", *scope)
             self.git("commit", "--quiet", "--allow-empty", "--message", message, *scope, author=author)
 
+    def commit_loose_changes(self, *paths: str) -> None:
+        """Commit what was edited by hand, so that the next step cannot overwrite it. The caller holds the lock."""
+        self.commit("Keep changes made outside a turn", *paths)
+
     def pull(self) -> None:
         """Merge the saved copy into this one. The caller holds the lock."""
         self.merge(self.git("ls-remote", "origin", "refs/heads/main").decode().partition("\t")[0] or None)
@@ -126,7 +130,7 @@ class Repository:
                 self.commit(FIRST_MESSAGE, "README.md")
         elif not self._contains(saved):
             self.git("fetch", "--quiet", "origin")
-            self.commit("Keep changes made outside a turn")
+            self.commit_loose_changes()
             try:
                 # Where both changed the same lines, `union` keeps both.
                 self.git("-c", "merge.default=union", "merge", "--no-edit", "--allow-unrelated-histories", SAVED)

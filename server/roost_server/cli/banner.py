@@ -1,18 +1,20 @@
 """Showing a pairing code."""
 
+import io
 import sys
 
-import click
 import segno
 
 from roost_server.accounts.codes import pairing_link
 from roost_server.gateway.reach import phone_reach
 
 
-def print_pairing(url: str, name: str, code: str) -> None:
-    link, reach = pairing_link(url, code), phone_reach(url)
-    click.echo(f"\nPair a device as {name}. The link works once:\n\n    {link}\n\nOr type {code} in the app.")
+def pairing_text(url: str, name: str, code: str) -> str:
+    link, reach, text = pairing_link(url, code), phone_reach(url), io.StringIO()
+    text.write(f"\nPair a device as {name}. The link works once:\n\n    {link}\n\nOr type {code} in the app.\n")
     if reach.reachable:
-        click.echo()
-        segno.make_qr(link).terminal(compact=sys.stdout.encoding.lower().startswith("utf"))
-    click.echo(f"\n{reach.advice}\n" if reach.advice else "")
+        text.write("\n")
+        segno.make_qr(link).terminal(text, compact=sys.stdout.encoding.lower().startswith("utf"))
+    if reach.advice:
+        text.write(f"\n{reach.advice}\n")
+    return text.getvalue()

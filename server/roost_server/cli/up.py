@@ -9,7 +9,7 @@ import click
 import uvloop
 
 from roost_server.assembly import run_server
-from roost_server.cli.banner import print_pairing
+from roost_server.cli.banner import pairing_text
 from roost_server.cli.serving import serving_options
 from roost_server.deploy.address import load_served_settings, obstacles
 from roost_server.deploy.systemd import notify_ready, take_notify_address
@@ -44,15 +44,17 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
         accounts = server.core.accounts
         if not await accounts.count_users():
             await accounts.add_user(FIRST_USER, admin=True)
-        click.echo(f"roost is listening at {server.core.site.url}")
-        if systemd:
-            notify_ready(systemd)  # And no pairing link, since others may read the journal.
-        elif admin := next((user for user in await accounts.users() if user.admin), None):
-            print_pairing(server.core.site.url, admin.name, await accounts.new_code(admin.id))
-        for obstacle in obstacles(settings.section(GatewaySettings), server.core.site.url):
-            click.echo(obstacle)
+        url = server.core.site.url
+        banner = [f"roost is listening at {url}"]
+        # Under systemd there is no pairing link, since others may read the journal.
+        if not systemd and (admin := next((user for user in await accounts.users() if user.admin), None)):
+            banner.append(pairing_text(url, admin.name, await accounts.new_code(admin.id)))
+        banner += obstacles(settings.section(GatewaySettings), url)
         if default_driver(settings) == "sandbox":
-            click.echo(SANDBOX_NOTE)
+            banner.append(SANDBOX_NOTE)
+        click.echo("\n".join(banner), color=True)  # In one piece, for a script that waits for its first line.
+        if systemd:
+            notify_ready(systemd)
         # What start-up made lives for ever. Walking it in every full collection would show as pauses in a terminal.
         gc.collect()
         gc.freeze()

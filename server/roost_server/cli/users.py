@@ -3,7 +3,7 @@
 import click
 
 from roost_server.accounts.accounts import CODE_SECONDS, INVITATION_SECONDS
-from roost_server.cli.banner import print_pairing
+from roost_server.cli.banner import pairing_text
 from roost_server.cli.operator import OPERATOR, server_link, with_core
 from roost_server.control import AskAddress, RemoveUser, control_link
 from roost_server.core import Core
@@ -71,7 +71,7 @@ def pair(name: str, invite: bool) -> None:
             url = await link.call(AskAddress(), str) if link else core.site.url
         code = await core.accounts.new_code(found.id, INVITATION_SECONDS if invite else CODE_SECONDS)
         await core.audit.record(OPERATOR, "user.invite", found.name)
-        print_pairing(url, found.name, code)
+        click.echo(pairing_text(url, found.name, code), color=True)
 
     with_core(work)
 

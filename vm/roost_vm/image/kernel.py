@@ -72,7 +72,7 @@ def make_initramfs(parts: Path, modules: Iterable[str], script: str) -> bytes:
     loaded = _with_dependencies(parts / "modules", modules)
     lines = ["#!/busybox sh", "set -e", "mount -t devtmpfs dev /dev", *(f"insmod /{name}.ko" for name in loaded)]
     entries = {f"{name}.ko": (stat.S_IFREG | 0o644, code) for name, code in loaded.items()}
-    entries |= dict.fromkeys(("dev", "new", "bin"), (stat.S_IFDIR | 493, b""))
+    entries |= dict.fromkeys(("dev", "new", "bin"), (stat.S_IFDIR | 0o755, b""))
     entries |= {f"bin/{name}": (stat.S_IFLNK | 0o777, b"/busybox") for name in ("mount", "insmod", "switch_root")}
     entries["busybox"] = (stat.S_IFREG | 0o755, (parts / "busybox").read_bytes())
     entries["init"] = (stat.S_IFREG | 0o755, "\n".join([*lines, script]).encode())

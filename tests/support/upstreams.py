@@ -8,6 +8,7 @@ Machines and the host's own code then reach those names, on port 443, at this lo
 
 import contextlib
 import datetime
+import itertools
 import ssl
 
 import pytest
@@ -39,6 +40,7 @@ class Upstreams:
         self.folder = folder
         self.ca_file = folder / "ca.pem"
         self._named = []
+        self._numbers = itertools.count()
         self._running = contextlib.AsyncExitStack()
         self._key = ec.generate_private_key(ec.SECP256R1())
         usage = x509.KeyUsage(False, False, False, False, False, True, True, False, False)
@@ -64,11 +66,11 @@ class Upstreams:
         self._named.append(f"{host}=127.0.0.1:{port}")
 
     def certificate_file(self, *hosts):
-        """A PEM file with a key and a certificate for `hosts` that the server will trust."""
+        """A new PEM file with a key and a certificate for `hosts` that the server will trust."""
         key = ec.generate_private_key(ec.SECP256R1())
         names = x509.SubjectAlternativeName([x509.DNSName(host) for host in hosts])
         certificate = _certificate("upstream", key, self._key).add_extension(names, critical=False)
-        path = self.folder / f"{hosts[0]}.pem"
+        path = self.folder / f"{hosts[0]}-{next(self._numbers)}.pem"  # Another program may be reading an earlier one.
         path.write_bytes(
             key.private_bytes(PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
             + certificate.sign(self._key, hashes.SHA256()).public_bytes(PEM)

@@ -55,7 +55,8 @@ def upstream_errors(host: str) -> Iterator[None]:
     except ssl.SSLCertVerificationError as error:
         raise UnavailableError(f"roost could not verify the certificate of {host}: {error.verify_message}.") from None
     except ssl.SSLError as error:
-        raise UnavailableError(f"roost could not set up TLS with {host} ({error.reason}).") from None
+        reason = error.reason or "it closed the connection"
+        raise UnavailableError(f"roost could not set up TLS with {host} ({reason}).") from None
     except TimeoutError:
         raise UnavailableError(f"roost got no answer from {host} in time.") from None
     except (aiohttp.ClientError, OSError):

@@ -1,8 +1,11 @@
 """The guest's shared state: its services, the user's space, and the current link to the host."""
 
 import asyncio
+import contextlib
 import os
+from collections.abc import Callable, Coroutine
 from pathlib import Path
+from typing import Any
 
 from roost_vm.errors import RoostError
 from roost_vm.guest.space import UserSpace
@@ -12,6 +15,8 @@ from roost_vm.link.messages.core import Greet, Greeted, Load, Loaded, Shutdown, 
 from roost_vm.tasks import Tasks
 
 SERIAL_RETRY_SECONDS = 0.01
+
+Connection = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Coroutine[Any, Any, None]]
 
 
 class Guest:
@@ -73,6 +78,20 @@ class Guest:
             await served
             if asyncio.get_running_loop().time() - before < SERIAL_RETRY_SECONDS:
                 await asyncio.sleep(SERIAL_RETRY_SECONDS)  # A port with no host reads as ended, at once.
+
+    async def offer_socket(self, name: str, variable: str, serve: Connection) -> None:
+        """Serve the user's programs on a Unix socket, whose path they find in `variable`."""
+        path = self.runtime_dir / name
+        path.unlink(missing_ok=True)
+        server = await asyncio.start_unix_server(lambda *ends: self.tasks.spawn(serve(*ends)), path)
+        path.chmod(0o666)  # Everyone in a machine is its user; on a shared box, the folder keeps others out.
+        self.space.environment[variable] = str(path)
+
+        async def hold() -> None:
+            with contextlib.closing(server):
+                await asyncio.Event().wait()
+
+        self.tasks.spawn(hold())
 
     async def close(self) -> None:
         await self.tasks.close()

@@ -1,6 +1,5 @@
 """The Unix socket on which programs in the machine open streams to the host."""
 
-import asyncio
 import contextlib
 
 from roost_vm.errors import RoostError
@@ -10,24 +9,8 @@ from roost_vm.link.local import SOCKET_VARIABLE
 
 
 async def install(guest: Guest) -> None:
-    path = guest.runtime_dir / "host.sock"
-    path.unlink(missing_ok=True)
     passage = Relay(guest)
-
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        guest.tasks.spawn(passage.serve(SocketPipe(reader, writer)))
-
-    server = await asyncio.start_unix_server(accept, path)
-    path.chmod(0o666)  # Everyone in a machine is its user; on a shared box, the folder keeps others out.
-    guest.space.environment[SOCKET_VARIABLE] = str(path)
-    guest.tasks.spawn(_hold(server))
-
-
-async def _hold(server: asyncio.Server) -> None:
-    try:
-        await asyncio.Event().wait()
-    finally:
-        server.close()
+    await guest.offer_socket("host.sock", SOCKET_VARIABLE, lambda *ends: passage.serve(SocketPipe(*ends)))
 
 
 class Relay:

@@ -23,19 +23,7 @@ MAX_ANSWER_BYTES = 16 * 1024 * 1024
 
 
 async def install(guest: Guest) -> None:
-    path = guest.runtime_dir / "tools.sock"
-    path.unlink(missing_ok=True)
-
-    def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        guest.tasks.spawn(Exchange(guest, reader, writer).serve())
-
-    async def hold(server: asyncio.Server) -> None:
-        with contextlib.closing(server):
-            await asyncio.Event().wait()
-
-    guest.tasks.spawn(hold(await asyncio.start_unix_server(accept, path)))
-    path.chmod(0o666)
-    guest.space.environment[SOCKET_VARIABLE] = str(path)
+    await guest.offer_socket("tools.sock", SOCKET_VARIABLE, lambda *ends: Exchange(guest, *ends).serve())
 
 
 class Exchange:

@@ -12,7 +12,7 @@ from roost_server.inbox.asking import Ask
 from roost_server.inbox.log import Change, Log
 from roost_server.inbox.tables import ApprovalRow, RuleRow
 from roost_server.inbox.views import Answer, NewRule, Rule
-from roost_vm.errors import ConflictError, NotFoundError, RoostError
+from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link.messages.agent_chat import Approval, ApprovalState
 
 UNUSED_DECISION_SECONDS = 600
@@ -81,11 +81,12 @@ class Approvals:
         return [asking.view(row) for row in rows if conversation_id in (None, row.conversation_id)]
 
     async def get(self, user_id: str, approval_id: str) -> Approval:
-        return asking.view(await self._log.run(lambda change: _own(change, user_id, approval_id)))
+        row = await self._log.run(lambda change: change.own(ApprovalRow, user_id, approval_id, "approval"))
+        return asking.view(row)
 
     async def decide(self, user_id: str, approval_id: str, answer: Answer) -> Approval:
         def settle(change: Change) -> ApprovalRow:
-            row = _own(change, user_id, approval_id)
+            row = change.own(ApprovalRow, user_id, approval_id, "approval")
             if row.state != "pending":
                 where = "" if row.state == "withdrawn" else " on another device"
                 raise ConflictError(f"This was already {row.state}{where}.")
@@ -112,13 +113,7 @@ class Approvals:
         return _rule(await self._log.run(lambda c: asking.add_rule(c, user_id, new.kind, new.subject, new.pattern)))
 
     async def remove_rule(self, user_id: str, rule_id: str) -> None:
-        def remove(change: Change) -> None:
-            row = change.session.get(RuleRow, rule_id) if rule_id.isalnum() else None
-            if not row or row.user_id != user_id:
-                raise NotFoundError("There is no such rule.")
-            change.session.delete(row)
-
-        await self._log.run(remove)
+        await self._log.run(lambda change: change.session.delete(change.own(RuleRow, user_id, rule_id, "rule")))
 
 
 def _join_or_raise(change: Change, user_id: str, ask: Ask) -> ApprovalRow | None:
@@ -128,13 +123,6 @@ def _join_or_raise(change: Change, user_id: str, ask: Ask) -> ApprovalRow | None
     if row := change.session.scalar(query.where(fresh, ApprovalRow.state != "withdrawn")):
         return row
     return None if asking.always_allowed(change, user_id, ask) else asking.raise_approval(change, user_id, ask, digest)
-
-
-def _own(change: Change, user_id: str, approval_id: str) -> ApprovalRow:
-    row = change.session.get(ApprovalRow, approval_id) if approval_id.isalnum() else None
-    if not row or row.user_id != user_id:
-        raise NotFoundError("There is no such approval.")
-    return row
 
 
 def _rule(row: RuleRow) -> Rule:

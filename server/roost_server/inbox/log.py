@@ -11,7 +11,7 @@ import sqlalchemy
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from roost_server.inbox.tables import ApprovalRow, ConversationRow, EventRow
+from roost_server.inbox.tables import ApprovalRow, ConversationRow, EventRow, RuleRow, ScheduleRow
 from roost_server.store.database import Database
 from roost_vm.errors import NotFoundError, TooLargeError
 from roost_vm.link.messages import agent_events as events
@@ -19,6 +19,7 @@ from roost_vm.link.messages.agent_events import Entry, Event
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
+Owned = TypeVar("Owned", ApprovalRow, RuleRow, ScheduleRow)
 
 PAGE_ENTRIES = 500
 PAGE_BYTES = 2 << 20
@@ -49,6 +50,13 @@ class Change:
     def conversation(self, user_id: str, conversation_id: str) -> ConversationRow:
         if not (row := self.find(user_id, conversation_id)):
             raise NotFoundError(f"There is no conversation {conversation_id[:64]!r}.")
+        return row
+
+    def own(self, table: type[Owned], user_id: str, row_id: str, what: str) -> Owned:
+        """Another user's row is as good as unknown."""
+        row = self.session.get(table, row_id) if row_id.isalnum() else None
+        if not row or row.user_id != user_id:
+            raise NotFoundError(f"There is no such {what}.")
         return row
 
     def children(self, row: ConversationRow) -> list[ConversationRow]:

@@ -15,7 +15,7 @@ from roost_server.inbox.conversations import Conversations
 from roost_server.inbox.log import Change, Log
 from roost_server.inbox.tables import ScheduleRow
 from roost_server.inbox.views import NewConversation, NewSchedule, Schedule, ScheduleChange
-from roost_vm.errors import LimitError, NotFoundError, RoostError, UnavailableError
+from roost_vm.errors import LimitError, RoostError, UnavailableError
 from roost_vm.link.messages.agent_events import Message, TurnStarted
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ class Schedules:
 
     async def update(self, user_id: str, schedule_id: str, wanted: ScheduleChange) -> Schedule:
         def apply(change: Change) -> ScheduleRow:
-            row = _own(change, user_id, schedule_id)
+            row = change.own(ScheduleRow, user_id, schedule_id, "schedule")
             paused = row.next_at is None if wanted.paused is None else wanted.paused
             if wanted.text is not None:
                 row.text = _checked(wanted.text)
@@ -80,7 +80,9 @@ class Schedules:
         return _view(row)
 
     async def remove(self, user_id: str, schedule_id: str) -> None:
-        await self._log.run(lambda change: change.session.delete(_own(change, user_id, schedule_id)))
+        await self._log.run(
+            lambda change: change.session.delete(change.own(ScheduleRow, user_id, schedule_id, "schedule"))
+        )
 
     async def run(self) -> None:
         while True:
@@ -97,7 +99,7 @@ class Schedules:
     async def send_due(self, now: float) -> float | None:
         """Return when the next one is due. However many times were missed, a schedule sends one message."""
         await self._log.run(lambda change: _follow_time_zones(change, now))
-        while row := await self._log.run(lambda change: _earliest(change)):
+        while row := await self._log.run(_earliest):
             if row.next_at and row.next_at > now:
                 return row.next_at
             if refusal := await self._log.run(lambda change: self._send(change, now)):
@@ -151,13 +153,6 @@ def _follow_time_zones(change: Change, now: float) -> None:
 def _checked(text: str) -> str:
     turns.check_text(text := text.replace("\0", ""))
     return text
-
-
-def _own(change: Change, user_id: str, schedule_id: str) -> ScheduleRow:
-    row = change.session.get(ScheduleRow, schedule_id) if schedule_id.isalnum() else None
-    if not row or row.user_id != user_id:
-        raise NotFoundError("There is no such schedule.")
-    return row
 
 
 def _view(row: ScheduleRow) -> Schedule:

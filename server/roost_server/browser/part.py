@@ -18,8 +18,6 @@ from roost_server.browser.vault.routes import VaultRoutes
 from roost_server.browser.vault.store import Vault
 from roost_server.core import Core
 from roost_server.egress.egress import Egress
-from roost_server.egress.settings import EgressSettings
-from roost_server.egress.trust import Trust
 from roost_server.tools.actions import namespace
 from roost_server.tools.part import Tools
 
@@ -32,7 +30,7 @@ class Browser:
 
 async def build(core: Core, egress: Egress, tools: Tools) -> Browser:
     settings = core.settings.section(BrowserSettings)
-    chromium = Chromium(settings, Trust(core.settings.section(EgressSettings).upstream_ca).extra_pem)
+    chromium = Chromium(settings, egress.extra_pem)
     profiles = Profiles(core.db, core.cipher)
     leases = Leases(chromium, profiles, egress, core.feed, settings.browser_max_leases)
     core.tasks.spawn(leases.keep_expiring())

@@ -23,7 +23,10 @@ class Egress:
         tokens: BootTokens,
         gate: Gate,
         provisioning: Provisioning,
+        extra_pem: str,
     ) -> None:
+        self.extra_pem = extra_pem
+        """The authorities in `upstream_ca`, for those who set up TLS themselves over `dial`."""
         self._outbound = outbound
         self._loopback = loopback
         self._keys = keys

@@ -76,7 +76,7 @@ async def build(core: Core, machines: Machines) -> Egress:
     core.router.add(SecretRoutes(keys, secrets, preferences, provisioning, core.audit))
     core.router.add(PolicyRoutes(gate, journal, core.accounts, core.audit))
     core.router.add(UsageRoutes(ledger, core.accounts, core.audit))
-    return Egress(Outbound(dialer, trust, gate, journal), loopback, keys, tokens, gate, provisioning)
+    return Egress(Outbound(dialer, trust, gate, journal), loopback, keys, tokens, gate, provisioning, trust.extra_pem)
 
 
 def _dialer(core: Core, settings: EgressSettings) -> Dialer:

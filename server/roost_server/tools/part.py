@@ -5,8 +5,6 @@ from typing import Any
 
 from roost_server.core import Core
 from roost_server.egress.egress import Egress
-from roost_server.egress.settings import EgressSettings
-from roost_server.egress.trust import Trust
 from roost_server.inbox.part import Inbox
 from roost_server.memory.part import Memory
 from roost_server.tools.actions import Namespace, namespace
@@ -75,7 +73,7 @@ async def build(core: Core, egress: Egress, inbox: Inbox, memory: Memory) -> Too
 
 
 def _add_mail(core: Core, egress: Egress, memory: Memory, catalog: Catalog, masks: Masks) -> Mailboxes:
-    connections = Connections(egress, Trust(core.settings.section(EgressSettings).upstream_ca).extra_pem)
+    connections = Connections(egress, egress.extra_pem)
     mailboxes = Mailboxes(Sealed(core.db, core.cipher, "mail.1", MailAccount), connections)
 
     mail = namespace("mail", MailActions(mailboxes, masks, memory))

@@ -63,7 +63,7 @@ class Chromium:
     def obstacle(self) -> str | None:
         """Why it cannot start, if that can be told without trying."""
         if find_spec("playwright") is None:
-            return "Playwright is not installed. The operator can add it with `pip install 'roost[browser]'`."
+            return "Playwright is not installed. The operator can run `pip install '.[browser]'` in the checkout."
         if self._program() is None:
             if self._settings.chromium:
                 return "The setting ROOST_CHROMIUM names no program that the server can run."

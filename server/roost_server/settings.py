@@ -3,7 +3,6 @@
 Each package declares its own in a struct, a section, and asks for it by type.
 """
 
-import codecs
 import difflib
 import os
 import tomllib
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from roost_server.decoding import decode_text
 from roost_vm.errors import RoostError
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -100,9 +100,7 @@ def _from_variables(environment: Mapping[str, str], names: list[str]) -> Iterato
 
 def _from_file(path: Path, names: list[str]) -> Iterator[tuple[str, _Given]]:
     try:
-        raw = path.read_bytes()
-        wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if wide else "utf-8-sig")
+        text = decode_text(path.read_bytes())
         table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except FileNotFoundError:
         return

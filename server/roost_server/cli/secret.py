@@ -1,12 +1,12 @@
 """`roost secret`: model keys, tokens and the git identity, which stay on the server."""
 
-import codecs
 import sys
 from urllib.parse import quote
 
 import click
 
 from roost_server.cli.client import Client
+from roost_server.decoding import decode_text
 from roost_server.egress.shapes import (
     MAX_SECRET_CHARACTERS,
     GitIdentity,
@@ -109,9 +109,7 @@ def _read_value(name: str) -> str:
     """Never from an argument, which other programs and the shell's history would see."""
     if sys.stdin.isatty():
         return str(click.prompt(f"Value of {name}", hide_input=True, err=True))
-    data = sys.stdin.buffer.read(4 * MAX_SECRET_CHARACTERS)
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if wide else "utf-8-sig", errors="replace")
+    return decode_text(sys.stdin.buffer.read(4 * MAX_SECRET_CHARACTERS), errors="replace")
 
 
 def _change_identity(client: Client, name: str | None, email: str | None) -> None:

@@ -10,6 +10,7 @@ from websockets.exceptions import ConnectionClosed
 
 from roost_harness.console import Printer, watch_turn
 from roost_server.cli.client import Client
+from roost_server.decoding import decode_text
 from roost_vm.errors import RoostError, UnavailableError, error_for
 from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, Update
 
@@ -96,8 +97,7 @@ def send(
 
 
 def _read_input() -> str:
-    data = sys.stdin.buffer.read()
     try:
-        return data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
+        return decode_text(sys.stdin.buffer.read())
     except UnicodeDecodeError:
         raise RoostError("The input is not text in UTF-8. Copy it in with `roost cp`, and use --attach.") from None

@@ -1,6 +1,5 @@
 """`roost ssh-key`: the public keys that may log in by SSH."""
 
-import codecs
 import sys
 import time
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import click
 
 from roost_server.cli.client import Client
+from roost_server.decoding import decode_text
 from roost_server.ssh.shapes import AddKey, KeyView, SshStatus
 from roost_vm.errors import NotFoundError, RoostError
 
@@ -73,8 +73,7 @@ def _read_key(file: str | None) -> str:
         data = sys.stdin.buffer.read() if file == "-" else path.read_bytes()
     except OSError as error:
         raise RoostError(f"Cannot read {path}: {error.strerror}.") from None
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # What PowerShell's > writes.
-    text = data.decode("utf-16" if utf16 else "utf-8", errors="replace")
+    text = decode_text(data, errors="replace")
     if "PRIVATE KEY" in text or "PuTTY-User-Key-File" in text:
         raise RoostError(f"{path} is a private key, and was not sent. Give the public one, whose name ends in .pub.")
     return text

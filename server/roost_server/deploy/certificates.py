@@ -1,6 +1,5 @@
 """Reading a certificate with its key, and choosing one for each TLS connection."""
 
-import codecs
 import os
 import ssl
 import time
@@ -13,6 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from roost_server.decoding import decode_text
 from roost_vm.errors import RoostError
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -86,8 +86,7 @@ def _read(path: Path) -> bytes:
         raise RoostError(f"Cannot read {path}: {error.strerror}.") from None
     if raw.startswith(DER_SEQUENCE):
         return raw
-    wide = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace").replace("\ufeff", "")
+    text = decode_text(raw, errors="replace").replace("\ufeff", "")
     return "".join(f"{line.strip()}\n" for line in text.splitlines() if line.strip()).encode()
 
 

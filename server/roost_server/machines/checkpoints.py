@@ -1,6 +1,5 @@
 """Named copies of a machine's disk, and going back to one, or to a fresh disk."""
 
-import contextlib
 import hashlib
 import time
 import unicodedata
@@ -9,7 +8,7 @@ from pathlib import Path
 import msgspec
 
 from roost_server.machines import disks
-from roost_server.machines.lifecycle import Goal, State
+from roost_server.machines.lifecycle import Goal
 from roost_server.machines.machine import Machine
 from roost_server.machines.shapes import Checkpoint
 from roost_vm.drivers.contract import Driver, MachineSpec, Remote
@@ -71,13 +70,7 @@ class Checkpoints:
             )
 
         self._check_room(name)
-        was_up = self._machine.state in (State.AWAKE, State.WAKING)
-        try:
-            await self._machine.at_rest(Goal.ASLEEP, copy)
-        finally:
-            if was_up:
-                with contextlib.suppress(RoostError):
-                    self._machine.wake_soon()
+        await self._machine.while_paused(copy)
         return self.get(name)
 
     async def roll_back(self, name: str) -> None:

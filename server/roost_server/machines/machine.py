@@ -133,6 +133,16 @@ class Machine:
         """Bring the machine to `goal` and keep it there while `work` runs."""
         await self._conductor.reach(goal, work)
 
+    async def while_paused(self, work: Work) -> None:
+        """Run `work` with the disk at rest. A machine that was up wakes again afterwards, even if `work` fails."""
+        was_up = self.state in (State.AWAKE, State.WAKING)
+        try:
+            await self.at_rest(Goal.ASLEEP, work)
+        finally:
+            if was_up:
+                with contextlib.suppress(RoostError):
+                    self.wake_soon()
+
     def wake_soon(self) -> None:
         self._conductor.order(Goal.AWAKE)
 

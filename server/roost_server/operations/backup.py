@@ -14,8 +14,7 @@ from sqlalchemy import true
 
 from roost_server.control import Backup
 from roost_server.core import Core
-from roost_server.machines import Machine, Machines, State, disks
-from roost_server.machines.lifecycle import Goal
+from roost_server.machines import Machine, Machines, disks
 from roost_server.operations.archive import FORMAT, MANIFEST, STATE, TAR_SUFFIX, Manifest, pack
 from roost_server.store.database import SQLITE_FILE
 from roost_server.store.disk import sync_folder
@@ -79,13 +78,8 @@ class Backups:
         disk = machine.driver.disk_path(machine.record.spec())
         if not disk.exists():
             return False
-        was_up, copy = machine.state in (State.AWAKE, State.WAKING), self._stage / disk.name
-        try:
-            await machine.at_rest(Goal.ASLEEP, lambda: disks.copy(disk, copy))
-        finally:
-            if was_up:
-                with contextlib.suppress(RoostError):
-                    machine.wake_soon()
+        copy = self._stage / disk.name
+        await machine.while_paused(lambda: disks.copy(disk, copy))
         for part in (copy, folder / "checkpoints"):
             if part.exists():
                 member = f"machines/{machine.id}/{part.name}{TAR_SUFFIX}"

@@ -11,7 +11,6 @@ from roost_server.machines import disks
 from roost_server.machines.lifecycle import Goal
 from roost_server.machines.machine import Machine
 from roost_server.machines.shapes import Checkpoint
-from roost_vm.drivers.contract import Driver, MachineSpec, Remote
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
 MAX_CHECKPOINTS = 10
@@ -108,11 +107,4 @@ async def reset(machine: Machine) -> None:
     """Give the machine a fresh disk. Its checkpoints stay."""
     if not machine.record.row.own:
         raise ConflictError("This machine dials in, and roost does not own its disk.")
-    await machine.at_rest(Goal.OFF, lambda: erase(machine.driver, machine.record.spec()))
-
-
-async def erase(driver: Driver, spec: MachineSpec) -> None:
-    """Delete the files of a machine that is off."""
-    if isinstance(driver, Remote):
-        await driver.erase(spec)
-    await disks.discard(driver.disk_path(spec))
+    await machine.at_rest(Goal.OFF, lambda: disks.erase(machine.driver, machine.record.spec()))

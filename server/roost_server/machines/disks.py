@@ -6,6 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from roost_vm.drivers.contract import Driver, MachineSpec, Remote
 from roost_vm.errors import RoostError
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
@@ -60,6 +61,13 @@ async def discard(disk: Path) -> None:
     if disk.exists():
         disk.rename(old)
         await remove(old)
+
+
+async def erase(driver: Driver, spec: MachineSpec) -> None:
+    """Delete the files of a machine that is off."""
+    if isinstance(driver, Remote):
+        await driver.erase(spec)
+    await discard(driver.disk_path(spec))
 
 
 async def replace(disk: Path, source: Path) -> None:

@@ -12,7 +12,6 @@ from sqlalchemy.orm import Session
 
 from roost_server.accounts.tables import User
 from roost_server.machines import disks
-from roost_server.machines.checkpoints import erase
 from roost_server.machines.host import Host
 from roost_server.machines.lifecycle import State
 from roost_server.machines.machine import Machine
@@ -127,7 +126,7 @@ class Machines:
         await machine.record.save(token_hash=None)
         await machine.close("This machine was removed.", keep_snapshot=False)
         self.switchboard.disconnect(machine.id)
-        await erase(machine.driver, machine.record.spec())
+        await disks.erase(machine.driver, machine.record.spec())
         await disks.remove(machine.record.folder)
         await self._db.run(lambda session: session.execute(delete(MachineRow).where(MachineRow.id == machine.id)))
         self.loaded.pop(machine.id, None)
@@ -162,7 +161,7 @@ class Machines:
             target = self.drivers.get(row.moving_to)
             for unfinished in filter(None, (instance, await target.find(spec))):
                 await unfinished.stop()
-            await erase(target, spec)
+            await disks.erase(target, spec)
             await record.save(moving_to=None)
             instance = None
         machine = self._keep(Machine(record, self.host, instance))

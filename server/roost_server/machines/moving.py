@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from roost_server.machines.attach import attach, shut_down
-from roost_server.machines.checkpoints import erase
 from roost_server.machines.commands import CHUNK_BYTES, Command
+from roost_server.machines.disks import erase
 from roost_server.machines.host import Host
 from roost_server.machines.lifecycle import Goal
 from roost_server.machines.machine import Machine

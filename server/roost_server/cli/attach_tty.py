@@ -10,11 +10,11 @@ import termios
 import tty
 from collections.abc import Iterator
 
+from roost_server.terminals.console import DEFAULT_SIZE, fit_size
 from roost_vm.errors import RoostError
-from roost_vm.link.messages.terminals import MAX_COLS, MAX_INPUT_FRAME_BYTES, MAX_ROWS, Resize
+from roost_vm.link.messages.terminals import MAX_INPUT_FRAME_BYTES, Resize
 
 STDIN, STDOUT = 0, 1
-DEFAULT_SIZE = (80, 24)
 _PASTE_START, _PASTE_END = b"\x1b[200~", b"\x1b[201~"
 
 
@@ -52,8 +52,7 @@ class LocalConsole:
     def size(self) -> tuple[int, int]:
         for descriptor in (STDOUT, STDIN):
             with contextlib.suppress(OSError):
-                cols, rows = os.get_terminal_size(descriptor)
-                return min(cols or DEFAULT_SIZE[0], MAX_COLS), min(rows or DEFAULT_SIZE[1], MAX_ROWS)
+                return fit_size(*os.get_terminal_size(descriptor))
         return DEFAULT_SIZE
 
     @contextlib.contextmanager

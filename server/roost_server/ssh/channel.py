@@ -7,10 +7,10 @@ from typing import Any
 
 import asyncssh
 
-from roost_vm.link.messages.terminals import MAX_COLS, MAX_ROWS, Resize
+from roost_server.terminals.console import DEFAULT_SIZE, fit_size
+from roost_vm.link.messages.terminals import Resize
 
 BUFFER_BYTES = 256 * 1024
-DEFAULT_SIZE = (80, 24)
 
 
 class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
@@ -83,16 +83,13 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
 
     def pty_requested(self, term_type: str, term_size: tuple[int, int, int, int], term_modes: object) -> bool:
         self.has_terminal = True
-        self._set_size(*term_size[:2])
+        self.size = fit_size(*term_size[:2])
         return True
 
     def terminal_size_changed(self, width: int, height: int, pixwidth: int, pixheight: int) -> None:
-        self._set_size(width, height)
+        self.size = fit_size(width, height)
         self._resized = True
         self._readable.set()
-
-    def _set_size(self, cols: int, rows: int) -> None:
-        self.size = (min(cols or DEFAULT_SIZE[0], MAX_COLS), min(rows or DEFAULT_SIZE[1], MAX_ROWS))
 
     def shell_requested(self) -> bool:
         return True

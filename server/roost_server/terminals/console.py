@@ -16,8 +16,14 @@ from roost_vm.tasks import first_of
 MAX_KEPT_INPUT_BYTES = 2 * wire.INPUT_WINDOW_BYTES
 ACK_BYTES = 1024
 ACK_SECONDS = 0.04
+DEFAULT_SIZE = (80, 24)
 LINGER_SECONDS = 1.0
 """After the end of piped input, how long its last command has to print something or to end the shell."""
+
+
+def fit_size(cols: int, rows: int) -> tuple[int, int]:
+    """A real terminal's size within the protocol's limits. One that does not know its size reports zeros."""
+    return min(cols or DEFAULT_SIZE[0], wire.MAX_COLS), min(rows or DEFAULT_SIZE[1], wire.MAX_ROWS)
 
 
 class Console(Protocol):

@@ -32,6 +32,13 @@ class SavedLogin(msgspec.Struct):
     version: int = 1
 
 
+class Problem(msgspec.Struct, tag="error"):
+    """The last message on a WebSocket that the server refuses or gives up."""
+
+    code: str
+    message: str
+
+
 def login_path() -> Path:
     return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "roost" / "login.json"
 
@@ -111,7 +118,7 @@ class Client:
 
     @contextlib.asynccontextmanager
     async def socket(self, path: str, **query: object) -> AsyncIterator["ClientConnection"]:
-        """An open WebSocket on which the token has been sent. A refusal arrives on it as an `error` message."""
+        """An open WebSocket on which the token has been sent. A refusal arrives on it as a `Problem`."""
         from websockets.asyncio.client import connect
         from websockets.exceptions import InvalidStatus, WebSocketException
 

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 import click
 import msgspec
 
-from roost_server.cli.client import Client
+from roost_server.cli.client import Client, Problem
 from roost_server.machines.exec_protocol import MAX_CHUNK_BYTES, PATH, Exited, Run, Took, Window
 from roost_vm.errors import RoostError, UnavailableError, error_for
 from roost_vm.link.messages.core import Channel
@@ -23,11 +23,6 @@ if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
 
 FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
-
-
-class Problem(msgspec.Struct, tag="error"):
-    code: str
-    message: str
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})

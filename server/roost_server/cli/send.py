@@ -9,7 +9,7 @@ import msgspec
 from websockets.exceptions import ConnectionClosed
 
 from roost_harness.console import Printer, watch_turn
-from roost_server.cli.client import Client
+from roost_server.cli.client import Client, Problem
 from roost_server.decoding import decode_text
 from roost_vm.errors import RoostError, UnavailableError, error_for
 from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, Update
@@ -19,22 +19,17 @@ DEFAULT_CONVERSATION = "cli"
 INTERRUPTED_STATUS = 130
 
 
-class _Problem(msgspec.Struct, tag="error"):
-    code: str
-    message: str
-
-
 class ApiChat:
     def __init__(self, client: Client, conversation_id: str) -> None:
         self._client = client
         self._id = conversation_id
 
     async def follow(self, after: int) -> AsyncGenerator[Update]:
-        decode = msgspec.json.Decoder(Update | _Problem).decode
+        decode = msgspec.json.Decoder(Update | Problem).decode
         try:
             async with self._client.socket(f"{CONVERSATIONS}/{self._id}/follow", after=after) as socket:
                 async for message in socket:
-                    if isinstance(update := decode(message), _Problem):
+                    if isinstance(update := decode(message), Problem):
                         raise error_for(update.code, update.message)
                     yield update
         except ConnectionClosed:

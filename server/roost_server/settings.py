@@ -3,6 +3,7 @@
 Each package declares its own in a struct, a section, and asks for it by type.
 """
 
+import contextlib
 import difflib
 import os
 import tomllib
@@ -129,10 +130,8 @@ def _convert(given: _Given, kind: Any) -> object:
     readings = [given.value]
     if isinstance(text := given.value, str):
         if text.startswith(("[", "{")):
-            try:
+            with contextlib.suppress(msgspec.DecodeError):
                 readings.insert(0, msgspec.json.decode(text))
-            except msgspec.DecodeError:
-                readings.append(text)
         else:
             readings.append([item.strip() for item in text.split(",") if item.strip()])
             readings.append({"yes": "true", "on": "true", "no": "false", "off": "false"}.get(text.lower(), text))

@@ -5,7 +5,5 @@ from roost_server.files.routes import FileRoutes
 from roost_server.machines import Machines
 
 
-async def build(core: Core, machines: Machines) -> FileRoutes:
-    routes = FileRoutes(core, machines)
-    core.router.add(routes)
-    return routes
+async def build(core: Core, machines: Machines) -> None:
+    core.router.add(FileRoutes(core, machines))

@@ -13,7 +13,7 @@ from roost_server.previews.routes import PreviewRoutes
 from roost_server.previews.settings import PreviewSettings
 
 
-async def build(core: Core, machines: Machines, deploy: Entrance) -> Ports:
+async def build(core: Core, machines: Machines, deploy: Entrance) -> None:
     settings = core.settings.section(PreviewSettings)
     passes = Passes(core.cipher.derive("previews"))
     origins = DomainOrigins(settings.domain, passes, deploy) if settings.domain else PortOrigins(core, settings, deploy)
@@ -31,4 +31,3 @@ async def build(core: Core, machines: Machines, deploy: Entrance) -> Ports:
     ports = Ports(core.feed)
     machines.on_awake.append(ports.follow)
     core.router.add(PreviewRoutes(machines, ports, origins, core.tickets))
-    return ports

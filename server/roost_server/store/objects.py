@@ -38,8 +38,6 @@ class Shelf(Protocol):
 
 
 class ObjectStore(Protocol):
-    kind: str
-
     def shelf(self, prefix: str) -> Shelf:
         """`prefix` is roost's own text, such as `users/ID`, and never a guest's."""
 
@@ -54,8 +52,6 @@ def open_objects(settings: Settings) -> ObjectStore:
 
 
 class FolderStore:
-    kind = "folder"
-
     def __init__(self, root: Path) -> None:
         self._root = root
 

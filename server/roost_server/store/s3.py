@@ -37,8 +37,6 @@ class ScopedCredentials(NamedTuple):
 
 
 class S3Store:
-    kind = "s3"
-
     def __init__(self, settings: StoreSettings, clock: Callable[[], float] = time.time) -> None:
         self._settings = settings
         self._clock = clock

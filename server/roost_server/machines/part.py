@@ -39,7 +39,7 @@ async def build(core: Core) -> Machines:
     machines.on_removed.append(announce_removal)
     core.on_started.append(start)
     core.on_stopping.append(machines.close)
-    core.on_user_removed.append(machines.remove_user)
+    core.accounts.on_removed.append(machines.remove_user)
     core.accounts.on_suspended.append(machines.suspend_user)
     core.router.add(MachineRoutes(machines, core.audit))
     core.router.add(MachineAdminRoutes(machines, core))

@@ -26,7 +26,7 @@ async def build(core: Core, machines: Machines, deploy: Entrance) -> None:
         core.router.other_hosts.append(serve_subdomain)
     else:
         core.on_started.append(lambda: origins.start(door.serve))
-        core.on_user_removed.append(origins.retire)
+        core.accounts.on_removed.append(origins.retire)
         core.lifetime.push_async_callback(origins.close)
     ports = Ports(core.feed)
     machines.on_awake.append(ports.follow)

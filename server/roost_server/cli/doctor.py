@@ -26,7 +26,7 @@ from roost_server.vms.checks import Finding
 from roost_vm.errors import ConflictError, RoostError
 
 Check = Callable[[Settings], Awaitable[list[Finding]]]
-"""It may raise a `RoostError`, which becomes an error finding. It changes nothing, and calls no other host."""
+"""It may raise a `RoostError`, which becomes an error finding. It changes nothing."""
 
 COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 

@@ -36,7 +36,7 @@ class Has(enum.Enum):
 
 
 class Step(enum.Enum):
-    """Apart from `ADMIT` and `WORK`, a step that fails leaves neither a process nor a snapshot."""
+    """Apart from `ADMIT`, `WORK` and a postponed `RESUME`, a step that fails leaves no process and no snapshot."""
 
     ADMIT = enum.auto()
     BOOT = enum.auto()

@@ -23,7 +23,7 @@ class PushStatus(Struct):
     public_key: str  # The `applicationServerKey`, in base64url.
     subscribed: bool
     last_delivered: float | None
-    problem: str | None  # Why the last push failed, or why the next one would.
+    problem: str | None  # Why the last push failed.
 
 
 class PushOutcome(Struct):

@@ -70,6 +70,12 @@ export const api = {
   delete: <T = void>(path: string, query?: Query) => call<T>("DELETE", withQuery(path, query)),
 };
 
+/** Asks `path` for a one-time link. The browser saves it by itself, so a large file never fills the page's memory. */
+export async function downloadByTicket(path: string, body: unknown, query?: Query): Promise<void> {
+  const { url } = await api.post<{ url: string }>(path, body, query);
+  Object.assign(document.createElement("a"), { href: url, download: "" }).click();
+}
+
 export interface UploadOptions {
   method?: "PUT" | "POST";
   /** Called with the fraction sent, from 0 to 1. */

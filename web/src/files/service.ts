@@ -1,5 +1,5 @@
 /** The file routes, for the machine that is chosen. */
-import { api, request, withQuery } from "../core/api";
+import { api, downloadByTicket, request, withQuery } from "../core/api";
 import { machineParam } from "../core/machines";
 
 const FILES = "/api/v1/files";
@@ -40,6 +40,7 @@ export const move = (path: string, to: string) => api.post(`${FILES}/move`, { pa
 export const remove = (path: string) => api.delete(FILES, query({ path, recursive: true }));
 export const contentUrl = (path: string, existing?: string) => withQuery(`${FILES}/content`, query({ path, existing }));
 export const readBytes = async (path: string) => (await request(contentUrl(path))).arrayBuffer();
+export const download = (path: string) => downloadByTicket(`${FILES}/downloads`, { path }, query());
 
 /** A `version` of null creates the file. */
 export function saveText(path: string, text: string, version: string | null): Promise<TextFile> {
@@ -54,10 +55,4 @@ export async function list(path: string): Promise<Listing> {
     all.next = page.entries.length ? page.next : null;
   }
   return all;
-}
-
-/** The browser saves it by itself, so a large file never passes through the page's memory. */
-export async function download(path: string): Promise<void> {
-  const { url } = await api.post<{ url: string }>(`${FILES}/downloads`, { path }, query());
-  Object.assign(document.createElement("a"), { href: url, download: "" }).click();
 }

@@ -1,5 +1,5 @@
 /** The memory routes, and the places of its screens. */
-import { api } from "../core/api";
+import { api, downloadByTicket } from "../core/api";
 import { placeOf } from "../core/router";
 
 export const MEMORY = "/api/v1/memory";
@@ -46,12 +46,8 @@ export const placeFor = (view: View, path: string) => placeOf("memory", view, ..
 export const folderOf = (path: string) => path.split("/").slice(0, -1).join("/");
 export const nameOf = (path: string) => path.split("/").pop() ?? "";
 export const readNote = (path: string) => api.get<Note>(`${MEMORY}/note`, { path });
+export const download = (format: "zip" | "bundle") => downloadByTicket(`${MEMORY}/downloads`, { format });
 
 /** Null text deletes the note; a null version makes a new one. */
 export const saveNote = (path: string, text: string | null, version: string | null) =>
   api.put(`${MEMORY}/note`, { path, text, version });
-
-export async function download(format: "zip" | "bundle"): Promise<void> {
-  const { url } = await api.post<{ url: string }>(`${MEMORY}/downloads`, { format });
-  Object.assign(document.createElement("a"), { href: url, download: "" }).click();
-}

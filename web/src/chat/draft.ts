@@ -50,9 +50,7 @@ export async function attach(conversationId: string, file: File, machine: string
   if (file.size > MAX_UPLOAD_GIB * 2 ** 30) throw new Error(`${file.name} is over the limit of ${MAX_UPLOAD_GIB} GiB.`);
   const stopper = new AbortController();
   const entry: Upload = { conversationId, name: file.name, fraction: signal(0), cancel: () => stopper.abort() };
-  const holdPage = (event: Event) => event.preventDefault();
   uploads.value = [...uploads.value, entry];
-  addEventListener("beforeunload", holdPage);
   try {
     const url = withQuery("/api/v1/files/content", { path: `uploads/${file.name}`, existing: "rename", machine });
     const { path } = await upload<{ path: string }>(url, file, {
@@ -65,7 +63,6 @@ export async function attach(conversationId: string, file: File, machine: string
   } catch (error) {
     if (!stopper.signal.aborted) throw error;
   } finally {
-    removeEventListener("beforeunload", holdPage);
     uploads.value = uploads.value.filter((other) => other !== entry);
   }
 }

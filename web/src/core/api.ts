@@ -83,7 +83,10 @@ export interface UploadOptions {
   signal?: AbortSignal;
 }
 
-/** Sends a file as a request's body. It uses XMLHttpRequest because `fetch` reports no upload progress. */
+/**
+ * Sends a file as a request's body, and meanwhile holds the page against leaving and updates. It uses XMLHttpRequest
+ * because `fetch` reports no upload progress.
+ */
 export function upload<T>(path: string, file: Blob, options: UploadOptions = {}): Promise<T> {
   return new Promise((resolve, reject) => {
     const token = session.peek()?.token;
@@ -97,6 +100,9 @@ export function upload<T>(path: string, file: Blob, options: UploadOptions = {})
       if (transfer.status >= 300) reject(failure(transfer.status, transfer.responseText, token));
       else resolve(JSON.parse(transfer.responseText || "null"));
     };
+    const holdPage = (event: Event) => event.preventDefault();
+    addEventListener("beforeunload", holdPage);
+    transfer.onloadend = () => removeEventListener("beforeunload", holdPage);
     transfer.send(file);
     if (options.signal?.aborted) transfer.abort();
     options.signal?.addEventListener("abort", () => transfer.abort());

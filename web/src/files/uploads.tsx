@@ -21,8 +21,6 @@ let turn = Promise.resolve();
 /** Counts the uploads that have arrived, so that a folder knows when to list itself again. */
 export const uploadsDone = signal(0);
 
-addEventListener("beforeunload", (event) => queue.value.some(({ problem }) => !problem) && event.preventDefault());
-
 function update({ cancel }: Upload, change: { fraction?: number; problem?: string }): void {
   queue.value = queue.value.map((each) => (each.cancel === cancel ? { ...each, ...change } : each));
 }

@@ -8,7 +8,7 @@ import { toast } from "../ui";
 const REGISTER_AFTER_MS = 2_000;
 const LONGEST_START_MS = 60_000;
 
-/** Drafts are stored, but a half-filled form or an edited file is not. */
+/** Drafts are stored, but a half-filled form or an upload under way is not. */
 function holdsUnsavedWork(): boolean {
   const leaving = new Event("beforeunload", { cancelable: true });
   return !dispatchEvent(leaving) || document.querySelector("dialog[open]") !== null;

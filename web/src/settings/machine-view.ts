@@ -1,7 +1,6 @@
 /** Everything that the server says about a machine. The shell's own list has these fields, and names only some. */
 import { computed } from "@preact/signals";
 import { type Machine, machines } from "../core/machines";
-import type { Tone } from "../ui";
 
 export interface Resources {
   vcpus: number;
@@ -19,15 +18,6 @@ export interface MachineView extends Machine {
 }
 
 export const machineViews = computed(() => machines.value as MachineView[]);
-
-export const STATES: Record<Machine["state"], [label: string, tone: Tone]> = {
-  off: ["Off", "plain"],
-  waking: ["Waking", "warn"],
-  awake: ["Awake", "ok"],
-  sleeping: ["Sleeping", "plain"],
-  asleep: ["Asleep", "plain"],
-  failed: ["Failed", "danger"],
-};
 
 export function formatMemory(mib: number): string {
   return mib < 1024 ? `${mib} MiB` : `${Number((mib / 1024).toFixed(1))} GiB`;

@@ -3,8 +3,9 @@ import { Coffee, Moon, Power, RotateCcw, RotateCw, Sun } from "lucide";
 import { api } from "../core/api";
 import { machine as chosen } from "../core/machines";
 import { Badge, Banner, Button, List, Loading, Row, Section, SwitchRow } from "../ui";
+import { STATES } from "../ui/status";
 import { Checkpoints } from "./checkpoints";
-import { formatIdle, formatResources, type MachineView, machineViews, STATES } from "./machine-view";
+import { formatIdle, formatResources, type MachineView, machineViews } from "./machine-view";
 import { afterWarning } from "./parts";
 
 const PROGRAMS_END = "Running programs end. Your files and conversations stay.";

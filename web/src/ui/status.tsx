@@ -10,7 +10,7 @@ import { Banner, type Tone } from "./state";
 
 export const SANDBOX_NOTICE = "This machine is a sandbox: it shares the host’s kernel and has no sudo or apt.";
 
-const STATES: Record<Machine["state"], [label: string, tone: Tone]> = {
+export const STATES: Record<Machine["state"], [label: string, tone: Tone]> = {
   off: ["Off", "plain"],
   waking: ["Waking", "warn"],
   awake: ["Awake", "ok"],

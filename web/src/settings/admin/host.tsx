@@ -5,7 +5,8 @@ import { api } from "../../core/api";
 import { pageVisible } from "../../core/feed";
 import { useResource } from "../../core/resource";
 import { Badge, Field, List, Loaded, Progress, Row, Section } from "../../ui";
-import { formatMemory, formatResources, type MachineView, STATES } from "../machine-view";
+import { STATES } from "../../ui/status";
+import { formatMemory, formatResources, type MachineView } from "../machine-view";
 import { EditRow } from "../parts";
 
 /** The feed tells only of the admin's own machines. */

@@ -3,7 +3,7 @@ import { ArrowUp, Paperclip, Square, X } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { touchScreen } from "../core/viewport";
-import { IconButton, Progress, toast, toastError } from "../ui";
+import { IconButton, keepFocus, Progress, toast, toastError } from "../ui";
 import { attach, baseName, type Draft, draftOf, EMPTY, uploads } from "./draft";
 import "./composer.css";
 
@@ -47,11 +47,6 @@ function Attachments({ conversationId }: { conversationId: string }) {
       ))}
     </ul>
   );
-}
-
-/** A tap on a button would otherwise take the focus, and put the keyboard away. */
-function keepFocus(event: Event): void {
-  event.preventDefault();
 }
 
 export function Composer({ conversationId, machine, placeholder, onSend, onStop, children }: ComposerProps) {

@@ -31,6 +31,11 @@ export function useAction<A extends unknown[]>(action?: (...args: A) => unknown)
   return [run, running];
 }
 
+/** For `onMouseDown`, where a tap on a button would otherwise take the focus and put the keyboard away. */
+export function keepFocus(event: Event): void {
+  event.preventDefault();
+}
+
 export function Button({ kind = "secondary", icon, wide, busy, onClick, children, ...native }: ButtonProps) {
   const [run, running] = useAction(onClick);
   const waiting = busy || running;

@@ -1,5 +1,5 @@
 /** The components that screens are made of. */
-export { Button, CopyButton, IconButton, useAction } from "./button";
+export { Button, CopyButton, IconButton, keepFocus, useAction } from "./button";
 export { Field, Form, Select, TextArea, VERBATIM } from "./field";
 export { Icon, Spinner } from "./icon";
 export { List, Row, Section, SwitchRow } from "./list";

@@ -3,10 +3,9 @@ import type { Signal } from "@preact/signals";
 import { CornerDownLeft, X } from "lucide";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { touchScreen } from "../../core/viewport";
-import { IconButton, toast, VERBATIM } from "../../ui";
+import { IconButton, keepFocus, toast, VERBATIM } from "../../ui";
 import { straighten } from "../input/keys";
 import type { TerminalSession } from "../session";
-import { keepFocus } from "./key-bar";
 
 /** Straightens typed punctuation in text that is otherwise ASCII. Pastes, and other languages' own marks, stay. */
 function straightenTyped(field: HTMLTextAreaElement, { inputType, data }: InputEvent): void {

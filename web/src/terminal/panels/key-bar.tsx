@@ -2,7 +2,7 @@
 import { ArrowDown, ArrowLeft, ArrowRight, ArrowUp, ClipboardPaste, type IconNode, PencilLine, Plus } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
-import { Icon, toastError } from "../../ui";
+import { Icon, keepFocus, toastError } from "../../ui";
 import type { Chord } from "../input/keys";
 import type { TerminalSession } from "../session";
 import { SnippetsSheet, snippets } from "./snippets";
@@ -17,11 +17,6 @@ const ARROWS: [string, IconNode][] = [
   ["Right", ArrowRight],
 ];
 const PAGING = { Home: "home", End: "end", PageUp: "pgup", PageDown: "pgdn" };
-
-/** For `onMouseDown`, which is where a tap or a click would move the focus. */
-export function keepFocus(event: Event): void {
-  event.preventDefault();
-}
 
 interface KeyProps {
   label?: string;

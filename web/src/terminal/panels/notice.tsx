@@ -1,8 +1,7 @@
 /** Says why a terminal is not live, and what to do about it. */
 import type { ComponentChildren } from "preact";
-import { Button, Spinner } from "../../ui";
+import { Button, keepFocus, Spinner } from "../../ui";
 import type { Viewer } from "../wire/viewer";
-import { keepFocus } from "./key-bar";
 
 interface NoticeProps {
   busy?: boolean;

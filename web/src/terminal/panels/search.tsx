@@ -3,9 +3,8 @@ import type { SearchAddon } from "@xterm/addon-search";
 import { ChevronDown, ChevronUp, X } from "lucide";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { dark } from "../../core/theme";
-import { IconButton, toastError, VERBATIM } from "../../ui";
+import { IconButton, keepFocus, toastError, VERBATIM } from "../../ui";
 import type { TerminalSession } from "../session";
-import { keepFocus } from "./key-bar";
 
 function highlights() {
   const [match, active] = dark.peek() ? ["#4d3d14", "#9a4f12"] : ["#f7e3a3", "#f7b46e"];

@@ -1,7 +1,6 @@
 /** The handles and the menu of a selection. */
-import { toastError } from "../../ui";
+import { keepFocus, toastError } from "../../ui";
 import type { TerminalSession } from "../session";
-import { keepFocus } from "./key-bar";
 
 const MENU_HEIGHT_PX = 44;
 const MENU_GAP_PX = 12;

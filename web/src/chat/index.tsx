@@ -1,8 +1,8 @@
 /** The chat: `/chat`, `/chat/ID` and `/chat/ID/changes`, beside the list of conversations where there is room. */
 import { SquarePen } from "lucide";
 import { navigate, type ScreenProps } from "../core/router";
-import { roomForPane, SidePane } from "../settings/side-pane";
 import { IconButton, Loaded } from "../ui";
+import { roomForPane, SidePane } from "../ui/side-pane";
 import { ChangesScreen } from "./changes";
 import { ConversationScreen } from "./conversation";
 import { useConversations } from "./conversations";

@@ -22,3 +22,8 @@ export function formatRelative(epochSeconds: number): string {
   if (!span) return ahead > 5 ? "in under a minute" : "just now";
   return new Intl.RelativeTimeFormat("en", { numeric: "auto" }).format(Math.round(ahead / span[1]), span[0]);
 }
+
+export function formatMoment(epochSeconds: number, timeZone?: string): string {
+  const parts = { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" } as const;
+  return new Date(epochSeconds * 1000).toLocaleString(undefined, { ...parts, timeZone });
+}

@@ -6,8 +6,8 @@ import { useResource } from "../core/resource";
 import { session, signOut, type User } from "../core/session";
 import { themeChoice } from "../core/theme";
 import { Badge, List, Loaded, Row, Section, Select } from "../ui";
+import { Segments } from "../ui/segments";
 import { afterWarning, EditRow } from "./parts";
-import { Segments } from "./segments";
 
 /** This device's zone comes first. */
 function zones(current: string): [string, string][] {

@@ -5,8 +5,8 @@ import type { Mode, Preferences } from "../chat/types";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
 import { Field, List, Loaded, Section, Select } from "../ui";
+import { Segments } from "../ui/segments";
 import { EditRow } from "./parts";
-import { Segments } from "./segments";
 
 const OTHER = "";
 const PLACEMENTS = {

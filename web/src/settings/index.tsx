@@ -3,10 +3,10 @@ import { Compass } from "lucide";
 import { placeOf, type ScreenProps } from "../core/router";
 import { session } from "../core/session";
 import { Badge, EmptyState, List, Row, Screen, Section } from "../ui";
+import { roomForPane, SidePane } from "../ui/side-pane";
 import { modelKey } from "./key-status";
 import { machineViews } from "./machine-view";
 import { GROUPS, SECTIONS } from "./sections";
-import { roomForPane, SidePane } from "./side-pane";
 import "./settings.css";
 
 function attention(id: string) {

@@ -1,12 +1,12 @@
 /** What the machine may reach, and the log of what it did reach. */
 import { Server, UserRound } from "lucide";
 import { api } from "../core/api";
-import { formatBytes } from "../core/format";
+import { formatBytes, formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
 import { placeOf } from "../core/router";
 import { session } from "../core/session";
 import { Badge, List, Loaded, Row, Section } from "../ui";
-import { formatMoment, Paged } from "./paged";
+import { Paged } from "./paged";
 import { describePolicy, type Policies, PolicyRow } from "./policy";
 
 interface LogEntry {

@@ -32,8 +32,3 @@ export function Paged<T extends { id: number }>({ before, ...props }: PagedProps
     </Loaded>
   );
 }
-
-export function formatMoment(epochSeconds: number, timeZone?: string): string {
-  const parts = { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" } as const;
-  return new Date(epochSeconds * 1000).toLocaleString(undefined, { ...parts, timeZone });
-}

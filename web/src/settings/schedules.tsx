@@ -2,9 +2,9 @@
 import { Pause, Play } from "lucide";
 import { titleOf, useConversations } from "../chat/conversations";
 import { api } from "../core/api";
+import { formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
 import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../ui";
-import { formatMoment } from "./paged";
 import { AddRow, EditRow, RemoveButton } from "./parts";
 
 const URL = "/api/v1/schedules";

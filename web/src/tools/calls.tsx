@@ -3,9 +3,9 @@ import { Wrench } from "lucide";
 import { useState } from "preact/hooks";
 import { reveal } from "../chat/reveal";
 import { api } from "../core/api";
+import { formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
 import { placeOf } from "../core/router";
-import { formatMoment } from "../settings/paged";
 import { Copyable } from "../settings/parts";
 import { Badge, Banner, Button, EmptyState, List, Loaded, Row, Sheet, type Tone } from "../ui";
 

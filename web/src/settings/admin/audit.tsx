@@ -1,7 +1,8 @@
 /** Who changed what on this server. */
 import { ScrollText } from "lucide";
+import { formatMoment } from "../../core/format";
 import { EmptyState, Row } from "../../ui";
-import { formatMoment, Paged } from "../paged";
+import { Paged } from "../paged";
 
 interface AuditEntry {
   id: number;

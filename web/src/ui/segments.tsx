@@ -1,5 +1,5 @@
 /** A choice between a few options that are all in view. */
-import { useAction } from "../ui";
+import { useAction } from "./button";
 import "./segments.css";
 
 interface SegmentsProps<T> {

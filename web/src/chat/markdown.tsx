@@ -41,7 +41,7 @@ function Link({ href, children }: { href: string; children: ComponentChildren })
   );
 }
 
-export function Code({ text, label }: { text: string; label: string }) {
+function Code({ text, label }: { text: string; label: string }) {
   return (
     <div class="code">
       <div class="code-head">

@@ -30,7 +30,7 @@ export function textOf(value: unknown): string {
   return typeof value === "string" ? value : "";
 }
 
-export function isRecord(value: unknown): value is ToolInput {
+function isRecord(value: unknown): value is ToolInput {
   return typeof value === "object" && value !== null && !Array.isArray(value);
 }
 

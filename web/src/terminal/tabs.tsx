@@ -15,7 +15,7 @@ export function Tabs({ terminals, current, onCreate }: TabsProps) {
   const strip = useRef<HTMLElement>(null);
   // The list learns of a terminal a moment after attaching has made it.
   const listed = terminals.some(({ name }) => name === current);
-  const tabs = listed ? terminals : [...terminals, { name: current, title: "", viewers: 1, exit_status: null }];
+  const tabs = listed ? terminals : [...terminals, { name: current, title: "", exit_status: null }];
   useEffect(() => {
     strip.current?.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" });
   }, [current, tabs.length]);

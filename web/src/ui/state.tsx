@@ -29,22 +29,14 @@ export function EmptyState({ icon, title, children, action }: EmptyProps) {
   );
 }
 
-export function ErrorState({
-  error,
-  retry,
-  title = "That did not load",
-}: {
-  error: unknown;
-  retry?(): unknown;
-  title?: string;
-}) {
-  const action = retry && (
+export function ErrorState({ error, retry }: { error: unknown; retry(): unknown }) {
+  const action = (
     <Button icon={RotateCw} onClick={() => retry()}>
       Try again
     </Button>
   );
   return (
-    <EmptyState icon={CircleAlert} title={title} action={action}>
+    <EmptyState icon={CircleAlert} title="That did not load" action={action}>
       <span role="alert">{messageOf(error)}</span>
     </EmptyState>
   );

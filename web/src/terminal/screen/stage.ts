@@ -15,7 +15,7 @@ export interface Point {
 
 const FEWEST_CELLS = 2;
 
-export const clamp = (value: number, least: number, most: number) => Math.max(least, Math.min(most, value));
+const clamp = (value: number, least: number, most: number) => Math.max(least, Math.min(most, value));
 
 export class Stage {
   /** Counts changes to where cells are drawn, for what is drawn over them. */

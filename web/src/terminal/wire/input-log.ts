@@ -2,7 +2,7 @@
 import { INPUT_WINDOW_BYTES, inputFrame, MAX_INPUT_FRAME_BYTES } from "./protocol";
 
 /** Input that has waited longer than this would surprise its author by running. */
-export const LONG_OUTAGE_MS = 30_000;
+const LONG_OUTAGE_MS = 30_000;
 
 export class InputLog {
   /** The terminal that the kept input is meant for; null before any has been seen. */

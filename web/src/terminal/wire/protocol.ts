@@ -55,7 +55,6 @@ export type Control =
 export interface TerminalInfo {
   name: string;
   title: string;
-  viewers: number;
   exit_status: number | null;
 }
 

@@ -163,9 +163,16 @@ async def test_a_desktop_keyboard_sends_what_xterm_would_and_a_paste_cannot_leav
     assert await terminal.recorded() == expected
 
 
-async def test_an_upload_leaves_its_quoted_path_in_the_draft_unsent(open_terminal, ada):
+async def test_an_upload_holds_the_page_and_leaves_its_quoted_path_in_the_draft_unsent(open_terminal, ada):
     terminal = await open_terminal(ada)
     page, photo = terminal.page, random.Random(0).randbytes(8_000_000)
+    may_leave, during = "dispatchEvent(new Event('beforeunload', {cancelable: true}))", []
+
+    async def try_to_leave(route):
+        during.append(await page.evaluate(may_leave))
+        await route.continue_()
+
+    await page.route("**/api/v1/files/content?*", try_to_leave)
     await terminal.tap_key("Composer")
     await page.get_by_label("Text to send").fill("clear; md5sum <")
     async with page.expect_file_chooser() as choosing:
@@ -173,6 +180,8 @@ async def test_an_upload_leaves_its_quoted_path_in_the_draft_unsent(open_termina
     await (await choosing.value).set_files({"name": "my shot é.png", "mimeType": "image/png", "buffer": photo})
 
     await expect(page.get_by_label("Text to send")).to_have_value("clear; md5sum < '/home/user/uploads/my shot é.png' ")
+    assert during == [False]
+    assert await page.evaluate(may_leave)
     assert "shot" not in (await ada.get("/api/v1/terminals/main/screen"))["text"]
     await page.get_by_role("button", name="Send", exact=True).tap()
     await terminal.shows(f"{hashlib.md5(photo).hexdigest()}  -")

@@ -22,7 +22,7 @@ from roost_server.store.transfer import export_database
 from roost_vm.errors import RoostError
 
 STAGE = "backup.partial"
-LEFT_OUT = (STAGE, "machines", f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*")
+LEFT_OUT = (STAGE, "machines", "boot-files", f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*")
 """At the state folder's top: what is saved another way, or means nothing on another day."""
 LINK_ATTEMPTS = 5
 

@@ -76,6 +76,17 @@ async def test_a_bad_backup_or_a_used_folder_is_refused_and_nothing_is_lost(serv
         await restore(settings, good)
 
 
+async def test_copies_of_boot_files_are_left_out(server, ada, tmp_path):
+    file, state = tmp_path / "backup", tmp_path / "restored"
+    for name in ("boot-files/system.img", "profiles/boot-files"):
+        path = server.core.settings.state_dir / name
+        path.parent.mkdir(exist_ok=True)
+        path.touch()
+    assert (await server.cli("backup", file)).returncode == 0
+    await restore(load_settings({"ROOST_STATE_DIR": str(state)}), file)
+    assert [str(path.relative_to(state)) for path in state.rglob("boot-files")] == ["profiles/boot-files"]
+
+
 async def test_what_the_first_release_stored_opens_whole(start_server, model, tmp_path):
     """The backup has a throw-away master key, which signed this token."""
     token = (

@@ -35,7 +35,6 @@ class Core:
         lifetime.push_async_callback(self.tasks.close)
         self.cipher = Cipher.load(settings.state_dir)
         self.accounts = Accounts(self.db, self.cipher.derive("device tokens"))
-        self.on_user_removed = self.accounts.on_removed
         self.audit = Audit(self.db)
         self.site = Site(settings.section(GatewaySettings))
         self.router = Router(self.site, self.accounts)

@@ -36,7 +36,7 @@ async def build(core: Core, egress: Egress, tools: Tools) -> Browser:
     core.tasks.spawn(leases.keep_expiring())
     core.on_stopping.append(leases.close)
     core.accounts.on_suspended.append(leases.release_all)
-    core.on_user_removed.append(leases.release_all)
+    core.accounts.on_removed.append(leases.release_all)
     core.router.add(BrowserRoutes(chromium, leases, profiles, core.audit))
 
     vault = Vault(core.db, core.cipher, core.feed)

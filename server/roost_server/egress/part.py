@@ -70,7 +70,7 @@ async def build(core: Core, machines: Machines) -> Egress:
         for holder in (vault, preferences, loopback):
             holder.forget(user_id)
 
-    core.on_user_removed.append(forget)
+    core.accounts.on_removed.append(forget)
     core.host_services.stream(Connect, proxy.serve)
     machines.preparers.append(provisioning.prepare)
     core.router.add(SecretRoutes(keys, secrets, preferences, provisioning, core.audit))

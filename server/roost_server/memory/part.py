@@ -58,6 +58,6 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Memory:
     machines.before_sleep.append(saving.before_sleep)
     core.on_started.append(start)
     core.lifetime.push_async_callback(timeline.models.close)
-    core.on_user_removed.append(remove)
+    core.accounts.on_removed.append(remove)
     core.router.add(MemoryRoutes(core, machines, saving, bundles))
     return Memory(machines, bundles, saving, timeline, observations)

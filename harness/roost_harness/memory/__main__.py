@@ -112,7 +112,7 @@ def _serve(repository: Repository) -> int:
     import msgspec
 
     from roost_harness.memory.queries import answer
-    from roost_vm.link.messages.memory import Query, Refusal
+    from roost_vm.link.messages.memory import REFUSED, Query, Refusal
 
     try:
         repository.make_ready()
@@ -120,7 +120,7 @@ def _serve(repository: Repository) -> int:
     except RoostError as error:
         result = Refusal(error.code, str(error))
     sys.stdout.buffer.write(msgspec.json.encode(result))
-    return 3 if isinstance(result, Refusal) else 0
+    return REFUSED if isinstance(result, Refusal) else 0
 
 
 def _run(options: argparse.Namespace) -> int:

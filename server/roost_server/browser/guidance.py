@@ -1,7 +1,6 @@
 """What is known of a site: the operator's notes, and what worked or was blocked there on each profile."""
 
 import asyncio
-import codecs
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -13,6 +12,7 @@ from sqlalchemy.orm import Session
 from roost_harness.text import headline
 from roost_server.browser.tables import BrowserProfileRow, BrowserVisitRow, Outcome
 from roost_server.browser.vault.sites import bare, parse_site
+from roost_server.decoding import decode_text
 from roost_server.egress.names import parse_authority
 from roost_server.store.database import Database
 from roost_server.tools.actions import Options, about, action
@@ -130,5 +130,4 @@ def _read(path: Path) -> str:
             data = file.read(MAX_NOTE_BYTES)
     except OSError as error:
         return f"The operator's note {path.name} cannot be read: {error.strerror}."
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "\n".join(data.decode("utf-16" if wide else "utf-8-sig", "replace").strip().splitlines())
+    return "\n".join(decode_text(data, "replace").strip().splitlines())

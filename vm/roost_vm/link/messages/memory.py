@@ -150,8 +150,11 @@ class Summary(msgspec.Struct, tag="summary"):
 Query = ListFolder | ReadNote | SaveNote | Search | ListChanges | ShowChange | Revert | Mail | AskSummaryJob | Summary
 
 
+REFUSED = 3
+
+
 class Refusal(msgspec.Struct):
-    """The output of a `memory serve` that fails."""
+    """The output of a `memory serve` that exits with `REFUSED`."""
 
     code: str
     message: str

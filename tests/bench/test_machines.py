@@ -11,7 +11,7 @@ import pytest
 
 from tests.bench.bare_vms import bare_boot_seconds, bare_restore_seconds, trivial_code_disk
 from tests.support.chat import Chat, model_settings
-from tests.support.kvm_host import run_in_kvm_host
+from tests.support.kvm_host import CLOCK_SLOWDOWN, run_in_kvm_host
 from tests.support.leaks import processes_under
 from tests.support.machines import sh
 from tests.support.model import say
@@ -37,13 +37,9 @@ class Bench:
         self._report = report
 
     def report(self, name, value, unit, note="", **target):
-        label = (
-            "emulated twice over, with an instruction counted as 1 ns"
-            if EMULATED_HOST
-            else "emulated"
-            if self.name == "qemu"
-            else ""
-        )
+        label = "emulated" if self.name == "qemu" else ""
+        if EMULATED_HOST:
+            label = f"emulated twice over, by a clock {CLOCK_SLOWDOWN} times too slow"
         self._report(f"{self.name}: {name}", value, unit, note="; ".join(filter(None, (label, note))), **target)
 
     async def cold_boots(self, attach):

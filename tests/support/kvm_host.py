@@ -34,6 +34,7 @@ from tests.support.vms import shared_images
 CHECKOUT = Path(__file__).parents[2]
 WHEELS = ("roost", "pytest", "pytest-asyncio", "pytest-timeout", "pyte")
 MODULES = ("virtio_mmio", "virtio_blk", "kvm_amd")
+CLOCK_SLOWDOWN = 6
 START = """
 mount -t ext4 /dev/vda /new
 mount -t ext4 -o noinit_itable /dev/vdb /new/srv
@@ -90,7 +91,8 @@ async def _install_packages(architecture, runtime, target):
     compiled = {name for name in names if any(file.suffix == ".so" for file in importlib.metadata.files(name))}
     await system.install_wheels(architecture, runtime, compiled, target)
     for file in (file for name in names - compiled for file in importlib.metadata.files(name)):
-        if not {"..", "__pycache__"} & set(file.parts) and not (target / file).exists():
+        # A package built from source may list files that it never installed.
+        if not {"..", "__pycache__"} & set(file.parts) and file.locate().exists() and not (target / file).exists():
             (target / file).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(file.locate(), target / file)
     await system.compile_python(architecture, runtime, target)
@@ -159,10 +161,10 @@ async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
     await qemu.prepare()
     argv = qemu.board(Shape(vcpus=1, memory_mib=3072))
     # An exit from the inner guest is very slow under emulation, and with small pages each new one costs an exit.
-    argv[-1] += " transparent_hugepage=always loglevel=3 tsc_early_khz=1000000"
-    # So does each timer tick. With a clock that counts an instruction as a nanosecond, ticks are few and time limits
-    # in there hold however busy this computer is.
-    argv += ["-icount", "shift=0"]
+    argv[-1] += " transparent_hugepage=always loglevel=3"
+    # So does each timer tick. A kernel that overrates its time stamp counter has a slow clock, and so few ticks.
+    # QEMU's -icount would do that too, but with it an inner guest gets some interrupts twice, and deadlocks.
+    argv[-1] = re.sub(r"(?<=tsc_early_khz=)\d+", lambda rate: str(int(rate[0]) * CLOCK_SLOWDOWN), argv[-1])
     for name, file in disks.items():
         (folder / name).symlink_to(file)
         argv += qemu.drive(name, "snapshot=on,discard=unmap")

@@ -5,8 +5,7 @@ import pytest
 from tests.support.kvm_host import run_in_kvm_host
 from tests.support.vms import VM
 
-# Nested emulation takes minutes and sometimes hangs, so these stay out of `make test`. With KVM, the tests run there.
-pytestmark = [*VM, pytest.mark.kvm_host, pytest.mark.slow]
+pytestmark = [*VM, pytest.mark.kvm_host]
 
 
 async def test_the_main_story_passes_on_the_real_firecracker(tmp_path):
@@ -14,6 +13,7 @@ async def test_the_main_story_passes_on_the_real_firecracker(tmp_path):
     assert "outlive_a_cold_sleep PASSED" in output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suite", ["test_contract.py", "test_cycles.py"])
 async def test_the_suite_passes_on_the_real_firecracker(tmp_path, suite):
     await run_in_kvm_host(tmp_path, "-v", "-m", "firecracker", f"tests/vm/drivers/{suite}")

@@ -3,10 +3,8 @@
 import contextlib
 import json
 import os
-import random
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -20,6 +18,7 @@ from roost_vm.drivers.process import read_stat
 from roost_vm.drivers.sandbox.freezer import generations
 from tests.support.leaks import processes_under
 from tests.support.programs import conda_program
+from tests.support.server import free_port
 from tests.support.waiting import eventually
 
 SHIPPED = Path(__file__).parents[2] / "deploy/nomad"
@@ -30,20 +29,10 @@ PATIENCE_SECONDS = 600
 NOWHERE = "127.0.0.1:9"
 
 
-def _free_ports():
-    """From below the range that the kernel hands out, where nothing else takes one while Nomad starts."""
-    for port in random.SystemRandom().sample(range(20000, 32000), 1000):
-        try:
-            socket.create_server(("127.0.0.1", port)).close()
-        except OSError:
-            continue
-        yield port
-
-
 class Agent:
-    def __init__(self, folder, shipped, ports):
+    def __init__(self, folder, shipped):
         self.name, self.folder, self._shipped = folder.name, folder, SHIPPED / shipped
-        self.http, self.rpc, self.serf = next(ports), next(ports), next(ports)
+        self.http, self.rpc, self.serf = free_port(), free_port(), free_port()
         self.process = None
         self._frozen = []
         folder.mkdir(parents=True)
@@ -118,8 +107,8 @@ class Agent:
 
 
 class Node(Agent):
-    def __init__(self, folder, server, ports):
-        super().__init__(folder, "client.hcl", ports)
+    def __init__(self, folder, server):
+        super().__init__(folder, "client.hcl")
         self.id = None
         self.machines = folder / "roost/machines"
         (folder / "roost").mkdir()
@@ -146,10 +135,9 @@ class Node(Agent):
 
 class Cluster:
     def __init__(self, folder, session):
-        ports = _free_ports()
-        self.server = Agent(folder / "server", "server.hcl", ports)
+        self.server = Agent(folder / "server", "server.hcl")
         self.server.configure('server {\n bootstrap_expect = 1\n heartbeat_grace = "20s"\n}')
-        self.nodes = {name: Node(folder / name, self.server, ports) for name in ("east", "west")}
+        self.nodes = {name: Node(folder / name, self.server) for name in ("east", "west")}
         self.url = f"http://127.0.0.1:{self.server.http}"
         self._session, self._token = session, ""
 

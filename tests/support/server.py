@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import itertools
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -20,7 +22,6 @@ from tests.support.waiting import eventually
 
 ROOST = [sys.executable, "-m", "roost_server"]
 DEFAULTS = {
-    "listen": "127.0.0.1:0",
     "driver": "sandbox",
     "inference_url": "http://127.0.0.1:9",
     "named_upstreams_only": True,
@@ -29,9 +30,22 @@ DEFAULTS = {
 }
 
 
+def _own_ports():
+    """Below the range that the kernel hands out, and shared out among pytest's workers."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    ports = range(20000 + worker, 32000, int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1")))
+    return itertools.cycle(random.SystemRandom().sample(ports, len(ports)))
+
+
+_PORTS = _own_ports()
+
+
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """A port that no other test takes while its server starts or restarts."""
+    for port in itertools.islice(_PORTS, 100):
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise AssertionError("Cannot listen on any of 100 loopback ports.")
 
 
 async def run_cli(*args, env, input=b"", cwd=None, command=ROOST):
@@ -62,6 +76,7 @@ class Reachable:
 
     def __init__(self, state_dir, settings, session):
         self.state_dir, self.settings, self.session = state_dir, DEFAULTS | settings, session
+        self.settings.setdefault("listen", f"127.0.0.1:{free_port()}")
         self.url = None
 
     @property
@@ -118,8 +133,6 @@ class ServerProcess(Reachable):
 
     async def start(self, *flags, **changes):
         self.settings |= changes
-        if self.settings["listen"].endswith(":0"):
-            self.settings["listen"] = f"127.0.0.1:{free_port()}"
         self.url = f"http://{self.settings['listen']}"
         with self.state_dir.with_suffix(".log").open("ab") as log:
             earlier = self.output.count("roost is listening")

@@ -10,6 +10,7 @@ from yarl import URL
 from roost_server.deploy.tailscale import tailnet_url
 from roost_vm.errors import RoostError
 from tests.support import tailscale
+from tests.support.server import free_port
 from tests.support.waiting import eventually
 
 NAME = "host.tailnet.test"
@@ -41,7 +42,8 @@ def tailnet(tmp_path, monkeypatch):
 
 @pytest.mark.e2e
 async def test_the_gateway_and_previews_are_served_for_as_long_as_the_server_runs(tailnet, start_server_process):
-    server = await start_server_process(tailscale=True)
+    port = free_port()
+    server = await start_server_process(tailscale=True, preview_ports=f"{port}-{port}")
     await eventually(lambda: f"https://{NAME}/#pair=" in server.output)
     owner = await server.user()
     headers = {"Host": NAME, "Origin": f"https://{NAME}"}

@@ -101,6 +101,11 @@ async def test_a_socket_message_may_hold_one_mebibyte_and_no_more(ada):
         assert (await socket.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
 
 
+async def test_port_0_takes_any_free_port(start_server):
+    ada = await (await start_server(listen="127.0.0.1:0")).user()
+    assert await ada.get("/api/v1/me", headers={"Origin": ada.url})
+
+
 async def test_unknown_paths_are_404(server):
     for path in ("/assets/gone-1234.js", "/api/v1/nothing", "/assets/..%2f..%2frouter.py"):
         assert (await server.anonymous.refused("GET", path)).status == 404

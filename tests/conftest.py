@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import uvloop
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 SUPPORT = Path(__file__).parent / "support"
 pytest_plugins = [
@@ -19,7 +19,14 @@ pytest_plugins = [
 
 pytest.register_assert_rewrite("tests.support")
 
-settings.register_profile("roost", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.register_profile(
+    "roost",
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.too_slow],
+    database=None,
+    max_examples=60,
+)
 settings.load_profile("roost")
 
 for name in list(os.environ):

@@ -1,7 +1,7 @@
 import codecs
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from roost_server.files.text import Document, NotTextError
@@ -31,7 +31,6 @@ def test_with_mixed_endings_untouched_lines_keep_theirs():
     assert document.edited("a\nB\nadded\nc\nD\ne\nf\n") == b"a\r\nB\r\nadded\r\nc\nD\r\ne\r\nf\n"
 
 
-@settings(derandomize=True, max_examples=50, deadline=None)
 @given(st.text("ab\r\n\u2028\x0c\ufeff"))
 def test_saving_without_a_change_gives_the_same_bytes(content):
     document = Document.read(content.encode(), "f")

@@ -143,7 +143,7 @@ async def test_a_hostile_guest_harms_no_one_else(capped, attach):
         await owner_still_works()
 
     async with hostile_guest(mallory, "endless") as link, mallory.socket("/api/v1/exec?machine=endless") as socket:
-        await socket.send_json({"type": "exec", "argv": ["true"]})
-        await socket.receive()  # From here on nobody reads.
+        await socket.send_json({"type": "run", "argv": ["true"]})
+        assert (await socket.receive()).type is aiohttp.WSMsgType.BINARY  # From here on nobody reads.
         for _ in range(5):
             await owner_still_works()

@@ -38,7 +38,7 @@ async def answer(api, rule, path, **options):
     query = options.get("params", {})
     async with api.session.ws_connect(api.url + path, params=query) as socket:
         await socket.send_json({"type": "auth", "token": api.token or ""})
-        opening = {"type": "exec", "argv": ["ls"]} if "exec" in path else {"type": "attach", "viewer": "v"}
+        opening = {"type": "run", "argv": ["ls"]} if "exec" in path else {"type": "attach", "viewer": "v"}
         await socket.send_json(opening | {"version": 1, "cols": 80, "rows": 24} | query)
         first = str((await socket.receive()).data)
         if '"error"' in first:

@@ -10,7 +10,7 @@ import zipfile
 import pytest
 
 from roost_harness.memory.notes import compose
-from roost_server.memory import saving
+from roost_server.memory import saving, timeline
 from roost_server.store.objects import open_objects
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages.memory import Mail
@@ -118,7 +118,8 @@ async def test_an_oversized_vault_is_refused_and_the_saved_one_stays(start_serve
     assert {path.name for path in (await saved_copy(server, inside.user, tmp_path / "s")).glob("[a-z]*")} == {"a.md"}
 
 
-async def test_finished_periods_are_summarised_on_the_users_budget(server, inside, model):
+async def test_finished_periods_are_summarised_on_the_users_budget(server, inside, model, monkeypatch):
+    monkeypatch.setattr(timeline, "AFTER_WAKE_SECONDS", 3600)  # Only the runs below may use the script.
     memory, ada = server.parts.memory, inside.user
     await ada.patch("/api/v1/me", {"time_zone": "Asia/Kolkata"})
     await inside.sh("memory sync; echo 'Chose the blue tiles.' > /memory/timeline/raw/2026-03-02T040000Z-a.md")

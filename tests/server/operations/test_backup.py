@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from roost_server.memory import timeline
 from roost_server.operations.restore import restore
 from roost_server.sections import load_settings
 from roost_vm.errors import RoostError
@@ -63,7 +64,8 @@ async def test_a_bad_backup_or_a_used_folder_is_refused_and_nothing_is_lost(serv
     assert (await server.cli("backup", good)).returncode == 0
     settings, data = load_settings({"ROOST_STATE_DIR": str(state)}), good.read_bytes()
     middle = len(data) // 2
-    for damaged in (b"", data[:middle], data[:middle] + bytes([data[middle] ^ 1]) + data[middle + 1 :]):
+    garbled = bytes(byte ^ 0xFF for byte in data[middle : middle + 64])  # One flipped bit may inflate to the same.
+    for damaged in (b"", data[:middle], data[:middle] + garbled + data[middle + 64 :]):
         bad.write_bytes(damaged)
         with pytest.raises(RoostError, match="not a whole roost backup"):
             await restore(settings, bad)
@@ -87,12 +89,13 @@ async def test_copies_of_boot_files_are_left_out(server, ada, tmp_path):
     assert [str(path.relative_to(state)) for path in state.rglob("boot-files")] == ["profiles/boot-files"]
 
 
-async def test_what_the_first_release_stored_opens_whole(start_server, model, tmp_path):
+async def test_what_the_first_release_stored_opens_whole(start_server, model, tmp_path, monkeypatch):
     """The backup has a throw-away master key, which signed this token."""
     token = (
         "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiJlZjQ2ZDU0ODU2NTM2Y2Q2IiwianRpIjoiMzg5Y2NmZ"
         "jY2YzkxMWMwOSIsImF1ZCI6InJvb3N0LWRldmljZS0xIn0.WpFEdjafTMjXEPnrp82eFdZGTcPjmd-ReecL9bS9Dqk"
     )
+    monkeypatch.setattr(timeline, "AFTER_WAKE_SECONDS", 3600)  # A summary of the old turns would use up the script.
     state = tmp_path / "state"
     await restore(load_settings({"ROOST_STATE_DIR": str(state)}), Path(__file__).with_name("format-1.backup"))
     server = await start_server(state_dir=state, **model_settings(model))

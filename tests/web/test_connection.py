@@ -74,7 +74,8 @@ async def test_it_recovers_from_a_silent_drop_and_from_thirty_refused_dials(cloc
     await machine_shows(ada, "while-2-away")
     dialled = []
     page.on("websocket", lambda socket: dialled.append(socket.url))
-    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 2"))
+    # That moment must still be ahead when it arrives, and less far than the 10 s after which a ping counts as lost.
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 8"))
     await set_visible(page, True)
     await page.clock.run_for(1100)
     await eventually(lambda: any(url.endswith("/terminal") for url in dialled))

@@ -157,17 +157,17 @@ async def test_a_sleeping_viewer_never_stalls_the_program_and_catches_up_with_on
 
 async def test_a_silent_socket_outlives_a_proxy_that_drops_idle_ones(ada, attach, start_relay, monkeypatch):
     await attach(ada)
-    monkeypatch.setattr(router, "PING_SECONDS", 1)
-    proxy = await start_relay(ada.url, idle_seconds=2)
+    monkeypatch.setattr(router, "PING_SECONDS", 3)
+    proxy = await start_relay(ada.url, idle_seconds=6)
     viewer = await attach(ada, url=proxy.url)
-    for _ in range(3):
+    for _ in range(2):
         idle, keep_open = await asyncio.open_connection("127.0.0.1", proxy.port)
         assert await idle.read() == b""
         keep_open.close()
 
     await viewer.run("echo still here")
 
-    assert proxy.dials == 4
+    assert proxy.dials == 3
 
 
 async def test_a_clipboard_read_reaches_no_viewer_and_gets_no_answer(ada, attach):

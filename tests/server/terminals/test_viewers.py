@@ -42,15 +42,17 @@ async def test_a_query_is_answered_once_and_reaches_no_viewer(ada, attach, viewe
 
 async def test_hints_say_when_a_password_is_being_read_and_what_has_been_echoed(ada, attach):
     viewer = await attach(ada)
-    await viewer.type("read -sp Pass''word:; cat\r")
+    # Hints follow input and output, so a silent change of mode is missed if the shell is slow to make it.
+    await viewer.type("read -sp Pass''word:; printf Name:; cat\r")
     await viewer.gets("echo", mode="hidden", seq=viewer.seq)
 
     await viewer.type("hunter2\r")
     await viewer.gets("echo", mode="line", seq=viewer.seq)
+    await viewer.shows("Password:Name:")
     await viewer.type("visible")
     await viewer.gets("echo", mode="line", seq=viewer.seq)
 
-    assert "Password:visible" in viewer.lines
+    assert "Password:Name:visible" in viewer.lines
     await viewer.type("\x03")
     await viewer.gets("echo", mode="raw", seq=viewer.seq)
 

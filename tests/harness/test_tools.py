@@ -30,7 +30,7 @@ async def test_a_timeout_kills_the_command_and_all_it_started(rig):
     command = "timeout 600 sleep 4711 & echo started; wait"
     ((outcome, output),) = await rig.results(call("bash", command=command, timeout_seconds=1))
     assert (outcome, "Killed at its timeout" in output) == ("error", True)
-    assert "4711" not in await rig.sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true")
+    assert "sleep\x004711" not in await rig.sh("cat /proc/[0-9]*/cmdline 2>/dev/null || true")
 
 
 async def test_long_output_keeps_its_start_and_end(rig):

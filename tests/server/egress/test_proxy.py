@@ -41,9 +41,14 @@ async def server_settings(upstreams):
 
 async def test_a_host_is_tunnelled_with_its_own_certificate_and_logged_without_its_path(inside, ada):
     assert "issuer: CN=Test upstreams" in await inside.sh("curl -sv 'https://example.com/private?key=1' 2>&1")
-    [entry] = await ada.get("/api/v1/egress/log")
+
+    async def counted():
+        """The counts are stored when the tunnel closes, which may be after curl has ended."""
+        [entry] = await ada.get("/api/v1/egress/log")
+        return entry["sent_bytes"] > 0 < entry["received_bytes"] and entry
+
+    entry = await eventually(counted)
     assert (entry["host"], entry["outcome"], entry["path"]) == ("example.com", "tunnelled", "")
-    assert entry["sent_bytes"] > 0 < entry["received_bytes"]
 
 
 @pytest.mark.e2e

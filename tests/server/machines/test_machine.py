@@ -230,7 +230,7 @@ async def test_work_keeps_a_machine_awake_until_the_ceiling(start_machines, driv
         if by == "hold":
             await eventually(lambda: machine.state is State.ASLEEP)
         elif by == "cpu":
-            samples = itertools.count(step=1000)
+            samples = itertools.count(1000, 1000)
             guest.cpu_seconds = lambda: next(samples)
             await eventually(lambda: len(calls(guest, Load)) > 1 or machine.notice)
     await eventually(lambda: machine.state is State.ASLEEP and machine.notice)

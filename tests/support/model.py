@@ -39,8 +39,6 @@ class Answer:
     """After the first delta: `error` sends an error event, `end` ends the stream early, `cut` drops the socket."""
     gate: asyncio.Event | None = None
     """The stream pauses after its first delta until this is set."""
-    delay_seconds: float = 0
-    """The pause after each delta."""
 
 
 @dataclass
@@ -174,9 +172,8 @@ class ScriptedModel:
     key = "sk-ant-real-key-of-the-operator"
     """A key to configure the server with. Any key is accepted; look in `requests` to see which came."""
 
-    def __init__(self, ssl_context=None):
+    def __init__(self):
         self.reset()
-        self._ssl_context = ssl_context
         self._numbers = itertools.count(1)
 
     def script(self, *steps):
@@ -194,9 +191,8 @@ class ScriptedModel:
         app.router.add_get("/v1/models", self._models)
         self._runner = web.AppRunner(app, handler_cancellation=True, shutdown_timeout=0.05, access_log=None)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, ssl_context=self._ssl_context).start()
-        self.port = self._runner.addresses[0][1]
-        self.url = f"{'https' if self._ssl_context else 'http'}://127.0.0.1:{self.port}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
+        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
         return self
 
     async def __aexit__(self, *_):
@@ -240,8 +236,6 @@ class ScriptedModel:
                 continue
             if step.gate:
                 await step.gate.wait()
-            if step.delay_seconds:
-                await asyncio.sleep(step.delay_seconds)
             if step.fault == "error":
                 await response.write(_sse(_error(529, "Overloaded")))
             if step.fault == "cut":

@@ -41,10 +41,6 @@ class Relay:
         self._server.close()
         await self._tasks.close()
 
-    @property
-    def connections(self):
-        return len(self._paths)
-
     def cut(self):
         """Reset every open connection. What was on its way is lost."""
         for path in self._paths:

@@ -56,11 +56,6 @@ class Upstreams:
         """For `start_server`."""
         return {"upstreams": ",".join(self._named), "upstream_ca": str(self.ca_file)}
 
-    @property
-    def environment(self):
-        """The same, for a `roost up` process."""
-        return {f"ROOST_{name.upper()}": value for name, value in self.settings.items()}
-
     def name(self, host, port):
         """Send `host` (port 443, or `host:993`) to a loopback port on which the test listens itself."""
         self._named.append(f"{host}=127.0.0.1:{port}")

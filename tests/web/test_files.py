@@ -6,15 +6,12 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.browser import DESKTOP, assert_accessible
+from tests.support.chat_page import button
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.browser
 
 PIXEL = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAUwAOw==")
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 async def answer(page, text, action):

@@ -16,11 +16,6 @@ BOTH_WAYS = pytest.mark.parametrize(
 )
 
 
-@pytest.fixture
-def server_settings():
-    return {"preview_ports": "any"}
-
-
 async def opened_by(page, name):
     async with page.context.expect_page() as tab:
         await page.get_by_role("button", name=name, exact=name == "Open").click()

@@ -21,11 +21,6 @@ BOTH_WAYS = pytest.mark.parametrize(
 
 
 @pytest.fixture
-def server_settings():
-    return {"preview_ports": "any"}
-
-
-@pytest.fixture
 async def port(box):
     return await box.start_site()
 

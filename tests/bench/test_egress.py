@@ -14,6 +14,7 @@ from aiohttp import web
 
 from roost_vm.drivers.sandbox.layout import PYTHON
 from tests.support.server import run_cli
+from tests.support.usage import cpu_seconds
 
 pytestmark = pytest.mark.bench
 
@@ -73,10 +74,6 @@ async def download(request):
     for _ in range(DOWNLOAD_BYTES // len(chunk := bytes(250_000))):
         await response.write(chunk)
     return response
-
-
-def cpu_seconds(pid):
-    return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13])) / 100
 
 
 def output(result):

@@ -5,13 +5,13 @@ import contextlib
 import statistics
 import subprocess
 import time
-from pathlib import Path
 
 import pytest
 
 from tests.bench.terminal_clients import PROMPT, Roost, Terminado, Ttyd, connected, rival
 from tests.support.relay import Relay
 from tests.support.server import ROOST
+from tests.support.usage import memory_mib
 
 pytestmark = [pytest.mark.bench, pytest.mark.timeout(600)]
 
@@ -162,19 +162,16 @@ async def measure_echo_under_load(bench, report):
 
 
 async def measure_memory_with_a_stalled_viewer(bench, report):
-    def resident_mib():
-        return int(Path(f"/proc/{bench.server.process.pid}/statm").read_text().split()[1]) / 256
-
     async with bench.client(Roost) as roost:
         await roost.type(f"yes '{LINE}'\r")
         await roost.watch(1)
-        before = resident_mib()
+        before = memory_mib(bench.server.process.pid)
         # The worst viewer: it reads nothing, yet claims to have drawn everything.
         roost.socket._conn.transport.pause_reading()
         for _ in range(500):
             await roost.socket.send_json({"type": "ack", "bytes": 2**50})
             await asyncio.sleep(0.01)
-        growth = resident_mib() - before
+        growth = memory_mib(bench.server.process.pid) - before
     report("gateway growth in 5 s of flood to a stalled viewer", growth, "MiB", at_most=2)
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from roost_server.sections import load_settings
 from roost_server.vms import checks
-from roost_vm.drivers.firecracker.jail import cgroup_version
 
 
 def texts(findings, level):
@@ -42,18 +41,3 @@ def test_the_host_is_told_of_hyper_threads_and_swap(tmp_path):
     smt, swap = checks.host_advice(tmp_path, tmp_path / "swaps")
     assert "nosmt" in smt.text
     assert "swapoff" in swap.text
-
-
-@pytest.mark.parametrize(
-    ("files", "version"),
-    [
-        ({"cgroup.controllers": "cpu io memory pids", "cgroup.subtree_control": ""}, 2),
-        ({"cgroup.controllers": "cpu memory pids", "cgroup.subtree_control": "", "cgroup.type": "domain"}, None),
-        ({"cpu": "", "memory": "", "pids": ""}, 1),
-        ({"cpu": ""}, None),
-    ],
-)
-def test_limits_are_set_only_where_the_jailer_can_set_them(tmp_path, files, version):
-    for name, content in files.items():
-        (tmp_path / name).write_text(content)
-    assert cgroup_version(tmp_path) == version

@@ -141,7 +141,7 @@ async def test_an_editor_keeps_the_foreground_and_a_stopped_job_stays_stopped(st
         await wait_for_screen(machine, f"line {cycle}")
         await eventually(lambda counted=counted: count.stat().st_size > counted)
     await type_text(machine, ":wq\r")
-    await eventually(count.with_name("notes").exists)
+    await sh(machine, "while pgrep -x vim; do sleep 0.05; done")
     await type_text(machine, "echo saved-$?\r")
     await wait_for_screen(machine, "saved-0")
     assert await sh(machine, "cat notes; ls") == "".join(f"\nline {n}" for n in range(20)) + "\ncount\nnotes\n"

@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator
 
 import aiohttp
 
+from roost_server.allowance import Allowance
 from roost_server.egress import screening
-from roost_server.egress.allowance import Allowance
 from roost_server.egress.gate import Gate
 from roost_server.egress.keys import KEY_HEADERS, ModelKey, ModelKeys
 from roost_server.egress.ledger import Ledger

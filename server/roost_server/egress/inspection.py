@@ -2,7 +2,7 @@
 
 import re
 
-from roost_server.egress.allowance import Allowance
+from roost_server.allowance import Allowance
 from roost_server.egress.dialer import refusal
 from roost_server.egress.gate import Gate
 from roost_server.egress.inference import InferenceRelay

@@ -5,7 +5,7 @@ import contextlib
 import functools
 from collections import defaultdict
 
-from roost_server.egress.allowance import Allowance
+from roost_server.allowance import Allowance
 from roost_server.egress.authority import Authority
 from roost_server.egress.gate import Gate
 from roost_server.egress.injection import MODEL_HOST, secrets_for

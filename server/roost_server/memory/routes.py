@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from aiohttp import web
 
+from roost_server.allowance import Allowance
 from roost_server.core import Core
-from roost_server.egress.allowance import Allowance
 from roost_server.files.transfers import STALL_SECONDS, progress_within
 from roost_server.gateway.routing import Access, Call, route
 from roost_server.machines import Machines

@@ -1,4 +1,4 @@
-"""A cap on how much of something each user or machine holds at once."""
+"""A cap on how much of something each user, machine or address holds at once."""
 
 import contextlib
 from collections import Counter

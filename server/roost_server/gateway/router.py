@@ -12,6 +12,7 @@ from aiohttp.typedefs import Handler
 
 from roost_server.accounts.accounts import LOCKED_OUT, Accounts, Login
 from roost_server.accounts.throttle import Throttle
+from roost_server.allowance import Allowance
 from roost_server.gateway.routing import MAX_SOCKET_MESSAGE_BYTES, Access, Call, Route, decode_json, send_json
 from roost_server.gateway.site import Site
 from roost_vm.errors import ForbiddenError, LimitError, RoostError, UnauthorizedError
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 AUTH_SECONDS = 10
 PING_SECONDS = 20
 MAX_SOCKETS_PER_USER = 1024
+MAX_NAMELESS_SOCKETS = 256
 HEALTH_PATH = "/healthz"
 API_HEADERS = {
     "Cache-Control": "no-store",
@@ -63,6 +65,7 @@ class Router:
         """The open ones, by user id; public ones are under the empty id."""
         self._accounts = accounts
         self._bad_tokens = Throttle()
+        self._nameless = Allowance(MAX_NAMELESS_SOCKETS, "sockets from one address that have sent no token")
 
     def add(self, routes: object) -> None:
         """Add each method of `routes` that is marked as one, in the order of the source."""
@@ -151,18 +154,24 @@ class Router:
         return login
 
     async def _serve_socket(self, route: Route, request: web.Request) -> web.StreamResponse:
+        call = Call(request, self.site)
+        with call.nameless:
+            call.nameless.enter_context(self._nameless.take(call.address))
+            return await self._upgrade(route, call)
+
+    async def _upgrade(self, route: Route, call: Call) -> web.StreamResponse:
         # aiohttp refuses a message of exactly `max_msg_size`.
         socket = web.WebSocketResponse(
             heartbeat=PING_SECONDS, max_msg_size=MAX_SOCKET_MESSAGE_BYTES + 1, compress=False
         )
-        if not socket.can_prepare(request):
+        if not socket.can_prepare(call.request):
             raise RoostError("This route is a WebSocket.")
         try:
-            await socket.prepare(request)
+            await socket.prepare(call.request)
         except ConnectionError:  # The client left during the handshake.
             return web.Response(status=499)
         try:
-            await self._converse(route, Call(request, self.site), socket)
+            await self._converse(route, call, socket)
         except RoostError as error:
             with contextlib.suppress(ConnectionError):
                 await send_json(socket, SocketProblem(error.code, str(error)))
@@ -174,7 +183,7 @@ class Router:
     async def _converse(self, route: Route, call: Call, socket: web.WebSocketResponse) -> None:
         ids: tuple[str, ...] = ()
         if route.rule.access is not Access.PUBLIC:
-            login = await self._admit(route, call, await receive_token(socket))
+            login = await self._admit(route, call, await receive_token(call, socket))
             ids = (login.user.id, login.device.id)
         owner = ids[0] if ids else ""
         if ids and len(self.sockets.get(owner, ())) >= MAX_SOCKETS_PER_USER:
@@ -197,13 +206,14 @@ class Router:
             await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), 1)
 
 
-async def receive_token(socket: web.WebSocketResponse) -> str:
+async def receive_token(call: Call, socket: web.WebSocketResponse) -> str:
     """Read the `auth` message that a client sends first."""
     with contextlib.suppress(TimeoutError, RoostError):
         async with asyncio.timeout(AUTH_SECONDS):
             message = await socket.receive()
         if message.type is web.WSMsgType.TEXT:
             auth: Auth = decode_json(message.data, Auth)
+            call.nameless.close()
             return auth.token
     raise UnauthorizedError('The first message must be {"type": "auth", "token": ...}.')
 

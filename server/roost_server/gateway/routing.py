@@ -1,10 +1,11 @@
 """How a package declares its routes, and what a handler is given."""
 
 import asyncio
+import contextlib
 import enum
 import typing
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -83,6 +84,8 @@ class Call:
     request: web.Request
     site: Site
     login: Login | None = None
+    nameless: contextlib.ExitStack = field(default_factory=contextlib.ExitStack)
+    """A socket's place among those of its address that have shown no token. Closing this gives it up."""
 
     @property
     def user(self) -> User:

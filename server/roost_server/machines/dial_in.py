@@ -68,7 +68,7 @@ class DialInRoutes:
     @socket_route(LINK_PATH, access=Access.PUBLIC)
     async def answer_machine(self, call: Call, socket: web.WebSocketResponse) -> None:
         """The link of a machine that dials in. Its first message has the machine's token, or a ticket."""
-        token = await receive_token(socket)
+        token = await receive_token(call, socket)
         machine = await self._tokens.admit(token, call.address, ws_term=False)
         with self._tokens.call(machine) as locked_out:
             await send_json(socket, Welcome(machine.record.row.name, await self._tokens.exchange(machine, token)))

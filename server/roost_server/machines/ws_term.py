@@ -47,6 +47,7 @@ class AgentRoute:
     @socket_route(PATH, access=Access.PUBLIC)
     async def answer_agent(self, call: Call, socket: web.WebSocketResponse) -> None:
         """The socket of a ws-term agent, with `?token=TOKEN&role=agent`."""
+        call.nameless.close()
         try:
             token = call.query("token") if call.query("role") == "agent" else None
             machine = await self._tokens.admit(token or "", call.address, ws_term=True)

@@ -60,7 +60,7 @@ class TerminalSockets:
     @socket_route("/api/v1/shared-terminal", access=Access.PUBLIC)
     async def view_shared(self, call: Call, socket: web.WebSocketResponse) -> None:
         """Attach to the terminal behind a share link, whose token goes in the `auth` message."""
-        token = await receive_token(socket)
+        token = await receive_token(call, socket)
         try:
             share = await self._shares.find(token)
         except UnauthorizedError:

@@ -1,10 +1,12 @@
 """Host and Origin checks, forwarded addresses, and what bad requests get."""
 
 import asyncio
+import contextlib
 
 import aiohttp
 import pytest
 
+from roost_server.gateway.router import MAX_NAMELESS_SOCKETS
 from roost_server.gateway.settings import GatewaySettings
 from roost_server.gateway.site import Site
 from tests.support.api import Api, next_message
@@ -99,6 +101,18 @@ async def test_a_socket_message_may_hold_one_mebibyte_and_no_more(ada):
         await next_message(socket, "pong")
         await socket.send_str('{"type": "ping"}'.ljust(1024 * 1024 + 1))
         assert (await socket.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
+
+
+async def test_only_so_many_sockets_from_one_address_may_wait_without_a_token(server, ada, monkeypatch):
+    monkeypatch.setattr("roost_server.gateway.router.AUTH_SECONDS", 300)
+    async with contextlib.AsyncExitStack() as held:
+        for _ in range(MAX_NAMELESS_SOCKETS):
+            last = await held.enter_async_context(server.anonymous.socket("/api/v1/feed"))
+        refusal = await server.anonymous.refused("GET", "/api/v1/shared-terminal")
+        assert (refusal.status, str(MAX_NAMELESS_SOCKETS) in refusal.message) == (429, True)
+        await last.send_json({"type": "auth", "token": ada.token})
+        await next_message(last, "ready")
+        await held.enter_async_context(ada.feed())
 
 
 async def test_port_0_takes_any_free_port(start_server):

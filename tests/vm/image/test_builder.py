@@ -12,11 +12,12 @@ import pytest
 from roost_server.settings import cache_dir
 from roost_vm.errors import RoostError
 from roost_vm.image import code, system
-from roost_vm.image.architecture import architecture_named
+from roost_vm.image.architecture import AARCH64, architecture_named
 from roost_vm.image.builder import Images
 from roost_vm.image.disks import sha256_of
 from roost_vm.image.profile import Profiles
-from roost_vm.image.programs import require
+from roost_vm.image.programs import require, which
+from roost_vm.link.messages.terminals import CreateTerminal, TerminalInfo
 from tests.support.server import run_cli
 from tests.support.vms import PATIENCE_SECONDS, VM, shared_images, subject_on
 from tests.support.waiting import eventually
@@ -123,3 +124,22 @@ async def test_a_package_that_does_not_exist_is_named(tmp_path):
     await shared_images().get()
     with pytest.raises(RoostError, match="nonesuch"):
         await Images(cache_dir(), profiles=Profiles(tmp_path)).get("work")
+
+
+@in_vm
+@pytest.mark.slow
+async def test_an_image_for_arm64_boots_sleeps_and_wakes(tmp_path):
+    if not which("arch-test") or subprocess.run(["arch-test", "arm64"], capture_output=True).returncode:
+        pytest.skip("arm64 programs do not run here: run `sudo update-binfmts --enable qemu-aarch64`")
+    images = Images(cache_dir(), architecture=AARCH64)
+    async with subject_on("qemu", tmp_path, images, vcpus=1, memory_mib=512) as machine:
+        await machine.awake()
+        assert await machine.sh("uname -m; sudo dpkg --print-architecture") == "aarch64\narm64"
+        await machine.link.call(CreateTerminal("main"), TerminalInfo)
+        await machine.type("main", "kept=$((6 * 7)); echo set$?\r")
+        await machine.shows("main", "set0")
+        await machine.sleep()
+        await machine.awake()
+        await machine.type("main", "echo is$kept\r")
+        await machine.shows("main", "is42")
+        await machine.shut_down()

@@ -79,7 +79,7 @@ async def test_the_main_job_without_kvm_and_again_after_a_restart(image, model, 
     async def health():
         kind, check = image.config["Healthcheck"]["Test"]
         assert kind == "CMD-SHELL"
-        return (await run_cli("sh", "-c", check, command=command, env=os.environ)).returncode
+        return (await run_cli("sh", "-c", check, command=command, env=client)).returncode
 
     async def run_container(job):
         with log.open("wb") as output:

@@ -102,4 +102,6 @@ class Debian:
 
     async def extract(self, target: Path, packages: Sequence[str], report: Callable[[str], None]) -> None:
         """Unpack `packages` and what they depend on. This runs none of their code and needs no privilege."""
-        await self.mmdebstrap(target, packages, ["--variant=extract", "--mode=chrootless"], report)
+        # Newer versions refuse root this mode, for fear of the packages' scripts.
+        options = ["--variant=extract", "--mode=chrootless", "--skip=check/chrootless"]
+        await self.mmdebstrap(target, packages, options, report)

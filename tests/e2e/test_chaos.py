@@ -29,7 +29,7 @@ async def insist(attempt):
             try:
                 return [await attempt()]
             except ApiError as error:
-                if error.status < 500:
+                if error.status < 500 and error.status != 429:  # Messages can come faster than the agent starts.
                     raise
         return None
 
@@ -133,8 +133,8 @@ async def test_nothing_acknowledged_is_lost_or_doubled(
     await typist.type_line("last")
     if "last" in typist.abandoned:
         await typist.type_line("last")
-    await eventually(lambda: in_machine("grep last keys"))
-    typed = await in_machine("cat keys")
+    await eventually(lambda: in_machine("grep -a last keys"))
+    typed = await in_machine(r"tr -d '\0' < keys")  # What a killed VM had not synced may read as zeros.
     assert len(typed) == len(set(typed))
     assert set(typed) <= typist.abandoned.union(*typist.acknowledged.values())
     *killed, alive = typist.acknowledged.values()

@@ -12,6 +12,7 @@ import msgspec
 
 from roost_server.cli.attach_tty import DetachKey, LocalConsole
 from roost_server.cli.client import Client
+from roost_server.cli.options import machine_option
 from roost_server.terminals.channel import Item
 from roost_server.terminals.console import ConsoleViewer
 from roost_vm.errors import UnavailableError
@@ -122,7 +123,7 @@ async def run(client: Client, name: str, machine: str | None, key: DetachKey | N
 
 @click.command()
 @click.argument("terminal", default="main")
-@click.option("--machine", metavar="ID", help="Another of your machines.")
+@machine_option
 @click.option("--detach-key", default="ctrl-]", show_default=True, metavar="KEY", help="A control key, or `none`.")
 def attach(terminal: str, machine: str | None, detach_key: str) -> None:
     """Open a terminal on your machine, starting it on first use.

@@ -10,6 +10,7 @@ from rich.progress import BarColumn, DownloadColumn, Progress, TimeRemainingColu
 
 from roost_server.cli.client import Client
 from roost_server.cli.copying import Copy, Download, FileCopy, Upload
+from roost_server.cli.options import machine_option
 from roost_vm.errors import RoostError, UnavailableError
 
 FILES_AT_ONCE = 4
@@ -18,7 +19,7 @@ FILES_AT_ONCE = 4
 @click.command()
 @click.argument("sources", metavar="SRC...", nargs=-1, required=True)
 @click.argument("destination", metavar="DST")
-@click.option("--machine", help="Another of your machines, by name or id.")
+@machine_option
 @click.option("-q", "--quiet", is_flag=True, help="Show no progress.")
 @click.option("-r", "-R", "recursive", is_flag=True, hidden=True)  # Out of habit: folders are always copied.
 def cp(sources: tuple[str, ...], destination: str, machine: str | None, quiet: bool, recursive: bool) -> None:

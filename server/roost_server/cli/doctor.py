@@ -5,8 +5,9 @@ import sys
 from collections.abc import Awaitable, Callable
 
 import click
-import msgspec
 
+from roost_server.cli.options import json_option
+from roost_server.cli.printing import print_json
 from roost_server.cli.serving import serving_options
 from roost_server.control import AskAddress, control_link
 from roost_server.deploy.address import obstacles
@@ -95,12 +96,12 @@ async def examine(settings: Settings) -> list[Finding]:
 
 @click.command()
 @serving_options
-@click.option("--json", "as_json", is_flag=True)
+@json_option
 def doctor(as_json: bool, **flags: object) -> None:
     """Check this host for `roost up` with these flags, and say what to change. Exits with 1 if roost cannot run."""
     findings = asyncio.run(examine(load_settings(**flags)))
     if as_json:
-        click.echo(msgspec.json.encode([finding._asdict() for finding in findings]))
+        print_json([finding._asdict() for finding in findings])
     else:
         for finding in findings:
             click.echo(f"{click.style(finding.level.ljust(7), fg=COLOURS[finding.level])}  {finding.text}")

@@ -4,16 +4,16 @@ import time
 from collections.abc import Callable
 
 import click
-import msgspec
 from msgspec.structs import replace
 
 from roost_server.cli.client import Client
+from roost_server.cli.options import json_option
+from roost_server.cli.printing import print_json
 from roost_server.egress.names import parse_patterns
 from roost_server.egress.shapes import Budget, LogEntry, Mode, Policies, Policy, UsageReport
 from roost_vm.errors import NotFoundError, RoostError
 
 user_option = click.option("--user", metavar="NAME", help="Change the server's policy for this user (admins only).")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 hosts_argument = click.argument("hosts", nargs=-1, required=True)
 
 
@@ -61,7 +61,7 @@ def show_log(limit: int, as_json: bool) -> None:
     """Show your latest connections and requests."""
     entries = Client.from_environment().request("GET", "/api/v1/egress/log", reply=list[LogEntry], limit=limit)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(entries)))
+        print_json(entries)
         return
     for entry in reversed(entries):
         details = (
@@ -82,7 +82,7 @@ def show_usage(month: str | None, as_json: bool) -> None:
     """Show your tokens by model, and your budget."""
     report = Client.from_environment().request("GET", "/api/v1/usage", reply=UsageReport, month=month)
     if as_json:
-        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+        print_json(report)
     else:
         _describe(report)
 

@@ -14,6 +14,7 @@ import click
 import msgspec
 
 from roost_server.cli.client import Client, Problem
+from roost_server.cli.options import machine_option
 from roost_server.machines.exec_protocol import MAX_CHUNK_BYTES, PATH, Exited, Run, Took, Window
 from roost_vm.errors import RoostError, UnavailableError, error_for
 from roost_vm.link.messages.core import Channel
@@ -26,7 +27,7 @@ FORWARDED_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUI
 
 
 @click.command("exec", context_settings={"allow_interspersed_args": False})
-@click.option("--machine", metavar="NAME", help="One that you added. The default is your own.")
+@machine_option
 @click.option("--cwd", metavar="FOLDER", help="The default is the home folder.")
 @click.option("--env", "-e", "variables", metavar="NAME=VALUE", multiple=True)
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)

@@ -2,35 +2,23 @@
 
 import sys
 import time
-from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import quote
 
 import click
-import msgspec
 
 from roost_server.cli.client import Client
+from roost_server.cli.options import json_option, machine_option
+from roost_server.cli.printing import print_json, print_table
 from roost_server.machines.shapes import Checkpoint, HostView, Invitation, MachineView
 from roost_vm.errors import RoostError
 
 MACHINE = "/api/v1/machine"
-which_machine = click.option("--machine", metavar="NAME", help="One that you added. The default is your own.")
 confirmed = click.option("--yes", is_flag=True, help="Do not ask.")
 
 
 def _request(method: str, path: str, body: object = None, reply: Any = MachineView, **query: Any) -> Any:
     return Client.from_environment().request(method, path, body, reply=reply, **query)
-
-
-def _print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [heading, *([str(cell) for cell in row] for row in rows)]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    for line in lines:
-        click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
-
-
-def _print_json(value: object) -> None:
-    click.echo(msgspec.json.format(msgspec.json.encode(value)))
 
 
 def _confirm(yes: bool, consequence: str) -> None:
@@ -47,13 +35,13 @@ def _describe(view: MachineView) -> None:
 
 
 @click.command()
-@click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
-@which_machine
+@json_option
+@machine_option
 def status(as_json: bool, machine: str | None) -> None:
     """Show your machine's state, without waking it."""
     view: MachineView = _request("GET", MACHINE, machine=machine)
     if as_json:
-        _print_json(view)
+        print_json(view)
         return
     _describe(view)
     if view.own:
@@ -68,7 +56,7 @@ def status(as_json: bool, machine: str | None) -> None:
 
 @click.command()
 @click.option("--cold", is_flag=True, help="Turn it off: its programs end, and its files stay.")
-@which_machine
+@machine_option
 def sleep(cold: bool, machine: str | None) -> None:
     """Put your machine to sleep. Anything sent to it wakes it."""
     _describe(_request("POST", f"{MACHINE}/sleep", {"cold": cold}, machine=machine))
@@ -97,7 +85,7 @@ def take_checkpoint(name: str) -> None:
 
 
 @checkpoint.command("list")
-@click.option("--json", "as_json", is_flag=True)
+@json_option
 def list_checkpoints(as_json: bool) -> None:
     """List checkpoints, newest first."""
     found: list[Checkpoint] = _request("GET", f"{MACHINE}/checkpoints", reply=list[Checkpoint])
@@ -105,7 +93,7 @@ def list_checkpoints(as_json: bool) -> None:
         (each.name, time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at)), f"{each.size_bytes / 2**20:.1f}")
         for each in found
     )
-    _print_json(found) if as_json else _print_table(("NAME", "TAKEN", "MIB"), rows)
+    print_json(found) if as_json else print_table(("NAME", "TAKEN", "MIB"), rows)
 
 
 @checkpoint.command("rollback")
@@ -132,23 +120,23 @@ def machine_group() -> None:
 
 @machine_group.command("list")
 @click.option("--all", "everyone", is_flag=True, help="Every user's. For admins.")
-@click.option("--json", "as_json", is_flag=True)
+@json_option
 def list_machines(everyone: bool, as_json: bool) -> None:
     """List your machines."""
     if everyone:
         host: HostView = _request("GET", "/api/v1/admin/machines", reply=HostView)
         if as_json:
-            _print_json(host)
+            print_json(host)
             return
         lines = (
             (m.user_name, m.name, m.driver, m.state, m.resources.memory_mib if m.own else "") for m in host.machines
         )
-        _print_table(("USER", "NAME", "DRIVER", "STATE", "MIB"), lines)
+        print_table(("USER", "NAME", "DRIVER", "STATE", "MIB"), lines)
         click.echo(f"{host.memory_used_mib} of {host.memory_budget_mib} MiB in use")
         return
     views: list[MachineView] = _request("GET", "/api/v1/machines", reply=list[MachineView])
     rows = ((view.name, view.driver, view.state, view.id) for view in views)
-    _print_json(views) if as_json else _print_table(("NAME", "DRIVER", "STATE", "ID"), rows)
+    print_json(views) if as_json else print_table(("NAME", "DRIVER", "STATE", "ID"), rows)
 
 
 @machine_group.command()

@@ -31,6 +31,7 @@ class Backups:
     def __init__(self, core: Core, machines: Machines) -> None:
         self._db = core.db
         self._state_dir = core.settings.state_dir
+        self._cache_dir = core.settings.cache_dir.resolve()
         self._stage = self._state_dir / STAGE
         self._machines = machines
         self._writing = asyncio.Lock()
@@ -91,7 +92,8 @@ class Backups:
         """Files here are replaced and never rewritten, so hard links are a snapshot. One that goes spoils the try."""
 
         def left_out(folder: str, names: list[str]) -> set[str]:
-            return shutil.ignore_patterns(*LEFT_OUT)(folder, names) if Path(folder) == self._state_dir else set()
+            at_top = shutil.ignore_patterns(*LEFT_OUT)(folder, names) if Path(folder) == self._state_dir else set()
+            return at_top | ({self._cache_dir.name} if Path(folder).resolve() == self._cache_dir.parent else set())
 
         for attempts_left in reversed(range(LINK_ATTEMPTS)):
             try:

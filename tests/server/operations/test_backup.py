@@ -78,15 +78,17 @@ async def test_a_bad_backup_or_a_used_folder_is_refused_and_nothing_is_lost(serv
         await restore(settings, good)
 
 
-async def test_copies_of_boot_files_are_left_out(server, ada, tmp_path):
-    file, state = tmp_path / "backup", tmp_path / "restored"
-    for name in ("boot-files/system.img", "profiles/boot-files"):
-        path = server.core.settings.state_dir / name
-        path.parent.mkdir(exist_ok=True)
-        path.touch()
+async def test_boot_files_and_a_cache_in_the_state_folder_are_left_out(start_server, tmp_path, monkeypatch):
+    old, file, new = tmp_path / "old/state", tmp_path / "backup", tmp_path / "restored"
+    monkeypatch.setenv("ROOST_CACHE_DIR", str(old / "more/cache"))
+    server = await start_server(state_dir=old)
+    await server.user()
+    for name in ("boot-files/a.img", "more/cache/b.img", "profiles/boot-files/c.img", "profiles/cache/d.img"):
+        (old / name).parent.mkdir(parents=True, exist_ok=True)
+        (old / name).touch()
     assert (await server.cli("backup", file)).returncode == 0
-    await restore(load_settings({"ROOST_STATE_DIR": str(state)}), file)
-    assert [str(path.relative_to(state)) for path in state.rglob("boot-files")] == ["profiles/boot-files"]
+    await restore(load_settings({"ROOST_STATE_DIR": str(new)}), file)
+    assert sorted(path.name for path in new.rglob("*.img")) == ["c.img", "d.img"]
 
 
 async def test_what_the_first_release_stored_opens_whole(start_server, model, tmp_path, monkeypatch):

@@ -35,6 +35,7 @@ async def test_a_reply_streams_also_across_a_reload_and_its_history_opens_asleep
     await expect(thread(page).locator("p", has=page.locator("strong"))).to_have_text("First 😀 bold words")
     await shown_chat(page, ada).finish()
     await button(page, "Copy code").click()
+    await expect(page.get_by_text("Copied")).to_be_visible()
     assert await page.evaluate("navigator.clipboard.readText()") == "print('a < b')"
 
     await ada.post("/api/v1/machine/sleep", {"cold": True})

@@ -71,7 +71,8 @@ async def test_a_device_pairs_by_the_code_is_revoked_at_once_and_the_last_signs_
     await page.reload()
     await expect(page.locator("html")).to_have_attribute("data-theme", "dark")
     assert (await ada.get("/api/v1/me"))["time_zone"] == "Asia/Tokyo"
-    await confirm(page, "Sign out", "Sign out")
+    async with page.expect_event("load"):  # Signing out ends by loading the app afresh.
+        await confirm(page, "Sign out", "Sign out")
     await expect(page.locator("html")).to_have_attribute("data-theme", "light")
     assert await page.evaluate("localStorage.getItem('roost.v1.session')") is None
     assert [device["name"] for device in await ada.get("/api/v1/devices")] == ["test"]

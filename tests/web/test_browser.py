@@ -9,7 +9,7 @@ from tests.support.browser import assert_accessible
 from tests.support.shop import PASSWORD, USERNAME
 from tests.support.waiting import eventually
 
-pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.browser, pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from playwright.async_api import expect
 
 from tests.support.browser import assert_accessible
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 async def test_a_user_searches_follows_links_edits_reverts_and_downloads(ada, open_app):

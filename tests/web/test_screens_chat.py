@@ -16,14 +16,10 @@ from tests.support.chat_page import button, composer, go
 from tests.support.egress import Inside
 from tests.support.model import Answer, Refusal, call, say, text, thinking, tool_use
 
-pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
+pytestmark = [pytest.mark.browser, pytest.mark.slow, pytest.mark.timeout(600)]
 
 PROFILES = {"small": SMALL_PHONE, "keyboard": PHONE, "landscape": LANDSCAPE, "desktop": DESKTOP}
-LOOKS = [
-    pytest.param(layout, scheme, marks=[] if (layout, scheme) == ("small", "light") else pytest.mark.slow)
-    for layout in PROFILES
-    for scheme in ("light", "dark")
-]
+LOOKS = [(layout, scheme) for layout in PROFILES for scheme in ("light", "dark")]
 SUMMARY = """The test failed because `total()` dropped the **last item**. I mended it:
 
 ```python

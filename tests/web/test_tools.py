@@ -7,7 +7,7 @@ from tests.support.browser import assert_accessible
 from tests.support.mail import ADDRESS, HOST, PASSWORD
 from tests.support.notes_host import NOTES_URL, ORIGIN
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -74,8 +74,11 @@ async def open_window(server, ada):
 
 async def test_it_resizes_detaches_and_comes_back_with_history(open_window):
     window = await open_window("work")
+    window.type("echo waits-$((0+1)); until [ \"$(stty size)\" = '30 100' ]; do sleep 0.05; done; ")
+    window.type("seq 200; echo end-$((1+1))\r")
+    # Resized while it still reads the line, bash draws that again, and the output starts where the line ends.
+    await window.shows("waits-1")
     window.resize(100, 30)
-    window.type("until [ \"$(stty size)\" = '30 100' ]; do sleep 0.05; done; seq 200; echo end-$((1+1))\r")
     await window.shows("end-2")
     window.type("\x1d")
     assert await window.process.wait() == 0

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from tests.support.browser import DESKTOP, assert_accessible
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 VITE = "vite@8.4.5"
 BOTH_WAYS = pytest.mark.parametrize(
@@ -73,7 +73,6 @@ def vite_archive(tmp_path_factory):
 
 
 @BOTH_WAYS
-@pytest.mark.slow
 @pytest.mark.timeout(600)
 async def test_vite_reloads_hot(vite_archive, box, ada, open_app):
     async def write_heading(text):

@@ -15,7 +15,7 @@ from tests.support.chat_page import button, confirm, edit, fill_sheet, go, sheet
 from tests.support.egress import Inside
 from tests.support.model import say
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 @pytest.fixture

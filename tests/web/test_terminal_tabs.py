@@ -11,7 +11,7 @@ from tests.support.browser import DESKTOP, assert_accessible
 from tests.support.server import ROOST
 from tests.support.terminal_page import TerminalPage
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 
 async def test_terminals_are_made_renamed_restarted_and_closed(open_terminal, ada):

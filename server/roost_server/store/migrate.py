@@ -7,9 +7,9 @@ from sqlalchemy import URL, Column, Connection, Engine, MetaData, Table, create_
 
 from roost_vm.errors import RoostError
 
-HEAD = "0001"
-"""The newest migration. Naming it here spares every start the import of Alembic."""
 SCRIPTS = Path(__file__).with_name("migrations")
+HEAD = max(script.name[:4] for script in SCRIPTS.glob("versions/[0-9]*.py"))
+"""The newest migration. Taking it from the files' names spares every start the import of Alembic."""
 BATCH_ROWS = 200
 
 

@@ -107,7 +107,7 @@ class Dialer:
         kinds = [self._kind(address) for address in addresses]
         if public := [address for address, kind in zip(addresses, kinds, strict=True) if kind is None]:
             return public, port
-        raise refusal(host, f"its address is {kinds[0]}. The operator can allow it in ROOST_UPSTREAMS.")
+        raise refusal(host, f"its address is {kinds[0]}. The server's operator can name it as an upstream.")
 
     async def _addresses(self, user_id: str, host: str) -> Sequence[Address]:
         addresses = [ip_address(host)] if is_address(host) else await self._resolve(user_id, host)

@@ -9,6 +9,7 @@ import aiohttp
 
 from roost_server.allowance import Allowance
 from roost_server.egress import screening
+from roost_server.egress.catalog import out_of_reach
 from roost_server.egress.gate import Gate
 from roost_server.egress.keys import KEY_HEADERS, ModelKey, ModelKeys
 from roost_server.egress.ledger import Ledger
@@ -142,8 +143,7 @@ class InferenceRelay:
         try:
             return await self._upstream.send(user_id, exchange.method, self._url + exchange.target, headers, body)
         except UnavailableError as error:
-            cause = str(error).removesuffix(".")
-            raise UnavailableError(f"The model is out of reach ({cause}); check ROOST_INFERENCE_URL.") from None
+            raise out_of_reach(error) from None
 
 
 def _with_key(headers: Headers, key: ModelKey) -> Headers:

@@ -1,16 +1,15 @@
 """Model keys, which stay on the host, and the per-boot tokens that stand for them in machines."""
 
-import asyncio
 import hmac
 import secrets
 from collections.abc import Awaitable, Callable
 
 import msgspec
 
+from roost_server.egress.catalog import Catalog, KeyRefusedError
 from roost_server.egress.injection import parse_value
 from roost_server.egress.settings import EgressSettings
-from roost_server.egress.shapes import ModelKeyStatus, NewModelKey, Payer
-from roost_server.egress.upstream import Upstream
+from roost_server.egress.shapes import ModelInfo, ModelKeyStatus, NewModelKey, Payer
 from roost_server.egress.vault import SERVER, Vault
 from roost_server.egress.wire.exchange import Headers
 from roost_server.machines import Machine
@@ -18,11 +17,7 @@ from roost_vm.errors import ConflictError, ForbiddenError, RoostError, Unavailab
 
 KEY_HEADERS = ("x-api-key", "authorization")
 TOKEN_PREFIX = "roost-token-"
-CHECK_SECONDS = 20
-NO_KEY = (
-    "No model key is set. Add one in the app's settings or with `roost secret set model`, "
-    "or start the server with ANTHROPIC_API_KEY."
-)
+NO_KEY = "No model key is set. Add one in Settings, under Model key, or with `roost secret set model`."
 _KEY = "model-key"
 
 
@@ -40,11 +35,11 @@ class ModelKey(msgspec.Struct, frozen=True):
 
 
 class ModelKeys:
-    def __init__(self, settings: EgressSettings, vault: Vault, upstream: Upstream) -> None:
+    def __init__(self, settings: EgressSettings, vault: Vault, catalog: Catalog) -> None:
         self._settings = settings
         self._configured = (settings.anthropic_api_key or "").strip()
         self._vault = vault
-        self._upstream = upstream
+        self._catalog = catalog
 
     async def find(self, user_id: str) -> ModelKey | None:
         if self._settings.own_model_keys and (own := (await self._vault.of(user_id)).get(_KEY)):
@@ -56,6 +51,15 @@ class ModelKeys:
         if key := await self.find(user_id):
             return key
         raise NoModelKeyError(NO_KEY)
+
+    async def models(self, user_id: str) -> list[ModelInfo]:
+        if (key := await self.find(user_id)) is None:
+            raise ConflictError(NO_KEY)
+        try:
+            return await self._catalog.models(user_id, key.value)
+        except KeyRefusedError as error:
+            fix = "Replace yours" if key.payer == "user" else "Ask an admin to replace the server's, or add your own"
+            raise KeyRefusedError(f"{error} {fix} in Settings, under Model key.") from None
 
     async def status(self, user_id: str) -> ModelKeyStatus:
         key = await self.find(user_id)
@@ -73,7 +77,12 @@ class ModelKeys:
             self.check_own_allowed()
         value = parse_value(new.key)
         if new.check:
-            await self._try(owner, value)
+            try:
+                await self._catalog.check(owner, value)
+            except KeyRefusedError as error:
+                raise KeyRefusedError(f"{error} Check that all of it was copied and that it is active.") from None
+            except UnavailableError as error:
+                raise UnavailableError(f"The key could not be checked. {error}") from None
         await self._vault.put(owner, _KEY, value)
 
     async def remove(self, owner: str) -> None:
@@ -83,30 +92,14 @@ class ModelKeys:
 
     def check_own_allowed(self) -> None:
         if not self._settings.own_model_keys:
-            raise ForbiddenError("This server takes no model keys but its own. In a machine, use $ANTHROPIC_API_KEY.")
+            raise ForbiddenError("This server takes no model keys but its own, which your machine has already.")
 
     def _check_not_configured(self) -> None:
         if self._configured:
-            raise ConflictError("The server's key comes from ANTHROPIC_API_KEY. Change it there, and restart.")
-
-    async def _try(self, owner: str, key: str) -> None:
-        """Listing the models costs nothing."""
-        url = self._settings.inference_url.rstrip("/") + "/v1/models"
-        headers = [("x-api-key", key), ("anthropic-version", "2023-06-01")]
-        try:
-            async with (
-                asyncio.timeout(CHECK_SECONDS),
-                await self._upstream.send(owner, "GET", url, headers) as response,
-            ):
-                status = response.status
-        except TimeoutError:
-            raise UnavailableError("The key could not be checked: the model's API did not answer in time.") from None
-        except UnavailableError as error:
-            raise UnavailableError(f"The key could not be checked: {error}") from None
-        if status in (401, 403):
-            raise RoostError("The model's API refused this key. Check that all of it was copied and that it is active.")
-        if status != 200:
-            raise UnavailableError(f"The key could not be checked: the model's API answered {status}.")
+            raise ConflictError(
+                "The server's key was given when the server started, so only its operator can change it. "
+                "You can add your own in Settings, under Model key."
+            )
 
 
 class BootTokens:

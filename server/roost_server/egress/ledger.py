@@ -68,7 +68,7 @@ class Ledger:
         if budget is not None and self._spent[key] >= budget:
             raise BudgetError(
                 f"Your budget of {budget:,} tokens for {key[1]} is spent. "
-                "Ask an admin to raise it, or set a model key of your own."
+                "Ask an admin to raise it, or add a key of your own in Settings, under Model key."
             )
         if budget is not None and self._spent[key] + self._reserved[user_id] >= budget:
             raise LimitError("Your open requests may use the rest of your token budget. Try again when they are done.")

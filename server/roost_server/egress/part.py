@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 
 from roost_server.core import Core
 from roost_server.egress.authority import Authority
+from roost_server.egress.catalog import Catalog
 from roost_server.egress.dialer import Dialer, SystemResolver
 from roost_server.egress.egress import Egress
 from roost_server.egress.endpoint import LoopbackModel
@@ -56,7 +57,7 @@ async def build(core: Core, machines: Machines) -> Egress:
     gate = Gate(policy, preferences, settings.egress_ask_seconds)
     model = Upstream(functools.partial(dialer.dial, trusted=True), trust)
     others = Upstream(dialer.dial, trust)
-    keys = ModelKeys(settings, vault, model)
+    keys = ModelKeys(settings, vault, Catalog(settings.inference_url, model))
     inference = InferenceRelay(settings, model, keys, ledger, gate)
     loopback = LoopbackModel(inference, journal)
     tunnels = Tunnels(dialer, trust, gate)

@@ -17,6 +17,7 @@ from roost_server.egress.shapes import (
     Budget,
     GitIdentity,
     LogEntry,
+    ModelInfo,
     ModelKeyStatus,
     NewModelKey,
     NewSecret,
@@ -42,6 +43,11 @@ class SecretRoutes:
         self._preferences = preferences
         self._provisioning = provisioning
         self._audit = audit
+
+    @route("GET", "/api/v1/models")
+    async def models(self, call: Call) -> list[ModelInfo]:
+        """The provider's models, for the key that your requests use."""
+        return await self._keys.models(call.user.id)
 
     @route("GET", "/api/v1/model-key")
     async def model_key(self, call: Call) -> ModelKeyStatus:

@@ -40,6 +40,12 @@ class ModelKeyStatus(msgspec.Struct, frozen=True):
     """The user has a key of their own, which is used in place of the server's."""
 
 
+class ModelInfo(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    """The provider's name for it, or else the id."""
+
+
 class NewModelKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     key: SecretValue
     check: bool = True

@@ -187,7 +187,7 @@ async def test_with_no_key_the_error_says_how_to_set_one_and_setting_it_needs_no
     admin = await server.user("root", admin=True)
     inside = Inside(server, admin)
     status, body = await inside.ask_model()
-    assert (status, "roost secret set model" in error_of(body)["message"]) == (401, True)
+    assert (status, "Settings, under Model key" in error_of(body)["message"]) == (401, True)
 
     model.script(say("hello"))
     assert await admin.put("/api/v1/admin/model-key", {"key": " sk-ant-pasted\r\n"}) == {
@@ -205,7 +205,8 @@ async def test_an_unreachable_model_is_one_sentence(server, inside, model):
     status, body = await inside.ask_model()
     assert status == 503
     assert error_of(body)["message"] == (
-        "The model is out of reach (roost could not reach 127.0.0.1: Connection refused); check ROOST_INFERENCE_URL."
+        "The model is out of reach (roost could not reach 127.0.0.1: Connection refused). "
+        "If that lasts, tell the server's admin."
     )
 
 

@@ -10,8 +10,10 @@ import { followTheme } from "./core/theme";
 import { followViewport } from "./core/viewport";
 import { App } from "./shell/app";
 import { followUpdates } from "./shell/updates";
+import { guardTaps } from "./ui/taps";
 
 followTheme();
 followViewport();
 followUpdates();
+guardTaps();
 render(<App />, document.getElementById("app") as HTMLElement);

@@ -13,6 +13,9 @@ from roost_vm.tasks import first_of
 
 MAX_BACKLOG_BYTES = 4 * 1024 * 1024
 MAX_PLACE_CHARS = 200
+GATHER_SECONDS = 0.2
+SET_BY_ADMINS = ("admin", "me", "egress", "usage", "secrets", "model-key", "models", "machine")
+"""The parts of the API whose answers an admin's request can change for other users."""
 
 
 class FeedEvent(msgspec.Struct):
@@ -25,6 +28,11 @@ class Ready(FeedEvent, tag="ready"):
 
 class Pong(FeedEvent, tag="pong"):
     pass
+
+
+class Changed(FeedEvent, tag="changed"):
+    paths: list[str]
+    """Such as `/api/v1/tools`. What a GET of one of these, or of anything below it, gave may be stale."""
 
 
 class _FromPage(msgspec.Struct):
@@ -72,6 +80,7 @@ class _Page:
 class Feed:
     def __init__(self) -> None:
         self._pages: dict[str, set[_Page]] = {}
+        self._changed: dict[str, set[str]] = {}
 
     def publish(self, user_id: str, event: msgspec.Struct) -> None:
         """Never waits. A page that has fallen far behind is cut off, and catches up by reconnecting."""
@@ -79,6 +88,22 @@ class Feed:
             message = msgspec.json.encode(event)
             for page in pages:
                 page.queue(message)
+
+    def changed(self, user_id: str, path: str) -> None:
+        """Have the user's pages fetch again what they show from the part of the API that `path` is in."""
+        if user_id not in self._pages:
+            return
+        if user_id not in self._changed:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._tell_changed, user_id)
+        self._changed.setdefault(user_id, set()).add("/".join(path.split("/")[:4]))
+
+    def changed_by_admin(self) -> None:
+        for user_id in self._pages:
+            for part in SET_BY_ADMINS:
+                self.changed(user_id, f"/api/v1/{part}")
+
+    def _tell_changed(self, user_id: str) -> None:
+        self.publish(user_id, Changed(sorted(self._changed.pop(user_id))))
 
     def shows(self, user_id: str, matches: Callable[[str], bool]) -> bool:
         """Whether one of the user's pages is visible at a place that `matches`."""

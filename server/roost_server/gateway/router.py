@@ -13,6 +13,7 @@ from aiohttp.typedefs import Handler
 from roost_server.accounts.accounts import LOCKED_OUT, Accounts, Login
 from roost_server.accounts.throttle import Throttle
 from roost_server.allowance import Allowance
+from roost_server.gateway.feed import Feed
 from roost_server.gateway.routing import MAX_SOCKET_MESSAGE_BYTES, Access, Call, Route, decode_json, send_json
 from roost_server.gateway.site import Site
 from roost_vm.errors import ForbiddenError, LimitError, RoostError, UnauthorizedError
@@ -54,8 +55,9 @@ class SocketProblem(Problem, tag="error"):
 
 
 class Router:
-    def __init__(self, site: Site, accounts: Accounts) -> None:
+    def __init__(self, site: Site, accounts: Accounts, feed: Feed) -> None:
         self.site = site
+        self._feed = feed
         self.routes: list[Route] = []
         self.other_hosts: list[OtherHost] = []
         """Offered each request whose Host is not the gateway's own. One that does not know it returns None."""
@@ -133,6 +135,10 @@ class Router:
         if "body" in route.types:
             arguments["body"] = decode_json(await call.read(route.rule.max_body_bytes) or b"{}", route.types["body"])
         result = await route.handler(call, **arguments)
+        if route.rule.method != "GET" and route.rule.access is Access.ADMIN:
+            self._feed.changed_by_admin()
+        elif route.rule.method != "GET" and call.login:
+            self._feed.changed(call.user.id, route.rule.path)
         if isinstance(result, web.StreamResponse):
             return result
         if result is None:

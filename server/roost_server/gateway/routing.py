@@ -15,6 +15,7 @@ from aiohttp import web
 from roost_server.accounts.accounts import Login
 from roost_server.accounts.tables import Device, User
 from roost_server.gateway.site import Site
+from roost_server.gateway.validation import explain
 from roost_vm.errors import RoostError, TooLargeError, UnauthorizedError
 
 MAX_BODY_BYTES = 1024 * 1024
@@ -147,7 +148,7 @@ def decode_json(data: bytes | str, kind: Any) -> Any:
     try:
         return msgspec.json.decode(data.removeprefix(b"\xef\xbb\xbf") if isinstance(data, bytes) else data, type=kind)
     except msgspec.ValidationError as error:
-        raise RoostError(f"The request is not valid: {error}.") from None
+        raise RoostError(explain(error)) from None
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise RoostError(f"The request is not JSON in UTF-8: {error}.") from None
 

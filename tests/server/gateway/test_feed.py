@@ -56,3 +56,15 @@ def test_a_ticket_works_once_for_its_purpose_and_in_time():
     for key, kind, now in ((once, str, 0), (misused, int, 0), (late, str, 61)):  # noqa: B007
         with pytest.raises(UnauthorizedError):
             tickets.redeem(key, kind)
+
+
+async def test_a_write_tells_the_users_pages_which_part_changed_and_an_admins_tells_everyone(server, ada):
+    boss = await server.user("boss", admin=True)
+    async with ada.feed() as socket:
+        await boss.post("/api/v1/pairing-codes")
+        await ada.get("/api/v1/devices")
+        await ada.refused("DELETE", "/api/v1/devices/none")
+        await ada.patch("/api/v1/me", {"time_zone": "Europe/Lisbon"})
+        assert (await next_message(socket, "changed"))["paths"] == ["/api/v1/me"]
+        await boss.patch(f"/api/v1/admin/users/{ada.id}", {"admin": True})
+        assert {"/api/v1/me", "/api/v1/admin"} <= set((await next_message(socket, "changed"))["paths"])

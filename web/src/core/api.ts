@@ -40,8 +40,21 @@ function failure(status: number, text: string, token: string | undefined): ApiEr
   return error;
 }
 
+let noting: string[] | undefined;
+
+/** Calls `load`, and adds to `paths` each path that it asks for before its first `await`. */
+export function notingPaths<T>(paths: string[], load: () => T): T {
+  noting = paths;
+  try {
+    return load();
+  } finally {
+    noting = undefined;
+  }
+}
+
 /** An authorised `fetch` that throws `ApiError` unless the answer is a success. */
 export async function request(path: string, init: RequestInit = {}): Promise<Response> {
+  noting?.push(path);
   const token = path === "/api/v1/pair" ? undefined : session.peek()?.token;
   const headers = new Headers(init.headers);
   if (token) headers.set("Authorization", `Bearer ${token}`);

@@ -34,6 +34,19 @@ export function onFeed<E extends FeedEvent>(type: string, handle: (event: E) => 
   return () => listeners.delete(listener);
 }
 
+/** Calls `reload` now, after each reconnection, and whenever what one of `paths` gives may have changed. */
+export function followPaths(paths: () => string[], reload: () => unknown): () => void {
+  const stops = [
+    feedEpoch.subscribe(() => void reload()),
+    onFeed<FeedEvent & { paths: string[] }>("changed", (event) => {
+      if (paths().some((path) => event.paths.includes(path.split(/[/?]/, 4).join("/")))) reload();
+    }),
+  ];
+  return () => {
+    for (const stop of stops) stop();
+  };
+}
+
 /** `onFeed` for as long as a component is mounted. */
 export function useFeed<E extends FeedEvent>(type: string, handle: (event: E) => void): void {
   const latest = useRef(handle);

@@ -1,4 +1,9 @@
-/** Sizes and times as people read them. */
+/** Counts, sizes and times as people read them. */
+
+/** "1 step", "2 steps". */
+export function count(amount: number, noun: string, plural = `${noun}s`): string {
+  return `${amount.toLocaleString("en")} ${amount === 1 ? noun : plural}`;
+}
 
 export function formatBytes(bytes: number): string {
   const units = ["B", "kB", "MB", "GB", "TB"];

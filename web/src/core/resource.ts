@@ -1,6 +1,7 @@
 /** Loads something for a screen, and loads it again when it may have changed. */
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
-import { feedEpoch, onFeed } from "./feed";
+import { notingPaths } from "./api";
+import { followPaths, onFeed } from "./feed";
 
 export interface Resource<T> {
   /** The last good value; it stays while a reload runs or fails. */
@@ -9,17 +10,21 @@ export interface Resource<T> {
   reload(): Promise<void>;
 }
 
-/** Loads when `inputs` change, after each reconnection, and on each feed event named in `refreshOn`. */
+/**
+ * Loads when `inputs` change, after each reconnection, and when the feed says that a part of the API has changed from
+ * which `load` asked for something before its first `await`.
+ */
 export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = [], refreshOn: string[] = []): Resource<T> {
   const key = JSON.stringify(inputs);
   const [state, setState] = useState<{ key: string; data?: T; error?: unknown }>({ key });
-  const latest = useRef({ load, started: 0 });
+  const latest = useRef({ load, started: 0, paths: [] as string[] });
   latest.current.load = load;
 
   const reload = useCallback(async () => {
     const attempt = ++latest.current.started;
     try {
-      const data = await latest.current.load();
+      latest.current.paths = [];
+      const data = await notingPaths(latest.current.paths, latest.current.load);
       if (attempt === latest.current.started) setState({ key, data });
     } catch (error) {
       if (attempt === latest.current.started) setState((old) => (old.key === key ? { ...old, error } : { key, error }));
@@ -29,7 +34,7 @@ export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = [], r
   const events = refreshOn.join(" ");
   useEffect(() => {
     const stops = events ? events.split(" ").map((type) => onFeed(type, reload)) : [];
-    stops.push(feedEpoch.subscribe(reload));
+    stops.push(followPaths(() => latest.current.paths, reload));
     return () => {
       for (const stop of stops) stop();
     };

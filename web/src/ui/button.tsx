@@ -1,9 +1,10 @@
 /** Buttons. One whose `onClick` returns a promise shows that it is busy, and reports a failure as a toast. */
 import { Copy, type IconNode } from "lucide";
 import type { ButtonHTMLAttributes } from "preact";
-import { useState } from "preact/hooks";
+import { useRef, useState } from "preact/hooks";
 import { copyText } from "../core/clipboard";
 import { Icon, Spinner } from "./icon";
+import { useSettling } from "./taps";
 import { toast, toastError } from "./toast";
 
 type Native = Omit<ButtonHTMLAttributes<HTMLButtonElement>, "onClick" | "icon" | "class" | "role">;
@@ -14,6 +15,8 @@ interface ButtonProps extends Native {
   /** Fills the width of its container. */
   wide?: boolean;
   busy?: boolean;
+  /** For a decision: takes no tap just after it appears or moves. Give it a key for what it decides. */
+  careful?: boolean;
   class?: string;
   onClick?: (event: MouseEvent) => unknown;
 }
@@ -36,12 +39,14 @@ export function keepFocus(event: Event): void {
   event.preventDefault();
 }
 
-export function Button({ kind = "secondary", icon, wide, busy, onClick, children, ...native }: ButtonProps) {
+export function Button({ kind = "secondary", icon, wide, busy, careful, onClick, children, ...native }: ButtonProps) {
   const [run, running] = useAction(onClick);
+  const element = useRef<HTMLButtonElement>(null);
+  useSettling(element, careful ?? kind === "danger");
   const waiting = busy || running;
   const classes = `button button-${kind} ${wide ? "button-wide" : ""} ${native.class ?? ""}`;
   return (
-    <button type="button" {...native} class={classes} aria-busy={waiting} onClick={run}>
+    <button type="button" {...native} ref={element} class={classes} aria-busy={waiting} onClick={run}>
       {waiting ? <Spinner /> : icon && <Icon of={icon} />}
       {children}
     </button>

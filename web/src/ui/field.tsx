@@ -12,8 +12,11 @@ interface Labelled {
   onValue(value: string): void;
 }
 
-/** Attributes that stop a phone's keyboard from improving names, paths and commands. */
-export const VERBATIM = { autocapitalize: "off", autocomplete: "off", autocorrect: "off", spellcheck: false } as const;
+/**
+ * Attributes that stop a phone's keyboard from improving names, paths and commands. Where `autocorrect` is a property
+ * it is a boolean, which the string "off" would turn on. Preact sets this spelling as the attribute in every browser.
+ */
+export const VERBATIM = { autocapitalize: "off", autocomplete: "off", autoCorrect: "off", spellcheck: false } as const;
 
 function Frame({
   id,

@@ -3,6 +3,7 @@ import { ChevronRight, type IconNode } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useAction } from "./button";
 import { Icon, Spinner } from "./icon";
+import { Prose } from "./prose";
 
 interface SectionProps {
   title?: string;
@@ -49,7 +50,11 @@ function Text({ title, detail, icon }: RowText) {
       {icon && <Icon of={icon} />}
       <span class="row-text">
         <span class="row-title">{title}</span>
-        {detail && <span class="row-detail">{detail}</span>}
+        {detail && (
+          <span class="row-detail">
+            <Prose text={detail} />
+          </span>
+        )}
       </span>
     </>
   );

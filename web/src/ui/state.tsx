@@ -5,6 +5,7 @@ import { messageOf } from "../core/api";
 import type { Resource } from "../core/resource";
 import { Button } from "./button";
 import { Icon, Spinner } from "./icon";
+import { Prose } from "./prose";
 
 export type Tone = "plain" | "accent" | "ok" | "warn" | "danger";
 
@@ -23,7 +24,11 @@ export function EmptyState({ icon, title, children, action }: EmptyProps) {
         <Icon of={icon} size={26} />
       </span>
       <h2>{title}</h2>
-      {children && <p>{children}</p>}
+      {children && (
+        <p>
+          <Prose text={children} />
+        </p>
+      )}
       {action}
     </div>
   );
@@ -37,7 +42,9 @@ export function ErrorState({ error, retry }: { error: unknown; retry(): unknown 
   );
   return (
     <EmptyState icon={CircleAlert} title="That did not load" action={action}>
-      <span role="alert">{messageOf(error)}</span>
+      <span role="alert">
+        <Prose text={messageOf(error)} />
+      </span>
     </EmptyState>
   );
 }
@@ -70,7 +77,9 @@ export function Banner({
   return (
     <div class={`banner tone-${tone}`} role={tone === "danger" ? "alert" : "status"}>
       <Icon of={BANNER_ICONS[tone]} size={18} />
-      <div class="banner-text">{children}</div>
+      <div class="banner-text">
+        <Prose text={children} />
+      </div>
       {action}
     </div>
   );

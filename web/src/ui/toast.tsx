@@ -2,6 +2,7 @@
 import { signal } from "@preact/signals";
 import { useLayoutEffect, useRef } from "preact/hooks";
 import { messageOf } from "../core/api";
+import { Prose } from "./prose";
 
 const BRIEF_MS = 2_500;
 const LONG_MS = 8_000;
@@ -47,7 +48,9 @@ export function Toasts() {
     <div class="toasts" ref={region} popover="manual" role="status">
       {shown.value.map((item) => (
         <div key={item.key} class={`toast toast-${item.tone ?? "plain"}`}>
-          <span>{item.text}</span>
+          <span>
+            <Prose text={item.text} />
+          </span>
           {item.action && (
             <button type="button" onClick={() => act(item).catch(toastError)}>
               {item.action.label}

@@ -2,18 +2,19 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable
 
 import msgspec
 from sqlalchemy import or_, select
 
 from roost_server.inbox import asking
-from roost_server.inbox.asking import Ask
+from roost_server.inbox.asking import Ask, Settled
 from roost_server.inbox.log import Change, Log
 from roost_server.inbox.tables import ApprovalRow, RuleRow
 from roost_server.inbox.views import Answer, NewRule, Rule
 from roost_vm.errors import ConflictError, RoostError
-from roost_vm.link.messages.agent_chat import Approval, ApprovalState
+from roost_vm.link.messages.agent_chat import Approval, ApprovalKind, ApprovalState
 
 UNUSED_DECISION_SECONDS = 600
 """How long a decision that nobody was waiting for still answers the same request."""
@@ -36,19 +37,49 @@ class Approvals:
         """Told the user's id and the approval whenever one is raised or settled."""
         self._log = log
         self._settled: dict[str, asyncio.Event] = {}
+        self._askers: Counter[tuple[str, str]] = Counter()
+        self._stopping = False
         log.listeners.append(self._committed)
 
     async def ask(self, user_id: str, ask: Ask) -> Decision:
         """Wait for the user's decision on exactly this request. An approval allows it once.
 
-        The approval is stored, and outlives both its caller and the server: asking the same again joins it.
+        Asking the same again joins it. It is withdrawn when its last caller is cancelled, unless that is because the
+        server stops: it is stored, and outlives a restart.
         """
-        while True:
-            row = await self._log.run(lambda change: _join_or_raise(change, user_id, ask))
-            if row is None:
-                return Decision("allowed")
-            if decision := await self._wait(row.id):
-                return decision
+        request, abandoned = (user_id, ask.digest()), False
+        self._askers[request] += 1
+        try:
+            while row := await self._log.run(lambda change: _join_or_raise(change, user_id, ask)):
+                if decision := await self._wait(row.id):
+                    return decision
+            return Decision("allowed")
+        except asyncio.CancelledError:
+            abandoned = not self._stopping
+            raise
+        finally:
+            self._askers -= Counter([request])
+            if abandoned and request not in self._askers:
+                await self.withdraw(user_id, ask)
+
+    async def withdraw(self, user_id: str, ask: Ask, why: str = "") -> None:
+        """Take back this request, if it waits. Its card then says `why`."""
+        await self._settle_all("withdrawn", why, user_id=user_id, digest=ask.digest())
+
+    async def settle(self, user_id: str, kind: ApprovalKind, subject: str, state: Settled, why: str) -> None:
+        """Settle what waits about `subject`, because something else has decided it. Its cards then say `why`."""
+        await self._settle_all(state, why, user_id=user_id, kind=kind, subject=subject)
+
+    async def _settle_all(self, state: Settled, why: str, **which: str) -> None:
+        def settle_each(change: Change) -> None:
+            for row in change.session.scalars(select(ApprovalRow).filter_by(state="pending", **which)).all():
+                asking.settle(change, row, state, reason=why)
+
+        await self._log.run(settle_each)
+
+    def keep_pending(self) -> None:
+        """The server is stopping, so callers that are cancelled from now on leave their approvals waiting."""
+        self._stopping = True
 
     async def _wait(self, approval_id: str) -> Decision | None:
         """None if it was allowed, and another caller with the same request used that."""

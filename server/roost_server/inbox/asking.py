@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import msgspec
 from sqlalchemy import delete, func, select
@@ -21,6 +21,8 @@ MAX_ARGUMENT_BYTES = 512 * 1024
 MAX_TITLE_CHARS = 4000
 MAX_RULES = 500
 KEPT_DECIDED = 500
+
+Settled: TypeAlias = Literal["allowed", "denied", "withdrawn"]
 
 
 class Ask(msgspec.Struct, frozen=True):
@@ -67,17 +69,24 @@ def raise_approval(change: Change, user_id: str, ask: Ask, digest: str) -> Appro
     if conversation:
         change.require_room(user_id)
         change.append(conversation, Asked(row.id, row.call_id, row.title))
+        _tell_parent(change, conversation, 1)
     return row
 
 
-def settle(
-    change: Change, row: ApprovalRow, state: Literal["allowed", "denied", "withdrawn"], answer: str = ""
-) -> None:
-    row.state, row.answer, row.decided_at = state, printable(answer), time.time()
+def settle(change: Change, row: ApprovalRow, state: Settled, answer: str = "", reason: str = "") -> None:
+    """The `answer` goes to whoever asked. The `reason` tells the user what settled it, if they did not."""
+    row.state, row.answer, row.reason, row.decided_at = state, printable(answer), reason, time.time()
     change.approvals.append(row)
     if row.conversation_id and (conversation := change.find(row.user_id, row.conversation_id)):
         change.append(conversation, Answered(row.id, state, row.answer))
         change.unpark(conversation)
+        _tell_parent(change, conversation, -1)
+
+
+def _tell_parent(change: Change, conversation: ConversationRow, more_waiting: int) -> None:
+    if conversation.parent_id and (parent := change.find(conversation.user_id, conversation.parent_id)):
+        parent.task_approvals += more_waiting
+        change.touch(parent)
 
 
 def withdraw(change: Change, conversation: ConversationRow, kinds: Sequence[ApprovalKind], why: str = "") -> None:
@@ -121,4 +130,5 @@ def view(row: ApprovalRow) -> Approval:
         answer=row.answer,
         created_at=row.created_at,
         decided_at=row.decided_at,
+        reason=row.reason,
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from sqlalchemy import select
 
 from roost_harness.text import headline
-from roost_server.inbox import preferences, turns
+from roost_server.inbox import modes, preferences, turns
 from roost_server.inbox.log import PAGE_ENTRIES, Change, Log
 from roost_server.inbox.settings import AgentSettings
 from roost_server.inbox.tables import ConversationRow
@@ -53,11 +53,8 @@ class Conversations:
             row = change.conversation(user_id, conversation_id)
             row.title = headline(wanted.title or row.title, 200)
             change.touch(row)
-            for each in (row, *change.children(row)):
-                if wanted.mode and wanted.mode != each.mode:
-                    # A call that waits for approval is ruled on again, under the new mode.
-                    each.mode, each.parked = wanted.mode, False
-                    change.touch(each)
+            if wanted.mode:
+                modes.choose(change, row, wanted.mode)
             return row
 
         return view(await self._log.run(apply))

@@ -50,6 +50,8 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
     async def start() -> None:
         await dispatcher.resume_all()
         tasks.spawn(inbox.schedules.run())
+        # Pushed last, so that it runs before any part that waits for an approval is stopped.
+        core.lifetime.callback(inbox.approvals.keep_pending)
 
     async def stop() -> None:
         # Before the machines go down, so that open turns stay open and do not fail.
@@ -68,7 +70,7 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
     core.router.add(PreferenceRoutes(core.db, settings, egress))
     core.router.add(ApprovalRoutes(inbox.approvals))
     core.router.add(ScheduleRoutes(inbox.schedules))
-    core.router.add(WebhookRoutes(core.db, conversations, core.audit))
+    core.router.add(WebhookRoutes(log, conversations, core.audit))
     return inbox
 
 

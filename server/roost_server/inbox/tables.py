@@ -30,6 +30,8 @@ class ConversationRow(Base):
     directory: Mapped[str]
     repository: Mapped[bytes | None] = mapped_column(default=None)
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
+    task_approvals: Mapped[int] = mapped_column(default=0)
+    """How many approvals its task agents wait for."""
     parked: Mapped[bool] = mapped_column(default=False)
     """The open turn waits for a decision or a task agent, and nothing runs."""
     stranded: Mapped[bool] = mapped_column(default=False)
@@ -90,6 +92,10 @@ class ApprovalRow(Base):
     call_id: Mapped[str | None]
     state: Mapped[ApprovalState] = mapped_column(Text, default="pending")
     answer: Mapped[str] = mapped_column(default="")
+    reason: Mapped[str] = mapped_column(default="")
+    """What settled it, if that was not an answer to it."""
+    change: Mapped[bytes | None] = mapped_column(default=None)
+    """The `FileChange` that the user is shown."""
     used: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
     decided_at: Mapped[float | None] = mapped_column(default=None)
@@ -114,6 +120,8 @@ class ScheduleRow(Base):
     phrase: Mapped[str]
     text: Mapped[str]
     conversation_id: Mapped[str | None]
+    mode: Mapped[Mode] = mapped_column(Text, default="ask")
+    """Its conversation's, kept here so that it outlives that."""
     time_zone: Mapped[str]
     """The one that `next_at` was worked out in."""
     set_at: Mapped[float]
@@ -135,5 +143,7 @@ class AgentRow(Base):
     max_steps: Mapped[int | None] = mapped_column(default=None)
     max_tokens: Mapped[int | None] = mapped_column(default=None)
     webhook_digest: Mapped[str | None] = mapped_column(default=None, unique=True)
+    webhook_mode: Mapped[Mode] = mapped_column(Text, default="ask")
+    """Its conversation's, kept here so that it outlives that."""
     briefing: Mapped[bytes | None] = mapped_column(default=None, deferred=True)
     """The last one from the home folder, for a loop on the host to use while the machine sleeps."""

@@ -119,10 +119,11 @@ def repository_of(row: ConversationRow) -> events.Repository | None:
 
 
 def view(row: ConversationRow) -> Conversation:
+    waiting = row.pending_approvals or row.task_approvals
     return Conversation(
         id=row.id,
         title=row.title,
-        state="waiting" if row.pending_approvals else "idle" if row.turn_seq is None else "working",
+        state="waiting" if waiting else "idle" if row.turn_seq is None else "working",
         mode=row.mode,
         model=row.model,
         machine_id=row.machine_id,

@@ -65,12 +65,14 @@ class NewSchedule(Body, frozen=True):
     when: Name
     text: str
     conversation_id: str | None = None
+    mode: Mode | None = None
 
 
 class ScheduleChange(Body, frozen=True):
     when: Name | None = None
     text: str | None = None
     paused: bool | None = None
+    mode: Mode | None = None
 
 
 class Schedule(Struct, frozen=True):
@@ -82,12 +84,18 @@ class Schedule(Struct, frozen=True):
     time_zone: str
     next_at: float | None
     last_at: float | None
+    mode: Mode = "ask"
 
 
 class Webhook(Struct, frozen=True):
     enabled: bool
     url: str
     token: str | None = None
+    mode: Mode = "ask"
+
+
+class WebhookChange(Body, frozen=True):
+    mode: Mode
 
 
 class Preferences(Struct, frozen=True):

@@ -49,9 +49,8 @@ async def test_one_approval_allows_one_of_two_identical_requests(server, ada):
 
 
 async def test_a_decision_after_a_restart_answers_the_same_request_and_no_other(server, ada):
-    asker = asking(server, ada, mail("a"))
+    server.core.tasks.spawn(server.parts.inbox.approvals.ask(ada.id, mail("a")))
     (approval,) = await waiting(ada, 1)
-    asker.cancel()
     await server.restart()
     await ada.post(f"{APPROVALS}/{approval['id']}", {"allow": True})
     other = asking(server, ada, mail("b"))

@@ -53,6 +53,8 @@ class Approval(Struct, frozen=True):
     answer: str
     created_at: float
     decided_at: float | None
+    reason: str = ""
+    """What settled it, if that was not an answer to it."""
 
 
 class NewEntry(Struct, tag="chat.entry", frozen=True):

@@ -1,8 +1,9 @@
 """Conversations for the API, the `agent` command and the rest of the server."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from roost_harness.text import headline
 from roost_server.inbox import modes, preferences, turns
@@ -25,6 +26,8 @@ class Conversations:
         self._updates = updates
         self._settings = settings
         self.follow = updates.follow
+        self.on_removed: list[Callable[[Session, ConversationRow], None]] = []
+        """Told of each conversation that is deleted, in the transaction that deletes it."""
 
     def open(
         self, change: Change, user_id: str, wanted: NewConversation, machine_id: str | None = None
@@ -60,7 +63,13 @@ class Conversations:
         return view(await self._log.run(apply))
 
     async def remove(self, user_id: str, conversation_id: str) -> None:
-        await self._log.run(lambda change: turns.remove(change, change.conversation(user_id, conversation_id)))
+        def remove(change: Change) -> None:
+            turns.remove(change, change.conversation(user_id, conversation_id))
+            for row in change.removed:
+                for listener in self.on_removed:
+                    listener(change.session, row)
+
+        await self._log.run(remove)
 
     async def send(
         self,

@@ -78,7 +78,7 @@ async def open_server(settings: Settings) -> AsyncIterator[Server]:
         make_state_dir(settings.state_dir)
         lifetime.enter_context(state_lock(settings.state_dir))
         core = Core(settings, lifetime)
-        core.router.add(AccountRoutes(core.accounts, core.audit))
+        core.router.add(AccountRoutes(core.accounts, core.audit, core.feed))
         core.router.add(AdminRoutes(core.accounts, core.audit))
         core.router.add(core.feed)
         core.router.add(Description(core.router))

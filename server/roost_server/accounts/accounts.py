@@ -13,6 +13,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.codes import code_digest, new_code
+from roost_server.accounts.grants import FindGrants, Grant
 from roost_server.accounts.tables import Device, PairingCode, User
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, ForbiddenError, LimitError, NotFoundError, RoostError, UnauthorizedError
@@ -25,6 +26,7 @@ MAX_DEVICE_NAME_CHARS = 80
 LAST_SEEN_STEP_SECONDS = 300
 TOKEN_AUDIENCE = "roost-device-1"
 LOCKED_OUT = "This device was revoked, or its user suspended."
+BAD_TOKEN = "The token is wrong or was revoked. Pair again, or get one with `roost token NAME`."
 USER_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
 
 
@@ -39,6 +41,7 @@ class Accounts:
         self._db = db
         self._token_key = token_key
         self._watchers: dict[str, list[Callable[[], None]]] = {}
+        self.grant_finders: list[FindGrants] = []
         self.on_suspended: list[Callable[[str], Awaitable[None]]] = []
         """Called with a user's id once they are suspended, which is also the first step of removing them."""
         self.on_removed: list[Callable[[str], Awaitable[None]]] = []
@@ -141,25 +144,26 @@ class Accounts:
         user = _active(_user(session, user_id))
         if (session.scalar(select(func.count()).where(Device.user_id == user_id)) or 0) >= MAX_DEVICES:
             raise LimitError(f"The limit of {MAX_DEVICES} devices is reached. Revoke one in the settings.")
-        name = "".join(filter(str.isprintable, name)).strip()[:MAX_DEVICE_NAME_CHARS]
-        device = Device(user_id=user_id, name=name or "Device")
+        device = Device(user_id=user_id, name=_device_name(name) or "Device")
         session.add(device)
         claims = {"sub": user_id, "jti": device.id, "aud": TOKEN_AUDIENCE}
         return Login(user, device, jwt.encode(claims, self._token_key, "HS256"))
 
-    async def authenticate(self, token: str) -> Login:
-        refusal = UnauthorizedError(
-            "The token is wrong or was revoked. Pair again, or get one with `roost token NAME`."
-        )
+    def _read_token(self, token: str) -> tuple[str, str]:
+        """The ids of its user and its device."""
         try:
             claims = jwt.decode(token, self._token_key, ["HS256"], audience=TOKEN_AUDIENCE)
         except (jwt.InvalidTokenError, UnicodeError):
-            raise refusal from None
+            raise UnauthorizedError(BAD_TOKEN) from None
+        return claims["sub"], claims["jti"]
+
+    async def authenticate(self, token: str) -> Login:
+        _, device_id = self._read_token(token)
 
         def look_up(session: Session) -> Login:
-            row = session.execute(select(User, Device).join(Device).where(Device.id == claims["jti"])).first()
+            row = session.execute(select(User, Device).join(Device).where(Device.id == device_id)).first()
             if row is None:
-                raise refusal
+                raise UnauthorizedError(BAD_TOKEN)
             user, device = row
             if time.time() - device.last_seen_at > LAST_SEEN_STEP_SECONDS:
                 device.last_seen_at = time.time()
@@ -176,19 +180,48 @@ class Accounts:
         query = select(Device).where(Device.user_id == user_id).order_by(Device.created_at)
         return await self._db.run(lambda session: list(session.scalars(query)))
 
-    async def revoke(self, user_id: str, device_id: str) -> None:
-        def remove(session: Session) -> None:
-            device = session.get(Device, device_id)
-            if device is None or device.user_id != user_id:
-                raise NotFoundError("There is no such device.")
-            session.delete(device)
+    async def rename_device(self, user_id: str, device_id: str, name: str) -> Device:
+        if not _device_name(name):
+            raise RoostError("A device's name cannot be empty.")
 
-        await self._db.run(remove)
-        self._lock_out(device_id)
+        def rename(session: Session) -> Device:
+            device = _device(session, user_id, device_id)
+            device.name = _device_name(name)
+            return device
+
+        return await self._db.run(rename)
+
+    async def grants(self, user_id: str, device_id: str) -> list[Grant]:
+        return await self._db.run(lambda session: self._grants(session, _device(session, user_id, device_id)))
+
+    def _grants(self, session: Session, device: Device) -> list[Grant]:
+        return [grant for find in self.grant_finders for grant in find(session, device.id)]
+
+    async def revoke(self, user_id: str, device_id: str, *, keep_grants: bool = False) -> list[Grant]:
+        """Return the grants that ended with the device."""
+
+        def remove(session: Session) -> list[Grant]:
+            device = _device(session, user_id, device_id)
+            grants = [] if keep_grants else self._grants(session, device)
+            for grant in grants:
+                grant.end()
+            session.flush()
+            session.delete(device)
+            return grants
+
+        ended = await self._db.run(remove)
+        for each in (device_id, *(grant.id for grant in ended)):
+            self._lock_out(each)
+        return ended
+
+    async def sign_out(self, token: str) -> None:
+        """Revoke the device whose token this is, if there still is one. It was not lost, so its grants stay."""
+        with contextlib.suppress(UnauthorizedError, NotFoundError):
+            await self.revoke(*self._read_token(token), keep_grants=True)
 
     @contextlib.contextmanager
     def watch(self, end: Callable[[], None], *ids: str) -> Iterator[None]:
-        """Call `end` if, meanwhile, one of these users is suspended or removed, or one of these devices revoked."""
+        """Call `end` if, meanwhile, a user with one of these ids is suspended, or a device or grant revoked."""
         for each in ids:
             self._watchers.setdefault(each, []).append(end)
         try:
@@ -213,8 +246,8 @@ class Accounts:
                 raise
             raise UnauthorizedError(LOCKED_OUT) from None
 
-    def _lock_out(self, user_or_device_id: str) -> None:
-        for end in list(self._watchers.get(user_or_device_id, ())):
+    def _lock_out(self, watched_id: str) -> None:
+        for end in list(self._watchers.get(watched_id, ())):
             end()
 
 
@@ -223,6 +256,17 @@ def _user(session: Session, user_id: str) -> User:
     if user is None:
         raise NotFoundError("There is no such user.")
     return user
+
+
+def _device(session: Session, user_id: str, device_id: str) -> Device:
+    device = session.get(Device, device_id)
+    if device is None or device.user_id != user_id:
+        raise NotFoundError("There is no such device.")
+    return device
+
+
+def _device_name(given: str) -> str:
+    return "".join(filter(str.isprintable, given)).strip()[:MAX_DEVICE_NAME_CHARS]
 
 
 def _active(user: User) -> User:

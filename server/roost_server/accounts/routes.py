@@ -10,6 +10,7 @@ from roost_server.accounts.audit import Audit
 from roost_server.accounts.codes import pairing_link
 from roost_server.accounts.tables import Device, User
 from roost_server.accounts.throttle import Throttle
+from roost_server.gateway.feed import Feed
 from roost_server.gateway.routing import Access, Call, route
 from roost_vm.errors import ConflictError
 
@@ -42,6 +43,12 @@ class DeviceView(msgspec.Struct):
 class Pairing(msgspec.Struct):
     code: str
     device_name: str = ""
+    replaces: str = ""
+    """The token that this device held until now, which is revoked."""
+
+
+class DeviceChange(msgspec.Struct, forbid_unknown_fields=True):
+    name: str
 
 
 class Paired(msgspec.Struct):
@@ -84,7 +91,8 @@ class AuditView(msgspec.Struct):
 
 
 class AccountRoutes:
-    def __init__(self, accounts: Accounts, audit: Audit) -> None:
+    def __init__(self, accounts: Accounts, audit: Audit, feed: Feed) -> None:
+        self._feed = feed
         self._accounts = accounts
         self._audit = audit
         self._throttle = Throttle()
@@ -95,6 +103,8 @@ class AccountRoutes:
         self._throttle.attempt(call.address)
         login = await self._accounts.pair(body.code, body.device_name)
         self._throttle.succeeded(call.address)
+        await self._accounts.sign_out(body.replaces)
+        self._feed.changed(login.user.id, "/api/v1/devices")
         await self._audit.record(login.user.name, "device.pair", login.device.name, call.address)
         return Paired.of(login)
 
@@ -113,11 +123,28 @@ class AccountRoutes:
         """The user's devices."""
         return [DeviceView.of(device, call.device) for device in await self._accounts.devices(call.user.id)]
 
+    @route("PATCH", "/api/v1/devices/{id}")
+    async def rename(self, call: Call, id: str, body: DeviceChange) -> DeviceView:
+        """Rename a device."""
+        return DeviceView.of(await self._accounts.rename_device(call.user.id, id, body.name), call.device)
+
+    @route("GET", "/api/v1/devices/{id}/grants")
+    async def grants(self, call: Call, id: str) -> list[str]:
+        """The SSH keys, share links and webhook token that a device made, each in a few words."""
+        return [grant.description for grant in await self._accounts.grants(call.user.id, id)]
+
     @route("DELETE", "/api/v1/devices/{id}")
     async def revoke(self, call: Call, id: str) -> None:
-        """Revoke a device, closing its sockets."""
-        await self._accounts.revoke(call.user.id, id)
-        await self._audit.record(call.user.name, "device.revoke", id, call.address)
+        """Revoke a device, closing its sockets.
+
+        Its grants end with it, unless `?keep=true` or the device is signing itself out.
+        """
+        keep = call.query("keep") == "true" or id == call.device.id
+        ended = await self._accounts.revoke(call.user.id, id, keep_grants=keep)
+        for path in ("/api/v1/ssh", "/api/v1/terminal-shares", "/api/v1/webhook"):
+            self._feed.changed(call.user.id, path)
+        detail = "; ".join([id, *(grant.description for grant in ended)])
+        await self._audit.record(call.user.name, "device.revoke", detail, call.address)
 
     @route("POST", "/api/v1/pairing-codes")
     async def new_code(self, call: Call) -> Code:

@@ -1,5 +1,6 @@
 """`roost login` and `roost logout`: this computer as one of a user's devices."""
 
+import contextlib
 import platform
 
 import click
@@ -17,10 +18,18 @@ def login(link: str | None, code: str | None) -> None:
     url, _, linked_code = (link or click.prompt("Pairing link or server address")).partition("#pair=")
     client = Client(url)
     pairing = {"code": code or linked_code or click.prompt("Pairing code"), "device_name": f"CLI on {platform.node()}"}
-    paired = client.request("POST", "/api/v1/pair", pairing)
+    paired = client.request("POST", "/api/v1/pair", pairing | {"replaces": _saved_token(client.url)})
     login_path().parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     write_private(login_path(), msgspec.json.encode(SavedLogin(client.url, paired["token"])))
     click.echo(f"Logged in to {client.url} as {paired['user']['name']}.")
+
+
+def _saved_token(url: str) -> str:
+    """The token that this computer holds for that server, if any."""
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        saved = msgspec.json.decode(login_path().read_bytes(), type=SavedLogin)
+        return saved.token if saved.url == url else ""
+    return ""
 
 
 @click.command()

@@ -5,14 +5,13 @@ import click
 from roost_server.accounts.accounts import CODE_SECONDS, INVITATION_SECONDS
 from roost_server.cli.banner import pairing_text
 from roost_server.cli.operator import OPERATOR, server_link, with_core
+from roost_server.cli.options import confirm, yes_option
 from roost_server.control import AskAddress, RemoveUser, control_link
 from roost_server.core import Core
 from roost_server.machines.catalog import default_driver
+from roost_server.operations import sign_on
 
-SANDBOX_WARNING = (
-    "Warning: sandboxes share this host's kernel and have no disk limit, so one user can stall another. "
-    "Add only people you trust, or use a VM driver."
-)
+SANDBOX_WARNING = "Warning: sandboxes share this host's kernel. Add only people you trust, or use a VM driver."
 
 
 @click.group()
@@ -46,15 +45,30 @@ def list_users() -> None:
 
 @user.command()
 @click.argument("name")
-def remove(name: str) -> None:
+@yes_option
+def remove(name: str, yes: bool) -> None:
     """Remove a user for good, with their machine, conversations, secrets and memory."""
+    found = with_core(lambda core: core.accounts.user_named(name))
+    confirm(yes, f"This deletes {found.name} for good, with their machine, conversations, secrets and memory.")
 
     async def work(core: Core) -> None:
-        found = await core.accounts.user_named(name)
         async with server_link(core.settings) as link:
             await link.call(RemoveUser(found.id))
         await core.audit.record(OPERATOR, "user.remove", found.name)
         click.echo(f"Removed {found.name}.")
+
+    with_core(work)
+
+
+@user.command()
+@click.argument("name")
+def readmit(name: str) -> None:
+    """Let a removed user come back by single sign-on, as a new user."""
+
+    async def work(core: Core) -> None:
+        await core.db.run(lambda session: sign_on.readmit(session, name))
+        await core.audit.record(OPERATOR, "user.readmit", name)
+        click.echo(f"{name} can sign in again.")
 
     with_core(work)
 

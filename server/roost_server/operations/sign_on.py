@@ -7,6 +7,8 @@ import re
 import secrets
 
 import msgspec
+from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from roost_server.accounts.routes import Paired
 from roost_server.accounts.throttle import Throttle
@@ -40,6 +42,15 @@ def is_allowed(identity: Identity, allowed: list[str]) -> bool:
     email = identity.email.lower() if identity.email_verified and "@" in identity.email else None
     wanted = {"*", *((email, email[email.rindex("@") :]) if email else ())}
     return any(entry.lower() in wanted for entry in allowed)
+
+
+def readmit(session: Session, user_name: str) -> None:
+    """Forget that the user of this name was removed, so that their next sign-in makes a new user."""
+    removed = session.scalars(select(IdentityRow).filter_by(user_id=None, user_name=user_name.strip().lower())).all()
+    if not removed:
+        raise NotFoundError(f"No removed user named {user_name!r} had signed in by single sign-on.")
+    for row in removed:
+        session.delete(row)
 
 
 class SignOnRoutes:
@@ -83,14 +94,18 @@ class SignOnRoutes:
         """A name never joins an identity to an existing user: at many providers, people choose their own."""
         async with self._making:
             known = await self._core.db.run(lambda session: session.get(IdentityRow, (identity.iss, identity.sub)))
-            if known:
+            if known and known.user_id:
                 return known.user_id
+            if known:
+                raise ForbiddenError(
+                    f"Your account was removed. The operator can run `roost user readmit {known.user_name}`."
+                )
             wish = (identity.preferred_username or identity.email).partition("@")[0].lower()
             name = re.sub(r"[^a-z0-9._-]+", "-", wish).strip("._-")[:24] or "user"
             for number in itertools.count(1):
                 with contextlib.suppress(ConflictError):
                     user = await self._core.accounts.add_user(name if number == 1 else f"{name}-{number}")
                     break
-            row = IdentityRow(issuer=identity.iss, subject=identity.sub, user_id=user.id)
+            row = IdentityRow(issuer=identity.iss, subject=identity.sub, user_id=user.id, user_name=user.name)
             await self._core.db.run(lambda session: session.add(row))
             return user.id

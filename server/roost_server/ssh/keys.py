@@ -1,12 +1,14 @@
 """Keeps the public keys with which users may log in."""
 
 import time
+from functools import partial
 
 import asyncssh
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from roost_server.accounts.tables import User
+from roost_server.accounts.grants import Grant
+from roost_server.accounts.tables import Device, User
 from roost_server.ssh.tables import SshKey
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
@@ -19,17 +21,18 @@ class Keys:
     def __init__(self, db: Database) -> None:
         self._db = db
 
-    async def add(self, user_id: str, key: asyncssh.SSHKey, name: str) -> SshKey:
+    async def add(self, device: Device, key: asyncssh.SSHKey, name: str) -> SshKey:
         name = name.strip() or key.get_comment(errors="replace") or key.get_algorithm()
         row = SshKey(
-            user_id=user_id,
+            user_id=device.user_id,
+            device_id=device.id,
             name="".join(filter(str.isprintable, name))[:MAX_NAME_CHARS],
             algorithm=key.get_algorithm(),
             fingerprint=key.get_fingerprint(),
         )
 
         def add(session: Session) -> None:
-            known = _of_user(session, user_id)
+            known = _of_user(session, row.user_id)
             if same := next((each for each in known if each.fingerprint == row.fingerprint), None):
                 raise ConflictError(f"That key is registered already, as {same.name}.")
             if len(known) >= MAX_KEYS_PER_USER:
@@ -66,6 +69,11 @@ class Keys:
             return row is not None
 
         return await self._db.run(note)
+
+
+def keys_made_by(session: Session, device_id: str) -> list[Grant]:
+    rows = session.scalars(select(SshKey).filter_by(device_id=device_id))
+    return [Grant(row.id, f"The SSH key {row.name}", partial(session.delete, row)) for row in rows]
 
 
 def _of_user(session: Session, user_id: str) -> list[SshKey]:

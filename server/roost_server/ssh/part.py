@@ -4,7 +4,7 @@ import contextlib
 
 from roost_server.core import Core
 from roost_server.machines import Machines
-from roost_server.ssh.keys import Keys
+from roost_server.ssh.keys import Keys, keys_made_by
 from roost_server.ssh.listener import bind_door, host_key, serving
 from roost_server.ssh.routes import SshRoutes
 from roost_server.ssh.settings import SshSettings
@@ -18,6 +18,7 @@ async def build(core: Core, machines: Machines, terminals: Terminals) -> SshRout
     listener = bind_door(core.settings.section(SshSettings), core.site.host)
     routes = SshRoutes(house, listener.getsockname()[1] if listener else None, key.get_fingerprint())
     core.router.add(routes)
+    core.accounts.grant_finders.append(keys_made_by)
     if listener:
         core.lifetime.enter_context(listener)
         running = contextlib.AsyncExitStack()

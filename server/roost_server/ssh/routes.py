@@ -28,7 +28,7 @@ class SshRoutes:
     @route("POST", "/api/v1/ssh/keys")
     async def add_key(self, call: Call, body: AddKey) -> KeyView:
         """Let a public key log in as the user."""
-        row = await self._house.keys.add(call.user.id, read_public_key(body.public_key), body.name)
+        row = await self._house.keys.add(call.device, read_public_key(body.public_key), body.name)
         await self._house.core.audit.record(call.user.name, "ssh.key.add", row.fingerprint, call.address)
         return _view(row)
 

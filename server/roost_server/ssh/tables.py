@@ -5,6 +5,7 @@ import time
 from sqlalchemy import ForeignKey, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
+from roost_server.accounts.grants import granting_device
 from roost_server.store.base import Base, new_id
 
 
@@ -14,6 +15,7 @@ class SshKey(Base):
 
     id: Mapped[str] = mapped_column(primary_key=True, default_factory=new_id)
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"))
+    device_id: Mapped[str | None] = granting_device()
     name: Mapped[str]
     algorithm: Mapped[str]
     fingerprint: Mapped[str]

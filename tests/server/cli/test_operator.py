@@ -34,11 +34,13 @@ async def test_users_are_managed_beside_a_running_server_and_without_one(start_s
     paired = await server.cli("pair", "alan")
     assert "https://roost.test/#pair=" in paired.stdout
     assert "█" in paired.stdout
-    assert (await server.cli("user", "remove", "grace")).returncode == 0
+    assert "Add --yes" in one_sentence(await server.cli("user", "remove", "grace"))
+    assert (await grace.get("/api/v1/me"))["name"] == "grace"
+    assert (await server.cli("user", "remove", "grace", "--yes")).returncode == 0
     assert (await grace.refused("GET", "/api/v1/me")).status == 401
     await server.user("edsger")
     await server.stop()
-    assert (await server.cli("user", "remove", "edsger")).returncode == 0
+    assert (await server.cli("user", "remove", "edsger", "--yes")).returncode == 0
     assert (await server.cli("user", "list")).stdout == "alan\tadmin\n"
     assert "no user named 'grace'" in one_sentence(await server.cli("token", "grace"))
 

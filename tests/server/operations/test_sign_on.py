@@ -76,6 +76,16 @@ async def test_an_identity_is_one_user_and_never_takes_over_a_namesake(server, p
     assert (await server.anonymous.refused(*request)).status == 401
 
 
+async def test_a_removed_user_stays_out_until_readmitted(server):
+    first = (await server.anonymous.request(*await finishing(server)))["user"]
+    assert "No removed user" in (await server.cli("user", "readmit", "grace")).stderr
+    await server.core.accounts.remove_user(first["id"])
+    assert "roost user readmit grace" in (await server.anonymous.refused(*await finishing(server))).message
+    assert await server.core.accounts.users() == []
+    assert (await server.cli("user", "readmit", "grace")).returncode == 0
+    assert (await server.anonymous.request(*await finishing(server)))["user"]["id"] != first["id"]
+
+
 async def test_answers_that_are_not_allowed_or_not_valid_make_no_user(server, provider):
     good = provider.claims
     for flaw, status in (

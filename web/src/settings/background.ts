@@ -1,7 +1,7 @@
 /** Asks an admin for a model key on first run, and marks Settings while a key is missing or a restart is on offer. */
 import { effect } from "@preact/signals";
 import { setBadge } from "../core/badges";
-import { feedEpoch, onFeed } from "../core/feed";
+import { followPaths } from "../core/feed";
 import { navigate, place } from "../core/router";
 import { session } from "../core/session";
 import { stored } from "../core/stored";
@@ -14,10 +14,7 @@ const askedForKey = stored("settings.asked-for-key", false);
 export function start(): () => void {
   const reload = () => reloadModelKey().catch(() => {});
   const stops = [
-    feedEpoch.subscribe(reload),
-    // Someone else may have added the key, so look again whenever it is about to matter.
-    place.subscribe(() => modelKey.peek()?.ready === false && reload()),
-    onFeed("chat.conversation", () => modelKey.peek()?.ready === false && reload()),
+    followPaths(() => ["/api/v1/model-key"], reload),
     effect(() => {
       const keyMissing = modelKey.value?.ready === false && session.value?.user.admin === true;
       const outdated = machineViews.value.some((each) => each.outdated);

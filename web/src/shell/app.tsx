@@ -2,7 +2,7 @@
 import { Compass, Lock } from "lucide";
 import { useEffect, useLayoutEffect } from "preact/hooks";
 import { api } from "../core/api";
-import { connectFeed, refusal } from "../core/feed";
+import { connectFeed, followPaths, refusal } from "../core/feed";
 import { followMachines, machine } from "../core/machines";
 import { fragment, navigate, place, segments } from "../core/router";
 import { session, type User } from "../core/session";
@@ -27,9 +27,12 @@ async function refreshUser(): Promise<void> {
 }
 
 function startBackground(): () => void {
-  const stops = [connectFeed(), followMachines()];
+  const followUser = followPaths(
+    () => ["/api/v1/me"],
+    () => refreshUser().catch(console.warn),
+  );
+  const stops = [connectFeed(), followMachines(), followUser];
   const started = BACKGROUND.map((load) => load().then(({ start }) => start()));
-  refreshUser().catch(console.warn);
   return () => {
     for (const stop of stops) stop();
     for (const work of started) work.then((stop) => stop());

@@ -20,11 +20,12 @@ function deviceName(): string {
 async function pair(typed: string): Promise<void> {
   // People paste the whole link as often as they type the code.
   const code = (typed.split("#pair=").pop() ?? "").trim();
-  const replacing = session.value !== null;
-  const { token, user, device } = await api.post<Session>("/api/v1/pair", { code, device_name: deviceName() });
+  const replaces = session.value?.token;
+  const pairing = { code, device_name: deviceName(), replaces };
+  const { token, user, device } = await api.post<Session>("/api/v1/pair", pairing);
   beginSession({ token, user, device });
   if (location.hash.startsWith("#pair=")) navigate("/", { replace: true });
-  if (replacing) location.reload();
+  if (replaces) location.reload();
 }
 
 export function Pairing({ linkCode }: { linkCode?: string }) {
@@ -60,7 +61,7 @@ export function Pairing({ linkCode }: { linkCode?: string }) {
             {notice && <Banner tone="danger">{notice}</Banner>}
             {session.value && (
               <Banner tone="warn">
-                This device is already paired as {session.value.user.name}. Pairing again replaces that.
+                This device is already paired as {session.value.user.name}. Pairing again signs that out.
               </Banner>
             )}
             <Field label="Pairing code" value={code} onValue={setCode} verbatim required />

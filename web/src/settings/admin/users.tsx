@@ -59,10 +59,7 @@ export function Users({ path: [id] }: ScreenProps) {
                     {(bind) => (
                       <>
                         {sandboxed && (
-                          <Banner tone="warn">
-                            Sandboxes share the host’s kernel, and one user could fill its disk or memory. Invite only
-                            people you trust.
-                          </Banner>
+                          <Banner tone="warn">Sandboxes share the host’s kernel. Invite only people you trust.</Banner>
                         )}
                         <Field label="Name" {...bind("name")} verbatim required autofocus />
                         <Select

@@ -5,6 +5,7 @@ import time
 from sqlalchemy import JSON, ForeignKey, Text, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
+from roost_server.accounts.grants import granting_device
 from roost_server.inbox.views import Placement
 from roost_server.store.base import Base, new_id
 from roost_vm.link.messages.agent_chat import ApprovalKind, ApprovalState
@@ -145,5 +146,6 @@ class AgentRow(Base):
     webhook_digest: Mapped[str | None] = mapped_column(default=None, unique=True)
     webhook_mode: Mapped[Mode] = mapped_column(Text, default="ask")
     """Its conversation's, kept here so that it outlives that."""
+    webhook_device_id: Mapped[str | None] = granting_device()
     briefing: Mapped[bytes | None] = mapped_column(default=None, deferred=True)
     """The last one from the home folder, for a loop on the host to use while the machine sleeps."""

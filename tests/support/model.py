@@ -202,6 +202,8 @@ class ScriptedModel:
         return web.json_response({"input_tokens": len(await http.read()) // 4})
 
     async def _models(self, http):
+        if not http.headers.get("x-api-key", "").startswith("sk-"):
+            return web.json_response(_error(401, "invalid x-api-key"), status=401)
         return web.json_response({"data": [{"type": "model", "id": "scripted"}], "has_more": False})
 
     async def _messages(self, http):

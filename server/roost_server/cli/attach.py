@@ -114,6 +114,8 @@ async def run(client: Client, name: str, machine: str | None, key: DetachKey | N
             await first_of(stay_attached(client, viewer), viewer.take_input(), detach(), signalled())
         finally:
             console.write_now(viewer.display.leave())
+    if viewer.was_closed:
+        click.echo(f"The terminal {viewer.name} was closed.", err=True)
     if viewer.exit_status is not None:
         return viewer.exit_status
     if console.detached.is_set() and viewer.was_attached:

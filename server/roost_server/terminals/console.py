@@ -47,7 +47,7 @@ class ConsoleViewer:
         self.name = name
         self.display = Display()
         self.exit_status: int | None = None
-        self.was_attached = False
+        self.was_attached = self.was_closed = False
         self.heard_at = clock()
         self._console = console
         self._machine = machine
@@ -73,6 +73,7 @@ class ConsoleViewer:
             terminal=self.name,
             machine=self._machine,
             wake=not self.was_attached or bool(self._outbox),
+            reopen=not self.was_attached,
             incarnation=self._outbox.incarnation,
             offset=self.display.offset,
         )
@@ -172,7 +173,7 @@ class ConsoleViewer:
             case wire.Renamed():
                 self.name = message.terminal
             case wire.Exit():
-                self.exit_status = message.status
+                self.exit_status, self.was_closed = message.status, message.closed
             case wire.Failure():
                 raise error_for(message.code, message.message)
 

@@ -124,7 +124,9 @@ class Relay:
         request = self._request
         screens = await self._saved.load(self._machine)
         found = [each for each in screens if each.info.incarnation == request.incarnation] or [
-            each for each in screens if each.info.name == request.name and each.info.exit_status is None
+            each
+            for each in screens
+            if each.info.name == request.name and (each.info.exit_status is None or not request.reopen)
         ]
         if found and found[0].drawing:
             info, drawing = found[0].info, found[0].drawing
@@ -154,7 +156,7 @@ class Relay:
         request = self._request
         match message:
             case wire.Attached():
-                request.incarnation = message.incarnation
+                request.incarnation, request.reopen = message.incarnation, False
                 request.name = request.name and message.terminal
                 request.offset = request.offset if message.resumed else None
             case wire.Renamed():

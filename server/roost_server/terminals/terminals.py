@@ -49,6 +49,7 @@ class Terminals:
             cols=attach.cols,
             rows=attach.rows,
             create=attach.create,
+            reopen=attach.reopen,
             incarnation=attach.incarnation,
             offset=attach.offset,
         )

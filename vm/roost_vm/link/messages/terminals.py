@@ -98,6 +98,7 @@ class Attach(Control, tag="attach", frozen=True):
     machine: str | None = None
     wake: bool = True
     create: bool = True
+    reopen: bool = True
     incarnation: Count | None = None
     offset: Count | None = None
 
@@ -178,6 +179,7 @@ class Bell(Control, tag="bell", frozen=True):
 
 class Exit(Control, tag="exit", frozen=True):
     status: int
+    closed: bool = False
 
 
 # From the gateway.
@@ -231,6 +233,8 @@ class OpenViewer(Request, tag="terminals.view"):
     read_only: bool = False
     incarnation: int | None = None
     offset: int | None = None
+    reopen: bool = True
+    """Whether `create` also holds for a name whose terminal has ended, or was closed or renamed."""
 
 
 class ListTerminals(Request, tag="terminals.list"):

@@ -6,8 +6,10 @@ import hashlib
 import secrets
 
 from sqlalchemy import select
+from sqlalchemy.orm import Session
 
 from roost_server.accounts.audit import Audit
+from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
 from roost_server.accounts.throttle import Throttle
 from roost_server.gateway.routing import Access, Call, route
@@ -65,6 +67,7 @@ class WebhookRoutes:
             if digest and not row.webhook_digest:
                 _choose_mode(change, call.user.id, "ask")
             row.webhook_digest = digest
+            row.webhook_device_id = call.device.id if digest else None
             return row.webhook_mode
 
         mode = await self._log.run(store)
@@ -96,6 +99,13 @@ def _choose_mode(change: Change, user_id: str, mode: Mode) -> None:
     agent_row(change.session, user_id).webhook_mode = mode
     if conversation := change.find(user_id, modes.WEBHOOK_CONVERSATION):
         modes.choose(change, conversation, mode)
+
+
+def webhook_made_by(session: Session, device_id: str) -> list[Grant]:
+    row = session.scalar(select(AgentRow).filter_by(webhook_device_id=device_id))
+    if row is None or row.webhook_digest is None:
+        return []
+    return [Grant(row.webhook_digest, "The webhook's token", lambda: setattr(row, "webhook_digest", None))]
 
 
 def _digest(text: str) -> str:

@@ -7,7 +7,7 @@ from roost_server.machines import Machine, Machines, State
 from roost_server.terminals.news import News, TerminalsChanged
 from roost_server.terminals.routes import TerminalRoutes
 from roost_server.terminals.saved import SavedScreens
-from roost_server.terminals.shares import Shares
+from roost_server.terminals.shares import Shares, shares_made_by
 from roost_server.terminals.sockets import TerminalSockets
 from roost_server.terminals.terminals import Terminals
 from roost_vm.link import Link
@@ -17,6 +17,7 @@ from roost_vm.link.messages import terminals as wire
 async def build(core: Core, machines: Machines) -> Terminals:
     saved = SavedScreens(core.db, core.cipher)
     shares = Shares(core.db)
+    core.accounts.grant_finders.append(shares_made_by)
     terminals = Terminals(saved)
     core.router.add(TerminalRoutes(machines, terminals, shares, core.audit))
     core.router.add(TerminalSockets(machines, terminals, shares, core.accounts))

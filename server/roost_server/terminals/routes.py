@@ -62,7 +62,7 @@ class TerminalRoutes:
         running = {each.name: each for each in await self._terminals.list(machine) if each.exit_status is None}
         if name not in running:
             raise NotFoundError(f"No terminal named {checked_name(name)} is running.")
-        share, token = await self._shares.create(machine, running[name], body)
+        share, token = await self._shares.create(machine, running[name], body, call.device.id)
         detail = f"{name}, {'writable' if share.writable else 'read-only'}, link {share.id}"
         await self._audit.record(call.user.name, "terminal.share", detail, call.address)
         return ShareLink(**asdict(_view(share)), url=f"{call.base_url}/#share={token}")

@@ -6,10 +6,12 @@ import hashlib
 import secrets
 import time
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
+from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
 from roost_server.machines import Machine
 from roost_server.store.base import new_id
@@ -30,7 +32,9 @@ class Shares:
         self._db = db
         self._visits: dict[asyncio.Event, Share] = {}
 
-    async def create(self, machine: Machine, terminal: TerminalInfo, wish: NewShare) -> tuple[Share, str]:
+    async def create(
+        self, machine: Machine, terminal: TerminalInfo, wish: NewShare, device_id: str
+    ) -> tuple[Share, str]:
         """Return the share and its token, of which only a hash is kept."""
         token = secrets.token_urlsafe(24)
         share = Share(
@@ -38,6 +42,7 @@ class Shares:
             token_hash=_hash(token),
             user_id=machine.user_id,
             machine_id=machine.id,
+            device_id=device_id,
             incarnation=terminal.incarnation,
             terminal=terminal.name,
             writable=wish.writable,
@@ -103,6 +108,11 @@ class Shares:
         finally:
             expiry.cancel()
             del self._visits[over]
+
+
+def shares_made_by(session: Session, device_id: str) -> list[Grant]:
+    rows = session.scalars(select(Share).where(Share.device_id == device_id, Share.expires_at > time.time()))
+    return [Grant(row.id, f"A share link to the terminal {row.terminal}", partial(session.delete, row)) for row in rows]
 
 
 def _hash(token: str) -> str:

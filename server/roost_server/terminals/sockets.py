@@ -66,7 +66,7 @@ class TerminalSockets:
         except UnauthorizedError:
             self._bad_links.attempt(call.address)
             raise
-        with self._shares.visit(share) as over, self._accounts.watch(over.set, share.user_id):
+        with self._shares.visit(share) as over, self._accounts.watch(over.set, share.user_id, share.id):
             await self._shares.find(token)  # It may have been revoked before anything watched for that.
             await first_of(self._visit(share, socket), over.wait())
         if over.is_set():

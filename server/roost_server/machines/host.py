@@ -26,4 +26,6 @@ class Host:
     preparers: list[WakeHook] = field(default_factory=list)
     on_awake: list[WakeHook] = field(default_factory=list)
     before_sleep: list[SleepHook] = field(default_factory=list)
+    before_erase: list[Callable[["Machine"], Awaitable[object]]] = field(default_factory=list)
+    """Run before a reset, a rollback or a move. One that cannot save what the disk holds raises `UnsavedError`."""
     on_change: list[Callable[["Machine"], object]] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import signal
 from collections import deque
 
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
@@ -18,12 +19,15 @@ WAITING_ATTENTIONS = 16
 ENTER_SECONDS = 0.15
 """Some programs take an Enter that comes right behind text for part of a paste."""
 MAX_TEXT_CHARS = 512 * 1024
+REMEMBERED_NAMES = 1024
 
 
 class Terminals:
     def __init__(self, guest: Guest) -> None:
         self._guest = guest
         self._named: dict[str, Terminal] = {}
+        self._former: deque[tuple[str, int]] = deque(maxlen=REMEMBERED_NAMES)
+        """Names that a close or a rename freed, oldest first, each with the incarnation that had it."""
         self._changed = asyncio.Event()
         self._attentions: deque[wire.Attention] = deque(maxlen=WAITING_ATTENTIONS)
 
@@ -33,7 +37,12 @@ class Terminals:
             if request.name is None:
                 raise NotFoundError("That terminal has ended.")
             terminal = self._named.get(request.name)
-            if request.create and (terminal is None or terminal.exit_status is not None):
+            if terminal is None and not request.reopen and (former := dict(self._former).get(request.name)):
+                terminal = self._by_incarnation(former)
+                if terminal is None:
+                    await stream.send(wire.Exit(128 + signal.SIGHUP, closed=True))
+                    return
+            if request.create and (terminal is None or (request.reopen and terminal.exit_status is not None)):
                 terminal = self._start(request.name, request.cols, request.rows)
             terminal = terminal or self._find(request.name)
         await Viewer(terminal, request, stream).serve()
@@ -51,6 +60,7 @@ class Terminals:
         if request.new_name != request.name:
             self._require_free(request.new_name)
             self._named.pop(request.new_name, None)
+            self._former.append((terminal.name, terminal.incarnation))
             terminal.rename(request.new_name)
             self._named = {each.name: each for each in self._named.values()}
         return terminal.info
@@ -58,6 +68,8 @@ class Terminals:
     async def close(self, request: wire.CloseTerminal) -> wire.TerminalInfo:
         terminal = self._find(request.name)
         del self._named[request.name]
+        self._former.append((terminal.name, terminal.incarnation))
+        terminal.closed = True
         self._guest.tasks.spawn(terminal.hang_up())
         self._changed.set()
         return terminal.info

@@ -60,6 +60,8 @@ class Terminal:
         self.title = ""
         self.bells = 0
         self.exit_status: int | None = None
+        self.closed = False
+        """Whether somebody closed the terminal, which is then why its shell ends."""
         self.emulator = new_emulator(*size, self)
         self.log = OutputLog()
         self.inflow = Inflow()

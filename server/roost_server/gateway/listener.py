@@ -4,6 +4,7 @@ import contextlib
 import errno
 import socket
 from collections.abc import AsyncIterator
+from typing import Any
 
 from aiohttp import web
 
@@ -13,6 +14,16 @@ from roost_vm.errors import RoostError
 SHUTDOWN_SECONDS = 2
 BACKLOG = 1024
 HTTP_PORT = 80
+MAX_HEAD_LINE_BYTES = 768 * 1024
+"""A browser keeps up to 180 cookies of 4 KiB for a host, and sends them in one header to each of its ports."""
+MAX_HEADERS = 64
+HANDLER_OPTIONS: dict[str, Any] = {
+    "access_log": None,  # Paths can hold tickets.
+    "max_line_size": MAX_HEAD_LINE_BYTES,
+    "max_field_size": MAX_HEAD_LINE_BYTES,
+    "max_headers": MAX_HEADERS,
+}
+"""For every server that browsers reach."""
 
 
 def bind(host: str, port: int, setting: str = "--listen") -> socket.socket:
@@ -33,8 +44,7 @@ def bind(host: str, port: int, setting: str = "--listen") -> socket.socket:
 
 @contextlib.asynccontextmanager
 async def serving(router: Router, listener: socket.socket) -> AsyncIterator[None]:
-    # No access log: paths can hold tickets.
-    runner = web.AppRunner(router.application(), access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+    runner = web.AppRunner(router.application(), shutdown_timeout=SHUTDOWN_SECONDS, **HANDLER_OPTIONS)
     await runner.setup()
     try:
         await web.SockSite(runner, listener, ssl_context=router.site.tls, backlog=BACKLOG).start()

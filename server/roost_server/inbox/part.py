@@ -20,7 +20,7 @@ from roost_server.inbox.schedule_routes import ScheduleRoutes
 from roost_server.inbox.schedules import Schedules
 from roost_server.inbox.settings import AgentSettings
 from roost_server.inbox.updates import Updates
-from roost_server.inbox.webhook import WebhookRoutes
+from roost_server.inbox.webhook import WebhookRoutes, webhook_made_by
 from roost_server.machines import Machines
 from roost_vm.link.messages.agent import AttachHarness
 from roost_vm.link.messages.agent_chat import Approval
@@ -62,6 +62,7 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
     core.on_started.append(start)
     core.on_stopping.append(stop)
     core.accounts.on_suspended.append(conversations.stop_all)
+    core.accounts.grant_finders.append(webhook_made_by)
     machines.on_awake.extend((dispatcher.retry_stranded, recorder.on_awake))
     core.host_services.stream(AttachHarness, harnesses.attach)
     GuestChat(conversations, inbox.approvals).install(core.host_services)

@@ -14,7 +14,6 @@ from roost_server.fleet.ledger import FencedError, Ledger, manifest_of
 from roost_server.fleet.settings import FleetSettings
 from roost_server.fleet.tables import FleetDiskRow
 from roost_server.machines import Machine, Machines, State
-from roost_server.machines.lifecycle import Goal
 from roost_server.store.base import new_id
 from roost_vm.drivers.contract import MachineSpec
 from roost_vm.drivers.nomad.api import Nomad
@@ -110,8 +109,7 @@ class Run:
 
         if machine.state in (State.AWAKE, State.WAKING):
             with contextlib.suppress(RoostError):
-                await machine.at_rest(Goal.OFF, tell)
-                machine.wake_soon()
+                await machine.restart(tell)
 
     async def connect(self) -> Pipe:
         pipe, link = MessagePipe(), await self.contact.link()

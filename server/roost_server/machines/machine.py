@@ -15,7 +15,7 @@ from roost_server.machines.record import Record
 from roost_server.machines.shapes import MachineView
 from roost_server.machines.steps import Steps
 from roost_vm.drivers.contract import Abilities, Driver, Instance
-from roost_vm.errors import ConflictError, RoostError, UnavailableError
+from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.messages.core import Load, Loaded
 from roost_vm.tasks import first_of
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 LOAD_SECONDS = 10
 LOADED_BYTES = 1024
+TURNED_OFF = "The machine was turned off."
 
 
 class Machine:
@@ -43,6 +44,7 @@ class Machine:
         self._watchers: list[Callable[[Machine], object]] = []
         self._explanation: str | None = None
         self._news = asyncio.Event()
+        self._ordered_off = asyncio.Event()
         self._closed: str | None = None
         self._just_admitted = False
         if has is Has.NOTHING and record.row.own and (record.row.live or record.row.asleep_since):
@@ -120,17 +122,34 @@ class Machine:
         self._watchers.append(callback)
         return lambda: self._watchers.remove(callback) if callback in self._watchers else None
 
-    async def sleep(self, cold: bool = False) -> None:
+    def _require_hosted(self) -> None:
         if not self.abilities.sleeps:
             raise ConflictError("This machine dials in and does not sleep: stop `roost connect` on it instead.")
-        await self._conductor.reach(Goal.OFF if cold else Goal.ASLEEP)
+
+    async def sleep(self, cold: bool = False) -> None:
+        self._require_hosted()
+        await self.at_rest(Goal.OFF if cold else Goal.ASLEEP)
+
+    async def restart(self, work: Work | None = None) -> None:
+        """Boot cold, with `work` done in between. Unlike turning it off, this lets a turn carry on."""
+        self._require_hosted()
+        await self._conductor.reach(Goal.OFF, work)
+        await self.wake("a restart")
+
+    async def turned_off(self) -> str:
+        """Return a sentence once someone next orders the machine off. Work that would wake it again should end."""
+        await self._ordered_off.wait()
+        return TURNED_OFF
 
     async def put_away(self) -> None:
         """Put the machine to sleep or, if it cannot sleep, let go of it."""
         await self._conductor.reach(Goal.ASLEEP if self.abilities.sleeps else Goal.OFF)
 
-    async def at_rest(self, goal: Goal, work: Work) -> None:
+    async def at_rest(self, goal: Goal, work: Work | None = None) -> None:
         """Bring the machine to `goal` and keep it there while `work` runs."""
+        if goal is Goal.OFF:
+            ordered, self._ordered_off = self._ordered_off, asyncio.Event()
+            ordered.set()
         await self._conductor.reach(goal, work)
 
     async def while_paused(self, work: Work) -> None:
@@ -203,6 +222,8 @@ class Machine:
             self.tell("The host needed the memory, so the machine was turned off. Its files are kept.")
 
     async def _admit(self) -> None:
+        if await self.record.is_locked_out():
+            raise ForbiddenError("This account is suspended, so its machine stays asleep. Ask the server's admin.")
         if self.abilities.local:
             resources = self.record.wanted if self._lifecycle.has is Has.NOTHING else self.record.booted
             await self._host.capacity.admit(self, resources.memory_mib, self.explain)

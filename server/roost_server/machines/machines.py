@@ -169,7 +169,9 @@ class Machines:
             await record.save(live=not driver.abilities.snapshots, asleep_since=row.asleep_since or time.time())
         elif instance is None:
             await record.save(live=False, asleep_since=None)
-        if row.keep_awake:
+        if await record.is_locked_out():
+            await machine.put_away()
+        elif row.keep_awake:
             machine.wake_soon()
 
     async def turn_off_long_sleepers(self) -> None:

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 import msgspec
-from sqlalchemy import update
+from sqlalchemy import select, update
 
+from roost_server.accounts.tables import User
 from roost_server.machines.settings import MachineSettings
 from roost_server.machines.shapes import Resources
 from roost_server.machines.tables import MachineRow
@@ -28,6 +29,11 @@ class Record:
             await self._db.run(lambda session: session.execute(statement))
             for name, value in changed.items():
                 setattr(self.row, name, value)
+
+    async def is_locked_out(self) -> bool:
+        """Whether the machine's user is suspended or gone."""
+        query = select(User.id).where(User.id == self.row.user_id, ~User.suspended)
+        return await self._db.run(lambda session: session.scalar(query)) is None
 
     @property
     def idle_seconds(self) -> float:

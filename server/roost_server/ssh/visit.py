@@ -131,7 +131,10 @@ class Visit(asyncssh.SSHServer):
 
     async def _attend(self, key: SshKey) -> None:
         """Own the connection's tasks for as long as it lasts."""
-        with self._house.core.accounts.watch(lambda: self.end("This account is suspended."), key.user_id):
+        with (
+            self._house.core.accounts.watch(lambda: self.end("This account is suspended."), key.user_id),
+            self._house.core.accounts.watch(lambda: self.end("The device that added this key was revoked."), key.id),
+        ):
             async with self._tasks:
                 self._tasks.spawn(self._welcome(key))
                 await self._over.wait()

@@ -13,6 +13,7 @@ from roost_vm.guest import pty_command
 from roost_vm.link import Stream
 from roost_vm.link.messages.core import Channel, Exec
 from roost_vm.link.messages.terminals import NAME_PATTERN, Resize
+from roost_vm.login import as_in_a_terminal
 from roost_vm.tasks import Tasks, first_of
 
 FAILED_STATUS = 255
@@ -54,6 +55,8 @@ def _request(endpoint: Endpoint) -> Exec:
         return Exec(["/bin/sh", "-c", SFTP_SCRIPT])
     arguments = ["-l"] if endpoint.command is None else ["-c", endpoint.command]
     argv = ["/bin/sh", "-c", 'exec "$SHELL" "$@"', "sh", *arguments]
+    if endpoint.command is not None:
+        argv = as_in_a_terminal(argv, keep=env)
     if not endpoint.has_terminal:
         return Exec(argv, env=env)
     env["TERM"] = endpoint.channel.get_terminal_type() or "xterm"

@@ -52,6 +52,7 @@ async def test_search_works_without_ripgrep(workspace, tmp_path):
     (tmp_path / "bin").mkdir()
     for name in ("bash", "grep"):
         (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    (tmp_path / ".profile").write_text("PATH=~/bin\n")
     (tmp_path / "it's.py").write_text("--flag\n")
     command = Search(pattern="--fl(a|o)g", glob="**/*.py").command()
     assert await finish(workspace(path=str(tmp_path / "bin")), command) == "./it's.py:1:--flag\n"

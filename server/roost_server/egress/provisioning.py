@@ -2,22 +2,30 @@
 
 import asyncio
 import contextlib
+import hashlib
+import logging
 from collections import defaultdict
 
 from roost_server.egress.keys import BootTokens
 from roost_server.egress.preferences import Preferences
 from roost_server.egress.secrets import Secrets
+from roost_server.egress.trust import host_authorities
 from roost_server.machines import Machine
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link import Link
-from roost_vm.link.messages.egress import GitLogin, Provision, Provisions
+from roost_vm.link.messages.egress import GitLogin, OfferAuthorities, Provision, Provisions
+
+log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 10
+MAX_PROBLEM_BYTES = 2048
 
 
 class Provisioning:
     def __init__(self, certificates: str, tokens: BootTokens, secrets: Secrets, preferences: Preferences) -> None:
         self._certificates = certificates
+        self._authorities = "".join(host_authorities()) + certificates
+        self._offer = OfferAuthorities(hashlib.sha256(self._authorities.encode()).hexdigest())
         self._tokens = tokens
         self._secrets = secrets
         self._preferences = preferences
@@ -32,6 +40,20 @@ class Provisioning:
         self._linked[machine.id] = machine, link
         with contextlib.suppress(NotFoundError):  # A machine with a network of its own captures nothing.
             await self._send(machine, link)
+            await self._offer_authorities(machine, link)
+
+    async def _offer_authorities(self, machine: Machine, link: Link) -> None:
+        with link.open(self._offer) as stream:
+            if not await stream.receive(bool, limit=len("false")):
+                return
+            await stream.send(self._authorities)
+            problem = await stream.receive(str, limit=MAX_PROBLEM_BYTES)
+        if problem:
+            log.warning("Machine %s: its store of certificates was not updated: %r", machine.id, problem)
+            machine.tell(
+                f"The certificates in /etc/ssl/certs could not be updated ({problem.strip()}), so apt may refuse some "
+                "servers. Mend that, and roost tries again when the machine next wakes."
+            )
 
     async def refresh(self, user_id: str | None) -> None:
         """Update the user's machines, or everyone's, without waking any: the others are updated when they wake."""

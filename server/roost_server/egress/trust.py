@@ -1,7 +1,8 @@
-"""The authorities that upstreams' certificates are checked against."""
+"""The authorities that upstreams' certificates are checked against, here and in machines."""
 
 import codecs
 import functools
+import re
 import ssl
 from pathlib import Path
 
@@ -9,6 +10,9 @@ from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
 from roost_vm.errors import RoostError
+
+SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
+_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----")
 
 
 class Trust:
@@ -24,6 +28,13 @@ class Trust:
         if self.extra_pem:
             context.load_verify_locations(cadata=self.extra_pem)
         return context
+
+
+def host_authorities() -> list[str]:
+    """Each authority of this host's store and of `$SSL_CERT_FILE`, in PEM."""
+    files = [Path(name) for name in (*SYSTEM_BUNDLES, ssl.get_default_verify_paths().cafile) if name]
+    texts = (file.read_text(errors="replace") for file in files if file.is_file())
+    return list(dict.fromkeys(f"{pem}\n" for text in texts for pem in _CERTIFICATE.findall(text)))
 
 
 def read_certificates(path: Path) -> str:

@@ -17,8 +17,17 @@ SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # What programs in /usr need from /etc. Nothing here names the host or can hold a credential, as npmrc or pip.conf can.
 SHARED_ETC = (
     "alternatives bash.bashrc bash_completion bash_completion.d debian_version fonts groff inputrc java-* ld.so.cache "
-    "locale.alias localtime magic manpath.config mime.types nanorc os-release perl pki/ca-trust pki/tls/certs "
-    "protocols python3* services shells ssl/certs ssl/openssl.cnf terminfo vim"
+    "locale.alias localtime magic manpath.config mime.types nanorc os-release perl "
+    "protocols python3* services shells ssl/openssl.cnf terminfo vim"
+)
+# The guest fills the store, with the host's authorities and roost's. The other names are where Fedora and Arch look.
+STORE = "/run/certs"
+STORE_LINKS = {"/etc/ssl/certs": STORE, "/etc/pki/ca-trust/extracted/java": f"{STORE}/java"} | dict.fromkeys(
+    (
+        *("/etc/ssl/cert.pem", "/etc/pki/tls/cert.pem", "/etc/pki/tls/certs/ca-bundle.crt"),
+        *("/etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem", "/etc/pki/ca-trust/source/anchors/roost.pem"),
+    ),
+    f"{STORE}/ca-certificates.crt",
 )
 GENERATED_ETC = {
     "passwd": (
@@ -31,7 +40,11 @@ GENERATED_ETC = {
     "hosts": f"127.0.0.1 localhost {HOSTNAME}\n::1 localhost\n",
     "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
     "resolv.conf": f"nameserver {CAPTURE_ADDRESS}\n",
+    # /usr is read-only, so `npm install -g` and `pip install` go to ~/.local.
+    "npmrc": f"prefix={HOME}/.local\n",
     "profile": (
+        'PATH="/run/roost/bin:$HOME/.local/bin:$PATH"\n'
+        "export NPM_CONFIG_GLOBALCONFIG=/etc/npmrc PIP_BREAK_SYSTEM_PACKAGES=1\n"
         'if [ -n "${PS1-}" ] && [ -n "${BASH-}" ]; then\n'
         "    [ -r /etc/bash_completion ] && . /etc/bash_completion\n"
         "    PS1='\\w\\$ '\n"
@@ -62,6 +75,7 @@ def package_folder(name: str) -> Path | None:
 def shared_layout() -> Layout:
     """The part that is the same for every machine."""
     layout = Layout(files={f"/etc/{name}": text for name, text in GENERATED_ETC.items()})
+    layout.links |= STORE_LINKS
     layout.links["/etc/mtab"] = "/proc/self/mounts"
     layout.links["/var/tmp"] = "/tmp"
     for folder in map(Path, SYSTEM_FOLDERS):

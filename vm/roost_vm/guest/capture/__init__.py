@@ -2,11 +2,13 @@
 
 from roost_vm.guest.capture import listeners
 from roost_vm.guest.capture.provisions import Provisioner
+from roost_vm.guest.capture.trust import Trust
 from roost_vm.guest.guest import Guest
-from roost_vm.link.messages.egress import Provision
+from roost_vm.link.messages.egress import OfferAuthorities, Provision
 
 
 async def install(guest: Guest) -> None:
     """Capture every name and port 443, so that programs need no proxy settings."""
     guest.services.stream(Provision, Provisioner(guest).serve)
+    guest.services.stream(OfferAuthorities, Trust(guest).serve)
     await listeners.listen(guest)

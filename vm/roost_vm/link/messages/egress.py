@@ -6,10 +6,24 @@ from roost_vm.link.services import Request
 
 CAPTURE_ADDRESS = "192.0.2.1"
 """What every name resolves to in a machine."""
+BUNDLE_VARIABLES = (
+    *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"),
+)
+"""In a machine, each names a file with every authority that the host offered."""
 
 
 class Connect(Request, tag="egress.connect"):
     """To the host: the stream carries one connection to port 443. Its TLS hello names the destination."""
+
+
+class OfferAuthorities(Request, tag="egress.authorities"):
+    """To the guest, on each link: what its programs are to trust. That is too large to send at every wake.
+
+    The guest replies whether it wants them. If so they follow as a string of PEM, and it replies with another: why
+    its system's store could not take them, or nothing.
+    """
+
+    digest: str
 
 
 class Provision(Request, tag="egress.provision"):
@@ -26,7 +40,7 @@ class Provisions(msgspec.Struct, frozen=True):
     """Replaces what the guest was given before. Nothing in it is of any use outside this machine."""
 
     certificates: str
-    """Authorities to trust, in PEM."""
+    """The authorities of roost and of its operator, in PEM."""
     token: str | None
     """Stands for the model key until the next cold boot. None if the machine may not reach the model."""
     placeholders: dict[str, str] = {}

@@ -62,8 +62,7 @@ class MachineRoutes:
     async def restart_machine(self, call: Call) -> MachineView:
         """Boot a machine cold, which gives it the current roost and resources. Its programs end."""
         machine = await self._machine(call)
-        await machine.sleep(cold=True)
-        await machine.wake("a restart")
+        await machine.restart()
         return machine.view()
 
     @route("POST", "/api/v1/machine/reset")

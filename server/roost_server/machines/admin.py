@@ -49,7 +49,8 @@ class MachineAdminRoutes:
         rows = await self._core.db.run(lambda session: session.execute(query).all())
         capacity = self._machines.host.capacity
         lines = [self._line(row, name) for row, name in rows]
-        return HostView(self._machines.drivers.default, capacity.budget_mib, capacity.used_mib, lines)
+        drivers = self._machines.drivers
+        return HostView(drivers.default, capacity.budget_mib, capacity.used_mib, lines, drivers.hosting)
 
     @route("PATCH", "/api/v1/admin/machines/{user}", access=Access.ADMIN)
     async def set_resources(self, call: Call, user: str, body: ResourceChange) -> MachineView:

@@ -17,7 +17,7 @@ class Drivers:
         self.profiles = profiles
         """Lists the images that a machine can be given."""
         self._makers: dict[str, Callable[[], Driver]] = {}
-        self._hosting: list[str] = []
+        self.hosting: list[str] = []
         self._made: dict[str, Driver] = {}
         self._prepared: set[str] = set()
         self._preparing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -26,7 +26,7 @@ class Drivers:
         """`hosting` drivers can run a user's own machine. The rest serve machines that users add."""
         self._makers[name] = make
         if hosting:
-            self._hosting.append(name)
+            self.hosting.append(name)
 
     def get(self, name: str) -> Driver:
         if name not in self._made:
@@ -45,8 +45,8 @@ class Drivers:
         return driver
 
     async def ready_to_host(self, name: str) -> Driver:
-        if name not in self._hosting:
-            nearest = difflib.get_close_matches(name, self._hosting, n=1, cutoff=0)[0]
-            choices = ", ".join(self._hosting)
+        if name not in self.hosting:
+            nearest = difflib.get_close_matches(name, self.hosting, n=1, cutoff=0)[0]
+            choices = ", ".join(self.hosting)
             raise RoostError(f"There is no driver {name!r}. The nearest one is {nearest}; choose from {choices}.")
         return await self.ready(name)

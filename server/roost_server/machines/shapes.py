@@ -61,6 +61,8 @@ class HostView(msgspec.Struct):
     memory_budget_mib: int
     memory_used_mib: int
     machines: list[UserMachine]
+    drivers: list[str]
+    """Those that a machine can be moved to."""
 
 
 class MachineChange(msgspec.Struct, forbid_unknown_fields=True):

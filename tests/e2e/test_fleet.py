@@ -99,7 +99,7 @@ async def test_a_machine_prefers_its_node_and_moves_with_its_files_when_that_is_
     added = chunks_of(machine, minio) - stored
     assert 0 < len(added) <= 4 < len(stored)
 
-    await reset(machine)
+    await reset(machine, server.parts.machines.host)
     assert not chunks_of(machine, minio)
     assert await sh(machine, "ls") == ""
 

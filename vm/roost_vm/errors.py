@@ -31,6 +31,12 @@ class ConflictError(RoostError):
     status = 409
 
 
+class UnsavedError(ConflictError):
+    """Going on would lose memory that could not be saved. The caller may ask the user, and insist."""
+
+    code = "memory_unsaved"
+
+
 class TooLargeError(RoostError):
     """Something is over a size limit, which the message names."""
 
@@ -59,6 +65,7 @@ def error_for(code: str, message: str) -> RoostError:
         ForbiddenError,
         UnauthorizedError,
         ConflictError,
+        UnsavedError,
         TooLargeError,
         LimitError,
         UnavailableError,

@@ -1,12 +1,15 @@
 """The `memory` command. Saving runs at every boot and sleep, so each command imports only what it needs."""
 
 import argparse
+import contextlib
 import io
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from roost_harness.memory.repository import Repository
+from roost_harness.memory.staging import Space
 from roost_vm.errors import RoostError
 
 CONTEXT_TOKENS = 6000
@@ -26,8 +29,8 @@ def _parser() -> argparse.ArgumentParser:
     ):
         commands.add_parser(name, help=text).add_argument("id", nargs="+")
     commands.add_parser("check", help="find broken links, duplicate ids and wrong statuses")
-    commands.add_parser("save", help="commit every change, and return once it is saved on the host")
-    commands.add_parser("sync", help="merge what is saved on the host, then save")
+    commands.add_parser("save", help="commit every change, merge the saved copy, and return once the host has all")
+    commands.add_parser("sync", help="the same as save")
     commands.add_parser("push", help="save what is committed")
     context = commands.add_parser("context", help="print what a new conversation is told")
     context.add_argument("--tokens", type=int, default=CONTEXT_TOKENS)
@@ -61,23 +64,48 @@ def _look(options: argparse.Namespace) -> int:
     return 1 if options.command == "search" and not lines else 0
 
 
-def _save(repository: Repository, command: str) -> None:
-    if command == "sync":
-        repository.pull()
-    else:
-        repository.make_ready()
-    if command != "push":
-        repository.commit_loose_changes()
+def _space() -> Space | None:
+    from roost_harness.memory.host import space
+
+    return space()
+
+
+@contextlib.contextmanager
+def _reported() -> Iterator[None]:
+    """Tell the host how saving went, so that the user hears of it whoever ran the command."""
+    from roost_harness.memory.host import report
+
+    try:
+        yield
+    except (RoostError, OSError) as error:
+        report(str(error))
+        raise
+    report(None)
+
+
+def _save(repository: Repository) -> None:
+    if not repository.is_on_main:
+        repository.return_to_main()
+        print(f"Only main is saved, so {repository.root} is back on it, with all its files.", file=sys.stderr)
+    repository.pull()
+    repository.save()
+    print(f"Saved {repository.commit_id()}.")
+
+
+def _push(repository: Repository) -> None:
+    """This follows each commit by hand, so it leaves a branch or a rebase to whoever is working on it."""
+    if not repository.is_on_main:
+        raise RoostError(f"{repository.root} is not on main, or git is in the middle of something. Run `memory save`.")
+    repository.make_ready()
     repository.push()
     print(f"Saved {repository.commit_id()}.")
 
 
 def _settle(repository: Repository, saved: str | None) -> None:
-    """Like `sync`, told the saved head. When nothing has changed it never dials the host, which keeps boots quick."""
+    """Like `save`, told the saved head. When nothing has changed it never dials the host, which keeps boots quick."""
+    repository.return_to_main()
     repository.merge(saved)
-    repository.commit_loose_changes()
-    if saved or not repository.is_blank:
-        repository.push()
+    repository.save(blank_too=saved is not None)
 
 
 def _context(repository: Repository, tokens: int) -> None:
@@ -92,20 +120,21 @@ def _context(repository: Repository, tokens: int) -> None:
 
 
 def _record(repository: Repository) -> None:
-    import contextlib
-
     import msgspec
 
     from roost_harness.memory.filing import file_turn
+    from roost_harness.memory.forgetting import is_forgotten
     from roost_harness.memory.vault import Vault
     from roost_vm.link.messages.agent_workspace import RecordTurn
 
     turn = msgspec.json.decode(sys.stdin.buffer.read(), type=RecordTurn)
     with contextlib.suppress(RoostError):  # With the store down, the turn is kept here and merged later.
         repository.make_ready()
-    file_turn(Vault(repository.root), turn)
+    if not is_forgotten(repository, turn):
+        file_turn(Vault(repository.root), turn)
+    repository.return_to_main()
     repository.commit(f"Turn in {' '.join(turn.title.split()) or 'a conversation'}")
-    repository.push()
+    repository.save()
 
 
 def _serve(repository: Repository) -> int:
@@ -126,19 +155,23 @@ def _serve(repository: Repository) -> int:
 def _run(options: argparse.Namespace) -> int:
     if options.command in ("search", "resolve", "backlinks", "promote", "check"):
         return _look(options)
-    repository = Repository(options.vault)
+    repository = Repository(options.vault, _space)
     with repository.locked():
         match options.command:
             case "context":
                 _context(repository, options.tokens)
             case "record":
-                _record(repository)
+                with _reported():
+                    _record(repository)
             case "settle":
                 _settle(repository, options.saved)
             case "serve":
                 return _serve(repository)
-            case command:
-                _save(repository, command)
+            case "push":
+                _push(repository)
+            case _:
+                with _reported():
+                    _save(repository)
     return 0
 
 

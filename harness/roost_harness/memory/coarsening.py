@@ -22,28 +22,28 @@ def next_job(repository: Repository, now: datetime, zone: tzinfo) -> SummaryJob 
     while due := _first_due(Vault(repository.root), now, zone):
         level, period, earlier, sources = due
         held = set(earlier.listed("sources"))
-        if summarised := [note for note in sources if _digest(note) in held]:
+        if summarised := [note for note in sources if digest(note) in held]:
             repository.commit(f"Summarise {period}")
             _remove(repository, period, summarised)
         elif level != "hourly" and len(sources) == 1 and not earlier.text:
-            apply(repository, Summary(level, period, [_digest(sources[0])], sources[0].body))
+            apply(repository, Summary(level, period, [digest(sources[0])], sources[0].body))
         else:
             return _job(level, period, earlier, sources)
     return None
 
 
 def apply(repository: Repository, summary: Summary) -> None:
-    """Commit the summary, and only then remove those of its sources that have not changed since they were read."""
+    """Commit the summary, and then remove its sources. If one has changed or gone since it was read, do neither."""
     vault = Vault(repository.root)
     below = LEVELS[LEVELS.index(summary.level) - 1]
-    sources = [note for note in vault.notes(f"timeline/{below}/") if _digest(note) in summary.sources]
-    if not sources:
-        return
+    sources = [note for note in vault.notes(f"timeline/{below}/") if digest(note) in summary.sources]
     earlier = _summary_of(vault, summary.level, summary.period)
+    if set(summary.sources) - {digest(earlier), *map(digest, sources)}:
+        return
     # Links to a day or a week go on working through these.
     names = [name for note in sources if below in ("daily", "weekly") for name in (note.name, *note.listed("aliases"))]
     aliases = sorted({*earlier.listed("aliases"), *names})
-    held = [*earlier.listed("sources"), *summary.sources]
+    held = [*earlier.listed("sources"), *map(digest, sources)]
     write_file(vault.root / earlier.path, compose(summary.period, "summary", summary.text, aliases, sources=held))
     repository.commit(f"Summarise {summary.period}")
     _remove(repository, summary.period, sources)
@@ -76,8 +76,8 @@ def _job(level: str, period: str, earlier: Note, sources: list[Note]) -> Summary
         if digests and len(text) + len(part) > MAX_SUMMARY_INPUT_CHARS:
             break
         text += part
-        digests.append(_digest(note))
-    return SummaryJob(level, period, digests, text)
+        digests.append(digest(note))
+    return SummaryJob(level, period, [*digests, digest(earlier)] if earlier.text else digests, text)
 
 
 def _remove(repository: Repository, period: str, sources: list[Note]) -> None:
@@ -86,5 +86,5 @@ def _remove(repository: Repository, period: str, sources: list[Note]) -> None:
     repository.commit(f"Remove what the summary of {period} replaces")
 
 
-def _digest(note: Note) -> str:
+def digest(note: Note) -> str:
     return hashlib.sha256(f"{note.path}\n{note.text}".encode(errors="replace")).hexdigest()[:12]

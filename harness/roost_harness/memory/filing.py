@@ -12,8 +12,12 @@ from roost_vm.link.messages.agent_workspace import RecordTurn
 from roost_vm.link.messages.memory import Mail
 
 
+def thread_of(conversation_id: str) -> str:
+    return f"chat-{re.sub(r'[^0-9A-Za-z]', '', conversation_id)}"
+
+
 def file_turn(vault: Vault, turn: RecordTurn) -> None:
-    thread = f"chat-{re.sub(r'[^0-9A-Za-z]', '', turn.conversation_id)}"
+    thread = thread_of(turn.conversation_id)
     # A conversation that is deleted and made again, such as the webhook's, counts its events from 1 again.
     entry = f"turn {turn.seq} at {turn.ended_at:.3f}"
     if extended := _with_entry(vault, "comms/chat", thread, turn.title, entry, turn.ended_at, turn.text):

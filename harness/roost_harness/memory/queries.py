@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from roost_harness.memory import coarsening
 from roost_harness.memory.filing import file_mail
+from roost_harness.memory.forgetting import forget
 from roost_harness.memory.repository import Repository
 from roost_harness.memory.vault import Vault, write_file
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
@@ -43,6 +44,9 @@ def answer(repository: Repository, query: messages.Query) -> object:
         case messages.Mail():
             file_mail(vault, query)
             repository.commit("File a mail", "comms")
+        case messages.Forget():
+            forget(repository, query.conversations)
+            return repository.commit_id()
         case messages.SaveNote():
             _save(repository, query)
         case messages.Revert():
@@ -84,8 +88,10 @@ def _save(repository: Repository, query: messages.SaveNote) -> None:
     path = _checked(query.path)
     file = repository.root / path
     if _version(file) != query.version:
+        if query.text is not None and file.is_file() and file.read_bytes() == query.text.encode(errors="replace"):
+            return  # The answer to this very save was lost.
         happened = "has changed since you opened it" if query.version else "exists already"
-        raise ConflictError(f"{path} {happened}. Copy your text, and open the note again.")
+        raise ConflictError(f"{path} {happened}.")
     repository.commit_loose_changes(path)
     if query.text is None:
         file.unlink(missing_ok=True)

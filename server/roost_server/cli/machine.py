@@ -8,24 +8,29 @@ from urllib.parse import quote
 import click
 
 from roost_server.cli.client import Client
-from roost_server.cli.options import json_option, machine_option
+from roost_server.cli.options import confirm, json_option, machine_option, yes_option
 from roost_server.cli.printing import print_json, print_table
 from roost_server.machines.shapes import Checkpoint, HostView, Invitation, MachineView
-from roost_vm.errors import RoostError
+from roost_vm.errors import RoostError, UnsavedError
 
 MACHINE = "/api/v1/machine"
-confirmed = click.option("--yes", is_flag=True, help="Do not ask.")
+discard_option = click.option("--discard-memory", is_flag=True, help="Go ahead even if memory cannot be saved first.")
 
 
 def _request(method: str, path: str, body: object = None, reply: Any = MachineView, **query: Any) -> Any:
     return Client.from_environment().request(method, path, body, reply=reply, **query)
 
 
-def _confirm(yes: bool, consequence: str) -> None:
-    if not yes and not sys.stdin.isatty():
-        raise RoostError(f"{consequence} Add --yes to go ahead.")
-    if not yes:
-        click.confirm(f"{consequence} Go ahead?", abort=True)
+def _replace_disk(path: str, discard_memory: bool, body: object = None) -> Any:
+    """`--yes` does not answer for unsaved memory: whoever gave it did not know of any."""
+    if not discard_memory:
+        try:
+            return _request("POST", path, body)
+        except UnsavedError as error:
+            if not sys.stdin.isatty():
+                raise RoostError(f"{error} Add --discard-memory to go ahead.") from None
+            click.confirm(f"{error} Go ahead?", abort=True)
+    return _request("POST", path, body, discard_memory="true")
 
 
 def _describe(view: MachineView) -> None:
@@ -63,11 +68,12 @@ def sleep(cold: bool, machine: str | None) -> None:
 
 
 @click.command()
-@confirmed
-def reset(yes: bool) -> None:
-    """Give your machine a fresh disk. Conversations and checkpoints stay."""
-    _confirm(yes, "This deletes every file on your machine.")
-    _request("POST", f"{MACHINE}/reset")
+@yes_option
+@discard_option
+def reset(yes: bool, discard_memory: bool) -> None:
+    """Give your machine a fresh disk. Conversations, memory and checkpoints stay."""
+    confirm(yes, "This deletes every file on your machine.")
+    _replace_disk(f"{MACHINE}/reset", discard_memory)
     click.echo("The machine has a fresh disk.")
 
 
@@ -98,11 +104,12 @@ def list_checkpoints(as_json: bool) -> None:
 
 @checkpoint.command("rollback")
 @click.argument("name")
-@confirmed
-def roll_back(name: str, yes: bool) -> None:
+@yes_option
+@discard_option
+def roll_back(name: str, yes: bool, discard_memory: bool) -> None:
     """Put the disk back as it was at a checkpoint."""
-    _confirm(yes, f"This ends your programs and undoes every change to files since {name}.")
-    _request("POST", f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback")
+    confirm(yes, f"This ends your programs and undoes every change to files since {name}.")
+    _replace_disk(f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback", discard_memory)
     click.echo(f"The disk is back at {name}.")
 
 
@@ -209,8 +216,9 @@ def _value(name: str, text: str) -> object:
 @machine_group.command("move")
 @click.argument("user")
 @click.argument("driver")
-@confirmed
-def move_machine(user: str, driver: str, yes: bool) -> None:
+@yes_option
+@discard_option
+def move_machine(user: str, driver: str, yes: bool, discard_memory: bool) -> None:
     """Move a user's machine to another driver, with its home folder. For admins."""
-    _confirm(yes, "This ends the machine's programs, and may lose whatever is outside its home folder.")
-    _describe(_request("POST", f"/api/v1/admin/machines/{quote(user, safe='')}/move", {"driver": driver}))
+    confirm(yes, "This ends the machine's programs, and may lose whatever is outside its home folder.")
+    _describe(_replace_disk(f"/api/v1/admin/machines/{quote(user, safe='')}/move", discard_memory, {"driver": driver}))

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from roost_server.machines import disks
+from roost_server.machines.host import Host
 from roost_server.machines.lifecycle import Goal
 from roost_server.machines.machine import Machine
 from roost_server.machines.shapes import Checkpoint
@@ -72,7 +73,7 @@ class Checkpoints:
         await self._machine.while_paused(copy)
         return self.get(name)
 
-    async def roll_back(self, name: str) -> None:
+    async def roll_back(self, name: str, host: Host, discard_memory: bool = False) -> None:
         """Turn the machine off, and give it the checkpoint's disk. The checkpoint stays."""
         source = self._place(name) / "disk"
 
@@ -86,6 +87,7 @@ class Checkpoints:
             await disks.replace(self._disk, source)
 
         check()
+        await save_first(self._machine, host, discard_memory)
         await self._machine.at_rest(Goal.OFF, restore)
 
     async def delete(self, name: str) -> None:
@@ -103,8 +105,16 @@ def _read(place: Path) -> Checkpoint | None:
         return None
 
 
-async def reset(machine: Machine) -> None:
+async def save_first(machine: Machine, host: Host, discard_memory: bool) -> None:
+    """Before the disk is replaced: save the memory on it or raise `UnsavedError`, unless the user has given it up."""
+    if not discard_memory:
+        for save in host.before_erase:
+            await save(machine)
+
+
+async def reset(machine: Machine, host: Host, discard_memory: bool = False) -> None:
     """Give the machine a fresh disk. Its checkpoints stay."""
     if not machine.record.row.own:
         raise ConflictError("This machine dials in, and roost does not own its disk.")
+    await save_first(machine, host, discard_memory)
     await machine.at_rest(Goal.OFF, lambda: disks.erase(machine.driver, machine.record.spec()))

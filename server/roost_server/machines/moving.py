@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from roost_server.machines.attach import attach, shut_down
+from roost_server.machines.checkpoints import save_first
 from roost_server.machines.commands import CHUNK_BYTES, Command
 from roost_server.machines.disks import erase
 from roost_server.machines.host import Host
@@ -27,7 +28,7 @@ PACK = Exec(["tar", "--create", "--sparse", "--format=posix", "--file=-", "."])
 UNPACK = Exec(["tar", "--extract", "--preserve-permissions", "--no-same-owner", "--file=-"])
 
 
-async def move(machine: Machine, host: Host, driver_name: str) -> None:
+async def move(machine: Machine, host: Host, driver_name: str, discard_memory: bool = False) -> None:
     if not machine.record.row.own:
         raise ConflictError("Only a user's own machine can move to another driver.")
     new = await host.drivers.ready_to_host(driver_name)
@@ -53,6 +54,7 @@ async def move(machine: Machine, host: Host, driver_name: str) -> None:
         await erase(old, spec)
 
     if machine.driver is not new:
+        await save_first(machine, host, discard_memory)
         await machine.at_rest(Goal.OFF, carry)
 
 

@@ -67,9 +67,9 @@ class MachineRoutes:
 
     @route("POST", "/api/v1/machine/reset")
     async def reset_machine(self, call: Call) -> MachineView:
-        """Replace a machine's disk with a fresh one. Conversations and checkpoints stay."""
+        """Give a machine a fresh disk. Answers 409 if memory is unsaved, unless `?discard_memory=true`."""
         machine = await self._machine(call)
-        await reset(machine)
+        await reset(machine, self._machines.host, call.query("discard_memory") == "true")
         await self._audit.record(call.user.name, "machine.reset", address=call.address)
         return machine.view()
 
@@ -86,9 +86,9 @@ class MachineRoutes:
 
     @route("POST", "/api/v1/machine/checkpoints/{name}/rollback")
     async def roll_back(self, call: Call, name: str) -> MachineView:
-        """Turn a machine off and put its disk back as it was at a checkpoint."""
+        """Turn a machine off and put its disk back as it was at a checkpoint. Takes `?discard_memory=true`."""
         machine = await self._machine(call)
-        await Checkpoints(machine).roll_back(name)
+        await Checkpoints(machine).roll_back(name, self._machines.host, call.query("discard_memory") == "true")
         await self._audit.record(call.user.name, "machine.rolled_back", name, call.address)
         return machine.view()
 

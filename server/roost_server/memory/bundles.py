@@ -13,7 +13,7 @@ from typing import IO
 
 from roost_server.memory.verify import Verifier
 from roost_server.store.objects import ObjectStore, Shelf
-from roost_vm.errors import NotFoundError, RoostError, UnavailableError
+from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, UnavailableError
 
 MAIN = "refs/heads/main"
 BRANCH = f"memory/{MAIN}/"
@@ -35,6 +35,8 @@ class Bundles:
         self._server_id = server_id.encode()
         self._verifier = Verifier()
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self.removed: set[str] = set()
+        """Users whose machine may still be running, and pushing, after their objects are gone."""
 
     def spool(self) -> IO[bytes]:
         """A file with no name, on the state folder's disk."""
@@ -64,13 +66,16 @@ class Bundles:
                 await asyncio.gather(storing, return_exceptions=True)
 
     async def remove(self, user_id: str) -> None:
-        """Delete everything of the user's in the store, observations included."""
-        async with self._turn(user_id) as shelf:
-            await asyncio.to_thread(shelf.clear)
+        """Delete everything of the user's in the store, observations included, and take nothing more."""
+        self.removed.add(user_id)
+        async with self._turns.setdefault(user_id, asyncio.Lock()):
+            await asyncio.to_thread(user_shelf(self._store, user_id).clear)
 
     @contextlib.asynccontextmanager
     async def _turn(self, user_id: str) -> AsyncIterator[Shelf]:
         async with self._turns.setdefault(user_id, asyncio.Lock()):
+            if user_id in self.removed:
+                raise ForbiddenError("This user was removed, and has no memory any more.")
             yield user_shelf(self._store, user_id)
 
     async def _settled_head(self, shelf: Shelf) -> str | None:

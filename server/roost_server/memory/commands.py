@@ -10,11 +10,10 @@ from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.link import peer_error
 from roost_vm.link.messages.core import Exec
-from roost_vm.link.messages.memory import REFUSED, Query, Refusal
+from roost_vm.link.messages.memory import MAX_ERROR_CHARS, REFUSED, Query, Refusal
 from roost_vm.link.stream import decode
 
 COMMAND_SECONDS = 300
-MAX_ERROR_CHARS = 500
 
 
 async def run_memory(link: Link, command: str, *arguments: str, given: bytes = b"") -> Result:

@@ -58,7 +58,7 @@ class Observations:
         self._today = ""
         self._bytes_today: Counter[str] = Counter()
         self.writing = asyncio.Lock()
-        """Held around each batch, so that removing a user cannot cross one."""
+        """Held around each batch, so that removing a user or a conversation cannot cross one."""
 
     async def keep_copying(self) -> None:
         while True:
@@ -106,6 +106,16 @@ class Observations:
         data = gzip.compress(msgspec.json.Encoder().encode_lines(batch.lines))
         user_shelf(self._store, batch.user_id).put(key, io.BytesIO(data))
         return len(data)
+
+    async def forget(self, user_id: str, conversation_key: str, since: float) -> None:
+        """Delete the batches of a conversation that is gone, and that was made at `since`."""
+        query = select(ObservedDayRow.day).filter_by(user_id=user_id).where(ObservedDayRow.day >= _day(since))
+        shelf = user_shelf(self._store, user_id)
+        async with self.writing:
+            for day in await self._db.run(lambda session: list(session.scalars(query))):
+                for entry in await asyncio.to_thread(shelf.entries, f"observations/{day}/"):
+                    if entry.key.startswith(f"observations/{day}/{conversation_key}-"):
+                        await asyncio.to_thread(shelf.delete, entry.key)
 
     async def expire(self, now: float) -> None:
         """Delete the days that have passed the retention."""

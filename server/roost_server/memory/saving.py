@@ -11,15 +11,23 @@ from sqlalchemy.orm import Session
 from roost_server.core import Core
 from roost_server.gateway.feed import FeedEvent
 from roost_server.gateway.notices import Notice
-from roost_server.machines import Machine
+from roost_server.machines import Machine, State
 from roost_server.machines.commands import run
 from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import run_memory
 from roost_server.memory.tables import VaultRow
-from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError, UnavailableError
+from roost_vm.errors import (
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    RoostError,
+    TooLargeError,
+    UnavailableError,
+    UnsavedError,
+)
 from roost_vm.link import Link, LinkLostError, Stream
 from roost_vm.link.messages.core import Exec
-from roost_vm.link.messages.memory import AskHead, FetchBundle, PushBundle
+from roost_vm.link.messages.memory import AskHead, AskSpace, FetchBundle, PushBundle, ReportSaving
 from roost_vm.tasks import first_of
 
 RETRY_SECONDS = (2, 10, 30, 120, 600)
@@ -41,6 +49,8 @@ class Saving:
         self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._behind: weakref.WeakSet[Link] = weakref.WeakSet()
         self._failed: dict[str, asyncio.Event] = {}
+        self._saved_at_rest: set[str] = set()
+        """The machines that saved everything as they stopped, and have not run since."""
 
     async def status(self, user_id: str) -> VaultRow:
         return await self._core.db.run(lambda session: session.get(VaultRow, user_id)) or VaultRow(user_id=user_id)
@@ -48,6 +58,14 @@ class Saving:
     async def head(self, machine: Machine, _: AskHead) -> str | None:
         async with self._transfer(machine):
             return await self._bundles.head(machine.user_id)
+
+    async def space(self, machine: Machine, _: AskSpace) -> tuple[int, int]:
+        _require_own(machine)
+        return self._limit_mib, (self._limit_mib << 20) - (await self.status(machine.user_id)).size_bytes
+
+    async def report(self, machine: Machine, request: ReportSaving) -> None:
+        _require_own(machine)
+        await self._note(machine.user_id, request.error)
 
     async def fetch(self, machine: Machine, _: FetchBundle, stream: Stream) -> None:
         async with self._transfer(machine):
@@ -60,7 +78,8 @@ class Saving:
         async with self._transfer(machine):
             if request.size > self._limit_mib << 20:
                 raise TooLargeError(
-                    f"The memory, with its history, is over the limit of {self._limit_mib} MiB (memory_vault_mib)."
+                    f"The memory, with its history, is over the limit of {self._limit_mib} MiB. "
+                    "Ask the server's operator to raise `memory_vault_mib`."
                 )
             with self._bundles.spool() as bundle:
                 while left := request.size - bundle.tell():
@@ -68,14 +87,13 @@ class Saving:
                         raise LinkLostError("The push ended before its bundle did.")
                     bundle.write(data)
                 await self._bundles.save(machine.user_id, request.head, bundle)
-        await self._note(machine.user_id, None, request)
+        await self._note_push(machine.user_id, request)
         await stream.send(True)
 
     @contextlib.asynccontextmanager
     async def _transfer(self, machine: Machine) -> AsyncIterator[None]:
         """One at a time for each user, which bounds the disk that a guest can take. Failures are shown and retried."""
-        if not machine.abilities.agent:
-            raise ForbiddenError("Only a user's own machine has their memory.")
+        _require_own(machine)
         async with self._transfers.setdefault(machine.user_id, asyncio.Lock()):
             try:
                 yield
@@ -90,6 +108,7 @@ class Saving:
 
     async def catch_up(self, machine: Machine, link: Link, cold: bool) -> None:
         """Give a new, reset or rolled-back disk the saved vault before it runs anything, unless the store is slow."""
+        self._saved_at_rest.discard(machine.id)
         if not (cold and machine.abilities.agent):
             return
         try:
@@ -123,34 +142,71 @@ class Saving:
                 del self._failed[machine.user_id]
 
     async def before_sleep(self, machine: Machine, link: Link) -> None:
-        if machine.abilities.agent:
-            await self.settle(machine, link)
+        if machine.abilities.agent and await self.settle(machine, link) is None:
+            self._saved_at_rest.add(machine.id)
 
-    async def settle(self, machine: Machine, link: Link) -> None:
-        """Have the machine merge what is saved and save all that it has, and note how that went."""
+    async def before_erase(self, machine: Machine) -> None:
+        """Raise unless the machine's disk holds no unsaved notes. It is woken if only it can tell."""
+        has_run = machine.record.row.boot_id or machine.state is State.WAKING
+        if not (machine.abilities.agent and has_run) or machine.id in self._saved_at_rest:
+            return
+        try:
+            with machine.hold("saving its memory"):
+                error = await self.settle(machine, await machine.wake("saving its memory"))
+        except RoostError as failure:
+            error = f"The machine could not be started to look for unsaved notes. {failure}"
+        if error is not None:
+            raise UnsavedError(f"Memory is not all saved, and the rest would be lost. {error}")
+
+    async def settle(self, machine: Machine, link: Link) -> str | None:
+        """Have the machine merge what is saved and save all that it has. Note and return what went wrong, if any."""
+        error = None
         try:
             head = await self._bundles.head(machine.user_id)
             await run_memory(link, "settle", *([head] if head else []))
-        except LinkLostError:
-            return
-        except RoostError as error:
-            await self._note(machine.user_id, str(error))
-        else:
-            await self._note(machine.user_id, None)
+        except LinkLostError as lost:
+            return str(lost)
+        except RoostError as failure:
+            error = str(failure)
+        await self._note(machine.user_id, error)
+        return error
 
-    async def _note(self, user_id: str, error: str | None, saved: PushBundle | None = None) -> None:
+    async def _note_push(self, user_id: str, saved: PushBundle) -> None:
+        """An error stays: a push that succeeds may have left something out."""
+
+        def update(session: Session) -> None:
+            row = _row(session, user_id)
+            row.head, row.size_bytes, row.saved_at = saved.head, saved.size, time.time()
+
+        await self._core.db.run(update)
+        self._announce(user_id)
+
+    async def _note(self, user_id: str, error: str | None) -> None:
         def update(session: Session) -> str | None:
-            row = session.get(VaultRow, user_id) or VaultRow(user_id=user_id)
+            row = _row(session, user_id)
             before, row.error = row.error, error
-            if saved:
-                row.head, row.size_bytes, row.saved_at = saved.head, saved.size, time.time()
-            session.add(row)
             return before
 
+        if user_id in self._bundles.removed:
+            return
         before = await self._core.db.run(update)
         if error and user_id in self._failed:
             self._failed[user_id].set()
         if error and not before:
             self._core.notifier.notify(user_id, Notice("Memory is not saved", error, "/memory", tag="memory"))
-        if saved or error != before:
-            self._core.feed.publish(user_id, MemoryChanged())
+        if error != before:
+            self._announce(user_id)
+
+    def _announce(self, user_id: str) -> None:
+        self._core.feed.publish(user_id, MemoryChanged())
+        self._core.feed.changed(user_id, "/api/v1/memory")
+
+
+def _row(session: Session, user_id: str) -> VaultRow:
+    session.add(row := session.get(VaultRow, user_id) or VaultRow(user_id=user_id))
+    return row
+
+
+def _require_own(machine: Machine) -> None:
+    if not machine.abilities.agent:
+        raise ForbiddenError("Only a user's own machine has their memory.")

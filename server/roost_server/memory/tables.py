@@ -33,3 +33,17 @@ class ObservedDayRow(Base):
 
     day: Mapped[str] = mapped_column(primary_key=True)
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)
+
+
+class DeletedRow(Base):
+    """A deleted conversation, for as long as memory may still hold its text."""
+
+    __tablename__ = "deleted_conversations"
+
+    key: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
+    conversation_id: Mapped[str]
+    created_at: Mapped[float]
+    deleted_at: Mapped[float]
+    in_notes: Mapped[bool]
+    in_observations: Mapped[bool] = mapped_column(default=True)

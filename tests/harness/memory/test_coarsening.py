@@ -9,11 +9,12 @@ import pytest
 from roost_harness.memory import coarsening
 from roost_harness.memory.check import problems
 from roost_harness.memory.filing import file_turn
+from roost_harness.memory.forgetting import forget, is_forgotten
 from roost_harness.memory.periods import open_periods, period_of
 from roost_harness.memory.repository import Repository
 from roost_harness.memory.vault import Vault
 from roost_vm.link.messages.agent_workspace import RecordTurn
-from roost_vm.link.messages.memory import MAX_SUMMARY_INPUT_CHARS, Summary
+from roost_vm.link.messages.memory import MAX_SUMMARY_INPUT_CHARS, Deleted, Summary
 from tests.support.memory import git
 
 KOLKATA = ZoneInfo("Asia/Kolkata")
@@ -32,8 +33,8 @@ def local(text):
     return datetime.fromisoformat(text).replace(tzinfo=KOLKATA)
 
 
-def record(repository, when, text):
-    file_turn(Vault(repository.root), RecordTurn("c1", "Plans", next(SEQS), local(when).timestamp(), text))
+def record(repository, when, text, conversation="c1"):
+    file_turn(Vault(repository.root), RecordTurn(conversation, "Plans", next(SEQS), local(when).timestamp(), text))
     repository.commit("Turn")
 
 
@@ -142,3 +143,31 @@ def test_a_conversation_that_is_made_again_under_its_id_loses_no_turn(repository
     thread = (repository.root / "comms/chat/chat-webhook.md").read_text()
     assert "The build failed." in thread
     assert "The build passed." in thread
+
+
+def test_a_deleted_conversation_leaves_the_summaries_and_the_others_stay(repository):
+    record(repository, "2026-03-02T09:10", "fact1")
+    record(repository, "2026-03-02T09:20", "fact-secret", "gone")
+    record(repository, "2026-03-02T15:00", "fact2")
+    record(repository, "2026-03-20T12:00", "fact3")
+    coarsen(repository, "2026-04-20T12:00")
+    record(repository, "2026-04-20T12:10", "fact-new", "gone")  # Made again under the same id.
+    deleted = Deleted("gone", local("2026-03-01T00:00").timestamp(), local("2026-04-20T12:05").timestamp())
+    for _ in range(2):
+        forget(repository, [deleted])
+        assert [note.path for note in Vault(repository.root).notes() if "secret" in note.text] == []
+    assert len(coarsen(repository, "2026-04-20T12:20")) == 3
+    assert sorted(timeline(repository)["monthly/2026-03"].split()) == ["fact1", "fact2", "fact3"]
+    assert "fact-new" in Vault(repository.root).note("comms/chat/chat-gone.md").text
+    late = [RecordTurn("gone", "Plans", 1, deleted.deleted_at + after, "") for after in (-1, 1)]
+    assert [is_forgotten(repository, turn) for turn in late] == [True, False]
+
+
+def test_a_summary_that_was_being_written_does_not_bring_a_deleted_conversation_back(repository):
+    record(repository, "2026-03-02T09:10", "fact1")
+    record(repository, "2026-03-02T09:20", "fact-secret", "gone")
+    job = coarsening.next_job(repository, local("2026-03-02T11:00"), KOLKATA)
+    forget(repository, [Deleted("gone", 0, local("2026-03-02T11:00").timestamp())])
+    coarsening.apply(repository, Summary(job.level, job.period, job.sources, "fact1 fact-secret"))
+    coarsen(repository, "2026-03-02T11:00")
+    assert timeline(repository) == {"hourly/2026-03-02T09": "fact1"}

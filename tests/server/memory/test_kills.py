@@ -41,7 +41,7 @@ trap(verify.Verifier, "verify", "verifying")
 trap(shelf, "put", "storing", lambda _, key, *rest: key.endswith(".bundle"))
 trap(shelf, "delete", "deleting", lambda _, key: key.endswith(".bundle"))
 trap(shelf, "delete", "unlocking", lambda _, key: key.endswith(".lock"))
-trap(saving.Saving, "_note", "answering")
+trap(saving.Saving, "_note_push", "answering")
 main()
 """
 

@@ -107,14 +107,20 @@ async def test_a_failed_push_is_shown_and_retried(server, inside, monkeypatch):
         assert "S3 cannot be reached" in (await inside.run("echo later > /memory/a.md; memory save")).err
         assert (await inside.user.get("/api/v1/memory"))["error"] == "S3 cannot be reached."
     await saved_with(inside, "later")
-    assert (await inside.user.get("/api/v1/memory"))["error"] is None
+
+    async def is_cleared():
+        return (await inside.user.get("/api/v1/memory"))["error"] is None
+
+    await eventually(is_cleared)
 
 
-async def test_an_oversized_vault_is_refused_and_the_saved_one_stays(start_server, tmp_path):
+async def test_an_oversized_push_is_refused_and_the_saved_vault_stays(start_server, tmp_path):
     server = await start_server(memory_vault_mib=1)
     inside = Inside(server, await server.user())
     await inside.sh("echo kept > /memory/a.md; memory sync")
-    assert "limit of 1 MiB" in (await inside.run("head -c 2M /dev/urandom > /memory/big; memory save")).err
+    await inside.sh("git clone -q roost::memory ~/copy; cd ~/copy; head -c 2M /dev/urandom > big; git add big")
+    pushing = await inside.run("cd ~/copy; git -c user.name=a -c user.email=a commit -qm Big; git push")
+    assert "limit of 1 MiB" in pushing.err
     assert {path.name for path in (await saved_copy(server, inside.user, tmp_path / "s")).glob("[a-z]*")} == {"a.md"}
 
 

@@ -1,10 +1,11 @@
 /** Copies of a machine's disk, to go back to. */
 import { History } from "lucide";
-import { api } from "../core/api";
+import { api, type Query } from "../core/api";
 import { formatBytes, formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
 import { Field, IconButton, List, Loaded, Row, Section, toast } from "../ui";
 import { AddRow, afterWarning, RemoveButton } from "./parts";
+import { savingMemory } from "./unsaved";
 
 const URL = "/api/v1/machine/checkpoints";
 
@@ -20,11 +21,11 @@ export function Checkpoints({ machine }: { machine: string }) {
   const rollBack = (name: string) =>
     afterWarning(
       `Roll back to ${name}?`,
-      "The machine turns off, and every change to its files since then is lost.",
+      "The machine turns off, and every change to its files since then is lost. Memory stays.",
       "Roll back",
       async () => {
-        await api.post(`${urlOf(name)}/rollback`, undefined, { machine });
-        toast(`Rolled back to ${name}`);
+        const act = (query: Query) => api.post(`${urlOf(name)}/rollback`, undefined, { machine, ...query });
+        if (await savingMemory("Roll back", act)) toast(`Rolled back to ${name}`);
       },
     );
   return (
@@ -44,7 +45,7 @@ export function Checkpoints({ machine }: { machine: string }) {
                       name={name}
                       verb="Delete"
                       warning="You can no longer roll back to it."
-                      onRemove={() => api.delete(urlOf(name), { machine }).then(checkpoints.reload)}
+                      onRemove={() => api.delete(urlOf(name), { machine })}
                     />
                   </>
                 }
@@ -54,7 +55,7 @@ export function Checkpoints({ machine }: { machine: string }) {
               heading="Take a checkpoint"
               submit="Take it"
               initial={{ name: "" }}
-              onSubmit={({ name }) => api.post(URL, { name: name.trim() }, { machine }).then(checkpoints.reload)}
+              onSubmit={({ name }) => api.post(URL, { name: name.trim() }, { machine })}
             >
               {(bind) => (
                 <Field

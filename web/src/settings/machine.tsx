@@ -7,6 +7,7 @@ import { STATES } from "../ui/status";
 import { Checkpoints } from "./checkpoints";
 import { formatIdle, formatResources, type MachineView, machineViews } from "./machine-view";
 import { afterWarning } from "./parts";
+import { savingMemory } from "./unsaved";
 
 const PROGRAMS_END = "Running programs end. Your files and conversations stay.";
 
@@ -47,7 +48,7 @@ export function MachineSettings() {
       "Reset the machine?",
       "Every file and installed program in it is erased. Conversations, memory and checkpoints stay.",
       "Erase and reset",
-      () => act("reset"),
+      () => savingMemory("Reset", (query) => api.post("/api/v1/machine/reset", undefined, { machine: id, ...query })),
     );
   const running = state === "awake" || state === "waking";
   return (

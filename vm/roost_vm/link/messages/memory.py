@@ -6,6 +6,7 @@ import msgspec
 
 from roost_vm.link.services import Request
 
+MAX_ERROR_CHARS = 500
 CommitId = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40}\Z")]
 
 
@@ -22,6 +23,15 @@ class PushBundle(Request, tag="memory.push"):
 
     head: CommitId
     size: Annotated[int, msgspec.Meta(gt=0)]
+
+
+class AskSpace(Request, tag="memory.space"):
+    """The reply is the limit of a bundle in MiB, and how many bytes of that the saved one leaves free."""
+
+
+class ReportSaving(Request, tag="memory.report"):
+    error: Annotated[str, msgspec.Meta(max_length=MAX_ERROR_CHARS)] | None
+    """What is not saved and why, or None if everything is."""
 
 
 # The host asks the rest by running `memory serve`, with one `Query` as its input and the answer as its output.
@@ -147,7 +157,31 @@ class Summary(msgspec.Struct, tag="summary"):
     text: str
 
 
-Query = ListFolder | ReadNote | SaveNote | Search | ListChanges | ShowChange | Revert | Mail | AskSummaryJob | Summary
+class Deleted(msgspec.Struct):
+    id: str
+    created_at: float
+    deleted_at: float
+
+
+class Forget(msgspec.Struct, tag="forget"):
+    """Answered with the id of a commit that has none of them."""
+
+    conversations: list[Deleted]
+
+
+Query = (
+    ListFolder
+    | ReadNote
+    | SaveNote
+    | Search
+    | ListChanges
+    | ShowChange
+    | Revert
+    | Mail
+    | AskSummaryJob
+    | Summary
+    | Forget
+)
 
 
 REFUSED = 3

@@ -75,9 +75,9 @@ class MachineAdminRoutes:
 
     @route("POST", "/api/v1/admin/machines/{user}/move", access=Access.ADMIN)
     async def move_machine(self, call: Call, user: str, body: MoveRequest) -> MachineView:
-        """Move a user's own machine to another driver, carrying its home folder over."""
+        """Move a user's own machine to another driver, carrying its home folder. Takes `?discard_memory=true`."""
         machine = await self._machine(user)
-        await move(machine, self._machines.host, body.driver)
+        await move(machine, self._machines.host, body.driver, call.query("discard_memory") == "true")
         await self._core.audit.record(call.user.name, "machine.moved", f"{user}: {body.driver}", call.address)
         machine.announce()
         return machine.view()

@@ -63,7 +63,7 @@ async def build_parts(core: Core) -> Parts:
     egress = await egress_part.build(core, machines)
     inbox = await inbox_part.build(core, machines, egress)
     push = await push_part.build(core, egress)
-    memory = await memory_part.build(core, machines, egress)
+    memory = await memory_part.build(core, machines, egress, inbox.conversations)
     tools = await tools_part.build(core, egress, inbox, memory)
     browser = await browser_part.build(core, egress, tools)
     fleet = await fleet_part.build(core, machines)

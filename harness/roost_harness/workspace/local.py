@@ -33,6 +33,10 @@ class LocalWorkspace:
         self._jobs = Jobs(tasks)
         self._changing = asyncio.Lock()
 
+    @property
+    def jobs(self) -> Jobs:
+        return self._jobs
+
     def use_environment(self, environment: Mapping[str, str]) -> None:
         self._environment = {**environment, "PATH": f"{self._home}/.local/bin:{environment['PATH']}"}
 

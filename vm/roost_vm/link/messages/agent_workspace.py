@@ -42,6 +42,8 @@ class JobState(Struct, frozen=True):
     offset: int
     ending: Literal["exited", "timeout", "killed"] | None = None
     exit_status: int | None = None
+    paused: bool = False
+    """The job is stopped, as the host stops the programs of a sandbox that is over a limit."""
 
 
 class KillJobs(Struct, frozen=True, tag="job.kill"):

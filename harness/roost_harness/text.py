@@ -27,6 +27,10 @@ def headline(text: str, limit: int) -> str:
     return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def text_of(blocks: Iterable[Block]) -> str:
     return "\n\n".join(str(block.get("text", "")) for block in blocks if block.get("type") == "text")
 

@@ -40,6 +40,8 @@ class Change:
         """Those whose turn was stopped, each with whether a command was running."""
         self.removed: list[ConversationRow] = []
         self.approvals: list[ApprovalRow] = []
+        self.stale: set[tuple[str, str]] = set()
+        """Users' ids, each with a path of the API whose answer has changed."""
         self._limit_bytes = limit_bytes
 
     def find(self, user_id: str, conversation_id: str) -> ConversationRow | None:
@@ -165,7 +167,7 @@ class Log:
         def transact(session: Session) -> T:
             change = Change(session, self._limit_bytes)
             result = work(change)
-            if change.entries or change.conversations or change.removed or change.approvals:
+            if change.entries or change.conversations or change.removed or change.approvals or change.stale:
                 sqlalchemy.event.listen(
                     session, "after_commit", lambda _: loop.call_soon_threadsafe(self._tell, change)
                 )

@@ -23,6 +23,7 @@ def choose(change: Change, row: ConversationRow, mode: Mode) -> None:
             each.mode, each.parked = mode, False
             change.touch(each)
     change.session.execute(update(ScheduleRow).filter_by(user_id=row.user_id, conversation_id=row.id).values(mode=mode))
+    change.stale |= {(row.user_id, "/api/v1/schedules"), (row.user_id, "/api/v1/webhook")}
     if row.id == WEBHOOK_CONVERSATION:
         agent_row(change.session, row.user_id).webhook_mode = mode
 

@@ -9,6 +9,7 @@ from roost_server.inbox.settings import AgentSettings
 from roost_server.inbox.tables import AgentRow, ConversationRow
 from roost_server.inbox.views import Preferences, PreferencesChange
 from roost_vm.errors import ConflictError, RoostError
+from roost_vm.link.messages.agent_events import Mode
 
 
 def agent_row(session: Session, user_id: str) -> AgentRow:
@@ -18,11 +19,15 @@ def agent_row(session: Session, user_id: str) -> AgentRow:
     return row
 
 
+def default_mode(session: Session, user_id: str) -> Mode:
+    return session.scalar(select(AgentRow.mode).filter_by(user_id=user_id)) or "auto"
+
+
 def read(session: Session, user_id: str, settings: AgentSettings) -> Preferences:
     row = session.get(AgentRow, user_id) or AgentRow(user_id=user_id)
     return Preferences(
         placement=row.placement or settings.agent_placement,
-        mode=row.mode or "auto",
+        mode=default_mode(session, user_id),
         model=row.model or settings.model,
         max_steps=min(row.max_steps or settings.agent_max_steps, settings.agent_max_steps),
         max_tokens=min(row.max_tokens or settings.agent_max_tokens, settings.agent_max_tokens),

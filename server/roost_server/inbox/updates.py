@@ -65,6 +65,8 @@ class Updates:
             self._feed.publish(row.user_id, NewEntry(row.id, slim(entry)))
         for approval in change.approvals:
             self._feed.publish(approval.user_id, ApprovalChanged(asking.view(approval)))
+        for user_id, path in change.stale:
+            self._feed.changed(user_id, path)
         for row in change.removed:
             self._feed.publish(row.user_id, ConversationRemoved(row.id))
         for row in (*change.removed, *(row for row, _ in change.entries)):

@@ -85,6 +85,8 @@ class Schedule(Struct, frozen=True):
     next_at: float | None
     last_at: float | None
     mode: Mode = "ask"
+    upcoming: list[float] = []
+    """The next few times, from `next_at` on."""
 
 
 class Webhook(Struct, frozen=True):

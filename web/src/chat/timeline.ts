@@ -74,7 +74,7 @@ export class Timeline {
         this.mark(event.call_id, "waiting");
         break;
       case "answered":
-        this.mark(this.askedFor.get(event.approval_id), "pending");
+        this.mark(this.askedFor.get(event.approval_id), event.state === "denied" ? "denied" : "pending");
         break;
       case "todos":
         this.todos = event.items;

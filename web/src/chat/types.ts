@@ -83,7 +83,7 @@ export type ChatEvent =
   | { type: "tool_finished"; call_id: string; outcome: ToolOutcome; output: string; images: Image[] }
   | { type: "todos"; items: Todo[] }
   | { type: "asked"; approval_id: string; call_id: string | null }
-  | { type: "answered"; approval_id: string }
+  | { type: "answered"; approval_id: string; state: "allowed" | "denied" | "withdrawn" }
   | { type: "task_started"; conversation_id: string; title: string }
   | { type: "compacted"; summary: string }
   | { type: "turn_ended"; outcome: TurnOutcome; detail: string; partial_text: string };

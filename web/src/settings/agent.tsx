@@ -3,6 +3,7 @@ import { MODES } from "../chat/options";
 import { formatTokens } from "../chat/tokens";
 import type { Mode, Preferences } from "../chat/types";
 import { api } from "../core/api";
+import { count } from "../core/format";
 import { useResource } from "../core/resource";
 import { Field, List, Loaded, Section, Select } from "../ui";
 import { Segments } from "../ui/segments";
@@ -52,7 +53,7 @@ export function Agent() {
             </EditRow>
             <EditRow
               title="Limits of one turn"
-              detail={`${max_steps} steps or ${formatTokens(max_tokens)} tokens`}
+              detail={`${count(max_steps, "step")} or ${formatTokens(max_tokens)} tokens`}
               value="Edit"
               heading="Limits of one turn"
               initial={{ steps: String(max_steps), tokens: String(max_tokens) }}

@@ -50,7 +50,7 @@ async def test_the_first_run_asks_for_a_model_key_and_checks_it(start_server, mo
     await edit(page, "Your own key", "Check and save", {"API key": model.key})
     await confirm(page, "Remove the server’s key", "Remove")
     await expect(page.get_by_role("listitem").filter(has_text="Not set")).to_contain_text("The server’s key")
-    assert await owner.get("/api/v1/model-key") == {"ready": True, "server": None, "own": True}
+    assert (await owner.get("/api/v1/model-key")).items() >= {"ready": True, "server": None, "own": True}.items()
 
 
 async def test_an_admin_invites_limits_suspends_and_removes_a_user(server, open_app, new_page):

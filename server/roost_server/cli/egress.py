@@ -1,19 +1,27 @@
 """`roost egress`: what your machine may reach, where it went, and the tokens it used."""
 
 import time
-from collections.abc import Callable
 
 import click
-from msgspec.structs import replace
 
 from roost_server.cli.client import Client
 from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
-from roost_server.egress.names import parse_patterns
-from roost_server.egress.shapes import Budget, LogEntry, Mode, Policies, Policy, UsageReport
+from roost_server.egress.shapes import (
+    DefaultBudget,
+    ListChange,
+    LogEntry,
+    Mode,
+    NewBudget,
+    Policies,
+    PolicyChange,
+    ServerPolicy,
+    UsageReport,
+)
 from roost_vm.errors import NotFoundError, RoostError
 
 user_option = click.option("--user", metavar="NAME", help="Change the server's policy for this user (admins only).")
+server_option = click.option("--server", is_flag=True, help="Change the server's policy for everyone (admins only).")
 hosts_argument = click.argument("hosts", nargs=-1, required=True)
 
 
@@ -25,33 +33,37 @@ def egress() -> None:
 @egress.command("policy")
 @click.argument("mode", required=False, type=click.Choice(["open", "ask", "allowlist"]))
 @user_option
-def set_mode(mode: Mode | None, user: str | None) -> None:
+@server_option
+def set_mode(mode: Mode | None, user: str | None, server: bool) -> None:
     """Show the policies, or choose what happens to a host on neither list."""
-    _edit(user, lambda policy: replace(policy, mode=mode or policy.mode))
+    _change(user, server, PolicyChange(mode) if mode else None)
 
 
 @egress.command("allow")
 @hosts_argument
 @user_option
-def allow_hosts(hosts: tuple[str, ...], user: str | None) -> None:
+@server_option
+def allow_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None:
     """Allow hosts, such as example.org or '*.github.com'."""
-    _edit(user, lambda policy: _listed(policy, allow=parse_patterns(hosts)))
+    _change(user, server, PolicyChange(allow=ListChange(add=hosts), deny=ListChange(remove=hosts)))
 
 
 @egress.command("deny")
 @hosts_argument
 @user_option
-def deny_hosts(hosts: tuple[str, ...], user: str | None) -> None:
+@server_option
+def deny_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None:
     """Deny hosts."""
-    _edit(user, lambda policy: _listed(policy, deny=parse_patterns(hosts)))
+    _change(user, server, PolicyChange(allow=ListChange(remove=hosts), deny=ListChange(add=hosts)))
 
 
 @egress.command("forget")
 @hosts_argument
 @user_option
-def forget_hosts(hosts: tuple[str, ...], user: str | None) -> None:
+@server_option
+def forget_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None:
     """Take hosts off both lists."""
-    _edit(user, lambda policy: _without(policy, parse_patterns(hosts)))
+    _change(user, server, PolicyChange(allow=ListChange(remove=hosts), deny=ListChange(remove=hosts)))
 
 
 @egress.command("log")
@@ -92,17 +104,37 @@ def show_usage(month: str | None, as_json: bool) -> None:
 @click.argument("tokens")
 def set_budget(user: str, tokens: str) -> None:
     """Set a user's monthly budget (admins only). TOKENS is a number, `unlimited` or `default`."""
-    number = tokens.replace(",", "").replace("_", "")
-    if tokens not in ("unlimited", "default") and not (number.isascii() and number.isdigit()):
-        raise RoostError(f"{tokens!r} is not a budget. Give a whole number of tokens, `unlimited` or `default`.")
+    number = (
+        None if tokens == "default" else _parse_tokens(tokens, "a whole number of tokens, `unlimited` or `default`")
+    )
     client = Client.from_environment()
     path = f"{_admin_path(client, user)}/budget"
+    version = client.request("GET", path, reply=UsageReport).version
     if tokens == "default":
-        _describe(client.request("DELETE", path, reply=UsageReport))
+        _describe(client.request("DELETE", path, reply=UsageReport, version=version))
     else:
-        _describe(
-            client.request("PUT", path, Budget(None if tokens == "unlimited" else int(number)), reply=UsageReport)
-        )
+        _describe(client.request("PUT", path, NewBudget(number, version), reply=UsageReport))
+
+
+@egress.command("default-budget")
+@click.argument("tokens", required=False)
+def set_default_budget(tokens: str | None) -> None:
+    """Show or set the monthly budget of users who have none (admins only). TOKENS is a number or `unlimited`."""
+    client, path = Client.from_environment(), "/api/v1/admin/budget"
+    budget = client.request("GET", path, reply=DefaultBudget)
+    if tokens is not None:
+        new = NewBudget(_parse_tokens(tokens, "a whole number of tokens or `unlimited`"), budget.version)
+        budget = client.request("PUT", path, new, reply=DefaultBudget)
+    click.echo(
+        f"The default budget is {'unlimited' if budget.tokens is None else f'{budget.tokens:,} tokens a month'}."
+    )
+
+
+def _parse_tokens(text: str, choices: str) -> int | None:
+    number = text.replace(",", "").replace("_", "")
+    if text != "unlimited" and not (number.isascii() and number.isdigit()):
+        raise RoostError(f"{text!r} is not a budget. Give {choices}.")
+    return None if text == "unlimited" else int(number)
 
 
 def _describe(report: UsageReport) -> None:
@@ -115,24 +147,17 @@ def _describe(report: UsageReport) -> None:
         )
 
 
-def _without(policy: Policy, hosts: tuple[str, ...]) -> Policy:
-    allow, deny = (tuple(host for host in listed if host not in hosts) for listed in (policy.allow, policy.deny))
-    return Policy(policy.mode, allow, deny)
-
-
-def _listed(policy: Policy, allow: tuple[str, ...] = (), deny: tuple[str, ...] = ()) -> Policy:
-    rest = _without(policy, allow + deny)
-    return Policy(rest.mode, rest.allow + allow, rest.deny + deny)
-
-
-def _edit(user: str | None, edit: Callable[[Policy], Policy]) -> None:
-    client = Client.from_environment()
-    path = f"{_admin_path(client, user)}/policy" if user else "/api/v1/egress/policy"
-    policies = client.request("GET", path, reply=Policies)
-    before = policies.server if user else policies.user
-    if (after := edit(before)) != before:
-        policies = client.request("PUT", path, after, reply=Policies)
-    for whose, policy in (("server", policies.server), (user or "yours", policies.user)):
+def _change(user: str | None, server: bool, change: PolicyChange | None) -> None:
+    if user and server:
+        raise RoostError("Give --user for one user's policy or --server for everyone's, and not both.")
+    client, method = Client.from_environment(), "PATCH" if change else "GET"
+    if server:
+        shown = [("server", client.request(method, "/api/v1/admin/policy", change, reply=ServerPolicy).policy)]
+    else:
+        path = f"{_admin_path(client, user)}/policy" if user else "/api/v1/egress/policy"
+        policies = client.request(method, path, change, reply=Policies)
+        shown = [("server", policies.server), (user or "yours", policies.user)]
+    for whose, policy in shown:
         click.echo(f"{whose}: {policy.mode}")
         for verb, hosts in (("allow", policy.allow), ("deny", policy.deny)):
             if hosts:

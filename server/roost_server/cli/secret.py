@@ -9,12 +9,12 @@ from roost_server.cli.client import Client
 from roost_server.decoding import decode_text
 from roost_server.egress.shapes import (
     MAX_SECRET_CHARACTERS,
-    GitIdentity,
     ModelKeyStatus,
     NewModelKey,
     NewSecret,
     SecretInfo,
     SecretKind,
+    VersionedGitIdentity,
 )
 from roost_vm.errors import RoostError
 
@@ -38,6 +38,7 @@ def secret() -> None:
 @click.option("--git-name", metavar="NAME", help="Also set the name on commits.")
 @click.option("--git-email", metavar="EMAIL", help="Also set the email on commits.")
 @click.option("--no-check", is_flag=True, help="Keep a model key without trying it.")
+@click.option("--yes", "-y", is_flag=True, help="Replace one of that name without asking.")
 @shared_option
 def set_secret(
     name: str,
@@ -49,23 +50,31 @@ def set_secret(
     git_name: str | None,
     git_email: str | None,
     no_check: bool,
+    yes: bool,
     shared: bool,
 ) -> None:
     """Set a secret, read from a prompt or standard input.
 
-    NAME is `model` for a model key, `github` for a GitHub token, or any other name with --host.
+    NAME is `model` for a model key, `github` for a GitHub token, or any other name with --host. At a prompt, it
+    asks before it replaces one; with standard input, it says that it did.
     """
     client = Client.from_environment()
     if name == MODEL and (hosts or kind or variable):
         raise RoostError("The model key takes no --host, --kind or --variable. Give this secret another name.")
+    version, existing = _find(client, name, shared)
+    asked = bool(version) and sys.stdin.isatty() and not yes
+    if asked:
+        click.confirm(f"Replace {existing}? Its value cannot be recovered.", abort=True, err=True)
     value = _read_value(name)
     if name == MODEL:
-        client.request("PUT", _path(name, shared), NewModelKey(value, check=not no_check))
+        client.request("PUT", _path(name, shared), NewModelKey(value, not no_check, version))
         click.echo(f"The {'shared' if shared else 'personal'} model key is set.")
     else:
-        new = NewSecret(value, kind, hosts, header, username, variable)
+        new = NewSecret(value, kind, hosts, header, username, variable, version)
         info = client.request("PUT", _path(name, shared), new, reply=SecretInfo)
         click.echo(f"{info.name} is set, for {', '.join(info.hosts)}.")
+    if version and not asked:
+        click.echo(f"This replaced {existing}.", err=True)
     if git_name is not None or git_email is not None:
         _change_identity(client, git_name, git_email)
 
@@ -85,7 +94,8 @@ def list_secrets() -> None:
     key = client.request("GET", _path(MODEL, shared=False), reply=ModelKeyStatus)
     rows = [(MODEL, "your own key" if key.own else "the server's key" if key.server else "not set")]
     for each in client.request("GET", "/api/v1/secrets", reply=list[SecretInfo]):
-        notes = [", ".join(each.hosts), each.variable and f"${each.variable}", "(shared)" if each.shared else None]
+        whose = "(shared, but yours is used)" if each.overridden else "(shared)" if each.shared else None
+        notes = [", ".join(each.hosts), each.variable and f"${each.variable}", whose]
         rows.append((each.name, "  ".join(filter(None, notes))))
     width = max(len(name) for name, _ in rows)
     for name, description in rows:
@@ -97,7 +107,19 @@ def list_secrets() -> None:
 @shared_option
 def remove_secret(name: str, shared: bool) -> None:
     """Remove a secret."""
-    Client.from_environment().request("DELETE", _path(name, shared))
+    client = Client.from_environment()
+    client.request("DELETE", _path(name, shared), version=_find(client, name, shared)[0])
+
+
+def _find(client: Client, name: str, shared: bool) -> tuple[str, str]:
+    """The version of what is stored under the name, which is empty if nothing is, and words for it."""
+    if name == MODEL:
+        key = client.request("GET", _path(MODEL, shared=False), reply=ModelKeyStatus)
+        return (key.server_version, "the shared model key") if shared else (key.own_version, "your model key")
+    for each in client.request("GET", "/api/v1/secrets", reply=list[SecretInfo]):
+        if (each.name, each.shared) == (name, shared):
+            return each.version, f"the {'shared ' if shared else ''}secret {name}, for {', '.join(each.hosts)}"
+    return "", ""
 
 
 def _path(name: str, shared: bool) -> str:
@@ -113,9 +135,11 @@ def _read_value(name: str) -> str:
 
 
 def _change_identity(client: Client, name: str | None, email: str | None) -> None:
-    identity = client.request("GET", GIT_IDENTITY, reply=GitIdentity)
+    identity = client.request("GET", GIT_IDENTITY, reply=VersionedGitIdentity)
     if name is not None or email is not None:
-        new = GitIdentity(identity.name if name is None else name, identity.email if email is None else email)
-        identity = client.request("PUT", GIT_IDENTITY, new, reply=GitIdentity)
+        new = VersionedGitIdentity(
+            identity.name if name is None else name, identity.email if email is None else email, identity.version
+        )
+        identity = client.request("PUT", GIT_IDENTITY, new, reply=VersionedGitIdentity)
     is_set = identity.name or identity.email
     click.echo(f"Commits are by {identity.name} <{identity.email}>." if is_set else "No git name or email is set.")

@@ -4,12 +4,14 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable
-from urllib.parse import urlencode
+from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
+from roost_server.egress.injection import MODEL_HOST
 from roost_server.egress.shapes import ModelInfo
 from roost_server.egress.upstream import Upstream, upstream_errors
+from roost_server.egress.vault import SERVER
 from roost_vm.errors import RoostError, UnavailableError
 
 ANSWER_SECONDS = 20
@@ -18,6 +20,8 @@ PAGE_MODELS = 1000
 MAX_PAGES = 10
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 MAX_REASON_CHARACTERS = 300
+_NO_SUCH_KEY = "roost-no-such-key"
+_REFUSALS = (401, 403)
 
 
 class KeyRefusedError(RoostError):
@@ -49,6 +53,7 @@ class Catalog:
         self._url = url.rstrip("/") + "/v1/models"
         self._upstream = upstream
         self._clock = clock
+        self._checks_keys = True if urlsplit(url).hostname == MODEL_HOST else None
         self._kept: dict[bytes, tuple[float, list[ModelInfo]]] = {}
 
     async def models(self, owner: str, key: str) -> list[ModelInfo]:
@@ -63,6 +68,15 @@ class Catalog:
     async def check(self, owner: str, key: str) -> None:
         """Raise unless the provider takes the key. Listing the models costs nothing."""
         await self._get(owner, key, "")
+
+    async def checks_keys(self) -> bool:
+        """Whether the provider refuses a key that it never gave out. It is asked until it has answered once."""
+        if self._checks_keys is None:
+            status, body = await self._send(SERVER, _NO_SUCH_KEY, "")
+            if status == 429 or status >= 500:
+                raise _failed(status, body, _NO_SUCH_KEY)
+            self._checks_keys = status in _REFUSALS
+        return self._checks_keys
 
     async def _list(self, owner: str, key: str) -> list[ModelInfo]:
         models: dict[str, ModelInfo] = {}
@@ -79,6 +93,14 @@ class Catalog:
         return list(models.values())
 
     async def _get(self, owner: str, key: str, query: str) -> bytes:
+        status, body = await self._send(owner, key, query)
+        if status in _REFUSALS:
+            raise KeyRefusedError(f"The provider refused this key{_reason(body, key)}.")
+        if status != 200:
+            raise _failed(status, body, key)
+        return body
+
+    async def _send(self, owner: str, key: str, query: str) -> tuple[int, bytes]:
         headers = [("x-api-key", key), ("anthropic-version", "2023-06-01")]
         body = b""
         try:
@@ -93,11 +115,11 @@ class Catalog:
             raise UnavailableError("The provider did not answer in time. Try again.") from None
         except UnavailableError as error:
             raise out_of_reach(error) from None
-        if response.status in (401, 403):
-            raise KeyRefusedError(f"The provider refused this key{_reason(body, key)}.")
-        if response.status != 200:
-            raise UnavailableError(f"The provider answered {response.status}{_reason(body, key)}. Try again later.")
-        return body
+        return response.status, body
+
+
+def _failed(status: int, body: bytes, key: str) -> UnavailableError:
+    return UnavailableError(f"The provider answered {status}{_reason(body, key)}. Try again later.")
 
 
 def out_of_reach(error: UnavailableError) -> UnavailableError:

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 import aiohttp
 
 from roost_server.egress.endpoint import LoopbackModel, ModelEndpoint
-from roost_server.egress.gate import Gate
+from roost_server.egress.gate import AskHost, Gate, WithdrawHosts
 from roost_server.egress.keys import BootTokens, ModelKeys
 from roost_server.egress.outbound import Outbound
 from roost_server.egress.provisioning import Provisioning
@@ -37,7 +37,8 @@ class Egress:
     async def dial(self, user_id: str | None, host: str, port: int) -> socket.socket:
         """A connected, non-blocking socket, or a `RoostError` that says why not. No secret is put in.
 
-        With no user, only the address is checked: no policy applies and nothing is logged.
+        A user's connection is counted in their egress log, and ends when their policy turns against it or they are
+        suspended. With no user, only the address is checked: no policy applies and nothing is logged.
         """
         return await self._outbound.dial(user_id, host, port)
 
@@ -49,7 +50,7 @@ class Egress:
         return await self._loopback.endpoint(user_id)
 
     async def has_model_key(self, user_id: str) -> bool:
-        return await self._keys.find(user_id) is not None
+        return await self._keys.is_set(user_id)
 
     async def allow_host(self, user_id: str, host: str) -> None:
         """Add the host to the user's allowed ones."""
@@ -60,13 +61,21 @@ class Egress:
         await self._provisioning.refresh(user_id)
 
     @property
-    def ask_host(self) -> Callable[[str, str], Awaitable[bool]]:
-        """Asks a user about a host, for as long as that takes. Until it is set, the answer is no."""
+    def ask_host(self) -> AskHost:
+        """Until it is set, the answer is no."""
         return self._gate.ask_host
 
     @ask_host.setter
-    def ask_host(self, ask: Callable[[str, str], Awaitable[bool]]) -> None:
+    def ask_host(self, ask: AskHost) -> None:
         self._gate.ask_host = ask
+
+    @property
+    def withdraw_hosts(self) -> WithdrawHosts:
+        return self._gate.withdraw_hosts
+
+    @withdraw_hosts.setter
+    def withdraw_hosts(self, withdraw: WithdrawHosts) -> None:
+        self._gate.withdraw_hosts = withdraw
 
     @property
     def guest_may_infer(self) -> Callable[[str], Awaitable[bool]]:

@@ -12,6 +12,7 @@ from roost_server.egress.inspection import check_request
 from roost_server.egress.journal import HOST_SOURCE, Journal
 from roost_server.egress.keys import credential, new_token, sort_keys
 from roost_server.egress.refusals import answering, refuse
+from roost_server.egress.standing import Standing
 from roost_server.egress.wire.channel import SocketChannel
 from roost_server.egress.wire.exchange import Exchange
 from roost_server.egress.wire.http1 import serve_http1
@@ -27,8 +28,9 @@ class ModelEndpoint(msgspec.Struct, frozen=True):
 
 
 class LoopbackModel:
-    def __init__(self, inference: InferenceRelay, journal: Journal) -> None:
+    def __init__(self, inference: InferenceRelay, standing: Standing, journal: Journal) -> None:
         self._inference = inference
+        self._standing = standing
         self._journal = journal
         self._tokens: dict[str, str] = {}
         self._tasks = Tasks()
@@ -66,7 +68,7 @@ class LoopbackModel:
             await refuse(exchange, MODEL_HOST, UnauthorizedError("The token is not valid."), closing=True)
             return
         with self._journal.entry(user_id, MODEL_HOST, HOST_SOURCE, "inspected") as entry:
-            async with answering(exchange, entry):
+            async with answering(exchange, entry), self._standing.while_active(user_id):
                 check_request(exchange)
                 entry.method = exchange.method
                 await self._inference.serve(user_id, exchange, entry)

@@ -1,18 +1,23 @@
 """Applies the policies to a user's connections, and asks the user where they say to."""
 
 import asyncio
+import contextlib
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
 from msgspec.structs import replace
 
+from roost_server.egress.defaults import Defaults
 from roost_server.egress.dialer import refusal
-from roost_server.egress.names import parse_patterns
+from roost_server.egress.policies import changed, parse_policy
 from roost_server.egress.preferences import Chosen, Preferences
-from roost_server.egress.shapes import MAX_RULES, Policies, Policy
+from roost_server.egress.shapes import ListChange, NewPolicy, Policies, PoliciesView, Policy, PolicyChange
+from roost_server.egress.standing import Standing
 from roost_server.egress.verdicts import Verdict, judge
-from roost_vm.errors import LimitError
+from roost_server.gateway.feed import Feed
+from roost_server.gateway.versions import require_version, version_of
+from roost_vm.errors import ForbiddenError, LimitError
 from roost_vm.tasks import Tasks
 
 MAX_QUESTIONS = 10
@@ -20,73 +25,136 @@ MAX_QUESTIONS = 10
 DECLINED_SECONDS = 600
 """How long a "no" stands, so that a program's retries do not ask again."""
 
+AskHost = Callable[[str, str], Awaitable[bool | None]]
+"""Asks a user about a host, for as long as that takes. None means that the question was withdrawn."""
+WithdrawHosts = Callable[[str, Callable[[str], str | None]], Awaitable[None]]
+"""Withdraws each of a user's open questions for whose host the function gives a reason."""
+
 
 class Gate:
-    def __init__(self, default: Policy, preferences: Preferences, ask_seconds: float) -> None:
-        self.ask_host: Callable[[str, str], Awaitable[bool]] = _nobody_to_ask
-        self._default = default
+    def __init__(
+        self, defaults: Defaults, preferences: Preferences, standing: Standing, feed: Feed, ask_seconds: float
+    ) -> None:
+        self.ask_host: AskHost = _nobody_to_ask
+        self.withdraw_hosts: WithdrawHosts = _nothing_to_withdraw
+        self._defaults = defaults
         self._preferences = preferences
+        self._standing = standing
+        self._feed = feed
         self._ask_seconds = ask_seconds
         self._tasks = Tasks()
-        self._questions: defaultdict[str, dict[str, asyncio.Task[None]]] = defaultdict(dict)
+        self._questions: defaultdict[str, dict[str, asyncio.Task[bool]]] = defaultdict(dict)
         self._declined_until: dict[tuple[str, str], float] = {}
         self._changed: defaultdict[str, asyncio.Event] = defaultdict(asyncio.Event)
 
     async def policies(self, user_id: str) -> Policies:
         chosen = await self._preferences.of(user_id)
-        return Policies(chosen.server_policy or self._default, chosen.policy)
+        return Policies(self._server_policy(chosen), chosen.policy)
+
+    async def view(self, user_id: str, *, for_admin: bool = False) -> PoliciesView:
+        """With the version of the policy that the user, or an admin, may replace."""
+        chosen = await self._preferences.of(user_id)
+        server = self._server_policy(chosen)
+        version = version_of(server if for_admin else chosen.policy)
+        return PoliciesView(server, chosen.policy, chosen.server_policy is not None, version)
 
     async def is_unrestricted(self, user_id: str) -> bool:
         policies = await self.policies(user_id)
         return all(policy.mode == "open" and not policy.deny for policy in (policies.server, policies.user))
 
+    async def is_confined(self, user_id: str) -> bool:
+        """Whether the user reaches only hosts that someone has named."""
+        policies = await self.policies(user_id)
+        return any(policy.mode != "open" for policy in (policies.server, policies.user))
+
     async def admit(self, user_id: str, host: str) -> None:
         """Raise unless the user may reach the host. No name is resolved before this, since a query carries data out."""
+        await self._standing.require(user_id)
         verdict = judge(await self.policies(user_id), host)
         if verdict is Verdict.MUST_ASK:
-            if not self._is_declined(user_id, host):
-                await asyncio.wait([self._question(user_id, host)], timeout=self._ask_seconds)
-            verdict = judge(await self.policies(user_id), host)
-            if verdict is Verdict.MUST_ASK and self._is_declined(user_id, host):
-                verdict = Verdict.DECLINED
+            verdict = Verdict.DECLINED if self._is_declined(user_id, host) else await self._answer(user_id, host)
         if verdict is not Verdict.ALLOWED:
             raise refusal(host, verdict.value)
 
-    async def revoked(self, user_id: str, host: str) -> Verdict:
-        """Wait until the user may no longer reach the host."""
+    async def watch(self, user_id: str, host: str) -> None:
+        """Wait until the user may no longer reach the host, and then raise the refusal."""
         while True:
-            changed = self._changed[user_id]
+            news = self._changed[user_id]
             if (verdict := judge(await self.policies(user_id), host)) is not Verdict.ALLOWED:
-                return verdict
-            await changed.wait()
+                raise refusal(host, verdict.value)
+            await news.wait()
 
-    async def set_policy(self, user_id: str, policy: Policy) -> None:
-        await self._change(user_id, lambda chosen: replace(chosen, policy=parse_policy(policy)))
+    async def set_policy(self, user_id: str, new: NewPolicy) -> None:
+        def put(chosen: Chosen) -> Chosen:
+            require_version(new.version, version_of(chosen.policy), "Your policy")
+            return replace(chosen, policy=parse_policy(new))
 
-    async def set_server_policy(self, user_id: str, policy: Policy | None) -> None:
-        await self._change(user_id, lambda chosen: replace(chosen, server_policy=policy and parse_policy(policy)))
+        await self._change(user_id, put)
+
+    async def change_policy(self, user_id: str, change: PolicyChange) -> None:
+        await self._change(user_id, lambda chosen: replace(chosen, policy=changed(chosen.policy, change)))
+
+    async def set_server_policy(self, user_id: str, policy: Policy | None, seen: str | None) -> None:
+        def put(chosen: Chosen) -> Chosen:
+            require_version(seen, version_of(self._server_policy(chosen)), "The policy")
+            return replace(chosen, server_policy=policy and parse_policy(policy))
+
+        await self._change(user_id, put)
+
+    async def change_server_policy(self, user_id: str, change: PolicyChange) -> None:
+        """A user for whom this changes nothing goes on following the server's policy."""
+
+        def edit(chosen: Chosen) -> Chosen:
+            after = changed(before := self._server_policy(chosen), change)
+            return chosen if after == before else replace(chosen, server_policy=after)
+
+        await self._change(user_id, edit)
 
     async def allow(self, user_id: str, host: str) -> None:
-        def add(chosen: Chosen) -> Chosen:
-            allowed = parse_patterns([*chosen.policy.allow, host])
-            if len(allowed) > MAX_RULES:
-                raise LimitError(f"The limit of {MAX_RULES} allowed hosts is reached. Remove some, or use wildcards.")
-            return replace(chosen, policy=replace(chosen.policy, allow=allowed))
+        await self.change_policy(user_id, PolicyChange(allow=ListChange(add=(host,))))
 
-        await self._change(user_id, add)
+    async def apply(self, *user_ids: str) -> None:
+        """After a change of policy: cut what it forbids, and withdraw the questions that it answers."""
+        for user_id in user_ids:
+            if news := self._changed.pop(user_id, None):
+                news.set()
+            self._feed.changed(user_id, "/api/v1/egress/policy")
+        for user_id in user_ids:
+            await self._withdraw_answered(user_id)
+
+    async def _withdraw_answered(self, user_id: str) -> None:
+        policies = await self.policies(user_id)
+
+        def reason(host: str) -> str | None:
+            if (verdict := judge(policies, host)) is Verdict.MUST_ASK:
+                return None
+            return f"The network policy now {'allows' if verdict is Verdict.ALLOWED else 'refuses'} it."
+
+        await self.withdraw_hosts(user_id, reason)
 
     async def close(self) -> None:
         await self._tasks.close()
 
+    def _server_policy(self, chosen: Chosen) -> Policy:
+        return chosen.server_policy or self._defaults.policy.policy
+
     async def _change(self, user_id: str, edit: Callable[[Chosen], Chosen]) -> None:
         await self._preferences.change(user_id, edit)
-        if changed := self._changed.pop(user_id, None):
-            changed.set()
+        await self.apply(user_id)
 
     def _is_declined(self, user_id: str, host: str) -> bool:
         return self._declined_until.get((user_id, host), 0) > time.monotonic()
 
-    def _question(self, user_id: str, host: str) -> asyncio.Task[None]:
+    async def _answer(self, user_id: str, host: str) -> Verdict:
+        """A "no" holds for the connections that waited for it, whatever the policy has become meanwhile."""
+        question = self._question(user_id, host)
+        await asyncio.wait([question], timeout=self._ask_seconds)
+        await self._standing.require(user_id)
+        if question.done() and not question.cancelled() and question.result():
+            return Verdict.DECLINED
+        return judge(await self.policies(user_id), host)
+
+    def _question(self, user_id: str, host: str) -> asyncio.Task[bool]:
         """One for all connections to the host. It stays open after they give up, and its answer holds for the next."""
         questions = self._questions[user_id]
         if host not in questions:
@@ -97,21 +165,27 @@ class Gate:
             questions[host] = self._tasks.spawn(self._ask(user_id, host))
         return questions[host]
 
-    async def _ask(self, user_id: str, host: str) -> None:
+    async def _ask(self, user_id: str, host: str) -> bool:
+        """Return whether the user declined."""
+        answer = None
         try:
-            if await self.ask_host(user_id, host):
+            with contextlib.suppress(ForbiddenError):
+                async with self._standing.while_active(user_id):
+                    answer = await self.ask_host(user_id, host)
+            if answer:
                 await self.allow(user_id, host)
-            else:
+            elif answer is False:
                 now = time.monotonic()
                 self._declined_until = {key: until for key, until in self._declined_until.items() if until > now}
                 self._declined_until[user_id, host] = now + DECLINED_SECONDS
+            return answer is False
         finally:
             del self._questions[user_id][host]
 
 
-def parse_policy(policy: Policy) -> Policy:
-    return Policy(policy.mode, parse_patterns(policy.allow), parse_patterns(policy.deny))
-
-
 async def _nobody_to_ask(user_id: str, host: str) -> bool:
     return False
+
+
+async def _nothing_to_withdraw(user_id: str, reason: Callable[[str], str | None]) -> None:
+    return None

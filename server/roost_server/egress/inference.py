@@ -64,7 +64,7 @@ class InferenceRelay:
 
     async def serve_unchanged(self, user_id: str, exchange: Exchange, headers: Headers, entry: LogEntry) -> None:
         """For a request with a key that the program brought itself."""
-        self._keys.check_own_allowed()
+        await self._keys.check_own_allowed()
         await self._pass(user_id, exchange, headers, exchange.has_body, entry)
 
     async def _pass(self, user_id: str, exchange: Exchange, headers: Headers, has_body: bool, entry: LogEntry) -> None:
@@ -85,24 +85,29 @@ class InferenceRelay:
                 each for each in headers if each[0] not in ("content-length", "accept-encoding") and each != _GZIP
             ]
             headers += [("content-length", str(len(request.body))), ("accept-encoding", "identity")]
+            opened = None
+            if billed:
+                unseen = _meter(request, streamed=request.streamed)
+                opened = self._ledger.open(user_id, unseen.model, key.payer, unseen.finish())
             try:
                 try:
                     response = await self._send(user_id, exchange, headers, _chunks(request.body, entry))
                 except asyncio.CancelledError:
                     if entry.sent_bytes == len(request.body):  # The provider has it, and will charge for it.
-                        meter = Meter(request.model, request.characters, streamed=False)
+                        meter = _meter(request, streamed=request.streamed)
                     raise
                 request.body = b""
                 held.close()
                 async with response:
                     if response.status == 200:
-                        streamed = response.content_type == "text/event-stream"
-                        meter = Meter(request.model, request.characters, streamed=streamed)
+                        meter = _meter(request, streamed=response.content_type == "text/event-stream")
                     await relay_response(response, exchange, entry, meter.feed if meter else len)
             finally:
-                if meter and billed:
+                if opened and meter:
                     tokens = meter.finish()
-                    self._ledger.record(user_id, meter.model, key.payer, tokens)
+                    self._ledger.record(user_id, meter.model, key.payer, tokens, opened)
+                elif opened:
+                    self._ledger.cancel(user_id, opened)
 
     async def _read(self, user_id: str, exchange: Exchange, held: contextlib.ExitStack) -> bytes:
         declared = exchange.header("content-length")
@@ -144,6 +149,10 @@ class InferenceRelay:
             return await self._upstream.send(user_id, exchange.method, self._url + exchange.target, headers, body)
         except UnavailableError as error:
             raise out_of_reach(error) from None
+
+
+def _meter(request: Inference, *, streamed: bool) -> Meter:
+    return Meter(request.model, request.characters, streamed=streamed, max_tokens=request.max_tokens)
 
 
 def _with_key(headers: Headers, key: ModelKey) -> Headers:

@@ -22,6 +22,7 @@ from roost_server.egress.upstream import (
 from roost_server.egress.wire.exchange import Exchange
 from roost_server.machines import Machine
 from roost_vm.errors import ForbiddenError, RoostError, UnauthorizedError
+from roost_vm.tasks import first_of
 
 MAX_OPEN_REQUESTS = 256
 MAX_METHOD_CHARACTERS = 20
@@ -96,10 +97,14 @@ class Inspector:
         if exchange.header("upgrade").lower() == "websocket" and not exchange.has_body:
             await self._tunnels.upgrade(machine, exchange, headers, entry)
             return
-        body = request_body(exchange, entry) if exchange.has_body else None
+        body = request_body(exchange, entry, lambda _: machine.touch()) if exchange.has_body else None
         url = f"https://{host}{exchange.target}"
-        async with await self._upstream.send(machine.user_id, exchange.method, url, headers, body) as response:
-            await relay_response(response, exchange, entry, lambda _: machine.touch())
+
+        async def relay() -> None:
+            async with await self._upstream.send(machine.user_id, exchange.method, url, headers, body) as response:
+                await relay_response(response, exchange, entry, lambda _: machine.touch())
+
+        await first_of(relay(), self._gate.watch(machine.user_id, host))
 
 
 def check_request(exchange: Exchange) -> None:

@@ -13,8 +13,9 @@ from sqlalchemy.orm import Session
 from roost_server.egress.batches import Batches
 from roost_server.egress.shapes import LogEntry, Outcome
 from roost_server.egress.tables import LogRow
+from roost_server.gateway.feed import Feed
 from roost_server.store.database import Database
-from roost_vm.errors import UnavailableError
+from roost_vm.errors import ForbiddenError, UnavailableError
 
 log = logging.getLogger(__name__)
 
@@ -23,29 +24,46 @@ MAX_ENTRIES = 20_000
 """For each user. The oldest go first."""
 MAX_TEXT_CHARACTERS = 400
 PRUNE_SECONDS = 3600
+NEWS_SECONDS = 2
+"""How often the counts of open entries are stored, and pages are told of new ones."""
 _IDS_PER_STATEMENT = 500
 
 
+class _Open(msgspec.Struct):
+    user_id: str
+    entry: LogEntry
+    stored_bytes: int = 0
+
+
 class Journal:
-    def __init__(self, db: Database, keep_days: float) -> None:
+    def __init__(self, db: Database, feed: Feed, keep_days: float) -> None:
         self._db = db
+        self._feed = feed
         self._keep_seconds = keep_days * 86400
         self._last_id = 0
         self._added: dict[str, int] = {}
+        self._open: dict[int, _Open] = {}
+        self._with_news: set[str] = set()
+        self._busy = asyncio.Event()
         self.batches = Batches(db, self._write)
 
     @contextlib.contextmanager
     def entry(self, user_id: str, host: str, source: str, outcome: Outcome) -> Iterator[LogEntry]:
-        """The entry shows from its start, and is stored again with what the caller has filled in by its end."""
+        """The entry shows from its start, and follows what the caller fills in. It notes a refusal that ends it."""
         now = time.time()
         self._last_id = max(self._last_id + 1, int(now * 1e6))
         entry = LogEntry(now, host, source, outcome, id=self._last_id)
-        self.batches.add(user_id, entry)
+        self._open[entry.id] = _Open(user_id, entry)
+        self._note(user_id, entry)
         try:
             yield entry
+        except ForbiddenError as error:
+            entry.reason = str(error)
+            raise
         finally:
+            del self._open[entry.id]
             entry.reason = entry.reason[:MAX_TEXT_CHARACTERS]
-            self.batches.add(user_id, entry)
+            self._note(user_id, entry)
 
     async def read(self, user_id: str, before: int | None, limit: int) -> list[LogEntry]:
         await self.batches.flush()
@@ -53,9 +71,22 @@ class Journal:
         if before is not None:
             query = query.where(LogRow.id < before)
         query = query.order_by(LogRow.id.desc()).limit(limit)
-        return await self._db.run(
+        stored = await self._db.run(
             lambda session: [msgspec.convert(row, LogEntry, from_attributes=True) for row in session.scalars(query)]
         )
+        return [self._open[each.id].entry if each.id in self._open else each for each in stored]
+
+    async def keep_current(self) -> None:
+        while await self._busy.wait():
+            await asyncio.sleep(NEWS_SECONDS)
+            for each in self._open.values():
+                if (carried := each.entry.sent_bytes + each.entry.received_bytes) != each.stored_bytes:
+                    each.stored_bytes = carried
+                    self._note(each.user_id, each.entry)
+            while self._with_news:
+                self._feed.changed(self._with_news.pop(), "/api/v1/egress/log")
+            if not self._open:
+                self._busy.clear()
 
     async def prune(self) -> None:
         old = delete(LogRow).where(LogRow.at < time.time() - self._keep_seconds)
@@ -68,6 +99,11 @@ class Journal:
             except UnavailableError as error:
                 log.warning("The egress log was not pruned, and will be tried again: %s", error)
             await asyncio.sleep(PRUNE_SECONDS)
+
+    def _note(self, user_id: str, entry: LogEntry) -> None:
+        self.batches.add(user_id, entry)
+        self._with_news.add(user_id)
+        self._busy.set()
 
     def _write(self, session: Session, user_id: str, entries: list[LogEntry]) -> None:
         latest = {entry.id: entry for entry in entries}

@@ -1,5 +1,6 @@
 """Model keys, which stay on the host, and the per-boot tokens that stand for them in machines."""
 
+import contextlib
 import hmac
 import secrets
 from collections.abc import Awaitable, Callable
@@ -10,7 +11,7 @@ from roost_server.egress.catalog import Catalog, KeyRefusedError
 from roost_server.egress.injection import parse_value
 from roost_server.egress.settings import EgressSettings
 from roost_server.egress.shapes import ModelInfo, ModelKeyStatus, NewModelKey, Payer
-from roost_server.egress.vault import SERVER, Vault
+from roost_server.egress.vault import SERVER, Seen, Vault
 from roost_server.egress.wire.exchange import Headers
 from roost_server.machines import Machine
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
@@ -41,10 +42,15 @@ class ModelKeys:
         self._vault = vault
         self._catalog = catalog
 
+    async def is_set(self, user_id: str) -> bool:
+        """Whether `find` has a key, without asking the provider."""
+        own = self._settings.own_model_keys is not False and _KEY in await self._vault.of(user_id)
+        return own or await self._shared() is not None
+
     async def find(self, user_id: str) -> ModelKey | None:
-        if self._settings.own_model_keys and (own := (await self._vault.of(user_id)).get(_KEY)):
+        if (own := (await self._vault.of(user_id)).get(_KEY)) and await self._takes_own_keys():
             return ModelKey(own, "user")
-        shared = self._configured or (await self._vault.of(SERVER)).get(_KEY)
+        shared = await self._shared()
         return ModelKey(shared, "server") if shared else None
 
     async def require(self, user_id: str) -> ModelKey:
@@ -62,19 +68,23 @@ class ModelKeys:
             raise KeyRefusedError(f"{error} {fix} in Settings, under Model key.") from None
 
     async def status(self, user_id: str) -> ModelKeyStatus:
-        key = await self.find(user_id)
-        stored = _KEY in await self._vault.of(SERVER)
+        own, stored = [(await self._vault.versions(owner)).get(_KEY, "") for owner in (user_id, SERVER)]
+        in_use = bool(own)
+        with contextlib.suppress(UnavailableError):
+            in_use = in_use and await self._takes_own_keys()
         return ModelKeyStatus(
-            ready=key is not None,
+            ready=await self.is_set(user_id),
             server="settings" if self._configured else "stored" if stored else None,
-            own=key is not None and key.payer == "user",
+            own=in_use,
+            own_version=own,
+            server_version=stored,
         )
 
     async def put(self, owner: str, new: NewModelKey) -> None:
         if owner == SERVER:
             self._check_not_configured()
         else:
-            self.check_own_allowed()
+            await self.check_own_allowed()
         value = parse_value(new.key)
         if new.check:
             try:
@@ -83,16 +93,26 @@ class ModelKeys:
                 raise KeyRefusedError(f"{error} Check that all of it was copied and that it is active.") from None
             except UnavailableError as error:
                 raise UnavailableError(f"The key could not be checked. {error}") from None
-        await self._vault.put(owner, _KEY, value)
+        await self._vault.put(owner, _KEY, value, Seen(new.version, "The key"))
 
-    async def remove(self, owner: str) -> None:
+    async def remove(self, owner: str, version: str | None) -> None:
         if owner == SERVER:
             self._check_not_configured()
-        await self._vault.remove(owner, _KEY)
+        await self._vault.remove(owner, _KEY, Seen(version, "The key"))
 
-    def check_own_allowed(self) -> None:
-        if not self._settings.own_model_keys:
-            raise ForbiddenError("This server takes no model keys but its own, which your machine has already.")
+    async def check_own_allowed(self) -> None:
+        if not await self._takes_own_keys():
+            why = ", since its provider does not check keys" if self._settings.own_model_keys is None else ""
+            raise ForbiddenError(f"This server takes no model keys but its own{why}. Your machine has that already.")
+
+    async def _shared(self) -> str | None:
+        return self._configured or (await self._vault.of(SERVER)).get(_KEY)
+
+    async def _takes_own_keys(self) -> bool:
+        """At a provider that takes any key, a made-up one would avoid the shared key's screening and budget."""
+        if self._settings.own_model_keys is not None:
+            return self._settings.own_model_keys
+        return await self._shared() is None or await self._catalog.checks_keys()
 
     def _check_not_configured(self) -> None:
         if self._configured:

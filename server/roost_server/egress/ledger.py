@@ -6,14 +6,18 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable
 
 import msgspec
-from sqlalchemy import select
+from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from roost_server.egress.batches import Batches
+from roost_server.egress.defaults import Defaults
 from roost_server.egress.metering import Tokens
-from roost_server.egress.preferences import Preferences
+from roost_server.egress.preferences import Chosen, Preferences
 from roost_server.egress.shapes import Budget, ModelUsage, Payer, UsageReport
-from roost_server.egress.tables import UsageRow
+from roost_server.egress.tables import OpenRequestRow, UsageRow
+from roost_server.gateway.feed import Feed
+from roost_server.gateway.versions import require_version, version_of
+from roost_server.store.base import new_id
 from roost_server.store.database import Database
 from roost_vm.errors import LimitError, RoostError
 
@@ -34,13 +38,27 @@ class _Use(msgspec.Struct, frozen=True):
     tokens: Tokens
 
 
+class _Entry(msgspec.Struct, frozen=True):
+    """A request's start, with an estimate, or its end, with what it used if it used anything."""
+
+    request: str
+    use: _Use | None
+    ended: bool = True
+
+
 class Ledger:
     def __init__(
-        self, db: Database, preferences: Preferences, default: Budget, clock: Callable[[], float] = time.time
+        self,
+        db: Database,
+        preferences: Preferences,
+        defaults: Defaults,
+        feed: Feed,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self._db = db
         self._preferences = preferences
-        self._default = default
+        self._defaults = defaults
+        self._feed = feed
         self._clock = clock
         self._spent: dict[tuple[str, str], int] = {}
         self._reserved: Counter[str] = Counter()
@@ -50,11 +68,24 @@ class Ledger:
     def month(self) -> str:
         return time.strftime("%Y-%m", time.gmtime(self._clock()))
 
-    async def budget(self, user_id: str) -> int | None:
-        return ((await self._preferences.of(user_id)).budget or self._default).tokens
+    async def recover(self) -> None:
+        """Count the requests that were open when the server died. Call this before any other is opened."""
 
-    async def set_budget(self, user_id: str, budget: Budget | None) -> None:
-        await self._preferences.change(user_id, lambda chosen: msgspec.structs.replace(chosen, budget=budget))
+        def count(session: Session) -> None:
+            for row in session.scalars(select(OpenRequestRow)).all():
+                _write(session, row.user_id, [_Entry(row.id, msgspec.json.decode(row.estimate, type=_Use))])
+
+        await self._db.run(count)
+
+    async def set_budget(self, user_id: str, budget: Budget | None, seen: str | None) -> None:
+        def put(chosen: Chosen) -> Chosen:
+            require_version(seen, version_of(self._budget(chosen)), "The budget")
+            return msgspec.structs.replace(chosen, budget=budget)
+
+        await self._preferences.change(user_id, put)
+
+    def _budget(self, chosen: Chosen) -> int | None:
+        return (chosen.budget or self._defaults.budget).tokens
 
     @contextlib.asynccontextmanager
     async def reserve(self, user_id: str, most: int) -> AsyncIterator[None]:
@@ -62,7 +93,7 @@ class Ledger:
 
         Open requests count at their most, so many at once pass the budget by no more than one would.
         """
-        budget, key = await self.budget(user_id), (user_id, self.month)
+        budget, key = self._budget(await self._preferences.of(user_id)), (user_id, self.month)
         if key not in self._spent:
             self._spent.setdefault(key, (await self.report(*key)).spent_tokens)
         if budget is not None and self._spent[key] >= budget:
@@ -78,11 +109,21 @@ class Ledger:
         finally:
             self._reserved[user_id] -= most
 
-    def record(self, user_id: str, model: str, payer: Payer, tokens: Tokens) -> None:
+    def open(self, user_id: str, model: str, payer: Payer, estimate: Tokens) -> str:
+        """Note a request's start. Give the id that this returns to `record` or `cancel`."""
+        entry = _Entry(new_id(), _Use(self.month, model, payer, estimate), ended=False)
+        self.batches.add(user_id, entry)
+        return entry.request
+
+    def cancel(self, user_id: str, request: str) -> None:
+        self.batches.add(user_id, _Entry(request, None))
+
+    def record(self, user_id: str, model: str, payer: Payer, tokens: Tokens, request: str = "") -> None:
         month = self.month
         if payer == "server" and (user_id, month) in self._spent:
             self._spent[user_id, month] += tokens.cost
-        self.batches.add(user_id, _Use(month, model, payer, tokens))
+        self.batches.add(user_id, _Entry(request, _Use(month, model, payer, tokens)))
+        self._feed.changed(user_id, "/api/v1/usage")
 
     async def report(self, user_id: str, month: str) -> UsageReport:
         await self.batches.flush()
@@ -93,7 +134,8 @@ class Ledger:
             for each in models
             if each.payer == "server"
         )
-        return UsageReport(user_id, month, await self.budget(user_id), spent, models)
+        budget = self._budget(chosen := await self._preferences.of(user_id))
+        return UsageReport(user_id, month, budget, spent, models, chosen.budget is not None, version_of(budget))
 
 
 def _rows(session: Session, user_id: str, month: str) -> list[UsageRow]:
@@ -101,7 +143,18 @@ def _rows(session: Session, user_id: str, month: str) -> list[UsageRow]:
     return list(session.scalars(query.order_by(UsageRow.model, UsageRow.payer)))
 
 
-def _write(session: Session, user_id: str, uses: list[_Use]) -> None:
+def _write(session: Session, user_id: str, entries: list[_Entry]) -> None:
+    ended = {each.request for each in entries if each.ended}
+    session.execute(delete(OpenRequestRow).where(OpenRequestRow.id.in_(ended)))
+    session.add_all(
+        OpenRequestRow(id=each.request, user_id=user_id, estimate=msgspec.json.encode(each.use).decode())
+        for each in entries
+        if each.request not in ended
+    )
+    _count(session, user_id, [each.use for each in entries if each.ended and each.use])
+
+
+def _count(session: Session, user_id: str, uses: list[_Use]) -> None:
     for month in {use.month for use in uses}:
         rows = {(row.model, row.payer): row for row in _rows(session, user_id, month)}
         for use in (use for use in uses if use.month == month):

@@ -1,6 +1,5 @@
 """Counts the tokens in a Messages response as its bytes pass, without I/O."""
 
-import contextlib
 import math
 from typing import Annotated
 
@@ -62,9 +61,11 @@ _UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 class Meter:
     """Reads one response: a stream of events, or one JSON document. Nothing that it is fed makes it raise."""
 
-    def __init__(self, model: str, input_characters: int, *, streamed: bool) -> None:
+    def __init__(self, model: str, input_characters: int, *, streamed: bool, max_tokens: int = 0) -> None:
+        """A document that never came whole counts as `max_tokens`, since nothing shows how much was written."""
         self.model = _printable(model)
         self._streamed = streamed
+        self._max_tokens = max_tokens
         self._input_characters = input_characters
         self._output_characters = 0
         self._usage = _Usage()
@@ -94,9 +95,11 @@ class Meter:
         if self._streamed:
             self.feed(b"\n")
         else:
-            with contextlib.suppress(*_UNREADABLE):
+            try:
                 self._read_message(msgspec.json.decode(self._pending, type=_Message))
                 self._counted = self._usage.output_tokens is not None
+            except _UNREADABLE:
+                self._usage.output_tokens = self._max_tokens
         usage = self._usage
         if usage.input_tokens is None:
             usage.input_tokens = _estimate(self._input_characters)

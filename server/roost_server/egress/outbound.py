@@ -1,5 +1,7 @@
 """Connections that the host's own code makes to an address that a user or a model chose."""
 
+import asyncio
+import contextlib
 import socket
 
 import aiohttp
@@ -9,34 +11,66 @@ from roost_server.egress.gate import Gate
 from roost_server.egress.journal import HOST_SOURCE, Journal
 from roost_server.egress.names import parse_host
 from roost_server.egress.refusals import note_failure
+from roost_server.egress.shapes import LogEntry
+from roost_server.egress.standing import Standing
 from roost_server.egress.trust import Trust
+from roost_server.egress.tunnel import Tunnels
 from roost_server.egress.upstream import DialingConnector
 from roost_server.egress.vault import SERVER
+from roost_server.egress.wire.channel import READ_BYTES, Channel, SocketChannel
 from roost_vm.errors import RoostError
+from roost_vm.tasks import Tasks
 
 MAX_SESSION_CONNECTIONS = 100
 
 
 class Outbound:
-    def __init__(self, dialer: Dialer, trust: Trust, gate: Gate, journal: Journal) -> None:
+    def __init__(
+        self, dialer: Dialer, trust: Trust, gate: Gate, standing: Standing, tunnels: Tunnels, journal: Journal
+    ) -> None:
         self._dialer = dialer
         self._trust = trust
         self._gate = gate
+        self._standing = standing
+        self._tunnels = tunnels
         self._journal = journal
+        self._tasks = Tasks()
 
     async def dial(self, user_id: str | None, host: str, port: int) -> socket.socket:
+        """A user's code gets one end of a local pair, so that its bytes pass here to be counted, and can be cut."""
         host = parse_host(host)
         if not 0 < port < 2**16:
             raise RoostError(f"{port} is not a port. Use a number from 1 to 65535.")
         if user_id is None:
             return await self._dialer.dial(SERVER, host, port)
-        with self._journal.entry(user_id, host, HOST_SOURCE, "tunnelled") as entry:
+        with contextlib.ExitStack() as held:
+            entry = held.enter_context(self._journal.entry(user_id, host, HOST_SOURCE, "tunnelled"))
             try:
                 await self._gate.admit(user_id, host)
-                return await self._dialer.dial(user_id, host, port)
+                connection = await self._dialer.dial(user_id, host, port)
             except RoostError as error:
                 note_failure(entry, error)
                 raise
+            outside = held.enter_context(await _channel(connection))
+            theirs, ours = socket.socketpair()
+            with contextlib.ExitStack() as unless_given:
+                unless_given.enter_context(theirs).setblocking(False)
+                inside = held.enter_context(await _channel(ours))
+                unless_given.pop_all()
+            carried = held.pop_all()
+        carrying = self._tasks.spawn(self._carry(user_id, inside, outside, entry, carried))
+        carrying.add_done_callback(lambda _: carried.close())  # It may be cancelled before it starts.
+        return theirs
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def _carry(
+        self, user_id: str, inside: Channel, outside: Channel, entry: LogEntry, held: contextlib.ExitStack
+    ) -> None:
+        with contextlib.suppress(RoostError), held:
+            async with self._standing.while_active(user_id):
+                await self._tunnels.carry(user_id, inside, outside, entry, lambda: None)
 
     def session(self, user_id: str | None, timeout: aiohttp.ClientTimeout) -> aiohttp.ClientSession:
         async def judge_again(
@@ -59,3 +93,7 @@ class Outbound:
         return aiohttp.ClientSession(
             connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout, middlewares=[judge_again]
         )
+
+
+async def _channel(connection: socket.socket) -> SocketChannel:
+    return SocketChannel(*await asyncio.open_connection(sock=connection, limit=READ_BYTES))

@@ -11,9 +11,10 @@ from roost_server.egress.gate import Gate
 from roost_server.egress.injection import MODEL_HOST, secrets_for
 from roost_server.egress.inspection import Inspector
 from roost_server.egress.journal import Journal
-from roost_server.egress.names import is_address, parse_host
+from roost_server.egress.names import is_address, matches_any, parse_host
 from roost_server.egress.refusals import note_failure, refuse
 from roost_server.egress.secrets import Secrets
+from roost_server.egress.standing import Standing
 from roost_server.egress.tunnel import Tunnels
 from roost_server.egress.wire.channel import TlsChannel, Turns
 from roost_server.egress.wire.exchange import Exchange, Handler
@@ -36,20 +37,24 @@ class Proxy:
         self,
         authority: Authority,
         gate: Gate,
+        standing: Standing,
         secrets: Secrets,
         tunnels: Tunnels,
         inspector: Inspector,
         journal: Journal,
         *,
         inspect_all: bool,
+        tunnelled: tuple[str, ...],
     ) -> None:
         self._authority = authority
         self._gate = gate
+        self._standing = standing
         self._secrets = secrets
         self._tunnels = tunnels
         self._inspector = inspector
         self._journal = journal
         self._inspect_all = inspect_all
+        self._tunnelled = tunnelled
         self._connections = Allowance(MAX_CONNECTIONS, "connections from one machine")
         self._serving = Tasks()
         self._turns: defaultdict[str, Turns] = defaultdict(Turns)
@@ -85,13 +90,16 @@ class Proxy:
 
     async def _route(self, machine: Machine, stream: Stream, name: str | None, received: bytes) -> None:
         host = CAPTURE_ADDRESS
-        with contextlib.ExitStack() as held:
+        async with contextlib.AsyncExitStack() as held:
             try:
                 host = _destination(name)
+                await held.enter_async_context(self._standing.while_active(machine.user_id))
                 held.enter_context(self._connections.take(machine.id))
-                inspected = await self._is_inspected(machine.user_id, host)
+                inspected = await self._gets_secret(machine.user_id, host) or self._inspect_all
                 if not inspected:
                     await self._gate.admit(machine.user_id, host)
+                    inspected = await self._could_lead_elsewhere(machine.user_id, host)
+                if not inspected:
                     outside = held.enter_context(await self._tunnels.open(machine.user_id, host))
             except RoostError as error:
                 self._log_refusal(machine, host, error)
@@ -103,14 +111,14 @@ class Proxy:
             with self._journal.entry(machine.user_id, host, machine.id, "tunnelled") as entry:
                 entry.sent_bytes = len(received)
                 await outside.write(received)
-                try:
-                    await self._tunnels.carry(machine, stream, outside, entry)
-                except ForbiddenError as error:
-                    entry.reason = str(error)
-                    raise
+                await self._tunnels.carry(machine.user_id, stream, outside, entry, machine.touch)
 
-    async def _is_inspected(self, user_id: str, host: str) -> bool:
-        return self._inspect_all or host == MODEL_HOST or bool(secrets_for(await self._secrets.of(user_id), host))
+    async def _gets_secret(self, user_id: str, host: str) -> bool:
+        return host == MODEL_HOST or bool(secrets_for(await self._secrets.of(user_id), host))
+
+    async def _could_lead_elsewhere(self, user_id: str, host: str) -> bool:
+        """In a tunnel to an allowed content network, a program could name any other site on it in `Host`."""
+        return await self._gate.is_confined(user_id) and not matches_any(self._tunnelled, host)
 
     async def _inspect(self, machine: Machine, stream: Stream, host: str, received: bytes) -> None:
         try:

@@ -14,6 +14,8 @@ from roost_vm.errors import ForbiddenError, RoostError, TooLargeError
 MESSAGES_PATH = "/v1/messages"
 MAX_JSON_VALUES = 1_000_000
 MAX_OUTPUT_TOKENS = 10_000_000
+PICTURE_CHARACTERS = 6400
+"""A picture or a PDF is estimated like this much text, however large its encoding is."""
 _ENDPOINTS = re.compile(r"POST /v1/messages(/count_tokens)?|GET /v1/models(/[A-Za-z0-9][\w.:@-]{0,99})?", re.ASCII)
 _OWN_KEY = "Set a model key of your own to use it."
 
@@ -37,8 +39,9 @@ class Inference(msgspec.Struct):
     """What to send on."""
     model: str
     characters: int
-    """Of text, for an estimate of the input if the provider's count never arrives."""
+    """For an estimate of the input if the provider's count never arrives."""
     max_tokens: int = 0
+    streamed: bool = False
 
 
 def is_inference(method: str, path: str) -> bool:
@@ -59,7 +62,7 @@ def read_request(body: bytes) -> Inference:
         request = _parse(body)
     except RoostError:
         return Inference(body, "", len(body))
-    return Inference(body, str(request.get("model", "")), sum(_characters(each) for each in _objects(request)))
+    return _describe(body, request, _objects(request))
 
 
 def screen_request(body: bytes, extra_fields: Collection[str] = (), *, may_fetch: bool = True) -> Inference:
@@ -70,9 +73,8 @@ def screen_request(body: bytes, extra_fields: Collection[str] = (), *, may_fetch
     for field, value in request.items():
         if value is not None and field not in _FIELDS and field not in extra_fields:
             raise _refusal(f"the field {field[:60]!a}")
-    characters = 0
-    for each in _objects(request):
-        characters += _characters(each)
+    objects = _objects(request)
+    for each in objects:
         for name in _REFERENCES.intersection(each):
             if each[name] is not None and name not in extra_fields:
                 raise _refusal(f"the field {name!a}")
@@ -84,10 +86,14 @@ def screen_request(body: bytes, extra_fields: Collection[str] = (), *, may_fetch
                     f"roost refused {kind[:60]!a}: the provider would fetch addresses past the egress policy."
                 )
     # Written anew, so that the provider reads what was checked even if a name appeared twice.
-    body = msgspec.json.encode(request)
+    return _describe(msgspec.json.encode(request), request, objects)
+
+
+def _describe(body: bytes, request: dict[str, Any], objects: list[dict[str, Any]]) -> Inference:
+    characters = len(body) - sum(map(_picture_excess, objects))
     most = request.get("max_tokens")
     max_tokens = min(max(most, 0), MAX_OUTPUT_TOKENS) if isinstance(most, int) else 0
-    return Inference(body, str(request.get("model", "")), characters, max_tokens)
+    return Inference(body, str(request.get("model", "")), characters, max_tokens, request.get("stream") is True)
 
 
 def _refusal(what: str) -> RoostError:
@@ -120,6 +126,6 @@ def _objects(request: dict[str, Any]) -> list[dict[str, Any]]:
     return found
 
 
-def _characters(node: dict[str, Any]) -> int:
-    text = node.get("text") or node.get("content") or node.get("description") or node.get("system")
-    return len(text) if isinstance(text, str) else 0
+def _picture_excess(node: dict[str, Any]) -> int:
+    data = node.get("data") if node.get("type") == "base64" else None
+    return max(len(data) - PICTURE_CHARACTERS, 0) if isinstance(data, str) else 0

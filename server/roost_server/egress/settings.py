@@ -19,10 +19,10 @@ class EgressSettings(msgspec.Struct, frozen=True):
     """Where model requests go. In machines the API keeps its usual name."""
     inference_extra_fields: list[str] = []
     """Fields of a Messages request to pass on the shared key, beyond those that roost knows to be safe."""
-    own_model_keys: bool = True
-    """Users may use model keys of their own. Turn it off if the server at `inference_url` does not check keys."""
+    own_model_keys: bool | None = None
+    """Users may use model keys of their own. By default they may, unless that would avoid the shared key's limits."""
     budget_tokens: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    """Tokens a month for each user on the shared key. Unlimited by default."""
+    """Tokens a month for each user on the shared key. An admin can lower it in the app. Unlimited by default."""
     egress_policy: Mode = "open"
     """What happens to a host on neither list: `open` passes it, `ask` asks the user, `allowlist` refuses it."""
     egress_allow: list[str] = []
@@ -32,7 +32,9 @@ class EgressSettings(msgspec.Struct, frozen=True):
     egress_ask_seconds: Annotated[float, msgspec.Meta(ge=0)] = 60
     """How long a connection waits for the user's approval. The question stays open afterwards."""
     egress_inspect_all: bool = False
-    """End TLS on the host for every host, not only for those that get a secret."""
+    """End TLS on the host for every host, also under the `open` policy."""
+    egress_tunnelled: list[str] = []
+    """Hosts that stay tunnelled under `ask` and `allowlist`, for gRPC or pinned certificates."""
     egress_log_days: Annotated[float, msgspec.Meta(gt=0)] = 30
     """How long the egress log is kept."""
     upstreams: list[str] = []
@@ -47,6 +49,7 @@ class EgressSettings(msgspec.Struct, frozen=True):
     def __post_init__(self) -> None:
         _check_each("egress_allow", self.egress_allow, parse_pattern)
         _check_each("egress_deny", self.egress_deny, parse_pattern)
+        _check_each("egress_tunnelled", self.egress_tunnelled, parse_pattern)
         _check_each("upstreams", self.upstreams, parse_upstream)
         _check_each("own_addresses", self.own_addresses, parse_host)
         _check_each("inference_url", [self.inference_url], _parse_inference_url)

@@ -23,12 +23,44 @@ class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     deny: Patterns = ()
 
 
+class NewPolicy(Policy, frozen=True):
+    version: str | None = None
+    """The version that this was made from. If the policy has changed since, the answer is 409."""
+
+
+class ListChange(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    add: Patterns = ()
+    remove: Patterns = ()
+
+
+class PolicyChange(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """Whatever this does not name stays, so changes that are made at once all hold."""
+
+    mode: Mode | None = None
+    allow: ListChange = ListChange()
+    deny: ListChange = ListChange()
+
+
+class ServerPolicy(msgspec.Struct, frozen=True):
+    policy: Policy
+    """What holds: the stricter mode and all the hosts of the settings and of an admin's changes."""
+    configured: Policy
+    """The part from the server's settings, which only its operator can change."""
+
+
 class Policies(msgspec.Struct, frozen=True):
     """A host must pass both."""
 
     server: Policy
     """The server's policy, or the one that an admin put in its place for this user."""
     user: Policy
+
+
+class PoliciesView(Policies, frozen=True):
+    replaced: bool
+    """An admin put another policy in place of the server's."""
+    version: str
+    """Of the policy that a PUT on the same path replaces."""
 
 
 class ModelKeyStatus(msgspec.Struct, frozen=True):
@@ -38,6 +70,9 @@ class ModelKeyStatus(msgspec.Struct, frozen=True):
     """Where the server's key comes from."""
     own: bool
     """The user has a key of their own, which is used in place of the server's."""
+    own_version: str
+    server_version: str
+    """Of the stored keys. Empty where there is none."""
 
 
 class ModelInfo(msgspec.Struct, frozen=True):
@@ -50,6 +85,8 @@ class NewModelKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     key: SecretValue
     check: bool = True
     """Try the key at the model's API first, and keep it only if it works."""
+    version: str | None = None
+    """Of the key that this replaces, or empty if it must replace none."""
 
 
 class NewSecret(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -64,6 +101,8 @@ class NewSecret(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """For git: the user name that goes with the token."""
     variable: str | None = None
     """An environment variable that holds the placeholder in the machine."""
+    version: str | None = None
+    """Of the secret that this replaces, or empty if it must replace none."""
 
 
 class SecretInfo(msgspec.Struct, frozen=True):
@@ -78,11 +117,19 @@ class SecretInfo(msgspec.Struct, frozen=True):
     shared: bool
     """An admin set it for every user."""
     updated_at: float
+    version: str
+    overridden: bool = False
+    """It is shared, and not used, since the user has one of their own under its name."""
 
 
 class GitIdentity(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     name: Annotated[str, msgspec.Meta(max_length=200)] = ""
     email: Annotated[str, msgspec.Meta(max_length=200)] = ""
+
+
+class VersionedGitIdentity(GitIdentity, frozen=True):
+    version: str | None = None
+    """Send it back with a change. If the identity has changed since, the answer is 409."""
 
 
 class LogEntry(msgspec.Struct):
@@ -124,8 +171,25 @@ class UsageReport(msgspec.Struct, frozen=True):
     spent_tokens: int
     """What counts against the budget: tokens on the server's key, with cache reads at a tenth."""
     models: list[ModelUsage]
+    own_budget: bool
+    """An admin put a budget in place of the server's default."""
+    version: str
+    """Of the budget."""
 
 
 class Budget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tokens: Annotated[int, msgspec.Meta(ge=0, le=10**15)] | None
     """For each month. None is unlimited."""
+
+
+class NewBudget(Budget, frozen=True):
+    version: str | None = None
+    """The version that this was made from. If the budget has changed since, the answer is 409."""
+
+
+class DefaultBudget(msgspec.Struct, frozen=True):
+    tokens: int | None
+    """What holds: the smaller of the setting and an admin's choice. None is unlimited."""
+    configured_tokens: int | None
+    """From the server's settings."""
+    version: str

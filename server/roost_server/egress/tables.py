@@ -35,6 +35,15 @@ class UsageRow(Base):
     cache_read_tokens: Mapped[int] = mapped_column(default=0)
 
 
+class OpenRequestRow(Base):
+    """What a model request counts for if the server dies before its end."""
+
+    __tablename__ = "egress_open_requests"
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"))
+    estimate: Mapped[str]
+
+
 class LogRow(Base):
     __tablename__ = "egress_log"
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)

@@ -2,10 +2,11 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 
 import h11
 
-from roost_server.egress.dialer import Dialer, refusal
+from roost_server.egress.dialer import Dialer
 from roost_server.egress.gate import Gate
 from roost_server.egress.names import HTTPS_PORT
 from roost_server.egress.shapes import LogEntry
@@ -35,16 +36,18 @@ class Tunnels:
                 ends = await asyncio.open_connection(sock=connection, ssl=tls, server_hostname=name, limit=READ_BYTES)
         return SocketChannel(*ends)
 
-    async def carry(self, machine: Machine, inside: Channel, outside: Channel, entry: LogEntry) -> None:
+    async def carry(
+        self, user_id: str, inside: Channel, outside: Channel, entry: LogEntry, touch: Callable[[], None]
+    ) -> None:
         """Return when the upstream is done, or raise when either end breaks or the policy turns against the host."""
 
         def sent(count: int) -> None:
             entry.sent_bytes += count
-            machine.touch()
+            touch()
 
         def received(count: int) -> None:
             entry.received_bytes += count
-            machine.touch()
+            touch()
 
         async def outward() -> None:
             with contextlib.suppress(BrokenError):  # What the upstream said before it hung up is still delivered.
@@ -54,10 +57,7 @@ class Tunnels:
                 before = entry.received_bytes
                 await asyncio.sleep(LINGER_SECONDS)
 
-        async def revoked() -> None:
-            raise refusal(entry.host, (await self._gate.revoked(machine.user_id, entry.host)).value)
-
-        await first_of(outward(), pump(outside, inside, received), revoked())
+        await first_of(outward(), pump(outside, inside, received), self._gate.watch(user_id, entry.host))
 
     async def upgrade(self, machine: Machine, exchange: Exchange, headers: Headers, entry: LogEntry) -> None:
         """Pass on a WebSocket's opening request. Bytes flow unread only if the upstream agrees to it."""
@@ -77,7 +77,7 @@ class Tunnels:
                                 upgrade + end_to_end(decode_headers(event.headers))
                             )
                             await inside.write(client.trailing_data[0])
-                            await self.carry(machine, inside, outside, entry)
+                            await self.carry(machine.user_id, inside, outside, entry, machine.touch)
                         case h11.Response():
                             await exchange.respond(event.status_code, end_to_end(decode_headers(event.headers)))
                         case h11.Data():

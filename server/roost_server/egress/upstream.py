@@ -109,9 +109,12 @@ class Upstream:
         return self._sessions[user_id]
 
 
-async def request_body(exchange: Exchange, entry: LogEntry) -> AsyncIterator[bytes]:
+async def request_body(
+    exchange: Exchange, entry: LogEntry, observe: Callable[[bytes], object] = len
+) -> AsyncIterator[bytes]:
     while data := await exchange.read():
         entry.sent_bytes += len(data)
+        observe(data)
         yield data
 
 

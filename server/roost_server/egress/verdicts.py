@@ -11,11 +11,13 @@ class Verdict(enum.Enum):
 
     ALLOWED = "it is allowed."
     MUST_ASK = "it is waiting for your approval. Answer in the app, then try again."
-    DECLINED = "you declined it. To change your mind, allow it in the app's settings or with `roost egress allow`."
+    DECLINED = (
+        "you declined it. To change your mind, allow it in Settings, under Network, or with `roost egress allow`."
+    )
     DENIED_BY_SERVER = "the server's egress policy denies it."
-    DENIED_BY_USER = "your egress policy denies it. Change that in the app's settings or with `roost egress allow`."
+    DENIED_BY_USER = "your egress policy denies it. Change it in Settings, under Network, or with `roost egress`."
     NOT_ON_SERVER_LIST = "it is not on the server's allowlist. Ask an admin to add it."
-    NOT_ON_USER_LIST = "it is not on your allowlist. Add it in the app's settings or with `roost egress allow`."
+    NOT_ON_USER_LIST = "it is not on your allowlist. Add it in Settings, under Network, or with `roost egress allow`."
 
 
 def judge(policies: Policies, host: str) -> Verdict:

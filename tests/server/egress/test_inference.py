@@ -190,11 +190,8 @@ async def test_with_no_key_the_error_says_how_to_set_one_and_setting_it_needs_no
     assert (status, "Settings, under Model key" in error_of(body)["message"]) == (401, True)
 
     model.script(say("hello"))
-    assert await admin.put("/api/v1/admin/model-key", {"key": " sk-ant-pasted\r\n"}) == {
-        "ready": True,
-        "server": "stored",
-        "own": False,
-    }
+    key = await admin.put("/api/v1/admin/model-key", {"key": " sk-ant-pasted\r\n"})
+    assert (key["ready"], key["server"], key["own"]) == (True, "stored", False)
     assert (await inside.ask_model())[0] == 200
     assert model.requests[0].headers["x-api-key"] == "sk-ant-pasted"
 

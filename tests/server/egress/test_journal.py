@@ -1,6 +1,7 @@
 """The egress log's retention."""
 
 from roost_server.egress import journal
+from roost_server.gateway.feed import Feed
 from roost_vm.errors import UnavailableError
 from roost_vm.tasks import Tasks
 from tests.support.waiting import eventually
@@ -17,6 +18,6 @@ async def test_pruning_outlives_an_outage_of_the_database(monkeypatch):
     monkeypatch.setattr(journal, "PRUNE_SECONDS", 0.01)
     db = Down()
     async with Tasks() as tasks:
-        pruning = tasks.spawn(journal.Journal(db, keep_days=1).keep_pruning())
+        pruning = tasks.spawn(journal.Journal(db, Feed(), keep_days=1).keep_pruning())
         await eventually(lambda: db.tries > 1 or pruning.done())
         assert not pruning.done()

@@ -7,10 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from roost_server.egress.defaults import Defaults
 from roost_server.egress.ledger import MAX_MODELS, BudgetError, Ledger
 from roost_server.egress.metering import MAX_LINE_BYTES, Meter, Tokens
 from roost_server.egress.preferences import Preferences
-from roost_server.egress.shapes import Budget
+from roost_server.egress.shapes import Policy
+from roost_server.egress.vault import Vault
 from roost_vm.errors import LimitError
 
 USAGE = {"input_tokens": 10, "output_tokens": 1, "cache_creation_input_tokens": 20, "cache_read_input_tokens": 300}
@@ -85,7 +87,9 @@ def test_an_endless_line_is_not_kept():
 
 async def test_open_requests_count_against_the_budget_and_a_new_month_starts_afresh(server, ada):
     now = [0]
-    ledger = Ledger(server.core.db, Preferences(server.core.db), Budget(100), lambda: now[0])
+    core = server.core
+    defaults = Defaults(Vault(core.db, core.cipher), Policy(), 100)
+    ledger = Ledger(core.db, Preferences(core.db), defaults, core.feed, lambda: now[0])
 
     async def admit():
         async with ledger.reserve(ada.id, 1):

@@ -189,7 +189,7 @@ async def test_the_hosts_own_session_obeys_the_policy_on_redirects_and_kept_conn
 
 async def test_the_log_keeps_the_newest_entries_for_a_time_and_pages(server, ada, monkeypatch):
     monkeypatch.setattr(journal, "MAX_ENTRIES", 20)
-    log = journal.Journal(server.core.db, keep_days=1)
+    log = journal.Journal(server.core.db, server.core.feed, keep_days=1)
     for number in range(30):
         with log.entry(ada.id, f"{number}.test", "host", "tunnelled") as entry:
             entry.at -= 2 * 86400 * (number < 15)

@@ -131,7 +131,7 @@ async def test_a_model_key_is_kept_only_if_the_api_accepts_it(start_server, upst
     assert "refused this key" in (await admin.refused("PUT", "/api/v1/admin/model-key", {"key": "sk-bad"})).message
     assert not (await admin.get("/api/v1/model-key"))["ready"]
     await server.cli("secret", "set", "model", "--shared", input="sk-good\n", user=admin)
-    assert await admin.get("/api/v1/model-key") == {"ready": True, "server": "stored", "own": False}
+    assert (await admin.get("/api/v1/model-key")).items() >= {"ready": True, "server": "stored", "own": False}.items()
 
     await server.restart(anthropic_api_key="sk-from-settings")
     assert (await admin.refused("PUT", "/api/v1/admin/model-key", {"key": "sk-good"})).status == 409

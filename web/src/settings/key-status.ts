@@ -7,12 +7,19 @@ export interface ModelKeyStatus {
   /** Where the server's key comes from. */
   server: "settings" | "stored" | null;
   own: boolean;
+  own_version: string;
+  server_version: string;
 }
 
 export const modelKey = signal<ModelKeyStatus | undefined>(undefined);
 
 export async function reloadModelKey(): Promise<void> {
   modelKey.value = await api.get<ModelKeyStatus>("/api/v1/model-key");
+}
+
+/** Of the server's stored key, or of the user's own. Empty where there is none. */
+export function modelKeyVersion(shared: boolean): string {
+  return modelKey.peek()?.[shared ? "server_version" : "own_version"] ?? "";
 }
 
 /** The route of the server's key, or of the user's own. */

@@ -1,20 +1,38 @@
 /** Takes a model key. The server tries it, and keeps it only if it works. */
 import { useState } from "preact/hooks";
-import { api } from "../core/api";
+import { ApiError, api } from "../core/api";
 import { Field, Form, toast } from "../ui";
-import { modelKeyUrl, reloadModelKey } from "./key-status";
+import { modelKeyUrl, modelKeyVersion, reloadModelKey } from "./key-status";
 
 export function ModelKeyForm({ shared, onSaved }: { shared: boolean; onSaved?(): void }) {
   const [key, setKey] = useState("");
+  const [version, setVersion] = useState(modelKeyVersion(shared));
   const save = async () => {
-    await api.put(modelKeyUrl(shared), { key: key.trim() });
+    try {
+      await api.put(modelKeyUrl(shared), { key: key.trim(), version });
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 409) {
+        await reloadModelKey();
+        setVersion(modelKeyVersion(shared));
+      }
+      throw error;
+    }
     await reloadModelKey();
     toast("The key works, and is saved.", { key: "model-key" });
     onSaved?.();
   };
   return (
     <Form submit="Check and save" onSubmit={save}>
-      <Field label="API key" type="password" placeholder="sk-ant-…" value={key} onValue={setKey} verbatim required />
+      <Field
+        label="API key"
+        hint={version && "It replaces the key that is saved."}
+        type="password"
+        placeholder="sk-ant-…"
+        value={key}
+        onValue={setKey}
+        verbatim
+        required
+      />
     </Form>
   );
 }

@@ -15,10 +15,11 @@ export function ModelKey() {
   const status = useResource(reloadModelKey);
   const [editing, setEditing] = useState<"shared" | "own">();
   const admin = session.value?.user.admin;
-  const remove = (shared: boolean) => api.delete(modelKeyUrl(shared)).then(reloadModelKey);
+  const remove = (shared: boolean, version: string) =>
+    api.delete(modelKeyUrl(shared), { version }).then(reloadModelKey);
   return (
     <Loaded resource={{ ...status, data: modelKey.value }}>
-      {({ ready, server, own }) => (
+      {({ ready, server, own, own_version, server_version }) => (
         <>
           {!ready && (
             <Banner tone="warn">
@@ -40,7 +41,7 @@ export function ModelKey() {
                     <RemoveButton
                       name="the server’s key"
                       warning="The agent stops working for everyone who has no key of their own."
-                      onRemove={() => remove(true)}
+                      onRemove={() => remove(true, server_version)}
                     />
                   )
                 }
@@ -48,15 +49,15 @@ export function ModelKey() {
               <Row
                 icon={KeyRound}
                 title="Your own key"
-                detail={own ? "In use" : "Not set"}
-                value={own ? undefined : "Add"}
+                detail={own ? "In use" : own_version ? "Not used: this server takes only its own key" : "Not set"}
+                value={own_version ? undefined : "Add"}
                 onClick={() => setEditing("own")}
                 actions={
-                  own && (
+                  own_version && (
                     <RemoveButton
                       name="your own key"
                       warning="You go back to the server’s key, if it has one."
-                      onRemove={() => remove(false)}
+                      onRemove={() => remove(false, own_version)}
                     />
                   )
                 }

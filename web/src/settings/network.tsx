@@ -49,7 +49,7 @@ export function Network() {
   const me = session.value?.user;
   return (
     <Loaded resource={policies}>
-      {({ server, user }) => (
+      {({ server, user, replaced }) => (
         <>
           <Section
             title="Policy"
@@ -60,13 +60,14 @@ export function Network() {
                 icon={UserRound}
                 title="Your policy"
                 policy={user}
-                onSave={(policy) => api.put("/api/v1/egress/policy", policy).then(policies.reload)}
+                url="/api/v1/egress/policy"
+                onSaved={policies.reload}
               />
               <Row
                 icon={Server}
                 title="The server’s policy"
                 detail={describePolicy(server)}
-                to={me?.admin ? placeOf("settings", "users", me.id) : undefined}
+                to={me?.admin ? placeOf("settings", ...(replaced ? ["users", me.id] : ["limits"])) : undefined}
               />
             </List>
           </Section>

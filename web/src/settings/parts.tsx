@@ -2,36 +2,56 @@
 import { type IconNode, Plus, Trash2 } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
+import { ApiError } from "../core/api";
 import { CopyButton, confirm, Form, IconButton, Row, Sheet } from "../ui";
 
 type Values = Record<string, string>;
 type Bind<V> = (name: keyof V) => { value: string; onValue(value: string): void };
 
-export interface Editing<V> {
+/** What a form's values were made from. */
+interface Seen<V> {
+  initial: V;
+  /** Of a value that is saved whole. Send it with the write. */
+  version?: string;
+}
+
+export interface Editing<V> extends Seen<V> {
   /** The sheet's title. */
   heading: string;
   submit?: string;
-  initial: V;
+  danger?: boolean;
   /** If it throws, the sheet stays open and shows why. */
-  onSubmit(values: V): unknown;
+  onSubmit(values: V, seen: Seen<V>): unknown;
   /** The fields. Spread `bind(name)` into each. */
   children(bind: Bind<V>, values: V): ComponentChildren;
 }
 
-function FormSheet<V extends Values>(props: Editing<V> & { onClose(): void }) {
-  const [values, setValues] = useState(props.initial);
+/** A save that loses to another device's keeps its edits. It shows `detail`, and the next save replaces that. */
+export function FormSheet<V extends Values>(props: Editing<V> & { detail?: ComponentChildren; onClose(): void }) {
+  const [opened] = useState<Seen<V>>(props);
+  const [edits, setEdits] = useState<Partial<V>>({});
+  const [refused, setRefused] = useState(false);
+  const lost = refused && props.version !== opened.version;
+  const { initial, version } = lost ? props : opened;
+  const values = { ...initial, ...edits };
   const bind: Bind<V> = (name) => ({
     value: values[name] ?? "",
-    onValue: (value) => setValues((old) => ({ ...old, [name]: value })),
+    onValue: (value) => setEdits((old) => ({ ...old, [name]: value })),
   });
   const submit = async () => {
-    await props.onSubmit(values);
+    try {
+      await props.onSubmit(values, { initial, version });
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 409) setRefused(true);
+      throw error;
+    }
     props.onClose();
   };
   return (
     <Sheet title={props.heading} onClose={props.onClose}>
-      <Form submit={props.submit ?? "Save"} onSubmit={submit}>
+      <Form submit={props.submit ?? "Save"} danger={props.danger} onSubmit={submit}>
         {props.children(bind, values)}
+        {lost && <p class="card small">It is now: {props.detail}</p>}
       </Form>
     </Sheet>
   );
@@ -48,7 +68,7 @@ interface RowFace {
 /** A row that opens a form. */
 export function EditRow<V extends Values>({ title, icon, detail, value, actions, ...editing }: RowFace & Editing<V>) {
   const [open, setOpen] = useState(false);
-  const sheet = open && <FormSheet {...editing} onClose={() => setOpen(false)} />;
+  const sheet = open && <FormSheet {...editing} detail={detail} onClose={() => setOpen(false)} />;
   const beside = (actions || sheet) && (
     <>
       {actions}

@@ -1,7 +1,8 @@
 /** An egress policy, as one row that says it and opens its form. */
 import type { IconNode } from "lucide";
+import { api } from "../core/api";
 import { Select, TextArea } from "../ui";
-import { EditRow } from "./parts";
+import { type Editing, EditRow } from "./parts";
 
 export interface Policy {
   mode: "open" | "ask" | "allowlist";
@@ -12,6 +13,9 @@ export interface Policy {
 export interface Policies {
   server: Policy;
   user: Policy;
+  /** An admin put another policy in place of the server's. */
+  replaced: boolean;
+  version: string;
 }
 
 const MODES = { open: "Any public host", ask: "Ask about each new host", allowlist: "Only allowed hosts" };
@@ -29,22 +33,35 @@ export function describePolicy({ mode, allow, deny }: Policy): string {
   return [MODES[mode], ...some("allows", allow), ...some("denies", deny)].join(" · ");
 }
 
+function listChange(before: string, after: string) {
+  const [old, now] = [hostsIn(before), hostsIn(after)];
+  return { add: now.filter((host) => !old.includes(host)), remove: old.filter((host) => !now.includes(host)) };
+}
+
 interface PolicyRowProps {
   icon: IconNode;
   title: string;
   policy: Policy;
-  /** Goes back to the default, where there is one to go back to. */
-  onReset?(): unknown;
-  onSave(policy: Policy): unknown;
+  /** The route that takes a change. */
+  url: string;
+  /** Given where the policy can go back to the server's default. */
+  resetVersion?: string;
+  onSaved(): unknown;
 }
 
-export function PolicyRow({ icon, title, policy, onReset, onSave }: PolicyRowProps) {
+/** Only what was edited is sent, so that a host which is approved meanwhile stays. */
+export function PolicyRow({ icon, title, policy, url, resetVersion, onSaved }: PolicyRowProps) {
   const initial = { mode: policy.mode as string, allow: policy.allow.join("\n"), deny: policy.deny.join("\n") };
-  const save = ({ mode, allow, deny }: typeof initial) =>
-    mode === "default"
-      ? onReset?.()
-      : onSave({ mode: mode as Policy["mode"], allow: hostsIn(allow), deny: hostsIn(deny) });
-  const modes = Object.entries(onReset ? { ...MODES, default: "The server’s default" } : MODES);
+  const save: Editing<typeof initial>["onSubmit"] = async ({ mode, allow, deny }, { initial: seen, version }) => {
+    const change = {
+      mode: mode === seen.mode ? undefined : mode,
+      allow: listChange(seen.allow, allow),
+      deny: listChange(seen.deny, deny),
+    };
+    await (mode === "default" ? api.delete(url, { version }) : api.patch(url, change));
+    await onSaved();
+  };
+  const modes = Object.entries(resetVersion ? { ...MODES, default: "The server’s default" } : MODES);
   return (
     <EditRow
       icon={icon}
@@ -53,6 +70,7 @@ export function PolicyRow({ icon, title, policy, onReset, onSave }: PolicyRowPro
       value="Edit"
       heading={title}
       initial={initial}
+      version={resetVersion}
       onSubmit={save}
     >
       {(bind, { mode }) => (

@@ -1,9 +1,10 @@
 /** Tokens that the server adds to a machine's requests, and the name on its commits. */
 import { GitPullRequest, LockKeyhole, Signature } from "lucide";
 import { api } from "../core/api";
+import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
 import { session } from "../core/session";
-import { Badge, Field, List, Loaded, Row, Section, Select } from "../ui";
+import { Badge, confirm, Field, List, Loaded, Row, Section, Select } from "../ui";
 import { AddRow, EditRow, RemoveButton } from "./parts";
 import { hostsIn } from "./policy";
 
@@ -12,6 +13,10 @@ interface Secret {
   hosts: string[];
   variable: string | null;
   shared: boolean;
+  /** It is shared, and the user has one of their own under its name. */
+  overridden: boolean;
+  updated_at: number;
+  version: string;
 }
 
 const NEW_SECRET = {
@@ -29,18 +34,33 @@ function secretUrl(name: string, shared: boolean): string {
   return `/api/v1${shared ? "/admin" : ""}/secrets/${encodeURIComponent(name)}`;
 }
 
-function Remove({ secret: { name, shared }, onDone }: { secret: Secret; onDone(): unknown }) {
+function Remove({
+  secret: { name, shared, version },
+  all,
+  onDone,
+}: {
+  secret: Secret;
+  all: Secret[];
+  onDone(): unknown;
+}) {
   if (shared && !session.value?.user.admin) return null;
-  const warning = `Programs that use it are refused from then on${shared ? ", in every user’s machine" : ""}.`;
+  const warning =
+    !shared && all.some((each) => each.overridden && each.name === name)
+      ? "The shared secret of that name is used from then on."
+      : `Programs that use it are refused from then on${shared ? ", in every user’s machine" : ""}.`;
   return (
-    <RemoveButton name={name} warning={warning} onRemove={() => api.delete(secretUrl(name, shared)).then(onDone)} />
+    <RemoveButton
+      name={shared ? `the shared ${name}` : name}
+      warning={warning}
+      onRemove={() => api.delete(secretUrl(name, shared), { version }).then(onDone)}
+    />
   );
 }
 
 function GitIdentity() {
-  const identity = useResource(() => api.get<{ name: string; email: string }>("/api/v1/git-identity"));
+  const identity = useResource(() => api.get<{ name: string; email: string; version: string }>("/api/v1/git-identity"));
   if (!identity.data) return null;
-  const { name, email } = identity.data;
+  const { name, email, version } = identity.data;
   return (
     <EditRow
       icon={Signature}
@@ -48,8 +68,11 @@ function GitIdentity() {
       detail={[name, email].filter(Boolean).join(" · ") || "The name and email on your commits"}
       value={name || email ? undefined : "Add"}
       heading="Git identity"
-      initial={identity.data}
-      onSubmit={(values) => api.put("/api/v1/git-identity", values).then(identity.reload)}
+      initial={{ name, email }}
+      version={version}
+      onSubmit={(values, seen) =>
+        api.put("/api/v1/git-identity", { ...values, version: seen.version }).then(identity.reload)
+      }
     >
       {(bind) => (
         <>
@@ -61,10 +84,19 @@ function GitIdentity() {
   );
 }
 
-function AddSecret({ onDone }: { onDone(): unknown }) {
+function mayReplace({ name, hosts, shared }: Secret): Promise<boolean> {
+  const whose = shared ? "Every user shares" : "You have";
+  const body = `${whose} a secret of that name, for ${hosts.join(", ")}. Its value cannot be recovered.`;
+  return confirm({ title: `Replace ${name}?`, body, action: "Replace", danger: true });
+}
+
+function AddSecret({ all, onDone }: { all: Secret[]; onDone(): unknown }) {
   const add = async ({ name, whose, hosts, username, variable, ...rest }: typeof NEW_SECRET) => {
+    const old = all.find((each) => each.name === name.trim() && each.shared === (whose === "shared"));
+    if (old && !(await mayReplace(old))) throw new Error(`The secret ${old.name} is kept. Give this one another name.`);
     const body = {
       ...rest,
+      version: old?.version ?? "",
       hosts: hostsIn(hosts),
       username: username.trim() || undefined,
       variable: variable.trim() || null,
@@ -128,6 +160,7 @@ export function Secrets() {
     <Loaded resource={secrets}>
       {(all) => {
         const github = all.find(({ name }) => name === "github");
+        const ownGithub = github?.shared ? undefined : github;
         return (
           <>
             <Section
@@ -139,14 +172,20 @@ export function Secrets() {
                   icon={GitPullRequest}
                   title="GitHub token"
                   detail={
-                    github ? (github.shared ? "Shared by an admin" : "Saved") : "For private repositories and pushing"
+                    github
+                      ? github.shared
+                        ? "Shared by an admin"
+                        : `Saved ${formatRelative(github.updated_at)}`
+                      : "For private repositories and pushing"
                   }
                   value={github ? undefined : "Add"}
-                  actions={github && <Remove secret={github} onDone={secrets.reload} />}
+                  actions={github && <Remove secret={github} all={all} onDone={secrets.reload} />}
                   heading="GitHub token"
                   initial={{ value: "" }}
-                  onSubmit={({ value }) =>
-                    api.put(secretUrl("github", false), { value: value.trim() }).then(secrets.reload)
+                  version={ownGithub?.version ?? ""}
+                  submit={ownGithub && "Replace"}
+                  onSubmit={({ value }, { version }) =>
+                    api.put(secretUrl("github", false), { value: value.trim(), version }).then(secrets.reload)
                   }
                 >
                   {(bind) => (
@@ -174,17 +213,21 @@ export function Secrets() {
                   .filter((secret) => secret !== github)
                   .map((secret) => (
                     <Row
-                      key={secret.name}
+                      key={secretUrl(secret.name, secret.shared)}
                       icon={LockKeyhole}
                       title={secret.name}
-                      detail={[secret.hosts.join(", "), secret.variable && `$${secret.variable}`]
+                      detail={[
+                        secret.hosts.join(", "),
+                        secret.variable && `$${secret.variable}`,
+                        secret.overridden && "yours is used instead",
+                      ]
                         .filter(Boolean)
                         .join(" · ")}
                       value={secret.shared ? <Badge>Shared</Badge> : undefined}
-                      actions={<Remove secret={secret} onDone={secrets.reload} />}
+                      actions={<Remove secret={secret} all={all} onDone={secrets.reload} />}
                     />
                   ))}
-                <AddSecret onDone={secrets.reload} />
+                <AddSecret all={all} onDone={secrets.reload} />
               </List>
             </Section>
           </>

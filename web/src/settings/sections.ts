@@ -6,6 +6,7 @@ import {
   ChartColumn,
   Cpu,
   Mail as Envelope,
+  Gauge,
   Globe,
   type IconNode,
   KeyRound,
@@ -32,6 +33,7 @@ import { McpServers } from "../tools/mcp";
 import { Account } from "./account";
 import { Audit } from "./admin/audit";
 import { Host } from "./admin/host";
+import { Limits } from "./admin/limits";
 import { Users } from "./admin/users";
 import { Agent } from "./agent";
 import { Computers } from "./computers";
@@ -78,6 +80,7 @@ export const SECTIONS: Section[] = [
   ["You", "devices", "Devices", Smartphone, Devices],
   ["You", "ssh", "SSH keys", KeySquare, Ssh],
   ["Admin", "users", "Users", UsersRound, Users],
+  ["Admin", "limits", "Policy and budget", Gauge, Limits],
   ["Admin", "host", "All machines", Cpu, Host],
   ["Admin", "audit", "Audit log", ScrollText, Audit],
 ];

@@ -3,6 +3,7 @@ import { ChevronLeft, ChevronRight } from "lucide";
 import { useState } from "preact/hooks";
 import { type Usage as Counts, formatTokens, TokenCounts } from "../chat/tokens";
 import { api } from "../core/api";
+import { count } from "../core/format";
 import { useResource } from "../core/resource";
 import { Banner, IconButton, Loaded, Progress, Section } from "../ui";
 
@@ -10,6 +11,8 @@ export interface UsageReport {
   user_id: string;
   budget_tokens: number | null;
   spent_tokens: number;
+  own_budget: boolean;
+  version: string;
   models: (Counts & { model: string; payer: "server" | "user"; requests: number })[];
 }
 
@@ -38,7 +41,7 @@ function Report({ report, current }: { report: UsageReport; current: boolean }) 
       {models.map((each) => (
         <Section
           key={`${each.model} ${each.payer}`}
-          title={`${each.model} · ${each.requests} ${each.requests === 1 ? "request" : "requests"}${each.payer === "user" ? " · your key" : ""}`}
+          title={`${each.model} · ${count(each.requests, "request")}${each.payer === "user" ? " · your key" : ""}`}
         >
           <TokenCounts usage={each} />
         </Section>

@@ -7,7 +7,8 @@ import { useResource } from "../../core/resource";
 import { Badge, Field, List, Loaded, Progress, Row, Section } from "../../ui";
 import { STATES } from "../../ui/status";
 import { formatMemory, formatResources, type MachineView } from "../machine-view";
-import { EditRow } from "../parts";
+import { type Editing, EditRow } from "../parts";
+import { MoveButton } from "./move";
 
 /** The feed tells only of the admin's own machines. */
 const REFRESH_MS = 10_000;
@@ -22,9 +23,18 @@ interface HostView {
   memory_budget_mib: number;
   memory_used_mib: number;
   machines: UserMachine[];
+  drivers: string[];
 }
 
-function MachineRow({ machine, onChanged }: { machine: UserMachine; onChanged(): unknown }) {
+function MachineRow({
+  machine,
+  drivers,
+  onChanged,
+}: {
+  machine: UserMachine;
+  drivers: string[];
+  onChanged(): unknown;
+}) {
   const { user_id, user_name, name, own, driver, state, resources, idle_seconds } = machine;
   const mark = <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>;
   if (!own) return <Row icon={Laptop} title={`${user_name} · ${name}`} detail={driver} value={mark} />;
@@ -32,8 +42,8 @@ function MachineRow({ machine, onChanged }: { machine: UserMachine; onChanged():
     Object.entries({ ...resources, idle_seconds }).map(([field, now]) => [field, String(now)]),
   );
   // Only what was edited is sent, so that the rest goes on following the server's settings.
-  const save = (values: Record<string, string>) => {
-    const edited = Object.entries(values).filter(([field, text]) => text !== initial[field]);
+  const save: Editing<Record<string, string>>["onSubmit"] = (values, seen) => {
+    const edited = Object.entries(values).filter(([field, text]) => text !== seen.initial[field]);
     const change = edited.map(([field, text]) => [field, !text ? null : field === "profile" ? text : Number(text)]);
     return api.patch(`/api/v1/admin/machines/${user_id}`, Object.fromEntries(change)).then(onChanged);
   };
@@ -49,6 +59,7 @@ function MachineRow({ machine, onChanged }: { machine: UserMachine; onChanged():
         </>
       }
       value={mark}
+      actions={<MoveButton machine={machine} drivers={drivers} />}
       heading={`Resources for ${user_name}`}
       initial={initial}
       onSubmit={save}
@@ -77,7 +88,7 @@ export function Host() {
   }, [host.reload]);
   return (
     <Loaded resource={host}>
-      {({ driver, memory_budget_mib: budget, memory_used_mib: used, machines }) => (
+      {({ driver, memory_budget_mib: budget, memory_used_mib: used, machines, drivers }) => (
         <>
           <div class="card summary">
             <div>
@@ -88,10 +99,12 @@ export function Host() {
             </div>
             <Progress value={budget ? used / budget : 0} label="Memory in use" />
           </div>
-          <Section note={`New machines run on ${driver}. Tap one to change its resources.`}>
+          <Section
+            note={`New machines run on ${driver}. Tap one to change its resources, or its arrows to move it to another driver.`}
+          >
             <List>
               {machines.map((machine) => (
-                <MachineRow key={machine.id} machine={machine} onChanged={host.reload} />
+                <MachineRow key={machine.id} machine={machine} drivers={drivers} onChanged={host.reload} />
               ))}
             </List>
           </Section>

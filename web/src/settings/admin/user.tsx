@@ -1,14 +1,14 @@
 /** One user, as an admin sees them: access, budget, network policy, and removal. */
-import { Ban, Gauge, Globe, QrCode, ShieldUser, Trash2 } from "lucide";
+import { Ban, Globe, QrCode, ShieldUser, Trash2 } from "lucide";
 import { api } from "../../core/api";
 import { formatRelative } from "../../core/format";
 import { useResource } from "../../core/resource";
 import { navigate } from "../../core/router";
 import { session, type User } from "../../core/session";
-import { askText, Field, List, Row, Section, Select, SwitchRow } from "../../ui";
-import { EditRow } from "../parts";
+import { askText, List, Row, Section, SwitchRow } from "../../ui";
 import { type Policies, PolicyRow } from "../policy";
 import { describeSpending, type UsageReport } from "../usage";
+import { BudgetRow } from "./budget";
 
 export interface Account extends User {
   suspended: boolean;
@@ -20,43 +20,6 @@ interface UserProps {
   usage: UsageReport | undefined;
   onInvite(): unknown;
   onChanged(): unknown;
-}
-
-function BudgetRow({ url, usage, onChanged }: { url: string; usage: UsageReport; onChanged(): unknown }) {
-  const budget = usage.budget_tokens;
-  const initial = { kind: budget === null ? "unlimited" : "limited", tokens: String(budget ?? 10_000_000) };
-  const save = ({ kind, tokens }: typeof initial) =>
-    (kind === "default" ? api.delete(url) : api.put(url, { tokens: kind === "limited" ? Number(tokens) : null })).then(
-      onChanged,
-    );
-  return (
-    <EditRow
-      icon={Gauge}
-      title="Monthly budget"
-      detail={`${describeSpending(usage)} spent${budget === null ? " · no limit" : ""}`}
-      value="Edit"
-      heading="Monthly budget"
-      initial={initial}
-      onSubmit={save}
-    >
-      {(bind, { kind }) => (
-        <>
-          <Select
-            label="On the server’s key"
-            {...bind("kind")}
-            options={[
-              ["limited", "A number of tokens"],
-              ["unlimited", "No limit"],
-              ["default", "The server’s default"],
-            ]}
-          />
-          {kind === "limited" && (
-            <Field label="Tokens a month" type="number" min={0} max={1e15} {...bind("tokens")} required />
-          )}
-        </>
-      )}
-    </EditRow>
-  );
 }
 
 export function UserPage({ user, usage, onInvite, onChanged }: UserProps) {
@@ -101,19 +64,27 @@ export function UserPage({ user, usage, onInvite, onChanged }: UserProps) {
           />
         )}
       </List>
-      <Section
-        title="Limits"
-        note="These replace the server’s defaults for this user. The defaults are the settings budget_tokens and egress_policy."
-      >
+      <Section title="Limits" note="A change here replaces, for this user, what is set under Policy and budget.">
         <List>
-          {usage && <BudgetRow url={`${url}/budget`} usage={usage} onChanged={onChanged} />}
+          {usage && (
+            <BudgetRow
+              title="Monthly budget"
+              detail={`${describeSpending(usage)} spent${usage.budget_tokens === null ? " · no limit" : ""}`}
+              url={`${url}/budget`}
+              tokens={usage.budget_tokens}
+              version={usage.version}
+              followsDefault={!usage.own_budget}
+              onSaved={onChanged}
+            />
+          )}
           {policies.data && (
             <PolicyRow
               icon={Globe}
               title="The server’s policy"
               policy={policies.data.server}
-              onSave={(policy) => api.put(`${url}/policy`, policy).then(policies.reload)}
-              onReset={() => api.delete(`${url}/policy`).then(policies.reload)}
+              url={`${url}/policy`}
+              resetVersion={policies.data.version}
+              onSaved={policies.reload}
             />
           )}
         </List>

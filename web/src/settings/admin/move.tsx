@@ -1,0 +1,51 @@
+/** Moves a user's machine to another driver. */
+import { ArrowRightLeft } from "lucide";
+import { useState } from "preact/hooks";
+import { request, withQuery } from "../../core/api";
+import { IconButton, Select, toast } from "../../ui";
+import { FormSheet } from "../parts";
+import { savingMemory } from "../unsaved";
+
+interface MoveProps {
+  machine: { user_id: string; user_name: string; driver: string };
+  drivers: string[];
+}
+
+export function MoveButton({ machine: { user_id, user_name, driver }, drivers }: MoveProps) {
+  const [open, setOpen] = useState(false);
+  const title = `Move ${user_name}’s machine`;
+  const others = drivers.filter((each) => each !== driver);
+  const move = async (body: { driver: string }) => {
+    // `api.post` would give up long before a large home folder is copied.
+    const init = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
+    const url = `/api/v1/admin/machines/${user_id}/move`;
+    if (await savingMemory("Move", (query) => request(withQuery(url, query), init)))
+      toast(`${user_name}’s machine is now on ${body.driver}.`);
+  };
+  return (
+    <>
+      <IconButton icon={ArrowRightLeft} label={title} onClick={() => setOpen(true)} />
+      {open && (
+        <FormSheet
+          heading={title}
+          submit="Move"
+          danger
+          initial={{ driver: others[0] ?? "" }}
+          onSubmit={move}
+          onClose={() => setOpen(false)}
+        >
+          {(bind) => (
+            <>
+              <Select label={`From ${driver} to`} options={others.map((each) => [each, each])} {...bind("driver")} />
+              <p class="muted small">
+                The machine is turned off, which ends its programs. Its home folder and memory are kept. Except between
+                qemu and firecracker, its checkpoints and installed packages are erased. If the move fails, nothing is
+                lost.
+              </p>
+            </>
+          )}
+        </FormSheet>
+      )}
+    </>
+  );
+}

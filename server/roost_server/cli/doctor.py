@@ -1,10 +1,12 @@
 """`roost doctor`: what this host can do, and what it should change."""
 
 import asyncio
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 
 import click
+import uvloop
 
 from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
@@ -27,7 +29,7 @@ from roost_server.vms.checks import Finding
 from roost_vm.errors import ConflictError, RoostError
 
 Check = Callable[[Settings], Awaitable[list[Finding]]]
-"""It may raise a `RoostError`, which becomes an error finding. It changes nothing."""
+"""It may raise a `RoostError`, which becomes an error finding. It leaves nothing changed."""
 
 COLOURS = {"ok": "green", "warning": "yellow", "error": "red"}
 
@@ -84,9 +86,22 @@ async def check_model(settings: Settings) -> list[Finding]:
 CHECKS: tuple[Check, ...] = (check_driver, check_room, check_gateway, check_phone, check_model)
 
 
-async def examine(settings: Settings) -> list[Finding]:
+async def check_machine(settings: Settings) -> list[Finding]:
+    from roost_server.cli.trials import try_a_machine  # It imports the whole server.
+
+    click.echo("Starting a scratch machine. If its image has to be built, that takes minutes.", err=True)
+    trying = asyncio.ensure_future(try_a_machine(settings))
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: trying.cancelling() or trying.cancel())
+    try:
+        return await trying
+    except asyncio.CancelledError:
+        raise RoostError("The trial was interrupted, and its machine removed.") from None
+
+
+async def examine(settings: Settings, checks: tuple[Check, ...] = CHECKS) -> list[Finding]:
     findings = []
-    for check in CHECKS:
+    for check in checks:
         try:
             findings += await check(settings)
         except RoostError as error:
@@ -96,10 +111,13 @@ async def examine(settings: Settings) -> list[Finding]:
 
 @click.command()
 @serving_options
+@click.option("--full", is_flag=True, help="Also start a scratch machine, and try from inside what a user will need.")
 @json_option
-def doctor(as_json: bool, **flags: object) -> None:
+def doctor(full: bool, as_json: bool, **flags: object) -> None:
     """Check this host for `roost up` with these flags, and say what to change. Exits with 1 if roost cannot run."""
-    findings = asyncio.run(examine(load_settings(**flags)))
+    # The trial knows of a key that was set in the app, too.
+    checks = (*(check for check in CHECKS if check is not check_model), check_machine) if full else CHECKS
+    findings = uvloop.run(examine(load_settings(**flags), checks))
     if as_json:
         print_json([finding._asdict() for finding in findings])
     else:

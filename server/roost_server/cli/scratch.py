@@ -1,0 +1,81 @@
+"""A throwaway server with one user and one machine, on the operator's settings but with none of their state."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from roost_server.assembly import run_server
+from roost_server.cli.client import Client
+from roost_server.egress.settings import EgressSettings
+from roost_server.egress.vault import SERVER, Vault
+from roost_server.gateway.settings import GatewaySettings
+from roost_server.inbox.settings import AgentSettings
+from roost_server.machines import Machine
+from roost_server.machines.settings import MachineSettings
+from roost_server.previews.settings import PreviewSettings
+from roost_server.sections import SECTIONS
+from roost_server.settings import Settings
+from roost_server.ssh.settings import SshSettings
+from roost_server.store.cipher import Cipher
+from roost_server.store.database import open_database
+from roost_server.store.settings import StoreSettings
+from roost_server.vms.settings import VmSettings
+from roost_vm.errors import RoostError
+
+USER_NAME = "doctor"
+ANY_PORT = "127.0.0.1:0"
+
+
+@dataclass(frozen=True)
+class Scratch:
+    settings: Settings
+    machine: Machine
+    client: Client
+    ssh_port: int | None
+
+
+@contextlib.asynccontextmanager
+async def scratch_server(settings: Settings) -> AsyncIterator[Scratch]:
+    """Its folder is on the state folder's file system, since that decides what a machine can do."""
+    existing = next(folder for folder in (settings.state_dir, *settings.state_dir.parents) if folder.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+        raise RoostError(f"No machine was tried, since {existing} cannot be written to.")
+    with tempfile.TemporaryDirectory(prefix="doctor-", dir=existing) as folder:
+        own = await _scratch_settings(settings, Path(folder))
+        async with run_server(own) as server:
+            accounts = server.core.accounts
+            user = await accounts.add_user(USER_NAME)
+            try:
+                client = Client(server.core.site.url, (await accounts.add_device(user.id, USER_NAME)).token)
+                yield Scratch(own, await server.parts.machines.of(user.id), client, server.parts.ssh.port)
+            finally:
+                await accounts.remove_user(user.id)
+
+
+async def _scratch_settings(settings: Settings, folder: Path) -> Settings:
+    """What shapes a machine and its way out is kept. Addresses, stores and certificates are the real server's alone."""
+    egress = settings.section(EgressSettings)
+    key = egress.anthropic_api_key or await _key_set_in_the_app(settings)
+    chosen = (
+        settings.section(MachineSettings),
+        settings.section(VmSettings),
+        replace(egress, anthropic_api_key=key, egress_ask_seconds=0),
+        replace(settings.section(AgentSettings), agent_placement="guest"),
+        GatewaySettings(listen=ANY_PORT),
+        PreviewSettings(preview_ports="any"),
+        SshSettings(ssh_listen="off" if settings.section(SshSettings).ssh_listen == "off" else ANY_PORT),
+    )
+    return Settings(folder, settings.cache_dir, [*(kind() for kind in SECTIONS), *chosen])
+
+
+async def _key_set_in_the_app(settings: Settings) -> str | None:
+    if not (settings.state_dir / "master.key").exists():
+        return None
+    database = open_database(settings.state_dir, settings.section(StoreSettings).database_url)
+    with contextlib.closing(database):
+        return (await Vault(database, Cipher.load(settings.state_dir)).of(SERVER)).get("model-key")

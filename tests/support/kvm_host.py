@@ -5,6 +5,7 @@ roost's own kernel and root template, with a disk of wheels and cached images an
 pytest as root. Nothing it writes reaches those disks.
 
 Tests marked `firecracker` run directly where KVM is usable. Elsewhere, those marked `kvm_host` run them in there.
+A test that needs a browser stays outside, and has only the server run in there.
 """
 
 import asyncio
@@ -33,7 +34,7 @@ from tests.support.vms import shared_images
 
 CHECKOUT = Path(__file__).parents[2]
 WHEELS = ("roost", "pytest", "pytest-asyncio", "pytest-timeout", "pyte")
-MODULES = ("virtio_mmio", "virtio_blk", "kvm_amd")
+MODULES = ("virtio_mmio", "virtio_blk", "virtio_net", "kvm_amd")
 CLOCK_SLOWDOWN = 6
 START = """
 mount -t ext4 /dev/vda /new
@@ -50,11 +51,25 @@ mkdir /dev/pts /dev/shm; mount -t devpts pts /dev/pts
 cp -a /opt/cache/. /srv/cache/images/
 export PATH=/opt/bin:/usr/sbin:/usr/bin HOME=/root LANG=C.UTF-8 TMPDIR=/srv/tmp ROOST_CACHE_DIR=/srv/cache
 export PYTHONPATH=/opt/roost/server:/opt/roost/vm:/opt/roost/harness:/srv/wheels ROOST_TEST_EMULATED_KVM_HOST=1
-cp -a /opt/roost/tests /opt/roost/pyproject.toml /root; cd /root
 firecracker --version | head -1
+{script}
+/opt/bin/busybox reboot -f
+"""
+PYTEST = """
+cp -a /opt/roost/tests /opt/roost/pyproject.toml /root; cd /root
 python3 -m pytest -p no:anyio --noconftest -p tests.support.inside_kvm_host {arguments} | cat
 echo "figures: $(cat bench.json 2>/dev/null | tr -d '\\n')"
-/opt/bin/busybox reboot -f
+"""
+SERVED_PORTS = (7700, 7800)
+"""The gateway's, and the first preview's."""
+# QEMU hands connections to the network card, and the server listens on loopback. The machine is made small enough for
+# this host, which has one processor and writes a snapshot of all its memory under emulation.
+SERVE = """
+busybox ip address add 10.0.2.15/24 dev eth0; busybox ip link set eth0 up
+for port in {ports}; do busybox nc -ll -p 1$port -e busybox nc 127.0.0.1 $port & done
+cp /opt/store /etc/ssl/certs/ca-certificates.crt
+export XDG_STATE_HOME=/srv ROOST_UPSTREAMS={upstreams} ROOST_VCPUS=1 ROOST_MEMORY_MIB=512 ROOST_DISK_GIB=2
+python3 -m roost_server up
 """
 E2FSCK = """#!/bin/sh
 exec /lib64/ld-linux-x86-64.so.2 --library-path {runtime}/usr/lib/x86_64-linux-gnu {runtime}/usr/sbin/e2fsck "$@"
@@ -118,7 +133,7 @@ async def _work_disk(images, image):
     return entry / "work"
 
 
-async def _checkout_disk(images, image, arguments, cached, folder):
+async def _checkout_disk(images, image, script, cached, files, folder):
     tree, runtime = folder / "tree", await images.runtime()
     for name in ("server", "vm", "harness", "tests"):
         code.write_folder(code.read_folder(CHECKOUT / name), tree / "roost" / name)
@@ -136,24 +151,27 @@ async def _checkout_disk(images, image, arguments, cached, folder):
     shutil.copy(programs.require_jailer(), tree / "bin/jailer")
     shutil.copy(image.kernel.with_name("busybox"), tree / "bin")
     e2fsck = E2FSCK.format(runtime=f"/srv/cache/images/{runtime.name}")
-    scripts = {"bin/e2fsck": e2fsck, "init.sh": INIT.format(arguments=shlex.join(arguments))}
+    scripts = {"bin/e2fsck": e2fsck, "init.sh": INIT.format(script=script), **files}
     code.write_folder({name: code.File(text.encode(), executable=True) for name, text in scripts.items()}, tree)
     await make_read_only_disk(tree, folder / "checkout")
     remove_tree(tree)
     return next(folder.glob("checkout-*"))
 
 
-async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
-    """Run pytest with `arguments` in there, fail unless tests ran and all passed, and return its output.
+async def prepare():
+    """Build all that needs a package mirror."""
+    await _work_disk(shared_images(), await shared_images().get())
 
-    Nothing can be built in there, so `cached` names any further cache entries that the tests need.
-    """
+
+@contextlib.asynccontextmanager
+async def _booted(folder, script, output, *, cached=(), files=None, devices=()):
+    """Yield QEMU's process. `files` are texts, by their names under /opt."""
     images = shared_images()
     image = await images.get()
     disks = {
         "root": image.root,
         "work": await _work_disk(images, image),
-        "checkout": await _checkout_disk(images, image, arguments, cached, folder),
+        "checkout": await _checkout_disk(images, image, script, cached, files or {}, folder),
     }
     (folder / "initramfs").write_bytes(make_initramfs(image.kernel.parent, MODULES, START))
     (folder / "kernel").symlink_to(image.kernel)
@@ -169,17 +187,44 @@ async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
         (folder / name).symlink_to(file)
         argv += qemu.drive(name, "snapshot=on,discard=unmap")
     process = await asyncio.create_subprocess_exec(
-        *argv, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, limit=1 << 20
+        *argv, *devices, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, limit=1 << 20
     )
-    lines = []
     try:
-        async for line in process.stdout:
-            lines.append(line.decode(errors="replace").rstrip())
-            on_line(lines[-1])
+        yield process
     finally:
         with contextlib.suppress(ProcessLookupError):
             process.kill()
         await process.wait()
+
+
+@contextlib.asynccontextmanager
+async def serving(folder, upstreams, store):
+    """Run `roost up` in there, with `store` as its host's authorities, and its output in `folder`/log.
+
+    It is reached at its usual ports of this loopback, and reaches the `upstreams` that are on it. Its network card
+    leads to whatever this process can reach, so use the fixture `own_network`.
+    """
+    script = SERVE.format(ports=" ".join(map(str, SERVED_PORTS)), upstreams=upstreams.replace("127.0.0.1", "10.0.2.2"))
+    forwards = ",".join(f"hostfwd=tcp:127.0.0.1:{port}-:1{port}" for port in SERVED_PORTS)
+    devices = ["-netdev", f"user,id=card,ipv6=off,{forwards}", "-device", "virtio-net-device,netdev=card"]
+    with (folder / "log").open("wb") as log:
+        try:
+            async with _booted(folder, script, log, files={"store": store.read_text()}, devices=devices) as process:
+                yield process
+        finally:
+            print((folder / "log").read_text(errors="replace"))
+
+
+async def run_in_kvm_host(folder, *arguments, cached=(), on_line=print):
+    """Run pytest with `arguments` in there, fail unless tests ran and all passed, and return its output.
+
+    Nothing can be built in there, so `cached` names any further cache entries that the tests need.
+    """
+    lines = []
+    async with _booted(folder, PYTEST.format(arguments=shlex.join(arguments)), subprocess.PIPE, cached=cached) as qemu:
+        async for line in qemu.stdout:
+            lines.append(line.decode(errors="replace").rstrip())
+            on_line(lines[-1])
     output = "\n".join(lines)
     summary = re.findall(r"^=+ (.*) in [\d.]+s.* =+$", output, re.MULTILINE)
     assert summary, "pytest did not finish inside the emulated KVM host"

@@ -40,11 +40,12 @@ def python_index():
 
 
 def npm_registry(host):
-    """`npm install greeting` gives the module `greeting`."""
-    manifest = {"name": "greeting", "version": "1.0.0"}
+    """`npm install greeting` gives the module `greeting`, and a command of that name."""
+    manifest = {"name": "greeting", "version": "1.0.0", "bin": {"greeting": "index.js"}}
+    program = "#!/usr/bin/env node\nconsole.log('hello from npm')"
     packed = io.BytesIO()
     with tarfile.open(fileobj=packed, mode="w:gz") as archive:
-        for name, text in {"package.json": json.dumps(manifest), "index.js": "console.log('hello from npm')"}.items():
+        for name, text in {"package.json": json.dumps(manifest), "index.js": program}.items():
             member = tarfile.TarInfo(f"package/{name}")
             member.size = len(text)
             archive.addfile(member, io.BytesIO(text.encode()))

@@ -77,7 +77,7 @@ class Upstreams:
         context.load_cert_chain(self.certificate_file(*hosts))
         return context
 
-    async def serve(self, app, *hosts, tls=None):
+    async def serve(self, app, *hosts, tls=None, port=0):
         """Serve an aiohttp application, or one handler for every path, as `hosts`. Returns its port."""
         if not isinstance(app, web.Application):
             handler, app = app, web.Application(client_max_size=2**28)
@@ -85,7 +85,7 @@ class Upstreams:
         runner = web.AppRunner(app, shutdown_timeout=0.1, handler_cancellation=True, access_log=None)
         await runner.setup()
         self._running.push_async_callback(runner.cleanup)
-        await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls or self.tls(*hosts)).start()
+        await web.TCPSite(runner, "127.0.0.1", port, ssl_context=tls or self.tls(*hosts)).start()
         port = runner.addresses[0][1]
         for host in hosts:
             self.name(host, port)

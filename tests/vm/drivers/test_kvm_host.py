@@ -8,11 +8,6 @@ from tests.support.vms import VM
 pytestmark = [*VM, pytest.mark.kvm_host]
 
 
-async def test_the_main_story_passes_on_the_real_firecracker(tmp_path):
-    output = await run_in_kvm_host(tmp_path, "-v", "-m", "firecracker", "tests/e2e/test_firecracker_story.py")
-    assert "outlive_a_cold_sleep PASSED" in output
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("suite", ["test_contract.py", "test_cycles.py"])
 async def test_the_suite_passes_on_the_real_firecracker(tmp_path, suite):

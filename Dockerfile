@@ -26,6 +26,7 @@ ENV PATH=/opt/venv/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/
     LANG=C.UTF-8 \
     ROOST_STATE_DIR=/var/lib/roost/state \
     ROOST_CACHE_DIR=/var/lib/roost/cache \
+    ROOST_KEEP_SANDBOXES=false \
     ROOST_LISTEN=0.0.0.0:7700
 VOLUME /var/lib/roost
 # The gateway, SSH, and previews.

@@ -16,6 +16,7 @@ from roost_harness.link_transcript import LinkTranscript
 from roost_harness.loop import Loop
 from roost_harness.workspace.hooks import Hooks
 from roost_harness.workspace.local import LocalWorkspace
+from roost_harness.workspace.working import keep_awake
 from roost_vm.errors import RoostError
 from roost_vm.link import Link, LinkLostError, Services, Stream
 from roost_vm.link.local import open_host
@@ -43,6 +44,9 @@ class Daemon:
         self._services.call(SetEnvironment, self._set_environment)
 
     async def serve(self) -> None:
+        await first_of(self._serve_host(), keep_awake(self._workspace.jobs))
+
+    async def _serve_host(self) -> None:
         while True:
             try:
                 async with open_host(AttachHarness()) as stream, pipe_over(stream) as pipe:

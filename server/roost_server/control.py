@@ -23,6 +23,10 @@ class Backup(Request, tag="control.backup"):
     path: str
 
 
+class TurnMachinesOff(Request, tag="control.machines_off"):
+    """The reply is how many had a process."""
+
+
 class AskAddress(Request, tag="control.address"):
     """The reply is the gateway's URL, which flags may have changed from what the settings say."""
 

@@ -1,13 +1,18 @@
 """Finds what machines under a folder have left behind on the host."""
 
+import asyncio
 import contextlib
 import json
 import os
 import signal
 import stat
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from roost_vm.drivers.process import read_stat
+from roost_server.store.reserve import SPARE_FILE
+from roost_vm.drivers.contract import MachineSpec
+from roost_vm.drivers.sandbox.driver import SandboxDriver
+from roost_vm.programs import read_stat
 
 
 def _refers_to(pid, prefixes):
@@ -54,9 +59,20 @@ def find_leaks(folder):
     return leaks + [f"mount {mount}" for mount in mounts if Path(mount).is_relative_to(folder)]
 
 
+async def _end_frozen_sandboxes(folder):
+    for record in folder.glob("*/sandbox.json"):
+        await SandboxDriver().drop_snapshot(MachineSpec(record.parent.name, record.parent, 1, 1, 1))
+
+
 def assert_no_leaks(state_dir):
-    """Fail if the machines of a server that has stopped left anything, and end the processes that they left."""
+    """Fail if the machines of a server that has stopped left anything, and end the processes that they left.
+
+    A sandbox that is frozen and on record is what a stop should leave. It is ended first, and must leave nothing.
+    """
     folder = Path(state_dir, "machines")
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, _end_frozen_sandboxes(folder)).result()
+    Path(state_dir, SPARE_FILE).unlink(missing_ok=True)  # Over a whole suite, these would fill the disk.
     leaks = find_leaks(folder)
     for pid in processes_under(folder):
         if read_stat(pid):

@@ -13,6 +13,7 @@ from roost_server.machines.host import Host
 from roost_server.machines.machines import Machines
 from roost_server.machines.settings import MachineSettings
 from roost_server.store.database import open_database
+from roost_server.store.reserve import Reserve
 from roost_vm.link import PeerServices
 from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.terminals import CreateTerminal, ReadScreen, ScreenText, TypeText
@@ -59,7 +60,9 @@ class Bare:
             drivers.add(driver.name, lambda driver=driver: driver)
         self.capacity = Capacity(self.settings.memory_budget_mib or 1 << 20)
         self.machines = Machines(
-            self.db, Host(self.settings, drivers, self.capacity, PeerServices()), self.state_dir / "machines"
+            self.db,
+            Host(self.settings, drivers, self.capacity, PeerServices(), Reserve(self.state_dir)),
+            self.state_dir / "machines",
         )
         await self.machines.start()
         return self

@@ -14,8 +14,8 @@ import pytest
 
 from roost_server.settings import cache_dir
 from roost_vm.drivers.nomad.job import RUNNER_MIB
-from roost_vm.drivers.process import read_stat
 from roost_vm.drivers.sandbox.freezer import generations
+from roost_vm.programs import read_stat
 from tests.support.leaks import processes_under
 from tests.support.programs import conda_program
 from tests.support.server import free_port

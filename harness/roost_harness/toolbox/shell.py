@@ -47,12 +47,12 @@ class Bash(Tool, frozen=True):
     async def _collect(self, desk: Desk) -> Result:
         if self.background:
             return Result(f"Started in the background as job {desk.key}.")
-        return describe(await follow(desk, desk.key))
+        return describe(await follow(desk, desk.key, until_paused=True))
 
 
 class Job(Tool, frozen=True):
     """Look after a background job: `read` its output so far, `wait` until it ends or `timeout_seconds` pass, or
-    `kill` it. Jobs pause while the machine sleeps, which it may do once your turn is over."""
+    `kill` it. A job keeps the machine awake after your turn, unless it is a server that prints nothing."""
 
     tool_name = "job"
 
@@ -63,7 +63,7 @@ class Job(Tool, frozen=True):
     async def run(self, desk: Desk) -> Result:
         if self.action == "kill":
             await desk.workspace.kill_jobs(KillJobs(desk.assignment.key, self.id))
-        state = await follow(desk, self.id, self.timeout_seconds if self.action == "wait" else 0)
+        state = await follow(desk, self.id, self.timeout_seconds if self.action == "wait" else 0, until_paused=True)
         result = describe(state)
         return Result(result.output) if state.ending == "killed" else result
 
@@ -91,7 +91,7 @@ async def start(
     )
 
 
-async def follow(desk: Desk, job_id: str, seconds: float = float("inf")) -> JobState:
+async def follow(desk: Desk, job_id: str, seconds: float = float("inf"), until_paused: bool = False) -> JobState:
     """Show a job's output live until it ends or `seconds` pass, then return its state with all its output."""
     owner, offset = desk.assignment.key, 0
     deadline = time.monotonic() + seconds
@@ -99,7 +99,7 @@ async def follow(desk: Desk, job_id: str, seconds: float = float("inf")) -> JobS
         state = await desk.workspace.watch_job(WatchJob(owner, job_id, offset, min(left, POLL_SECONDS)))
         if state.ending and offset == 0:
             return state
-        if state.ending:
+        if state.ending or (state.paused and until_paused):
             break
         offset = state.offset
         if state.output:
@@ -110,6 +110,11 @@ async def follow(desk: Desk, job_id: str, seconds: float = float("inf")) -> JobS
 
 def describe(state: JobState) -> Result:
     match state.ending:
+        case None if state.paused:
+            note = (
+                "Paused, most likely because the machine is over its limit on disk or on memory, where /tmp counts. "
+                "It goes on once there is room: delete files, or end it with `kill -9`."
+            )
         case None:
             return Result(f"{state.output}\n[Still running.]".lstrip("\n"))
         case "exited" if state.exit_status == 0:

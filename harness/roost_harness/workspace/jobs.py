@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 import os
 import signal
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
 from roost_harness.workspace.output import Output
 from roost_vm.errors import LimitError, NotFoundError, RoostError
 from roost_vm.link.messages.agent_workspace import JobState, KillJobs, StartJob, WatchJob
-from roost_vm.tasks import Tasks
+from roost_vm.programs import EVENTS_VARIABLE, memory_kills, read_stat
+from roost_vm.tasks import Tasks, first_of
 
 MAX_RUNNING_JOBS = 64
 KEPT_RESULTS = 200
@@ -19,6 +21,8 @@ KEPT_RESULTS = 200
 KILL_GRACE_SECONDS = 2
 READ_BYTES = 1 << 20
 """No less than a pipe can hold, so that one read empties it."""
+PAUSE_LOOK_SECONDS = 1
+OUT_OF_MEMORY = b"\n[A program was killed while this ran, because the machine was out of memory. Use less at once.]\n"
 UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0", "TERM": "dumb"}
 
 
@@ -26,6 +30,11 @@ class Job:
     def __init__(self, request: StartJob) -> None:
         self.request = request
         self.ending: Literal["exited", "timeout", "killed"] | None = None
+        self.leader: int | None = None
+        """The pid of its shell, which leads its session."""
+        self.printed_at = time.monotonic()
+        self.ended_at = float("inf")
+        self._kills = _memory_kills()
         self._exit_status: int | None = None
         self._output = Output()
         self._changed = asyncio.Event()
@@ -45,6 +54,7 @@ class Job:
                 env=environment,
                 start_new_session=True,
             )
+            self.leader = process.pid
             ending = await self._supervise(process)
             self._exit_status = process.returncode
             self._read(reader)
@@ -54,9 +64,21 @@ class Job:
         finally:
             # Held until now so that `_read` cannot see the pipe's end, and close it, before the last read above.
             os.close(writer)
+        self._note_memory_kills()
         self._output.add(b"")
-        self.ending = ending
+        self.ending, self.ended_at = ending, time.monotonic()
         self._announce()
+
+    @property
+    def paused(self) -> bool:
+        shell = read_stat(self.leader) if self.leader and not self.ending else None
+        return shell is not None and shell.state == "T"
+
+    def _note_memory_kills(self) -> None:
+        """The victim may be any of the job's programs, so its exit status need not show it."""
+        if not self.ending and (kills := _memory_kills()) > self._kills:
+            self._kills = kills
+            self._output.add(OUT_OF_MEMORY)
 
     async def _supervise(self, process: asyncio.subprocess.Process) -> Literal["exited", "timeout", "killed"]:
         async with Tasks() as tasks:
@@ -84,7 +106,9 @@ class Job:
         if not data:
             asyncio.get_running_loop().remove_reader(pipe)
             os.close(pipe)
-        elif not self.ending:
+            return
+        self.printed_at = time.monotonic()
+        if not self.ending:
             # After the end, whatever was left running with `&` is still read, or its next write would kill it.
             self._output.add(data)
             self._announce()
@@ -100,8 +124,14 @@ class Job:
     async def watch(self, offset: int, seconds: float) -> JobState:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                await self._until(lambda: self.ending or self._output.length > offset)
-        return JobState(self._output.since(offset), self._output.length, self.ending, self._exit_status)
+                await first_of(self._until(lambda: self.ending or self._output.length > offset), self._until_paused())
+        self._note_memory_kills()
+        return JobState(self._output.since(offset), self._output.length, self.ending, self._exit_status, self.paused)
+
+    async def _until_paused(self) -> None:
+        await asyncio.sleep(PAUSE_LOOK_SECONDS)
+        while not self.paused:
+            await asyncio.sleep(PAUSE_LOOK_SECONDS)
 
     async def kill(self) -> None:
         self._doomed.set()
@@ -112,6 +142,11 @@ class Jobs:
     def __init__(self, tasks: Tasks) -> None:
         self._tasks = tasks
         self._jobs: dict[tuple[str, str], Job] = {}
+        self.started = asyncio.Event()
+        """Set by each new job."""
+
+    def __iter__(self) -> Iterator[Job]:
+        return iter(self._jobs.values())
 
     def start(self, request: StartJob, directory: Path, environment: Mapping[str, str]) -> None:
         key = (request.owner, request.job_id)
@@ -125,6 +160,7 @@ class Jobs:
         for old in finished[:-KEPT_RESULTS]:
             del self._jobs[old]
         job = self._jobs[key] = Job(request)
+        self.started.set()
         self._tasks.spawn(job.run(directory, {**environment, **UNATTENDED, **request.environment}))
 
     async def watch(self, request: WatchJob) -> JobState:
@@ -138,6 +174,10 @@ class Jobs:
             return chosen and job.owner == request.owner
 
         await asyncio.gather(*(job.kill() for job in self._jobs.values() if meant(job.request)))
+
+
+def _memory_kills() -> int:
+    return memory_kills(os.environ.get(EVENTS_VARIABLE))
 
 
 def _signal_session(leader: int, number: signal.Signals) -> None:

@@ -24,6 +24,7 @@ COMMANDS = {
     "logout": "login:logout",
     "machine": "machine:machine_group",
     "node": "node:node",
+    "off": "off:off",
     "pair": "users:pair",
     "reset": "machine:reset",
     "restore": "backup:restore",
@@ -41,7 +42,7 @@ COMMANDS = {
     "webhook": "inbox:webhook",
 }
 """Each command's module in this package, and its name there."""
-SERVER_COMMANDS = ("backup", "doctor", "image", "node", "pair", "restore", "service", "token", "up", "user")
+SERVER_COMMANDS = ("backup", "doctor", "image", "node", "off", "pair", "restore", "service", "token", "up", "user")
 """These need Linux. The others are clients, and must import nothing that does."""
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from roost_server.cli.off import turn_machines_off
 from roost_server.cli.serving import as_arguments, serving_options
 from roost_server.deploy.systemd import UNIT, Systemd
 from roost_server.deploy.unit import MARK, environment_text, unit_text
@@ -58,7 +59,7 @@ def install(**flags: object) -> None:
 
 @service.command()
 def uninstall() -> None:
-    """Stop the service and remove it. Users, machines and their files stay."""
+    """Stop the service, turn machines off, and remove it. Users, machines and their files stay."""
     systemd = _systemd()
     if not systemd.unit_file.exists():
         raise NotFoundError(f"There is no service at {systemd.unit_file}. Run this as the user who installed it.")
@@ -67,6 +68,8 @@ def uninstall() -> None:
     systemd.unit_file.with_suffix(".env").unlink(missing_ok=True)
     systemd.control("daemon-reload")
     click.echo("Stopped and removed the service. Users, machines and their files stay.")
+    if (load_settings().state_dir / "machines").is_dir():
+        turn_machines_off()
 
 
 def _systemd() -> Systemd:

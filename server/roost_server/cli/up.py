@@ -12,7 +12,7 @@ from roost_server.assembly import run_server
 from roost_server.cli.banner import pairing_text
 from roost_server.cli.serving import serving_options
 from roost_server.deploy.address import load_served_settings, obstacles
-from roost_server.deploy.systemd import notify_ready, take_notify_address
+from roost_server.deploy.systemd import host_is_stopping, notify_ready, take_notify_address
 from roost_server.gateway.settings import GatewaySettings
 from roost_server.logs import start_logging
 from roost_server.machines.catalog import default_driver
@@ -59,3 +59,5 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
         gc.collect()
         gc.freeze()
         await stopping.wait()
+        if systemd and host_is_stopping():
+            server.parts.machines.keep_sandboxes = False  # Frozen, their programs would be killed unasked.

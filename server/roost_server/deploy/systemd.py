@@ -24,6 +24,11 @@ def notify_ready(address: str) -> None:
         handle.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
 
 
+def host_is_stopping() -> bool:
+    """Whether the service is being stopped for a reboot or a power-off."""
+    return _run("systemctl", "is-system-running").stdout.strip() == "stopping"
+
+
 class Systemd:
     """The system's instance for root, and the user's own for anyone else."""
 

@@ -35,7 +35,7 @@ RestartSec=5
 # The first start may build the machines' image, and a stop saves the machines that are awake.
 TimeoutStartSec=30min
 TimeoutStopSec=5min
-# Machines outlive a crash of the server, which finds them again.
+# Sandboxes outlive a stop of the server, and all machines a crash. The next server finds them again.
 KillMode=process
 OOMPolicy=continue
 TasksMax=infinity

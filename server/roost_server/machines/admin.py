@@ -64,12 +64,12 @@ class MachineAdminRoutes:
         return machine.view()
 
     def _check(self, machine: Machine, change: ResourceChange) -> None:
-        host, record = self._machines.host, machine.record
+        host = self._machines.host
         if change.memory_mib and machine.abilities.local and change.memory_mib > host.capacity.budget_mib:
             raise LimitError(f"That is more than the host's memory budget of {host.capacity.budget_mib} MiB.")
-        disk = machine.driver.disk_path(record.spec())
-        if change.disk_gib and disk.is_file() and change.disk_gib << 30 < disk.stat().st_size:
-            raise RoostError(f"A disk can only grow, and this one has {disk.stat().st_size >> 30} GiB.")
+        disk_gib = host.settings.disk_gib if change.disk_gib is None else change.disk_gib
+        if disk_gib and disk_gib < machine.least_disk_gib:
+            raise RoostError(f"A disk can only grow, and this one has {machine.least_disk_gib} GiB.")
         if change.profile and change.profile not in host.drivers.profiles():
             raise NotFoundError(f"There is no such profile. Choose from {', '.join(host.drivers.profiles())}.")
 

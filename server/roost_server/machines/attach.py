@@ -75,6 +75,8 @@ async def shut_down(instance: Instance, link: Link) -> None:
     grace_seconds = 0 if link.is_closed else SHUTDOWN_GRACE_SECONDS
     try:
         await asyncio.wait_for(link.call(Shutdown()), SHUTDOWN_ANSWER_SECONDS)
+        # The link stays meanwhile: its end would hang up on commands, and programs may need it to tidy up.
+        await asyncio.wait_for(first_of(link.closed(), instance.wait()), SHUTDOWN_GRACE_SECONDS)
     except TimeoutError:
         grace_seconds = 0
     except RoostError:

@@ -39,8 +39,9 @@ async def _check_sandbox() -> list[Finding]:
         findings.append(Finding("ok", f"Sandboxes get cgroup limits on {', '.join(limits)}."))
     if missing := [name for name in CONTROLLERS if name not in limits]:
         fix = "run roost as a service with `Delegate=yes`, or under `systemd-run --user --scope -p Delegate=yes`"
-        findings.append(Finding("warning", f"Sandboxes get no limit on {', '.join(missing)}: {fix}."))
-    shared = "Sandboxes share the host's kernel and disk space, and have no sudo or apt: use firecracker for strangers."
+        watched = " Their memory is watched instead, which lets a quick program overshoot." * ("memory" in missing)
+        findings.append(Finding("warning", f"Sandboxes get no cgroup limit on {', '.join(missing)}: {fix}.{watched}"))
+    shared = "Sandboxes share the host's kernel, and have no sudo or apt: use firecracker for strangers."
     return [*findings, Finding("warning", shared)]
 
 

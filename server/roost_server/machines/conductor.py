@@ -135,7 +135,7 @@ class Conductor:
             case Step.SHUT_DOWN:
                 await self._steps.shut_down()
             case Step.DROP:
-                await self._steps.clear()
+                await self._steps.drop()
             case Step.WORK:
                 work = self._waiting[self.lifecycle.orders[0]].work
                 assert work

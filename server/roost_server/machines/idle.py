@@ -6,6 +6,7 @@ from collections import Counter
 BUSY_CORES = 0.2
 """Programs that use this much of one core between two samples count as work, such as a build."""
 MAX_SAMPLE_SECONDS = 20
+JOB = "a job of the agent's"
 
 
 class Verdict(enum.Enum):
@@ -19,6 +20,7 @@ class Activity:
         self.holds: Counter[str] = Counter()
         self.keep_awake = False
         self._active_at = self._asked_at = now
+        self._worked_at = float("-inf")
         self._sample: tuple[float, float] | None = None
 
     def touch(self, now: float) -> None:
@@ -42,8 +44,17 @@ class Activity:
     def sample(self, cpu_seconds: float, now: float) -> None:
         """Take the guest's running total of CPU time."""
         if self._sample and cpu_seconds - self._sample[0] > BUSY_CORES * (now - self._sample[1]):
-            self.touch(now)
+            self.worked(now)
         self._sample = (cpu_seconds, now)
+
+    def worked(self, moment: float) -> None:
+        """The machine's own programs were at work then."""
+        self._worked_at = max(self._worked_at, moment)
+        self._active_at = max(self._active_at, moment)
+
+    def is_working(self, now: float, idle_seconds: float) -> bool:
+        """Whether its programs alone would keep the machine awake."""
+        return JOB in self.holds or now - self._worked_at < idle_seconds
 
     def idle_for(self, now: float) -> float:
         return 0 if self.holds or self.keep_awake else now - self._active_at

@@ -4,17 +4,20 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
+
+from msgspec.structs import replace
 
 from roost_server.machines.capacity import Use
 from roost_server.machines.conductor import Conductor, Work
 from roost_server.machines.host import Host, WakeHook
-from roost_server.machines.idle import Activity, Verdict
+from roost_server.machines.idle import JOB, Activity, Verdict
 from roost_server.machines.lifecycle import Goal, Has, State, Step
 from roost_server.machines.record import Record
 from roost_server.machines.shapes import MachineView
 from roost_server.machines.steps import Steps
-from roost_vm.drivers.contract import Abilities, Driver, Instance
+from roost_server.machines.watch import Watch
+from roost_vm.drivers.contract import Abilities, Driver, Instance, Watched
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.messages.core import Load, Loaded
@@ -117,6 +120,16 @@ class Machine:
         finally:
             self._activity.release(reason, time.monotonic())
 
+    async def work_until(self, end: Awaitable[object]) -> None:
+        """The guest says that a job of the agent's is at work."""
+        with self.hold(JOB):
+            await end
+
+    async def is_working(self) -> bool:
+        if link := self.link:
+            await self._sample(link)
+        return bool(link) and self._activity.is_working(time.monotonic(), self.record.idle_seconds)
+
     def watch(self, callback: Callable[["Machine"], object]) -> Callable[[], None]:
         """Call `callback` whenever the state, reason or notice changes. Return the function that ends this."""
         self._watchers.append(callback)
@@ -179,10 +192,26 @@ class Machine:
         self._lifecycle.notice = notice
         self._changed(None)
 
-    async def close(self, reason: str, keep_snapshot: bool) -> None:
-        """Leave no process, and refuse every later wake with `reason`."""
-        self._closed = reason
-        await self._conductor.close(Goal.ASLEEP if keep_snapshot and self.abilities.snapshots else Goal.OFF, reason)
+    def alert(self, notice: str) -> None:
+        """Like `tell`, for what the user should hear of even with the app closed."""
+        if notice != self.notice:
+            self.tell(notice)
+            for callback in self._host.on_alert:
+                callback(self, notice)
+
+    def turn_off_soon(self, notice: str) -> None:
+        async def turn_off() -> None:
+            with contextlib.suppress(RoostError):
+                await self.keep_awake(False)
+                await self.sleep(cold=True)
+                self.alert(notice)
+
+        self._conductor.tasks.spawn(turn_off())
+
+    async def close(self, reason: str, goal: Goal, for_good: bool = False) -> None:
+        """Come to rest at `goal`, and refuse every later wake with `reason`."""
+        self._closed, self._steps.doomed = reason, for_good
+        await self._conductor.close(goal if self.abilities.sleeps else Goal.OFF, reason)
         self._news.set()
 
     async def let_go(self, reason: str) -> None:
@@ -206,9 +235,21 @@ class Machine:
             abilities=self.abilities,
             keep_awake=row.keep_awake,
             outdated=started and (record.booted != record.wanted or self.driver.is_outdated(record.spec())),
-            resources=record.wanted,
+            resources=replace(record.wanted, disk_gib=max(record.wanted.disk_gib, self._image_gib())),
             idle_seconds=record.idle_seconds,
         )
+
+    def _image_gib(self) -> int:
+        """A VM's disk stays as large as it is, whatever the server's setting becomes."""
+        disk = self.driver.disk_path(self.record.spec())
+        return disk.stat().st_size >> 30 if disk.is_file() else 0
+
+    @property
+    def least_disk_gib(self) -> int:
+        """The size of the disk that the machine has now, if it has one."""
+        exists = self.driver.disk_path(self.record.spec()).exists() or not self.abilities.local
+        booted = self.record.booted.disk_gib if exists and self.record.row.booted_with else 0
+        return self._image_gib() or booted
 
     def memory_use(self, mib: int) -> Use:
         step, frozen = self._lifecycle.step, self._lifecycle.has is Has.SNAPSHOT
@@ -277,35 +318,34 @@ class Machine:
 
     async def _attend(self, link: Link, instance: Instance) -> None:
         """Watch an awake machine until its link or its process ends."""
-        await first_of(link.closed(), instance.wait(), self._sleep_when_idle(link))
+        limits = [Watch(self, instance, self._host.reserve).run()] if isinstance(instance, Watched) else []
+        await first_of(link.closed(), instance.wait(), self._sleep_when_idle(link), *limits)
         link.close("The machine stopped.")
         if self._steps.link is link:
             self._conductor.link_lost()
 
     async def _sleep_when_idle(self, link: Link) -> None:
         activity, ceiling_seconds = self._activity, self._host.settings.max_awake_seconds
-        cpu_seconds = None
         while self.abilities.sleeps:
             # A verdict comes first, or a guest could put it off for ever by dropping its link now and then.
             now = time.monotonic()
-            if cpu_seconds is not None:
-                activity.sample(cpu_seconds, now)
             verdict = activity.verdict(now, self.record.idle_seconds, ceiling_seconds)
             if verdict is not Verdict.STAY and self.link is link:
                 self._conductor.order(Goal.ASLEEP)
                 if verdict is Verdict.CEILING:
                     self._conductor.tasks.spawn(self._report_ceiling(ceiling_seconds))
             await asyncio.sleep(activity.next_look(now, self.record.idle_seconds))
-            cpu_seconds = await _cpu_seconds(link)
+            await self._sample(link)
         await link.closed()
+
+    async def _sample(self, link: Link) -> None:
+        with contextlib.suppress(RoostError, TimeoutError):
+            async with asyncio.timeout(LOAD_SECONDS):
+                load = await link.call(Load(), Loaded, LOADED_BYTES)
+            self._activity.sample(load.cpu_seconds, time.monotonic())
+            if load.quiet_seconds is not None:
+                self._activity.worked(time.monotonic() - load.quiet_seconds)
 
     async def _report_ceiling(self, seconds: float) -> None:
         await self.keep_awake(False)
-        self.tell(f"The machine was put to sleep after {seconds:g} s unattended (ROOST_MAX_AWAKE_SECONDS).")
-
-
-async def _cpu_seconds(link: Link) -> float | None:
-    with contextlib.suppress(RoostError, TimeoutError):
-        async with asyncio.timeout(LOAD_SECONDS):
-            return (await link.call(Load(), Loaded, LOADED_BYTES)).cpu_seconds
-    return None
+        self.alert(f"The machine was put to sleep after {seconds:g} s unattended, the most that this server allows.")

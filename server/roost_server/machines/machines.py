@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 from roost_server.accounts.tables import User
 from roost_server.machines import disks
 from roost_server.machines.host import Host
-from roost_server.machines.lifecycle import State
+from roost_server.machines.lifecycle import Goal, State
 from roost_server.machines.machine import Machine
 from roost_server.machines.record import Record
 from roost_server.machines.tables import MachineRow
@@ -27,6 +27,8 @@ log = logging.getLogger(__name__)
 OWN_NAME = "main"
 MAX_ADDED_MACHINES = 16
 MAX_SWEEP_SECONDS = 3600
+WAS_WORKING = "was-working"
+"""A file in the folder of a machine whose work a stop of the server broke off."""
 STOPPING = "The server is stopping. Try again when it is back."
 
 
@@ -47,6 +49,7 @@ class Machines:
         self.loaded: dict[str, Machine] = {}
         self.switchboard = Switchboard()
         """Where the calls of machines that dial in arrive."""
+        self.keep_sandboxes = host.settings.keep_sandboxes
         self._db = db
         self._folder = folder
         self._own: dict[str, Machine] = {}
@@ -124,7 +127,7 @@ class Machines:
     async def remove(self, machine: Machine) -> None:
         """Stop a machine for good, and delete everything of it."""
         await machine.record.save(token_hash=None)
-        await machine.close("This machine was removed.", keep_snapshot=False)
+        await machine.close("This machine was removed.", Goal.OFF, for_good=True)
         self.switchboard.disconnect(machine.id)
         await disks.erase(machine.driver, machine.record.spec())
         await disks.remove(machine.record.folder)
@@ -149,11 +152,11 @@ class Machines:
         await self.drivers.ready_to_host(self.drivers.default)
         for row in await self._rows(MachineRow.live.is_(True) | MachineRow.keep_awake.is_(True)):
             try:
-                await self._recover(self.record(row))
+                await self._carry_on(await self._recover(self.record(row)))
             except (RoostError, OSError) as error:
                 log.error("Machine %s could not be recovered: %s", row.id, error)
 
-    async def _recover(self, record: Record) -> None:
+    async def _recover(self, record: Record) -> Machine:
         row, spec = record.row, record.spec()
         driver = self.drivers.get(row.driver)
         instance = await driver.find(spec)
@@ -169,10 +172,23 @@ class Machines:
             await record.save(live=not driver.abilities.snapshots, asleep_since=row.asleep_since or time.time())
         elif instance is None:
             await record.save(live=False, asleep_since=None)
-        if await record.is_locked_out():
+        return machine
+
+    async def _carry_on(self, machine: Machine) -> None:
+        was_working = (mark := machine.record.folder / WAS_WORKING).exists() and machine.state is State.ASLEEP
+        mark.unlink(missing_ok=True)
+        if await machine.record.is_locked_out():
             await machine.put_away()
-        elif row.keep_awake:
+        elif was_working or machine.record.row.keep_awake:
             machine.wake_soon()
+
+    async def turn_all_off(self) -> int:
+        """Turn off each machine that has a process, also where this server has not started. Return how many."""
+        rows = await self._rows(MachineRow.live.is_(True) & MachineRow.own.is_(True))
+        found = [self.loaded.get(row.id) or await self._recover(self.record(row)) for row in rows]
+        running = [machine for machine in found if _has_process(machine)]
+        await asyncio.gather(*map(_turn_off, running))
+        return len(running)
 
     async def turn_off_long_sleepers(self) -> None:
         """For ever: drop the snapshots of machines that have slept for too long."""
@@ -194,20 +210,41 @@ class Machines:
             await machine.record.save(asleep_since=None)
 
     async def close(self) -> None:
-        """Snapshot the machines that can be, and shut down the rest, except those that outlive the server."""
+        """Put every machine to sleep, except those that outlive the server."""
         self._stopping = True
-        await asyncio.gather(*map(_close, self.loaded.values()))
+        await asyncio.gather(*map(self._close, self.loaded.values()))
+        if any(map(_is_frozen, self.loaded.values())):
+            log.info("Sandboxes stay frozen, with their programs, for the next server. `roost off` ends them.")
+
+    async def _close(self, machine: Machine) -> None:
+        if machine.abilities.outlives_server:
+            await machine.let_go(STOPPING)
+            return
+        own = machine.record.row.own
+        had_programs = own and machine.state not in (State.OFF, State.FAILED)
+        was_working = own and await machine.is_working()
+        await machine.close(STOPPING, Goal.ASLEEP if machine.abilities.snapshots or self.keep_sandboxes else Goal.OFF)
+        with contextlib.suppress(RoostError, OSError):
+            # The next server looks at the live machines: it wakes this one, or finds no process and tells the user.
+            if was_working or (had_programs and machine.state is not State.ASLEEP):
+                await machine.record.save(live=True)
+            if was_working:
+                (machine.record.folder / WAS_WORKING).touch()
 
 
-async def _close(machine: Machine) -> None:
-    if machine.abilities.outlives_server:
-        await machine.let_go(STOPPING)
-        return
-    had_programs = machine.record.row.own and machine.state not in (State.OFF, State.FAILED)
-    await machine.close(STOPPING, keep_snapshot=True)
-    if had_programs and machine.state is not State.ASLEEP:
-        with contextlib.suppress(RoostError):
-            await machine.record.save(live=True)  # The next server finds no process, and tells the user.
+def _is_frozen(machine: Machine) -> bool:
+    return machine.state is State.ASLEEP and not machine.abilities.snapshots
+
+
+def _has_process(machine: Machine) -> bool:
+    return _is_frozen(machine) or machine.state not in (State.OFF, State.FAILED, State.ASLEEP)
+
+
+async def _turn_off(machine: Machine) -> None:
+    await machine.keep_awake(False)
+    await machine.sleep(cold=True)
+    machine.tell("The server's operator turned the machine off. Its files are kept, and its programs ended.")
+    await machine.record.save(live=True)  # So that a later server tells the user too.
 
 
 def _new_row(user_id: str, name: str, driver: str) -> MachineRow:

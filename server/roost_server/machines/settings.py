@@ -40,6 +40,8 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
     """How long a woken guest has to answer before it is booted cold."""
     boot_seconds: Seconds = 300
     """How long a guest has to answer after a cold boot."""
+    keep_sandboxes: bool = True
+    """A server that stops leaves sandboxes frozen for the next one. Turn it off where they would die with it."""
     e2b_api_key: str | None = None
     """For the `e2b` driver. Unset, the SDK reads `E2B_API_KEY`."""
 

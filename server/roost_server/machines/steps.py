@@ -14,7 +14,7 @@ from roost_server.machines.host import Host
 from roost_server.machines.record import Record
 from roost_vm.drivers.contract import DiskLostError, Driver, Instance
 from roost_vm.errors import RoostError, UnavailableError
-from roost_vm.link import Link
+from roost_vm.link import Link, Services
 from roost_vm.link.messages.core import Sync
 
 if TYPE_CHECKING:
@@ -35,6 +35,8 @@ class Steps:
         self.link: Link | None = None
         self.cold = False
         self.home = ""
+        self.doomed = False
+        """The machine is being removed, so its programs have nothing to tidy up for."""
         self._machine = machine
         self._record = record
         self._host = host
@@ -57,6 +59,7 @@ class Steps:
 
     async def _start(self) -> None:
         await self._host.drivers.ready(self.driver.name)
+        self._host.reserve.make_room()
         booted_with = msgspec.json.encode(self._record.wanted).decode()
         await self._record.save(live=True, asleep_since=None, booted_with=booted_with)
         try:
@@ -67,6 +70,7 @@ class Steps:
 
     async def resume(self) -> None:
         await self._host.drivers.ready(self.driver.name)
+        self._host.reserve.make_room()
         asleep_since = self._record.row.asleep_since
         await self._record.save(live=True, asleep_since=None)
         try:
@@ -116,6 +120,7 @@ class Steps:
         snapshots = self.driver.abilities.snapshots
         await self._attempt(self.link.call(Sync(before_snapshot=snapshots)), SYNC_SECONDS)
         await self.close_link("The machine went to sleep.")
+        self._host.reserve.make_room()
         await self.instance.suspend()
         self.instance = None
         await self._note(live=not snapshots, asleep_since=time.time())
@@ -126,10 +131,28 @@ class Steps:
         # A computer that dialled in is its owner's: the server lets go of it, and its programs run on.
         if self.driver.abilities.sleeps:
             await self._take_leave(self.link)
-            if not self.driver.abilities.local:  # Its driver cannot wait for the guest to finish writing.
-                await self._attempt(self.link.call(Sync()), SYNC_SECONDS)
-            await shut_down(self.instance, self.link)
+            await self._shut_down(self.instance, self.link)
         await self.clear()
+
+    async def drop(self) -> None:
+        """Turn a sleeping machine off. It wakes for that, unseen and with no services, so that its programs can end."""
+        if not self.doomed:
+            await self._attempt(self._end_programs(), self._host.settings.boot_seconds)
+        await self.clear()
+
+    async def _end_programs(self) -> None:
+        await self._host.drivers.ready(self.driver.name)
+        self._host.reserve.make_room()
+        await self._record.save(live=True)
+        self.instance = await self.driver.resume(self._record.spec())
+        link, _ = await attach(self.instance, Services(), self._host.settings.wake_seconds)
+        await self._shut_down(self.instance, link)
+
+    async def _shut_down(self, instance: Instance, link: Link) -> None:
+        with contextlib.closing(link):
+            if not self.driver.abilities.local:  # Its driver cannot wait for the guest to finish writing.
+                await self._attempt(link.call(Sync()), SYNC_SECONDS)
+            await shut_down(instance, link)
 
     async def clear(self) -> None:
         """Leave nothing but the disk, whatever state the machine is in."""

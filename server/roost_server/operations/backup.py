@@ -18,11 +18,12 @@ from roost_server.machines import Machine, Machines, disks
 from roost_server.operations.archive import FORMAT, MANIFEST, STATE, TAR_SUFFIX, Manifest, pack
 from roost_server.store.database import SQLITE_FILE
 from roost_server.store.disk import sync_folder
+from roost_server.store.reserve import SPARE_FILE
 from roost_server.store.transfer import export_database
 from roost_vm.errors import RoostError
 
 STAGE = "backup.partial"
-LEFT_OUT = (STAGE, "machines", "boot-files", f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*")
+LEFT_OUT = (SPARE_FILE, STAGE, "machines", "boot-files", f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*")
 """At the state folder's top: what is saved another way, or means nothing on another day."""
 LINK_ATTEMPTS = 5
 

@@ -12,6 +12,7 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
 from roost_server.store.migrate import migrate
+from roost_server.store.reserve import Reserve
 from roost_vm.errors import RoostError, UnavailableError
 
 T = TypeVar("T")
@@ -66,6 +67,7 @@ def make_engine(state_dir: Path, url: str | None = None) -> Engine:
     # Parameters are hidden because errors are logged, and rows hold messages and secrets.
     if url is None:
         path = state_dir / SQLITE_FILE
+        Reserve(state_dir).make_room()
         path.touch(mode=0o600)
         engine = create_engine(
             URL.create("sqlite", database=str(path)), connect_args={"timeout": BUSY_SECONDS}, hide_parameters=True

@@ -70,7 +70,8 @@ def test_install_and_uninstall(host, monkeypatch, uid, scope):
     assert host.calls[-2:] == [f"systemctl{scope} enable roost.service", f"systemctl{scope} restart roost.service"]
     assert ("loginctl --no-ask-password enable-linger ada" in host.calls) is bool(uid)
 
-    assert host.run("uninstall", uid=uid).exit_code == 0
+    (host.folder / "state/machines").mkdir()
+    assert "Turned off 0 machines" in host.run("uninstall", uid=uid).output
     assert f"systemctl{scope} disable --now roost.service" in host.calls
     assert not list(unit.parent.iterdir())
     assert (host.folder / "state").exists()

@@ -234,7 +234,7 @@ async def test_work_keeps_a_machine_awake_until_the_ceiling(start_machines, driv
             guest.cpu_seconds = lambda: next(samples)
             await eventually(lambda: len(calls(guest, Load)) > 1 or machine.notice)
     await eventually(lambda: machine.state is State.ASLEEP and machine.notice)
-    assert "ROOST_MAX_AWAKE_SECONDS" in machine.notice
+    assert "unattended" in machine.notice
     assert not machine.view().keep_awake
 
 

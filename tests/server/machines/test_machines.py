@@ -14,9 +14,9 @@ from tests.support.fake_driver import FakeDriver
 from tests.support.waiting import eventually
 
 
-async def test_a_stop_snapshots_vms_and_shuts_down_what_only_freezes(start_machines):
+async def test_a_stop_that_may_not_keep_sandboxes_snapshots_vms_and_shuts_down_the_rest(start_machines):
     vms, sandboxes = FakeDriver("vms"), FakeDriver("sandboxes", frozen_mib=10)
-    bare = await start_machines(vms, sandboxes)
+    bare = await start_machines(vms, sandboxes, keep_sandboxes=False)
     ada = await bare.machine("ada")
     bare.machines.drivers.default = "sandboxes"
     bob, eve = await bare.machine("bob"), await bare.machine("eve")

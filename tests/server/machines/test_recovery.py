@@ -69,12 +69,10 @@ async def test_a_reused_pid_is_left_alone(pytestconfig, start_machines, tmp_path
 
 
 @pytest.mark.parametrize(
-    ("driver", "outlives_a_stop"),
-    [("sandbox", False), pytest.param("qemu", True, marks=[pytest.mark.slow, pytest.mark.timeout(1800)])],
+    "driver",
+    ["sandbox", pytest.param("qemu", marks=[pytest.mark.slow, pytest.mark.timeout(1800)])],
 )
-async def test_roost_up_adopts_after_kill_9_and_leaves_no_process_after_a_stop(
-    start_server_process, driver, outlives_a_stop
-):
+async def test_programs_outlive_both_a_kill_9_and_a_stop_of_roost_up(start_server_process, driver):
     server = await start_server_process(driver=driver, memory_mib=512, wake_seconds=300)
     owner = await server.user()
 
@@ -87,9 +85,7 @@ async def test_roost_up_adopts_after_kill_9_and_leaves_no_process_after_a_stop(
     assert await program_runs()
     assert processes_under(server.state_dir / "machines")
     await server.stop()
-    assert not processes_under(server.state_dir / "machines")
-    if outlives_a_stop:
-        await server.start()
-        assert (await owner.get("/api/v1/machine"))["state"] == "asleep"
-        assert await program_runs()
+    assert bool(processes_under(server.state_dir / "machines")) is (driver == "sandbox")
+    await server.start()
+    assert await program_runs()
     assert "Traceback" not in server.output

@@ -109,3 +109,21 @@ class Remote(Protocol):
 
     async def erase(self, spec: MachineSpec) -> None:
         """Delete the files of a machine that is off."""
+
+
+@runtime_checkable
+class Watched(Protocol):
+    """An instance whose disk, and perhaps whose memory, nothing limits unless the server watches it."""
+
+    @property
+    def paused(self) -> bool: ...
+
+    async def disk_bytes(self) -> int: ...
+
+    async def memory_bytes(self) -> int | None:
+        """None where the kernel holds the machine to its memory."""
+
+    async def pause(self) -> None:
+        """Stop the programs that run now, but not what the user needs to clean up. A sleep leaves them stopped."""
+
+    def carry_on(self) -> None: ...

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import resource
 import select
 import signal
 import subprocess
@@ -12,29 +13,11 @@ from typing import Self
 
 import msgspec
 
+from roost_vm.programs import read_stat
+
 RECORD_VERSION = 1
 # The program starts only once its record is written. If the server dies first, the pipe closes and it never does.
 GATE = ("/bin/sh", "-c", 'read -r go && exec "$@" </dev/null', "roost-gate")
-
-
-class Stat(msgspec.Struct, frozen=True):
-    """The part of /proc/PID/stat that roost reads."""
-
-    pid: int
-    state: str
-    parent: int
-    start_ticks: int
-    resident_pages: int
-
-
-def read_stat(pid: int) -> Stat | None:
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            # The name comes before these fields, and may hold spaces and brackets.
-            fields = file.read().rpartition(b") ")[2].split()
-    except (FileNotFoundError, ProcessLookupError, PermissionError):
-        return None
-    return Stat(pid, fields[0].decode(), int(fields[1]), int(fields[19]), int(fields[21])) if fields else None
 
 
 class Record(msgspec.Struct, frozen=True):
@@ -90,10 +73,11 @@ class Process:
         cwd: Path | None = None,
         pass_fds: Sequence[int] = (),
         cgroups: Sequence[Path] = (),
+        max_file_bytes: int | None = None,
     ) -> Self:
         """Start `argv` in a session of its own, with `env` as its whole environment, and write `record`.
 
-        It starts in each of `cgroups` that the host lets it join.
+        It starts in each of `cgroups` that the host lets it join, and can make no file over `max_file_bytes`.
         """
         child = subprocess.Popen(
             [*GATE, *argv],
@@ -114,6 +98,9 @@ class Process:
                 for cgroup in cgroups:
                     with contextlib.suppress(OSError):
                         (cgroup / "cgroup.procs").write_text(str(child.pid))
+                if max_file_bytes:
+                    with contextlib.suppress(OSError, ValueError):  # The server's own limit is lower.
+                        resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (max_file_bytes, max_file_bytes))
                 gate.write(b"\n")
         except BaseException:
             child.wait()

@@ -11,6 +11,7 @@ import uvloop
 
 from roost_vm.guest.assembly import build_guest
 from roost_vm.guest.children import Children
+from roost_vm.guest.ending import ask_to_end
 from roost_vm.guest.space import PlainSpace
 
 
@@ -27,6 +28,7 @@ async def serve(socket: Path, home: str, runtime_dir: Path, capture: bool) -> No
     server = await asyncio.start_unix_server(guest.accept, socket)
     try:
         await guest.stopping.wait()
+        await ask_to_end()
     finally:
         server.close()
         await guest.close()

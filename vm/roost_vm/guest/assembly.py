@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from roost_vm.guest import capture as port_capture
-from roost_vm.guest import commands, files, host_socket, launchers, ports, terminals, tools
+from roost_vm.guest import commands, files, host_socket, launchers, memory_kills, ports, terminals, tools
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import UserSpace
 
@@ -21,4 +21,5 @@ async def build_guest(space: UserSpace, runtime_dir: Path, *, capture: bool) -> 
     await tools.install(guest)
     if capture:
         await port_capture.install(guest)
+        memory_kills.install(guest)
     return guest

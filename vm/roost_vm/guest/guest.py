@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import time
 from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,7 @@ class Guest:
         self.tasks = Tasks()
         self.link: Link | None = None
         self.stopping = asyncio.Event()
+        self._printed_at: float | None = None
         self._linked = asyncio.Event()
         self._boot_id = os.urandom(8).hex()
         self.services.call(Greet, self._greet)
@@ -93,6 +95,10 @@ class Guest:
 
         self.tasks.spawn(hold())
 
+    def printed(self) -> None:
+        """Note that a command in a terminal is still printing, which is work."""
+        self._printed_at = time.monotonic()
+
     async def close(self) -> None:
         await self.tasks.close()
         await self.space.shut_down()
@@ -102,7 +108,8 @@ class Guest:
         return Greeted(self._boot_id, self.space.home)
 
     async def _load(self, _: Load) -> Loaded:
-        return Loaded(self.space.cpu_seconds())
+        quiet_seconds = None if self._printed_at is None else time.monotonic() - self._printed_at
+        return Loaded(self.space.cpu_seconds(), quiet_seconds)
 
     async def _shutdown(self, _: Shutdown) -> None:
         asyncio.get_running_loop().call_soon(self.stopping.set)  # after the reply

@@ -5,6 +5,7 @@ no token: the provider's proxy lets only the server reach the port.
 """
 
 import contextlib
+import ctypes
 import fcntl
 import logging
 import os
@@ -19,6 +20,7 @@ from websockets.exceptions import WebSocketException
 
 from roost_vm.guest.assembly import build_guest
 from roost_vm.guest.children import Children
+from roost_vm.guest.ending import ask_to_end
 from roost_vm.guest.space import PlainSpace
 from roost_vm.link.message_pipe import MessagePipe
 from roost_vm.link.messages.egress import CAPTURE_ADDRESS
@@ -26,6 +28,7 @@ from roost_vm.tasks import first_of
 
 RUNTIME_DIR = Path("/run/roost")
 SIOCSIFADDR = 0x8916
+PR_SET_CHILD_SUBREAPER = 36
 IDLE_FIELDS = (3, 4, 7)
 """In the first line of /proc/stat: idle, waiting for I/O, and stolen."""
 
@@ -55,7 +58,10 @@ class WholeVm(PlainSpace):
 
 
 async def serve_host(port: int) -> None:
-    guest = await build_guest(WholeVm(Children(), str(Path.home()), dict(os.environ)), RUNTIME_DIR, capture=True)
+    children = Children()
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(1))  # so that daemons are asked to end too
+    children.reap_orphans()
+    guest = await build_guest(WholeVm(children, str(Path.home()), dict(os.environ)), RUNTIME_DIR, capture=True)
 
     async def answer(connection: ServerConnection) -> None:
         pipe = MessagePipe()
@@ -65,6 +71,7 @@ async def serve_host(port: int) -> None:
     # No Origin is allowed, which keeps out pages in a browser that runs on the VM.
     async with serve(answer, "0.0.0.0", port, origins=[None], compression=None, close_timeout=1):
         await guest.stopping.wait()
+        await ask_to_end()
         await guest.close()
 
 

@@ -13,11 +13,13 @@ from roost_vm.drivers.process import Process
 from roost_vm.drivers.sandbox import inside, outside, seccomp
 from roost_vm.drivers.sandbox.layout import HOME, HOSTNAME, PYTHON, Layout
 from roost_vm.errors import RoostError
+from roost_vm.programs import EVENTS_VARIABLE
 
 # Above what useradd, subordinate ranges and systemd's containers hand out, and below 2**31.
 FIRST_UID, UID_COUNT = 0x7100_0000, 1 << 24
 NOBODY_UID = 65534
 RUNTIME_BYTES = 64 << 20
+MEMORY_EVENTS = "/run/memory.events"
 ENVIRONMENT = {"HOME": HOME, "USER": "user", "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
 # inside.py uses these and gives them up. Mapping uid 0 into a new namespace takes CAP_SETFCAP.
 CAPABILITIES = ("CAP_NET_ADMIN", "CAP_SETFCAP")
@@ -82,6 +84,7 @@ class Bubblewrap:
         output: int,
         record: Path,
         cgroups: Sequence[Path] = (),
+        max_file_bytes: int | None = None,
     ) -> Process:
         """Run `python -m MODULE...` as PID 1 of a new sandbox, which holds `lock` for as long as it lives."""
         with contextlib.ExitStack() as descriptors:
@@ -98,7 +101,7 @@ class Bubblewrap:
             options += [word for name in CAPABILITIES for word in ("--cap-add", name)]
             options += ["--seccomp", pass_bytes(seccomp.program(platform.machine()))]
             options += ["--proc", "/proc", "--dev", "/dev", "--dir", "/mnt/skills", "--dir", HOME]
-            for target, size in (("/tmp", scratch_bytes), ("/dev/shm", scratch_bytes), ("/run", RUNTIME_BYTES)):
+            for target, size in (("/tmp", scratch_bytes), ("/dev/shm", scratch_bytes // 2), ("/run", RUNTIME_BYTES)):
                 options += [*(["--size", str(size)] if self._sized_tmpfs else []), "--tmpfs", target]
             for index, bind in enumerate(layout.binds):
                 source = str(bind.source) if uid is None else outside.staged(index)
@@ -114,4 +117,12 @@ class Bubblewrap:
             if uid is not None:
                 sources = [str(bind.source) for bind in layout.binds]
                 argv = [sys.executable, "-I", "-S", outside.__file__, str(uid), *sources, "--", *argv]
-            return Process.spawn(argv, record, output=output, env=ENVIRONMENT, pass_fds=passed, cgroups=cgroups)
+            return Process.spawn(
+                argv,
+                record,
+                output=output,
+                env=ENVIRONMENT | {EVENTS_VARIABLE: MEMORY_EVENTS},
+                pass_fds=passed,
+                cgroups=cgroups,
+                max_file_bytes=max_file_bytes,
+            )

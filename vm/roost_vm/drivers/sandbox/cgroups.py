@@ -72,6 +72,8 @@ class Cgroups(msgspec.Struct, frozen=True):
         self._set("pids.max", MAX_TASKS)
         self._set("memory.max", memory_mib << 20)
         self._set("memory.limit_in_bytes", memory_mib << 20)
+        self._set("memory.swap.max", 0)
+        self._set("memory.memsw.limit_in_bytes", memory_mib << 20)
         self._set("cpu.max", f"{vcpus * CPU_PERIOD_MICROSECONDS} {CPU_PERIOD_MICROSECONDS}")
         self._set("cpu.cfs_quota_us", vcpus * CPU_PERIOD_MICROSECONDS)
 
@@ -86,9 +88,18 @@ class Cgroups(msgspec.Struct, frozen=True):
         return [each for each in CONTROLLERS if any(map(self._files, names.get(each, ("pids.max",))))]
 
     def can_freeze(self, pid: int) -> bool:
-        return any(
-            str(pid) in path.with_name("cgroup.procs").read_text().split() for path in self._files("cgroup.freeze")
-        )
+        return self._governs("cgroup.freeze", pid)
+
+    def holds_memory_of(self, pid: int) -> bool:
+        return self._governs("memory.max", pid) or self._governs("memory.limit_in_bytes", pid)
+
+    def _governs(self, control: str, pid: int) -> bool:
+        return any(str(pid) in path.with_name("cgroup.procs").read_text().split() for path in self._files(control))
+
+    @property
+    def memory_events(self) -> Path | None:
+        """The file that counts the programs killed for memory."""
+        return next(iter(self._files("memory.events") + self._files("memory.oom_control")), None)
 
     async def freeze(self) -> None:
         """Return once every process is frozen. The caller sets the time limit."""

@@ -15,9 +15,10 @@ import msgspec
 
 from roost_vm.drivers.contract import Abilities, MachineSpec, SnapshotError
 from roost_vm.drivers.process import Process, Record
-from roost_vm.drivers.sandbox.bubblewrap import Bubblewrap, explain_failure, find_program, host_uid
+from roost_vm.drivers.sandbox.bubblewrap import MEMORY_EVENTS, Bubblewrap, explain_failure, find_program, host_uid
 from roost_vm.drivers.sandbox.bytecode import compile_guest_code
 from roost_vm.drivers.sandbox.cgroups import Cgroups
+from roost_vm.drivers.sandbox.code import copy_code
 from roost_vm.drivers.sandbox.instance import SOCKET_NAME, Boot, Sandbox, clear_away, last_words, record_path
 from roost_vm.drivers.sandbox.layout import HOME, Bind, Layout, shared_layout
 from roost_vm.errors import ConflictError, RoostError
@@ -100,6 +101,8 @@ class SandboxDriver:
             boot = Boot(self._code, self._cgroups.child(f"roost-{spec.id}-{secrets.token_hex(4)}"))
             boot.save(spec.folder)
             boot.cgroups.create(spec.vcpus, spec.memory_mib)
+            if events := boot.cgroups.memory_events:
+                layout.binds.append(Bind(events, MEMORY_EVENTS))
             with (spec.folder / "sandbox.log").open("wb") as log:
                 process = self._bubblewrap.spawn(
                     layout,
@@ -110,6 +113,7 @@ class SandboxDriver:
                     output=log.fileno(),
                     record=record_path(spec.folder),
                     cgroups=boot.cgroups.paths,
+                    max_file_bytes=spec.disk_gib << 30,
                 )
         return Sandbox(spec.folder, process, boot)
 
@@ -135,7 +139,9 @@ class SandboxDriver:
         binds = [Bind(source, target, writable=True) for target, source in own.items()]
         if self._skills and self._skills.is_dir():
             binds.append(Bind(self._skills, "/mnt/skills"))
-        return msgspec.structs.replace(self._layout, binds=[*self._layout.binds, *binds])
+        return msgspec.structs.replace(
+            self._layout, binds=[*copy_code(self._layout.binds, spec.folder / "code"), *binds]
+        )
 
     async def _adopt(self, spec: MachineSpec) -> Sandbox | None:
         process = Process.adopt(record_path(spec.folder))
@@ -148,11 +154,15 @@ class SandboxDriver:
         sandbox = await self._adopt(spec)
         if sandbox is None:
             raise SnapshotError("The frozen sandbox was ended from outside, or the host restarted.")
+        sandbox.limit(spec)
         sandbox.thaw()
         return sandbox
 
     async def find(self, spec: MachineSpec) -> Sandbox | None:
-        return None if self.is_suspended(spec) else await self._adopt(spec)
+        sandbox = None if self.is_suspended(spec) else await self._adopt(spec)
+        if sandbox:
+            sandbox.limit(spec)
+        return sandbox
 
     def is_suspended(self, spec: MachineSpec) -> bool:
         boot, record = Boot.load(spec.folder), Record.load(record_path(spec.folder))

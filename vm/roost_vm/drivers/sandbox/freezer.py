@@ -5,38 +5,14 @@ them, and never see it happen.
 """
 
 import asyncio
-import contextlib
-import os
 import signal
-from collections import defaultdict
 from collections.abc import Callable
 
-from roost_vm.drivers.process import Stat, read_stat
+from roost_vm.programs import Stat, generations, read_stat, send
 
 POLL_SECONDS = 0.002
 # A process in uninterruptible sleep stops only when that ends; it runs none of its own code meanwhile.
 STILL_STATES = "TtZXD"
-
-
-def generations(root: int) -> list[list[Stat]]:
-    """The descendants of `root`: its children, then theirs, and so on."""
-    children: defaultdict[int, list[Stat]] = defaultdict(list)
-    for name in os.listdir("/proc"):
-        if name.isdigit() and (stat := read_stat(int(name))):
-            children[stat.parent].append(stat)
-    found = []
-    generation = children.pop(root, [])
-    while generation:
-        found.append(generation)
-        generation = [child for parent in generation for child in children.pop(parent.pid, [])]
-    return found
-
-
-def _signal(process: Stat, number: int) -> None:
-    now = read_stat(process.pid)
-    if now and now.start_ticks == process.start_ticks:
-        with contextlib.suppress(ProcessLookupError):
-            os.kill(process.pid, number)
 
 
 def _is_still(process: Stat) -> bool:
@@ -44,8 +20,10 @@ def _is_still(process: Stat) -> bool:
     return now is None or now.state in STILL_STATES
 
 
-async def freeze(root: int, remember: Callable[[list[int]], None]) -> None:
-    """Stop everything below `root`. The caller sets the time limit.
+async def freeze(
+    root: int, remember: Callable[[list[int]], None], spare: Callable[[Stat], bool] = lambda _: False
+) -> None:
+    """Stop everything below `root` that is not to `spare`. The caller sets the time limit.
 
     `remember` gets the pids to continue later, each time before more are stopped. A job that the user had stopped
     is not among them.
@@ -58,11 +36,11 @@ async def freeze(root: int, remember: Callable[[list[int]], None]) -> None:
         if eldest is None:
             return
         seen.update(each.pid for each in eldest)
-        running = [each for each in eldest if each.state != "T"]
+        running = [each for each in eldest if each.state != "T" and not spare(each)]
         stopped += [each.pid for each in running]
         remember(stopped)
         for process in running:
-            _signal(process, signal.SIGSTOP)
+            send(process, signal.SIGSTOP)
         await asyncio.sleep(0)  # A long chain of processes must not hold the loop.
         while not all(map(_is_still, running)):
             await asyncio.sleep(POLL_SECONDS)
@@ -73,4 +51,4 @@ def thaw(root: int, stopped: list[int]) -> None:
     for generation in reversed(generations(root)):
         for process in generation:
             if process.pid in wanted:
-                _signal(process, signal.SIGCONT)
+                send(process, signal.SIGCONT)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import shutil
 import signal
 import stat
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Self
 
 import msgspec
 
+from roost_vm.drivers.contract import MachineSpec
 from roost_vm.drivers.process import Process, describe_exit
-from roost_vm.drivers.sandbox import freezer
+from roost_vm.drivers.sandbox import freezer, usage
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.errors import UnavailableError
 from roost_vm.link.pipe import Pipe, SocketPipe
+from roost_vm.programs import Stat, generations, is_prompt, is_roosts, memory_kills
 
 SOCKET_NAME = "guest.sock"
 CONNECT_POLL_SECONDS = 0.005
@@ -32,6 +35,8 @@ class Boot(msgspec.Struct):
     frozen: bool = False
     stopped: list[int] = []
     """The processes that were stopped by a signal, where there is no cgroup freezer."""
+    paused: list[int] = []
+    """The processes that were stopped because the sandbox is over a limit."""
     resident_mib: int = 0
     version: int = 1
 
@@ -67,6 +72,7 @@ async def clear_away(folder: Path) -> None:
     with contextlib.suppress(OSError):
         (folder / "link" / SOCKET_NAME).unlink()
     (folder / "sandbox.json").unlink(missing_ok=True)
+    await asyncio.to_thread(shutil.rmtree, folder / "code", ignore_errors=True)
 
 
 class Sandbox:
@@ -77,6 +83,7 @@ class Sandbox:
         self._process = process
         self._boot = boot
         self._stopped = False
+        self._init: int | None = None
 
     async def connect(self) -> Pipe:
         while self._process.running:
@@ -99,7 +106,7 @@ class Sandbox:
     async def suspend(self) -> None:
         if not self._process.running:
             raise UnavailableError(await self.wait())
-        pages = sum(each.resident_pages for generation in freezer.generations(self._process.pid) for each in generation)
+        pages = sum(each.resident_pages for generation in generations(self._process.pid) for each in generation)
         self._boot.frozen, self._boot.resident_mib = True, pages // PAGES_PER_MIB + 1
         self._boot.save(self._folder)
         try:
@@ -115,11 +122,54 @@ class Sandbox:
         self._boot.stopped = pids
         self._boot.save(self._folder)
 
+    def limit(self, spec: MachineSpec) -> None:
+        """Set the limits again. Before version 254, systemd's unit must take them away whenever the server ends."""
+        self._boot.cgroups.create(spec.vcpus, spec.memory_mib)
+
     def thaw(self) -> None:
         self._boot.cgroups.thaw()
         if self._boot.stopped:
             freezer.thaw(self._process.pid, self._boot.stopped)
         self._boot.frozen, self._boot.stopped = False, []
+        self._boot.save(self._folder)
+
+    def _root(self) -> Path:
+        """The sandbox's root folder, as its init sees it."""
+        self._init = self._init or next((first[0].pid for first in generations(self._process.pid)), None)
+        return Path(f"/proc/{self._init}/root")
+
+    async def disk_bytes(self) -> int:
+        writable = [self._folder / name for name in ("files", "link", "sandbox.log")]
+        return await asyncio.to_thread(lambda: usage.disk_bytes(self._root(), writable))
+
+    async def memory_bytes(self) -> int | None:
+        if self._boot.cgroups.holds_memory_of(self._process.pid):
+            return None
+        return await asyncio.to_thread(lambda: usage.memory_bytes(self._root()))
+
+    @property
+    def paused(self) -> bool:
+        return bool(self._boot.paused)
+
+    async def pause(self) -> None:
+        earlier = self._boot.paused
+
+        def remember(pids: list[int]) -> None:
+            self._boot.paused = earlier + pids
+            with contextlib.suppress(OSError):  # On a full disk, it matters more that they stop.
+                self._boot.save(self._folder)
+
+        def is_needed(process: Stat) -> bool:
+            waits_for_input = is_prompt(process) and process.foreground == process.pid
+            return process.parent == self._process.pid or is_roosts(process) or waits_for_input
+
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(FREEZE_SECONDS):
+                await freezer.freeze(self._process.pid, remember, is_needed)
+
+    def carry_on(self) -> None:
+        freezer.thaw(self._process.pid, self._boot.paused)
+        self._boot.paused = []
         self._boot.save(self._folder)
 
     async def stop(self, grace_seconds: float = 0) -> None:
@@ -129,7 +179,7 @@ class Sandbox:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._process.wait(), grace_seconds)
         # Init's end comes only after that of every other process, so it is the one to wait for.
-        family = freezer.generations(self._process.pid) if self._process.running else []
+        family = generations(self._process.pid) if self._process.running else []
         for child in family[0] if family else []:
             with contextlib.suppress(ProcessLookupError):
                 await Process(child.pid).stop()
@@ -144,5 +194,7 @@ class Sandbox:
         status = await self._process.wait()
         if status is not None and status > 128:  # bubblewrap reports init's signal as a shell would.
             status = 128 - status if status - 128 in signal.valid_signals() else status
+        if status == -signal.SIGKILL and memory_kills(self._boot.cgroups.memory_events):
+            return "The sandbox was killed, after it had run out of memory. Files in /tmp and /dev/shm count too."
         words = last_words(self._folder / "sandbox.log") if status and status > 0 else ""
         return f"The sandbox {describe_exit(status)}" + (f": {words}" if words else ".")

@@ -110,8 +110,10 @@ class Terminals:
             if ended is None:
                 raise LimitError(f"The machine has its limit of {wire.MAX_TERMINALS} terminals. Close one.")
             del self._named[ended]
-        terminal = self._named[name] = Terminal(self._guest.space, name, (cols, rows), self._changed.set, self._attend)
-        self._guest.tasks.spawn(terminal.run())
+        guest = self._guest
+        terminal = Terminal(guest.space, name, (cols, rows), self._changed.set, self._attend, guest.printed)
+        self._named[name] = terminal
+        guest.tasks.spawn(terminal.run())
         self._changed.set()
         return terminal
 

@@ -54,6 +54,7 @@ class Terminal:
         size: tuple[int, int],
         on_change: Callable[[], None],
         on_attention: Callable[[Attention], None],
+        on_print: Callable[[], None] = lambda: None,
     ) -> None:
         self.name = name
         self.incarnation = int.from_bytes(os.urandom(6))
@@ -67,6 +68,7 @@ class Terminal:
         self.inflow = Inflow()
         self._on_change = on_change
         self._on_attention = on_attention
+        self._on_print = on_print
         self._loop = asyncio.get_running_loop()
         self._sieve = Sieve()
         self._viewers: dict[str, Watcher] = {}
@@ -176,6 +178,8 @@ class Terminal:
 
     def _read(self) -> None:
         if self._pty and (output := self._sieve.whole(self._pty.read())):
+            if not _only_redraws(output):
+                self._on_print()
             self.emulator.feed(output)
             self.log.append(without_queries(output))
             if self.inflow.queued and not self._awaiting_room:
@@ -211,6 +215,11 @@ class Terminal:
     def _announce(self) -> None:
         self._stir_viewers()
         self._on_change()
+
+
+def _only_redraws(output: bytes) -> bool:
+    """Whether output just repaints a place on the screen, as the clock in a status line does."""
+    return b"\x1b" in output and b"\n" not in output and b"\r" not in output
 
 
 def _printable(text: str, limit: int) -> str:

@@ -1,6 +1,7 @@
 """The services that every guest has: its clock and life, and running commands."""
 
 import enum
+from typing import Annotated
 
 import msgspec
 
@@ -27,7 +28,7 @@ class Sync(Request, tag="core.sync"):
 
 
 class Shutdown(Request, tag="core.shutdown"):
-    """Replies, then ends every process, unmounts and exits."""
+    """Replies, then asks every program to end and waits, ends what is left, unmounts and exits."""
 
 
 class Load(Request, tag="core.load"):
@@ -37,6 +38,16 @@ class Load(Request, tag="core.load"):
 class Loaded(msgspec.Struct):
     cpu_seconds: float
     """CPU time that the user's programs have used since the boot."""
+    quiet_seconds: Annotated[float, msgspec.Meta(ge=0)] | None = None
+    """How long ago a terminal last printed, if one has."""
+
+
+class Working(Request, tag="core.working"):
+    """To the host. The machine has work in hand for as long as the stream is open."""
+
+
+class KilledForMemory(Request, tag="core.killed_for_memory"):
+    """To the host. The kernel has killed a program, because the machine was out of memory."""
 
 
 class Daemon(Request, tag="core.daemon"):

@@ -13,6 +13,7 @@ from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import HANGUP_SECONDS
 from roost_vm.link import Stream
 from roost_vm.link.messages.core import Channel, Daemon, Exec
+from roost_vm.programs import EVENTS_VARIABLE, memory_kills
 from roost_vm.tasks import Tasks, first_of
 
 log = logging.getLogger(__name__)
@@ -20,6 +21,7 @@ log = logging.getLogger(__name__)
 RESTART_SECONDS = (0.1, 0.5, 2, 10)
 """How long a daemon waits after its first, second, ... quick death in a row."""
 STEADY_SECONDS = 30
+OUT_OF_MEMORY = b"roost: a program was killed while this ran, because the machine was out of memory.\n"
 
 
 def install(guest: Guest) -> None:
@@ -49,10 +51,11 @@ class Commands:
                 process = self._space.spawn(
                     argv, stdin=their_in, stdout=their_out, stderr=their_err, cwd=request.cwd, env=request.env
                 )
+            events = self._space.environment.get(EVENTS_VARIABLE)
             try:
                 async with Tasks() as tasks:
                     tasks.spawn(_feed(stream, process, stdin, input_end))
-                    await first_of(_report(stream, process, stdout, stderr), stream.closed())
+                    await first_of(_report(stream, process, stdout, stderr, events), stream.closed())
             finally:
                 if process.status is None:
                     self._tasks.spawn(hang_up(process))
@@ -109,13 +112,16 @@ async def _feed(stream: Stream, process: Process, stdin: int, input_end: context
                     input_end.close()
 
 
-async def _report(stream: Stream, process: Process, stdout: int, stderr: int) -> None:
+async def _report(stream: Stream, process: Process, stdout: int, stderr: int, events: str | None) -> None:
     async def forward(descriptor: int, channel: Channel) -> None:
         with contextlib.suppress(RoostError):
             while data := await read_some(descriptor):
                 await stream.send_record(channel.record(data))
 
+    kills = memory_kills(events)
     async with asyncio.TaskGroup() as group:
         group.create_task(forward(stdout, Channel.STDOUT))
         group.create_task(forward(stderr, Channel.STDERR))
-    await stream.send_record(Channel.EXIT.record(bytes([await process.wait()])))
+    if (status := await process.wait()) and memory_kills(events) > kills:
+        await stream.send_record(Channel.STDERR.record(OUT_OF_MEMORY))
+    await stream.send_record(Channel.EXIT.record(bytes([status])))

@@ -9,6 +9,7 @@ import uvloop
 
 from roost_vm.guest.assembly import build_guest
 from roost_vm.guest.children import Children
+from roost_vm.guest.ending import ask_to_end
 from roost_vm.guest.init import system, transports
 from roost_vm.guest.init.space import SealedSpace
 from roost_vm.image import layout
@@ -31,5 +32,6 @@ async def _serve(children: Children, space: SealedSpace, listener: socket.socket
     guest.tasks.spawn(transports.serve_vsock(guest, listener) if listener else transports.serve_serial(guest))
     try:
         await guest.stopping.wait()
+        await ask_to_end()
     finally:
         await guest.close()

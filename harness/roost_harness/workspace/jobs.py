@@ -12,6 +12,7 @@ from typing import Literal
 from roost_harness.workspace.output import Output
 from roost_vm.errors import LimitError, NotFoundError, RoostError
 from roost_vm.link.messages.agent_workspace import JobState, KillJobs, StartJob, WatchJob
+from roost_vm.login import as_in_a_terminal
 from roost_vm.programs import EVENTS_VARIABLE, memory_kills, read_stat
 from roost_vm.tasks import Tasks, first_of
 
@@ -46,7 +47,7 @@ class Job:
         asyncio.get_running_loop().add_reader(reader, self._read, reader)
         try:
             process = await asyncio.create_subprocess_exec(
-                *("bash", "-c", self.request.command),
+                *as_in_a_terminal(["bash", "-c", self.request.command], keep=[*UNATTENDED, *self.request.environment]),
                 stdin=asyncio.subprocess.DEVNULL,
                 stdout=writer,
                 stderr=writer,

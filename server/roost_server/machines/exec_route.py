@@ -12,6 +12,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_vm.errors import NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.core import Channel, Exec
+from roost_vm.login import as_in_a_terminal
 from roost_vm.tasks import first_of
 
 MAX_WAITING_SIGNALS = 16
@@ -70,7 +71,9 @@ class _Relay:
     async def run(self, machine: Machine, request: Run) -> None:
         with machine.hold("a command"):
             link = await machine.wake("a command")
-            with Command(link, Exec(request.argv, cwd=request.cwd, env=request.env)) as command:
+            # A computer that dialled in passes on the environment of the shell that connected it.
+            argv = as_in_a_terminal(request.argv, keep=request.env) if machine.abilities.agent else request.argv
+            with Command(link, Exec(argv, cwd=request.cwd, env=request.env)) as command:
                 self._running = True
                 await first_of(self._feed(command), self._report(command))
         assert command.status is not None

@@ -1,6 +1,7 @@
 """The database: transactions run one at a time on a thread of their own, so the event loop never waits for a disk."""
 
 import asyncio
+import contextlib
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -43,6 +44,16 @@ class Database:
                 return work(session)
         except OperationalError as error:
             raise UnavailableError(f"The server's database failed: {error.orig}") from error
+
+    async def scrub(self) -> None:
+        """Leave no copy of deleted rows in SQLite's write-ahead log. PostgreSQL reuses their space when it vacuums."""
+
+        def empty_log() -> None:
+            with contextlib.closing(self.engine.raw_connection()) as connection:
+                connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        if self.engine.dialect.name == "sqlite":
+            await asyncio.get_running_loop().run_in_executor(self._thread, empty_log)
 
     def close(self) -> None:
         self._thread.shutdown()
@@ -90,7 +101,7 @@ def make_engine(state_dir: Path, url: str | None = None) -> Engine:
 
 def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `_begin_sqlite` starts transactions, so that they cover reads and DDL too.
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "secure_delete=ON"):
         connection.execute(f"PRAGMA {pragma}")
 
 

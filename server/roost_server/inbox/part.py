@@ -1,5 +1,6 @@
 """Puts the inbox together."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from roost_server.core import Core
@@ -79,8 +80,14 @@ def _join_egress(core: Core, egress: Egress, approvals: Approvals, settings: Age
     async def guest_may_infer(user_id: str) -> bool:
         return (await core.db.run(lambda session: preferences.read(session, user_id, settings))).placement == "guest"
 
-    async def ask_host(user_id: str, host: str) -> bool:
-        return (await approvals.ask(user_id, Ask("host", host, f"Let your machine reach {host}"))).allowed
+    async def ask_host(user_id: str, host: str) -> bool | None:
+        decision = await approvals.ask(user_id, Ask("host", host, f"Let your machine reach {host}"))
+        return None if decision.state == "withdrawn" else decision.allowed
+
+    async def withdraw_hosts(user_id: str, reason: Callable[[str], str | None]) -> None:
+        for approval in await approvals.pending(user_id):
+            if approval.kind == "host" and (why := reason(approval.subject)):
+                await approvals.settle(user_id, "host", approval.subject, "withdrawn", why)
 
     def decided(user_id: str, approval: Approval) -> None:
         # After a restart, nobody in egress is waiting for this decision.
@@ -89,4 +96,5 @@ def _join_egress(core: Core, egress: Egress, approvals: Approvals, settings: Age
 
     egress.guest_may_infer = guest_may_infer
     egress.ask_host = ask_host
+    egress.withdraw_hosts = withdraw_hosts
     approvals.listeners.append(decided)

@@ -7,7 +7,7 @@ import typing
 
 import pytest
 
-from roost_harness import failures, launcher
+from roost_harness import failures, repositories
 from roost_harness.console import Printer
 from roost_harness.contract import ModelError
 from roost_harness.models import DEFAULT_MODEL, MODELS
@@ -54,8 +54,8 @@ def test_a_reply_survives_split_surrogates_bad_arguments_and_unknown_events():
     ],
 )
 def test_repositories_are_spelled_as_https(typed):
-    repository = launcher.normalize(Repository(typed))
-    assert (repository.url, launcher.name_of(repository)) == ("https://github.com/ada/app.git", "app")
+    repository = repositories.normalize(Repository(typed))
+    assert (repository.url, repositories.name_of(repository)) == ("https://github.com/ada/app.git", "app")
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_repositories_are_spelled_as_https(typed):
 )
 def test_other_addresses_and_branches_are_refused(repository):
     with pytest.raises(RoostError):
-        launcher.normalize(repository)
+        repositories.normalize(repository)
 
 
 def test_the_terminal_gets_each_word_once_and_no_control_sequence():

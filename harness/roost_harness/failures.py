@@ -14,6 +14,8 @@ MAX_DETAIL_CHARS = 600
 _TOO_LONG = re.compile(r"prompt is too long|context (window|size|length|limit)", re.IGNORECASE)
 _BAD_HISTORY = re.compile(r"image|signature", re.IGNORECASE)
 _STATUS_OF_EVENT = {"invalid_request_error": 400, "rate_limit_error": 429, "overloaded_error": 529}
+_CAUSE_OF_STATUS = {401: "key_refused", 404: "unknown_model"}
+_OWN_CAUSES = ("budget_spent", "no_model_key")
 
 
 def explain(status: int, body: object, headers: Mapping[str, str]) -> ModelError:
@@ -23,13 +25,21 @@ def explain(status: int, body: object, headers: Mapping[str, str]) -> ModelError
         status = _STATUS_OF_EVENT.get(kind, 500)
     retry = headers.get("x-should-retry") != "false" and (status in (408, 409, 429) or status >= 500)
     if status == 413 or (status == 400 and _TOO_LONG.search(detail)):
-        return ModelError(f"The conversation is too large for the model ({detail}). Start a new one.", "compact")
-    if "x-roost-error" in headers:
+        error = ModelError(f"The conversation is too large for the model ({detail}). Start a new one.", "compact")
+    elif "x-roost-error" in headers:
         # The egress proxy's own refusals are already sentences for the user.
-        return ModelError(detail, "retry" if retry else "none")
-    if status == 400 and _BAD_HISTORY.search(detail):
-        return ModelError(f"The model's API refused part of the conversation ({detail}).", "compact")
-    return ModelError(_sentence(status, detail), "retry" if retry else "none", _seconds(headers.get("retry-after")))
+        error = ModelError(detail, "retry" if retry else "none")
+    elif status == 400 and _BAD_HISTORY.search(detail):
+        error = ModelError(f"The model's API refused part of the conversation ({detail}).", "compact")
+    else:
+        error = ModelError(
+            _sentence(status, detail), "retry" if retry else "none", _seconds(headers.get("retry-after"))
+        )
+    if (own := headers.get("x-roost-error")) in _OWN_CAUSES:
+        error.code = own
+    elif status < 500 and not retry:
+        error.code = "request_refused" if own else _CAUSE_OF_STATUS.get(status, "request_refused")
+    return error
 
 
 def pause_before(attempt: int, error: ModelError, base_seconds: float, jitter: float) -> float:
@@ -54,9 +64,14 @@ def _details(body: object) -> tuple[str, str]:
 def _sentence(status: int, detail: str) -> str:
     match status:
         case 401:
-            return f"The model's API refused the key ({detail}). Check ANTHROPIC_API_KEY, or your own key in Settings."
+            return (
+                f"The model's API refused the key ({detail}). Replace it in Settings, under Model key, or ask an admin."
+            )
         case 404:
-            return f"The model's API does not know this model or address ({detail}). Check ROOST_MODEL."
+            return (
+                f"The model's API does not know this model ({detail}). Choose another in this conversation's details, "
+                "and for new ones in Settings, under Agent."
+            )
         case 429:
             return f"The model's rate limit was reached ({detail})."
         case 529:

@@ -36,7 +36,7 @@ async def test_a_passing_failure_is_retried_in_view_and_leaves_no_trace_in_the_h
     [
         (Refusal(400, "bad temperature"), "refused the request with status 400 (bad temperature)"),
         (Refusal(401, "invalid x-api-key"), "refused the key (invalid x-api-key)"),
-        (Refusal(404, "model: nope"), "Check ROOST_MODEL"),
+        (Refusal(404, "model: nope"), "Choose another"),
         (Refusal(429, "slow down", {"retry-after": "3600"}), "a pause of 3,600 s"),
     ],
     ids=["400", "401", "404", "long pause"],

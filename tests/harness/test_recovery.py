@@ -42,7 +42,7 @@ async def test_a_command_cut_by_a_cold_boot_is_reported_as_unknown(ada, model):
     chat = await Chat.start(ada)
     await chat.send("go")
     await chat.live("output", "started")
-    await ada.post("/api/v1/machine/sleep", {"cold": True})
+    await ada.post("/api/v1/machine/restart")
     assert (await chat.finish())["outcome"] == "done"
     (outcome, _), count = await chat.results()
     assert (outcome, count) == ("unknown", ("ok", "x\n"))

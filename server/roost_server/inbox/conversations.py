@@ -13,9 +13,9 @@ from roost_server.inbox.tables import ConversationRow
 from roost_server.inbox.updates import Updates, slim, view
 from roost_server.inbox.views import ConversationChange, NewConversation, Page
 from roost_server.store.base import new_id
-from roost_vm.errors import NotFoundError
+from roost_vm.errors import ConflictError, NotFoundError
 from roost_vm.link.messages.agent_chat import Conversation, Receipt
-from roost_vm.link.messages.agent_events import Entry, Message, Source
+from roost_vm.link.messages.agent_events import Entry, Message, Mode, Source
 
 DEFAULT_PAGE_ENTRIES = 200
 
@@ -58,6 +58,8 @@ class Conversations:
             change.touch(row)
             if wanted.mode:
                 modes.choose(change, row, wanted.mode)
+            if wanted.model and wanted.model != row.model:
+                _change_model(change, row, wanted.model)
             return row
 
         return view(await self._log.run(apply))
@@ -80,17 +82,26 @@ class Conversations:
         message_id: str | None = None,
         attachments: Sequence[str] = (),
         source: Source = "user",
+        mode: Mode | None = None,
+        nudge: bool = False,
     ) -> Receipt:
         """Store a message, once for each `message_id`, and return before anything wakes.
 
         `to` is the id of a conversation that exists, or one to make if it does not. Without it, a new one is made.
+        `mode` is the one that the sender saw: the stricter of that and the conversation's holds from now on.
         """
-        message = Message(message_id or new_id(), text, list(attachments), source)
+        message = Message(message_id or new_id(), text, list(attachments), source, nudge)
 
         def store(change: Change) -> Receipt:
             if isinstance(to, str):
-                return turns.post(change, change.conversation(user_id, to), message)
-            return turns.post(change, self.open(change, user_id, to or NewConversation()), message)
+                row = change.conversation(user_id, to)
+            else:
+                row = self.open(change, user_id, to or NewConversation())
+            earlier_seq = row.last_seq
+            receipt = turns.post(change, row, message)
+            if mode and receipt.seq > earlier_seq:  # A repeat must not undo a choice made since.
+                modes.tighten(change, row, mode)
+            return receipt
 
         return await self._log.run(store)
 
@@ -108,8 +119,7 @@ class Conversations:
 
     async def stop_all(self, user_id: str) -> None:
         def stop_each(change: Change) -> None:
-            query = select(ConversationRow).filter_by(user_id=user_id).where(ConversationRow.turn_seq.is_not(None))
-            for row in change.session.scalars(query).all():
+            for row in turns.at_work(change, user_id):
                 turns.stop(change, row)
 
         await self._log.run(stop_each)
@@ -137,3 +147,14 @@ class Conversations:
         if not found or found[0].seq != seq:
             raise NotFoundError(f"The conversation has no event {seq}.")
         return found[0]
+
+
+def _change_model(change: Change, row: ConversationRow, model: str) -> None:
+    """Only between turns, since a model needs its own thinking before the tool calls that it goes on from."""
+    preferences.check_model(model)
+    if row.turn_seq is not None:
+        raise ConflictError("The model cannot change while the agent works. Wait for it, or stop it.")
+    for each in (row, *change.children(row)):
+        if each.turn_seq is None:
+            each.model, each.model_seq = model, each.last_seq
+            change.touch(each)

@@ -1,7 +1,9 @@
 """Keeping a loop running for every open turn that can go on, through sleeps, crashes and restarts."""
 
 import asyncio
+import contextlib
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sqlalchemy import select
@@ -18,7 +20,7 @@ from roost_server.inbox.transcript import StoredTranscript
 from roost_server.inbox.updates import Updates, repository_of
 from roost_server.inbox.views import Preferences
 from roost_server.machines import Machine, Machines
-from roost_vm.errors import RoostError, UnavailableError
+from roost_vm.errors import NotFoundError, RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment
@@ -29,6 +31,13 @@ log = logging.getLogger(__name__)
 
 RESUME_SECONDS = (0.1, 0.5, 2, 5, 15)
 """The pauses after a turn is cut off once, twice... with no progress in between. After the last, it fails."""
+KILL_SECONDS = 10
+"""How long a suspension waits for the user's commands to end."""
+SUSPENDED = "The account was suspended."
+
+
+class _TurnedOffError(Exception):
+    """Someone turned the machine off on purpose, so trying again would undo their choice."""
 
 
 @dataclass
@@ -40,6 +49,7 @@ class _Worker:
     kill: KillJobs | None = None
     command_was_running: bool = False
     interrupted: asyncio.Event = field(default_factory=asyncio.Event)
+    task: asyncio.Task[None] = field(init=False)
 
 
 @dataclass(frozen=True)
@@ -85,6 +95,17 @@ class Dispatcher:
 
         await self._log.run(reopen)
 
+    async def halt_suspended(self, user_id: str) -> None:
+        """End a user's turns, and their commands too, which would else be frozen with the machine and go on later."""
+        await self._log.run(lambda change: self._halt(change, turns.at_work(change, user_id), SUSPENDED))
+        if killing := [worker.task for worker in self._workers.values() if worker.row.user_id == user_id]:
+            await asyncio.wait(killing, timeout=KILL_SECONDS)
+
+    def _halt(self, change: Change, rows: Iterable[ConversationRow], why: str) -> None:
+        for row in rows:
+            live = self._updates.live(row.key)
+            turns.stop(change, row, live.text("text"), live.text("output"), halted=why)
+
     def _committed(self, change: Change) -> None:
         for row, command_was_running in change.stopped:
             self._interrupt(row, KillJobs(row.key))
@@ -102,8 +123,8 @@ class Dispatcher:
 
     def _worker(self, row: ConversationRow) -> _Worker:
         if row.key not in self._workers:
-            self._workers[row.key] = _Worker(row)
-            self._tasks.spawn(self._work(self._workers[row.key]))
+            worker = self._workers[row.key] = _Worker(row)
+            worker.task = self._tasks.spawn(self._work(worker))
         return self._workers[row.key]
 
     async def _work(self, worker: _Worker) -> None:
@@ -113,7 +134,7 @@ class Dispatcher:
                     await self._kill(worker, worker.kill)
                 else:
                     worker.wanted = False
-                    await first_of(self._persevere(worker.row.key), worker.interrupted.wait())
+                    await first_of(self._persevere(worker.row), worker.interrupted.wait())
                     self._updates.clear(worker.row.key)
         finally:
             del self._workers[worker.row.key]
@@ -127,14 +148,27 @@ class Dispatcher:
         except RoostError as error:
             log.info("The commands of a stopped turn could not be ended: %r", str(error))
 
-    async def _persevere(self, key: str) -> None:
+    async def _persevere(self, row: ConversationRow) -> None:
         """While the database is down, not even a failure can be written."""
         while True:
             try:
-                return await self._drive(key)
+                return await self._drive_until_turned_off(row)
             except UnavailableError as error:
                 log.warning("A turn is delayed: %s", error)
                 await asyncio.sleep(RESUME_SECONDS[-1])
+
+    async def _drive_until_turned_off(self, row: ConversationRow) -> None:
+        try:
+            await first_of(self._drive(row.key), self._watch_machine(row))
+        except _TurnedOffError as error:
+            why = str(error)
+            await self._log.run(lambda change: self._halt(change, _family(change, row), why))
+
+    async def _watch_machine(self, row: ConversationRow) -> None:
+        with contextlib.suppress(NotFoundError):
+            machine = await self._machines.of(row.user_id, row.machine_id)
+            raise _TurnedOffError(await machine.turned_off())
+        await asyncio.Event().wait()  # The turn fails by itself, for want of its machine.
 
     async def _drive(self, key: str) -> None:
         cuts = 0
@@ -166,11 +200,11 @@ class Dispatcher:
     async def _fail(self, row: ConversationRow, error: Exception) -> None:
         if not isinstance(error, RoostError):
             log.error("A turn failed", exc_info=error)
-        detail = str(error) if isinstance(error, RoostError) else "The server failed; its log has the details."
+        told = error if isinstance(error, RoostError) else RoostError("The server failed; its log has the details.")
 
         def end(change: Change) -> None:
             if same := _same_turn(change, row):
-                turns.end(change, same, events.TurnEnded("failed", clip(detail, 3000)))
+                turns.end(change, same, events.TurnEnded("failed", clip(str(told), 3000), cause=told.code))
                 same.stranded = isinstance(error, NoMachineError) and same.turn_seq is None and bool(same.queued)
 
         await self._log.run(end)
@@ -181,8 +215,8 @@ class Dispatcher:
         if not (row and user and row.runnable):
             return None
         if user.suspended:
-            turns.end(change, row, events.TurnEnded("failed", "The user is suspended."))
-            return self._load(change, key)
+            self._halt(change, [row], SUSPENDED)
+            return None
         chosen, settings = preferences.read(change.session, user.id, self._settings), self._settings
         assignment = Assignment(
             conversation_id=row.id,
@@ -205,6 +239,12 @@ class Dispatcher:
 def stored_id(machine: Machine) -> str | None:
     """How a conversation names its machine."""
     return None if machine.record.row.own else machine.id
+
+
+def _family(change: Change, row: ConversationRow) -> list[ConversationRow]:
+    """A conversation and its task agents, any of which would set the others going again."""
+    main = change.find(row.user_id, row.parent_id or row.id)
+    return [main, *change.children(main)] if main else []
 
 
 def _same_turn(change: Change, earlier: ConversationRow) -> ConversationRow | None:

@@ -12,6 +12,7 @@ from roost_server.inbox.approvals import Approvals
 from roost_server.inbox.asking import Ask
 from roost_server.inbox.conversations import Conversations
 from roost_server.inbox.dispatch import Dispatcher
+from roost_server.inbox.failures import FailureReport
 from roost_server.inbox.guest_chat import GuestChat
 from roost_server.inbox.harnesses import Harnesses
 from roost_server.inbox.log import Log
@@ -33,6 +34,7 @@ class Inbox:
     conversations: Conversations
     approvals: Approvals
     schedules: Schedules
+    failures: FailureReport
 
 
 async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
@@ -41,12 +43,13 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
     log = Log(core.db, settings.agent_log_mib << 20)
     updates = Updates(log, core.feed)
     conversations = Conversations(log, updates, settings)
-    inbox = Inbox(conversations, Approvals(log), Schedules(log, conversations, core.notifier))
+    failures = FailureReport(core.db, core.feed, tasks)
+    inbox = Inbox(conversations, Approvals(log), Schedules(log, conversations, core.notifier), failures)
     harnesses = Harnesses()
     placements = Placements(harnesses, egress, core.db)
     dispatcher = Dispatcher(log, updates, placements, machines, settings, tasks)
     recorder = Recorder(log, core.db, machines, harnesses, settings, tasks)
-    log.listeners += [recorder.committed, Notices(log, core.notifier, tasks).committed]
+    log.listeners += [recorder.committed, Notices(log, core.notifier, tasks).committed, failures.committed]
 
     async def start() -> None:
         await dispatcher.resume_all()
@@ -62,8 +65,9 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
 
     core.on_started.append(start)
     core.on_stopping.append(stop)
-    core.accounts.on_suspended.append(conversations.stop_all)
     core.accounts.grant_finders.append(webhook_made_by)
+    # First, because a command can be ended only while its machine is awake.
+    core.accounts.on_suspended.insert(0, dispatcher.halt_suspended)
     machines.on_awake.extend((dispatcher.retry_stranded, recorder.on_awake))
     core.host_services.stream(AttachHarness, harnesses.attach)
     GuestChat(conversations, inbox.approvals).install(core.host_services)
@@ -73,6 +77,7 @@ async def build(core: Core, machines: Machines, egress: Egress) -> Inbox:
     core.router.add(ApprovalRoutes(inbox.approvals))
     core.router.add(ScheduleRoutes(inbox.schedules))
     core.router.add(WebhookRoutes(log, conversations, core.audit))
+    core.router.add(failures)
     return inbox
 
 

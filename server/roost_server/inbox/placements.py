@@ -7,14 +7,14 @@ from roost_harness.history import Histories
 from roost_harness.lazy_model import Models
 from roost_harness.loop import Loop
 from roost_server.egress.egress import Egress
-from roost_server.egress.keys import NO_KEY
+from roost_server.egress.keys import NO_KEY, NoModelKeyError
 from roost_server.inbox.harnesses import Harnesses, perform
 from roost_server.inbox.remote_workspace import RemoteWorkspace
 from roost_server.inbox.transcript import StoredTranscript
 from roost_server.inbox.views import Placement
 from roost_server.machines import Machine, State
 from roost_server.store.database import Database
-from roost_vm.errors import RoostError
+from roost_vm.errors import ForbiddenError, RoostError
 from roost_vm.link import LinkLostError
 from roost_vm.link.messages.agent import Assignment, RunTurn
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
@@ -22,6 +22,8 @@ from roost_vm.link.messages.agent_workspace import Done, KillJobs
 
 class NoMachineError(RoostError):
     """The machine could not be woken."""
+
+    code = "no_machine"
 
 
 class Placements:
@@ -37,7 +39,7 @@ class Placements:
     ) -> None:
         """Raises `CutOffError` if another run should carry on, and `RoostError` if the turn has failed."""
         if not await self._egress.has_model_key(machine.user_id):
-            raise RoostError(NO_KEY)
+            raise NoModelKeyError(NO_KEY)
         try:
             await (self._on_host if where == "host" else self._in_guest)(machine, assignment, transcript)
         except LinkLostError as error:
@@ -47,6 +49,8 @@ class Placements:
         with machine.hold("the agent is at work"):
             try:
                 outer = await machine.wake("a message")
+            except ForbiddenError:
+                raise  # The user is suspended, and their message is not to be tried again at the next wake.
             except RoostError as error:
                 raise NoMachineError(str(error)) from None
             link = await self._harnesses.connect(machine, outer)

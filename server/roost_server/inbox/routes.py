@@ -58,7 +58,7 @@ class ConversationRoutes:
 
     @route("PATCH", ONE)
     async def update(self, call: Call, id: str, body: ConversationChange) -> Conversation:
-        """Rename a conversation, or change what needs approval in it."""
+        """Rename a conversation, or change its model or what needs approval in it."""
         return await self._conversations.update(call.user.id, id, body)
 
     @route("DELETE", ONE)
@@ -70,7 +70,13 @@ class ConversationRoutes:
     async def send(self, call: Call, id: str, body: NewMessage) -> Receipt:
         """Store a message for the agent, once for each id."""
         return await self._conversations.send(
-            call.user.id, body.text, to=id, message_id=body.id, attachments=body.attachments
+            call.user.id,
+            body.text,
+            to=id,
+            message_id=body.id,
+            attachments=body.attachments,
+            mode=body.mode,
+            nudge=body.nudge,
         )
 
     @route("POST", f"{ONE}/stop")
@@ -131,7 +137,7 @@ class PreferenceRoutes:
 
     @route("PATCH", "/api/v1/agent")
     async def update(self, call: Call, body: PreferencesChange) -> Preferences:
-        """Change them."""
+        """Change them, unless they have changed since `version`."""
         chosen = await self._db.run(lambda session: preferences.update(session, call.user.id, self._settings, body))
         if body.placement:
             await self._egress.refresh(call.user.id)

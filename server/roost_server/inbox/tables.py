@@ -28,6 +28,8 @@ class ConversationRow(Base):
     title: Mapped[str]
     mode: Mapped[Mode] = mapped_column(Text)
     model: Mapped[str]
+    model_seq: Mapped[int] = mapped_column(default=0)
+    """How long the log was when the model was last changed."""
     directory: Mapped[str]
     repository: Mapped[bytes | None] = mapped_column(default=None)
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
@@ -130,6 +132,17 @@ class ScheduleRow(Base):
     next_at: Mapped[float | None] = mapped_column(index=True)
     """None while paused."""
     last_at: Mapped[float | None] = mapped_column(default=None)
+
+
+class FailureRow(Base):
+    """A count that outlives the conversations, and holds nothing of them."""
+
+    __tablename__ = "agent_failures"
+
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)
+    cause: Mapped[str] = mapped_column(primary_key=True)
+    count: Mapped[int] = mapped_column(default=0)
+    last_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
 class AgentRow(Base):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 from sqlalchemy import delete, func, select
 
-from roost_harness import launcher
+from roost_harness import repositories
 from roost_harness.text import headline, printable, text_of
 from roost_server.inbox import asking
 from roost_server.inbox.log import Change
@@ -43,10 +43,10 @@ def create(
         directory=wanted.directory,
     )
     if wanted.repository:
-        repository = launcher.normalize(wanted.repository)
+        repository = repositories.normalize(wanted.repository)
         row.repository = msgspec.json.encode(repository)
         if row.directory == "~":
-            row.directory = f"~/repos/{launcher.name_of(repository)}-{row.key[:4]}"
+            row.directory = f"~/repos/{repositories.name_of(repository)}-{row.key[:4]}"
     change.session.add(row)
     change.session.flush()
     change.touch(row)
@@ -84,10 +84,11 @@ def post(change: Change, row: ConversationRow, message: events.Message) -> Recei
     return Receipt(row.id, message.id, entry.seq)
 
 
-def end(change: Change, row: ConversationRow, ended: events.TurnEnded) -> events.Entry:
+def end(change: Change, row: ConversationRow, ended: events.TurnEnded, final: bool = False) -> events.Entry:
+    """Another turn follows for the messages that wait, unless this one is `final`."""
     asking.withdraw(change, row, ("tool", "question", "action") if ended.outcome == "stopped" else ("tool", "question"))
     # A turn that never got as far as its own messages would only end the same way again.
-    more = bool(row.queued) and row.turn_delivered and not (row.parent_id and ended.outcome == "stopped")
+    more = bool(row.queued) and row.turn_delivered and not final
     if ended.outcome == "stopped" and row.queued and not more:
         # They go before the stop in the history, or the next turn would take them as still wanted.
         change.append(row, events.Delivered(row.queued))
@@ -99,15 +100,26 @@ def end(change: Change, row: ConversationRow, ended: events.TurnEnded) -> events
     return entry
 
 
-def stop(change: Change, row: ConversationRow, said: str = "", printed: str = "") -> None:
-    """End the open turn, keeping what had been `said` and `printed` live."""
+def stop(change: Change, row: ConversationRow, said: str = "", printed: str = "", halted: str = "") -> None:
+    """End the open turn, keeping what had been `said` and `printed` live.
+
+    `halted` says why the machine is to stay down. Then nothing wakes it: no next turn, and no killing of a command.
+    """
     if row.turn_seq is None:
         return
-    change.stopped.append((row, row.running_command))
+    why = halted or "Stopped by the user."
+    change.stopped.append((row, row.running_command and not halted))
     if row.running_call:
-        output = f"{printed.rstrip()}\n[Stopped by the user.]".lstrip("\n")
+        output = f"{printed.rstrip()}\n[{why}]".lstrip("\n")
         change.append(row, events.ToolFinished(row.running_call, "stopped", output))
-    end(change, row, events.TurnEnded("stopped", "Stopped by the user.", said))
+    ended = events.TurnEnded("stopped", why, said, cause="halted" if halted else "")
+    end(change, row, ended, final=bool(halted or row.parent_id))
+
+
+def at_work(change: Change, user_id: str) -> Sequence[ConversationRow]:
+    """Those with an open turn."""
+    query = select(ConversationRow).filter_by(user_id=user_id).where(ConversationRow.turn_seq.is_not(None))
+    return change.session.scalars(query).all()
 
 
 def remove(change: Change, row: ConversationRow) -> None:

@@ -27,12 +27,16 @@ class NewConversation(Body, frozen=True):
 class ConversationChange(Body, frozen=True):
     title: Name | None = None
     mode: Mode | None = None
+    model: Name | None = None
 
 
 class NewMessage(Body, frozen=True):
     text: str
     id: ClientId | None = None
     attachments: Annotated[list[MachinePath], Meta(max_length=20)] = []
+    mode: Mode | None = None
+    """The one that the sender saw. If it is stricter than the conversation's, it becomes the conversation's."""
+    nudge: bool = False
 
 
 class Page(Struct, frozen=True):
@@ -107,6 +111,7 @@ class Preferences(Struct, frozen=True):
     max_steps: int
     max_tokens: int
     models: list[str]
+    version: str = ""
 
 
 class PreferencesChange(Body, frozen=True):
@@ -115,3 +120,15 @@ class PreferencesChange(Body, frozen=True):
     model: Name | None = None
     max_steps: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=1_000_000_000)] | None = None
+    version: str | None = None
+
+
+class Failures(Struct, frozen=True):
+    """How often one thing went wrong for one user."""
+
+    user_id: str
+    user_name: str
+    cause: str
+    description: str
+    count: int
+    last_at: float

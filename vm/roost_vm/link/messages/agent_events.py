@@ -58,6 +58,8 @@ class Message(BaseEvent, tag="message", frozen=True):
     text: str
     attachments: list[str] = []
     source: Source = "user"
+    nudge: bool = False
+    """The user tapped a button to go on, and the text is the client's words for that."""
 
 
 class TurnStarted(BaseEvent, tag="turn_started", frozen=True):
@@ -144,10 +146,12 @@ class Compacted(BaseEvent, tag="compacted", frozen=True):
 
 
 class Prepared(BaseEvent, tag="prepared", frozen=True):
-    """The conversation's repository is cloned and set up."""
+    """The conversation's repository is cloned, or its set-up has ended."""
 
     directory: Sentence
     output: str
+    setup: Literal["ok", "running", "failed"] = "ok"
+    """After `running` comes another of these, unless the turn is stopped: that skips the set-up."""
 
 
 class TurnEnded(BaseEvent, tag="turn_ended", frozen=True):
@@ -158,6 +162,8 @@ class TurnEnded(BaseEvent, tag="turn_ended", frozen=True):
     """What the model had said of a reply that was cut short."""
     more: bool = False
     """Another turn starts at once, for the messages that came too late for this one."""
+    cause: Annotated[str, Meta(max_length=100)] = ""
+    """The code of the error that made it fail."""
 
 
 HarnessEvent: TypeAlias = (

@@ -1,13 +1,17 @@
-"""`roost conversations`, `roost approve`, `roost schedule` and `roost webhook`."""
+"""`roost conversations`, `roost failures`, `roost approve`, `roost schedule` and `roost webhook`."""
 
 import time
 from urllib.parse import quote
 
 import click
 
+from roost_harness.listing import standing
 from roost_harness.text import headline, printable, subject_of
 from roost_server.cli.client import Client
-from roost_server.inbox.views import Schedule, Webhook
+from roost_server.cli.printing import print_table
+from roost_server.cli.send import find_conversation
+from roost_server.inbox.views import Failures, Schedule, Webhook
+from roost_vm.errors import NotFoundError
 from roost_vm.link.messages.agent_chat import Approval, Conversation
 
 
@@ -19,7 +23,25 @@ def _local(moment: float) -> str:
 def conversations() -> None:
     """List your conversations, last active first."""
     for each in Client.from_environment().request("GET", "/api/v1/conversations", reply=list[Conversation]):
-        click.echo(f"{each.id:16}  {each.state:7}  {_local(each.updated_at)}  {each.title}")
+        click.echo(f"{each.id:16}  {standing(each):7}  {_local(each.updated_at)}  {each.title}")
+
+
+@click.command()
+@click.argument("name", required=False)
+def failures(name: str | None) -> None:
+    """Show what has gone wrong in the turns of every user, or of NAME, latest first (admins only)."""
+    client = Client.from_environment()
+    if name and all(user["name"] != name for user in client.request("GET", "/api/v1/admin/users")):
+        raise NotFoundError(f"There is no user named {name!r}.")
+    rows = [
+        (each.user_name, each.cause, each.count, _local(each.last_at), each.description)
+        for each in client.request("GET", "/api/v1/admin/failures", reply=list[Failures])
+        if name in (None, each.user_name)
+    ]
+    if rows:
+        print_table(("USER", "CAUSE", "TIMES", "LAST", "MEANING"), rows)
+    else:
+        click.echo("Nothing has failed.")
 
 
 @click.command()
@@ -59,8 +81,9 @@ def schedule() -> None:
 @click.option("--to", metavar="ID", help="The conversation. By default the schedule gets one of its own.")
 def add_schedule(when: str, text: tuple[str, ...], to: str | None) -> None:
     """Send TEXT at WHEN, such as "every weekday at 8" or "in 20 minutes", in your account's time zone."""
-    body = {"when": when, "text": " ".join(text), "conversation_id": to}
-    _show(Client.from_environment().request("POST", "/api/v1/schedules", body, reply=Schedule))
+    client = Client.from_environment()
+    body = {"when": when, "text": " ".join(text), "conversation_id": to and find_conversation(client, to).id}
+    _show(client.request("POST", "/api/v1/schedules", body, reply=Schedule))
 
 
 @schedule.command("list")

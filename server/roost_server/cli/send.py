@@ -3,16 +3,19 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator
+from urllib.parse import quote
 
 import click
 import msgspec
 from websockets.exceptions import ConnectionClosed
 
+from roost_harness import listing, repositories
 from roost_harness.console import Printer, watch_turn
 from roost_server.cli.client import Client, Problem
 from roost_server.decoding import decode_text
-from roost_vm.errors import RoostError, UnavailableError, error_for
+from roost_vm.errors import ConflictError, NotFoundError, RoostError, UnavailableError, error_for
 from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, Update
+from roost_vm.link.messages.agent_events import Repository
 
 CONVERSATIONS = "/api/v1/conversations"
 DEFAULT_CONVERSATION = "cli"
@@ -42,10 +45,25 @@ class ApiChat:
         self._client.request("POST", f"/api/v1/approvals/{approval_id}", {"allow": allow, "answer": answer})
 
 
+def find_conversation(client: Client, given: str) -> Conversation:
+    """By its id, or the start of that."""
+    try:
+        return client.request("GET", f"{CONVERSATIONS}/{quote(given, safe='')}", reply=Conversation)
+    except NotFoundError:
+        return listing.find(given, client.request("GET", CONVERSATIONS, reply=list[Conversation]))
+
+
 @click.command()
 @click.argument("text", nargs=-1, required=True)
-@click.option("--to", metavar="ID", help=f"The conversation, made if need be. [default: {DEFAULT_CONVERSATION}]")
-@click.option("--new", is_flag=True, help="Start a new conversation.")
+@click.option(
+    "--to",
+    metavar="ID",
+    help=f"An id, whole or short, or a conversation name, made if need be. [default: {DEFAULT_CONVERSATION}]",
+)
+@click.option(
+    "--new", is_flag=True, help="Start a new conversation. With --to, that is its id, whatever it looks like."
+)
+@click.option("--model", help="The conversation's model from now on.")
 @click.option("--mode", type=click.Choice(["ask", "edits", "auto"]), help="What needs your approval from now on.")
 @click.option("--repo", metavar="URL", help="Start a new conversation in a clone of this repository.")
 @click.option("--branch", default="", help="The branch of --repo to check out or create.")
@@ -55,6 +73,7 @@ def send(
     text: tuple[str, ...],
     to: str | None,
     new: bool,
+    model: str | None,
     mode: str | None,
     repo: str | None,
     branch: str,
@@ -66,22 +85,28 @@ def send(
         raise click.UsageError("--branch needs --repo.")
     client = Client.from_environment()
     words = _read_input() if text == ("-",) else " ".join(text).encode(errors="replace").decode()
+    if to and listing.is_drawn(to) and not (new or repo):
+        to = find_conversation(client, to).id
     wanted = {
         "id": to or (None if new or repo else DEFAULT_CONVERSATION),
         "mode": mode,
+        "model": model,
         "repository": repo and {"url": repo, "branch": branch},
     }
     conversation = client.request("POST", CONVERSATIONS, wanted, reply=Conversation)
     path = f"{CONVERSATIONS}/{conversation.id}"
-    if mode and mode != conversation.mode:
-        client.request("PATCH", path, {"mode": mode})
-    receipt = client.request("POST", f"{path}/messages", {"text": words, "attachments": attach}, reply=Receipt)
+    if repo:
+        _require_repository(conversation, repositories.normalize(Repository(repo, branch)))
+    if mode not in (None, conversation.mode) or model not in (None, conversation.model):
+        client.request("PATCH", path, {"mode": mode, "model": model})
+    message = {"text": words, "attachments": attach, "mode": mode}
+    receipt = client.request("POST", f"{path}/messages", message, reply=Receipt)
     if no_wait:
         click.echo(conversation.id)
         return
     printer = Printer(sys.stdout, sys.stderr)
-    if not wanted["id"]:
-        printer.note(f"Go on with: roost send --to {conversation.id}")
+    if not conversation.last_seq and conversation.id != DEFAULT_CONVERSATION:
+        printer.note(f"Started a conversation. Go on with: roost send --to {conversation.id}")
     try:
         ended = asyncio.run(watch_turn(ApiChat(client, conversation.id), receipt.seq, receipt.message_id, printer))
     except KeyboardInterrupt:
@@ -89,6 +114,12 @@ def send(
         sys.exit(INTERRUPTED_STATUS)
     if ended.outcome != "done":
         raise RoostError(ended.detail)
+
+
+def _require_repository(conversation: Conversation, wanted: Repository) -> None:
+    held = conversation.repository
+    if not held or held.url != wanted.url or wanted.branch not in ("", held.branch):
+        raise ConflictError(f"The conversation {conversation.id} is not on that repository and branch. Leave out --to.")
 
 
 def _read_input() -> str:

@@ -8,7 +8,7 @@ from playwright.async_api import expect
 from roost_server.gateway.app_files import AppFiles
 from tests.support.browser import set_visible
 from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import button, composer, go, open_interceptable, send, shown_chat, thread
+from tests.support.chat_page import button, composer, edit, go, open_interceptable, send, shown_chat, thread
 from tests.support.model import say
 from tests.support.waiting import eventually
 
@@ -76,10 +76,14 @@ async def test_a_message_that_cannot_be_sent_says_why_and_keeps_its_text(ada, op
     await send(page, "Too late")
     await ada.delete(chat.path)
     await page.context.set_offline(False)
-    await expect(thread(page).get_by_role("alert")).to_contain_text("conversation")
+    await expect(page.get_by_text("now the draft of a new one")).to_be_visible()
+    await go(page, "/chat")
+    await expect(composer(page)).to_have_value("Too late")
+
+    await edit(page, "Repository", "Use this repository", {"Repository": "no address"})
+    await button(page, "Send").click()
+    await expect(thread(page).get_by_role("alert")).to_contain_text("owner/name")
     await button(page, "Edit").click()
-    await expect(page.get_by_text("This conversation is gone")).to_be_visible()
-    await button(page, "Start a new one").click()
     await expect(composer(page)).to_have_value("Too late")
 
 

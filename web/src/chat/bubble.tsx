@@ -1,46 +1,69 @@
-/** What was said to the agent: stored, queued, or still in this device's outbox. */
-import { Paperclip } from "lucide";
+/** What was said to the agent: stored, queued, or still in this device's outbox. Only the user's words are bubbles. */
+import { Bot, CalendarClock, Paperclip, Play, Webhook } from "lucide";
 import type { ComponentChildren } from "preact";
 import { connection } from "../core/feed";
 import { navigate } from "../core/router";
-import { Button, Icon } from "../ui";
-import { baseName, NEW, restoreDraft } from "./draft";
-import { discard, type Outgoing, outbox, setProblem } from "./outbox";
+import { Button, Icon, Prose } from "../ui";
+import { baseName, NEW } from "./draft";
+import { Fold } from "./fold";
+import { type Outgoing, setProblem, takeBack } from "./outbox";
 import type { Message } from "./types";
 
-const SOURCES = { user: "", schedule: "Scheduled", webhook: "From the webhook", agent: "From an agent" };
+const SOURCES = {
+  schedule: [CalendarClock, "Scheduled"],
+  webhook: [Webhook, "From the webhook"],
+  agent: [Bot, "For the agent"],
+} as const;
 
 interface BubbleProps {
-  message: Pick<Message, "text" | "attachments"> & Partial<Pick<Message, "source">>;
+  message: Pick<Message, "text" | "attachments"> & Partial<Pick<Message, "source" | "nudge">>;
   note?: string;
   children?: ComponentChildren;
 }
 
-export function Bubble({ message: { text, attachments, source = "user" }, note, children }: BubbleProps) {
-  const caption = [SOURCES[source], note].filter(Boolean).join(" · ");
+function Words({ message: { text, attachments, source = "user", nudge }, note }: BubbleProps) {
+  if (source !== "user") {
+    const [icon, label] = SOURCES[source];
+    return (
+      <Fold icon={icon} label={label} subject={text}>
+        <p class="thought plain">{text}</p>
+      </Fold>
+    );
+  }
+  if (nudge)
+    return (
+      <p class="thread-note">
+        <Icon of={Play} size={16} />
+        You told it to go on
+      </p>
+    );
+  return (
+    <div class={note ? "bubble bubble-pending" : "bubble"}>
+      <span class="visually-hidden">You: </span>
+      {text && <p class="plain">{text}</p>}
+      {attachments.map((path) => (
+        <p key={path} class="bubble-file" title={path}>
+          <Icon of={Paperclip} size={14} />
+          <span class="truncate">{baseName(path)}</span>
+        </p>
+      ))}
+    </div>
+  );
+}
+
+export function Bubble({ message, note, children }: BubbleProps) {
   return (
     <div class="said">
-      <div class={note ? "bubble bubble-pending" : "bubble"}>
-        <span class="visually-hidden">You: </span>
-        {text && <p class="plain">{text}</p>}
-        {attachments.map((path) => (
-          <p key={path} class="bubble-file" title={path}>
-            <Icon of={Paperclip} size={14} />
-            <span class="truncate">{baseName(path)}</span>
-          </p>
-        ))}
-      </div>
-      {caption && <p class="said-note">{caption}</p>}
+      <Words message={message} note={note} />
+      {note && <p class="said-note">{note}</p>}
       {children}
     </div>
   );
 }
 
 /** Moves a refused message, and those that wait behind it, back into the composer. */
-function takeBack({ conversationId, opens }: Outgoing): void {
-  const waiting = outbox.value.filter((message) => message.conversationId === conversationId);
-  for (const message of waiting.reverse()) restoreDraft(opens ? NEW : conversationId, message);
-  discard((message) => message.conversationId === conversationId);
+function edit({ conversationId, opens }: Outgoing): void {
+  takeBack(conversationId, opens ? NEW : conversationId);
   if (opens) navigate("/chat", { replace: true });
 }
 
@@ -52,10 +75,10 @@ export function Unsent({ message }: { message: Outgoing }) {
   return (
     <Bubble message={message} note="Not sent">
       <p class="said-problem" role="alert">
-        {message.problem}
+        <Prose text={message.problem} />
       </p>
       <div class="cluster">
-        <Button onClick={() => takeBack(message)}>Edit</Button>
+        <Button onClick={() => edit(message)}>Edit</Button>
         <Button onClick={() => setProblem(message.id, undefined)}>Send again</Button>
       </div>
     </Bubble>

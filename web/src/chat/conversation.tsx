@@ -8,12 +8,13 @@ import { Todos } from "./activity";
 import { Composer } from "./composer";
 import { titleOf, useConversationsWhere } from "./conversations";
 import { Details } from "./details";
-import { type Draft, draftOf, EMPTY, NEW, restoreDraft } from "./draft";
+import { type Draft, draftOf } from "./draft";
 import { KeyNeeded } from "./key-needed";
 import { Log } from "./log";
 import { Chip, ModeChip } from "./options";
-import { outbox, post, receipts } from "./outbox";
+import { outbox, post, receipts, rescue } from "./outbox";
 import { Scroller } from "./scroller";
+import { noteShownMode, shownMode } from "./shown-mode";
 import { Thread } from "./thread";
 import { Timeline } from "./timeline";
 import { type Conversation, conversationUrl } from "./types";
@@ -30,8 +31,7 @@ async function fetchOne(id: string): Promise<Conversation[]> {
 
 function Gone({ id }: { id: string }) {
   const startAnew = () => {
-    restoreDraft(NEW, draftOf(id).value);
-    draftOf(id).value = EMPTY;
+    rescue(id);
     navigate("/chat", { replace: true });
   };
   return (
@@ -62,11 +62,13 @@ export function ConversationScreen({ id }: { id: string }) {
   const timeline = useMemo(() => new Timeline(entries ?? []), [entries]);
   const [sends, setSends] = useState(0);
   const [details, setDetails] = useState(false);
+  useEffect(() => conversation && noteShownMode(id, conversation.mode), [id, conversation?.mode]);
+  const mode = conversation?.mode ?? shownMode(id);
 
   if (found.data && !conversation && !unsent.length) return <Gone id={id} />;
 
   const send = (draft: Draft) => {
-    post({ conversationId: id, ...draft });
+    post({ conversationId: id, mode, ...draft });
     setSends(sends + 1);
   };
   const active = conversation && conversation.state !== "idle";
@@ -97,7 +99,7 @@ export function ConversationScreen({ id }: { id: string }) {
               </Button>
             }
           >
-            The history did not load. {messageOf(log.error.value)}
+            {`The history did not load. ${messageOf(log.error.value)}`}
           </Banner>
         )}
         <Thread id={id} conversation={conversation} log={log} timeline={timeline} />
@@ -112,9 +114,7 @@ export function ConversationScreen({ id }: { id: string }) {
           onSend={send}
           onStop={active ? () => api.post(conversationUrl(id, "/stop")) : undefined}
         >
-          {conversation && (
-            <ModeChip mode={conversation.mode} onChange={(mode) => api.patch(conversationUrl(id), { mode })} />
-          )}
+          {mode && <ModeChip mode={mode} onChange={(chosen) => api.patch(conversationUrl(id), { mode: chosen })} />}
           {conversation && (conversation.repository || conversation.directory !== "~") && (
             <Chip icon={FileDiff} label="Changes" onClick={() => navigate(placeOf("chat", id, "changes"))} />
           )}

@@ -1,16 +1,19 @@
-/** A conversation's sheet: where it works, what it has used, and renaming and deleting it. */
-import { FileDiff, Pencil, Trash2 } from "lucide";
+/** A conversation's sheet: where it works, what it has used, and its model, renaming and deleting. */
+import { Bot, FileDiff, Pencil, Trash2 } from "lucide";
+import { useState } from "preact/hooks";
 import { api } from "../core/api";
 import { navigate, placeOf } from "../core/router";
 import { askText, confirm, List, Row, Section, Sheet } from "../ui";
 import { titleOf } from "./conversations";
 import { draftOf, EMPTY } from "./draft";
+import { ConversationModel } from "./model";
 import { discard } from "./outbox";
 import { TokenCounts } from "./tokens";
 import { type Conversation, conversationUrl } from "./types";
 
 export function Details({ conversation, onClose }: { conversation: Conversation; onClose(): void }) {
   const { id, title, repository, directory, model } = conversation;
+  const [choosing, setChoosing] = useState(false);
   const rename = () =>
     askText({
       title: "Rename conversation",
@@ -20,7 +23,9 @@ export function Details({ conversation, onClose }: { conversation: Conversation;
       apply: (text) => api.patch(conversationUrl(id), { title: text }),
     });
   const remove = async () => {
-    const body = "Its history is deleted, and the agent stops. Files in your machine stay.";
+    const body =
+      "The agent stops, and the conversation leaves the chat and Memory. Memory’s git history still keeps its text, " +
+      "and so do any notes that the agent took. Files in your machine stay.";
     if (!(await confirm({ title: "Delete this conversation?", body, action: "Delete", danger: true }))) return;
     await api.delete(conversationUrl(id));
     discard(({ conversationId }) => conversationId === id);
@@ -30,14 +35,16 @@ export function Details({ conversation, onClose }: { conversation: Conversation;
   const workplace = repository ? [repository.url, repository.branch].filter(Boolean).join(" · ") : directory;
   return (
     <Sheet title={titleOf(conversation)} onClose={onClose}>
-      <Section title={`Tokens used on ${model}`}>
+      <Section title="Tokens used">
         <TokenCounts usage={conversation} />
       </Section>
       <List>
         <Row icon={FileDiff} title="Changes" detail={workplace} to={placeOf("chat", id, "changes")} />
+        <Row icon={Bot} title="Model" detail={model} onClick={() => setChoosing(true)} />
         <Row icon={Pencil} title="Rename" onClick={rename} />
         <Row icon={Trash2} title="Delete conversation" danger onClick={remove} />
       </List>
+      {choosing && <ConversationModel conversation={conversation} onClose={() => setChoosing(false)} />}
     </Sheet>
   );
 }

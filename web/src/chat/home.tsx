@@ -14,6 +14,7 @@ import { KeyNeeded } from "./key-needed";
 import { ConversationList } from "./list";
 import { ModeChip, WorkplaceChip } from "./options";
 import { newId, outbox, post } from "./outbox";
+import { noteShownMode } from "./shown-mode";
 import type { Conversation, Mode, NewConversation, Preferences } from "./types";
 
 /** The choices made for the next conversation. They are kept after it starts, apart from the mode. */
@@ -29,7 +30,9 @@ function agentMachine(): string | undefined {
 
 function start(draft: Draft): void {
   const conversationId = newId();
-  post({ conversationId, ...draft, opens: { conversation: choices.value, machine: agentMachine() } });
+  const mode = choices.value.mode ?? usualMode.value;
+  noteShownMode(conversationId, mode);
+  post({ conversationId, mode, ...draft, opens: { conversation: choices.value, machine: agentMachine() } });
   choices.value = { ...choices.value, mode: undefined };
   navigate(placeOf("chat", conversationId));
 }
@@ -49,7 +52,7 @@ export function HomeScreen({ conversations, listed }: { conversations: Resource<
         <div class="thread">
           <KeyNeeded />
           {listed && !data && error != null && (
-            <Banner tone="warn">Your conversations did not load. {messageOf(error)}</Banner>
+            <Banner tone="warn">{`Your conversations did not load. ${messageOf(error)}`}</Banner>
           )}
           {showsList && <ConversationList conversations={data ?? []} />}
           {!showsList && loading && <Loading />}

@@ -15,6 +15,7 @@ export function StateMark({ conversation: { state, outcome } }: { conversation: 
   if (state === "working") return <Spinner label="Working" />;
   if (state === "waiting") return <Badge tone="accent">Needs you</Badge>;
   if (outcome === "failed") return <Badge tone="danger">Failed</Badge>;
+  if (outcome === "refused") return <Badge tone="warn">Declined</Badge>;
   return outcome === "limit" ? <Badge tone="warn">At its limit</Badge> : null;
 }
 

@@ -2,13 +2,19 @@
 import { signal } from "@preact/signals";
 import { ApiError, api, messageOf } from "../core/api";
 import { stored } from "../core/stored";
-import { conversationUrl, type NewConversation } from "./types";
+import { toast } from "../ui";
+import { draftOf, EMPTY, NEW, restoreDraft } from "./draft";
+import { conversationUrl, type Mode, type NewConversation } from "./types";
 
 export interface Outgoing {
   id: string;
   conversationId: string;
   text: string;
   attachments: string[];
+  /** The mode that was shown when it was written. The server holds to the stricter of this and the conversation's. */
+  mode: Mode | undefined;
+  /** It stands for a tap on a button, and the text is not the user's. */
+  nudge?: boolean;
   /** Set on a conversation's first message, which creates it. */
   opens?: { conversation: NewConversation; machine?: string };
   /** Why the server refused it. It is not sent again until the user asks. */
@@ -39,18 +45,46 @@ export function setProblem(id: string, problem: string | undefined): void {
   outbox.value = outbox.value.map((message) => (message.id === id ? { ...message, problem } : message));
 }
 
+/** Moves a conversation's unsent messages into the draft of `draftId`, which may be `NEW`. */
+export function takeBack(conversationId: string, draftId: string): void {
+  const written = outbox.value.filter((message) => message.conversationId === conversationId && !message.nudge);
+  discard((message) => message.conversationId === conversationId);
+  for (const message of written.reverse()) restoreDraft(draftId, message);
+}
+
+/** Moves all that was written to a deleted conversation into the draft of a new one. */
+export function rescue(conversationId: string): void {
+  restoreDraft(NEW, draftOf(conversationId).value);
+  draftOf(conversationId).value = EMPTY;
+  takeBack(conversationId, NEW);
+}
+
+function refused({ id, conversationId, opens }: Outgoing, error: unknown): void {
+  if (opens || !(error instanceof ApiError) || error.status !== 404) {
+    setProblem(id, messageOf(error));
+    return;
+  }
+  const before = draftOf(NEW).value;
+  rescue(conversationId);
+  const { text, attachments } = draftOf(NEW).value;
+  if (text !== before.text || attachments.length > before.attachments.length)
+    toast("That conversation was deleted. What you wrote is now the draft of a new one.");
+}
+
 function passing(error: unknown): boolean {
   return !(error instanceof ApiError) || [0, 401, 408, 502, 503, 504].includes(error.status);
 }
 
 async function deliver(message: Outgoing): Promise<void> {
-  const { id, conversationId, text, attachments, opens } = message;
+  const { id, conversationId, text, attachments, mode, nudge, opens } = message;
   if (opens)
     await api.post("/api/v1/conversations", { ...opens.conversation, id: conversationId }, { machine: opens.machine });
   const { seq } = await api.post<{ seq: number }>(conversationUrl(conversationId, "/messages"), {
     id,
     text,
     attachments,
+    mode,
+    nudge,
   });
   receipts.value = [...receipts.value, { ...message, seq }].slice(-RECEIPTS_KEPT);
   discard((other) => other.id === id);
@@ -69,7 +103,7 @@ export async function flush(): Promise<boolean> {
       await deliver(message);
     } catch (error) {
       if (passing(error)) return false;
-      setProblem(message.id, messageOf(error));
+      refused(message, error);
     }
   }
   return true;

@@ -1,9 +1,11 @@
 /** A conversation's items, from its oldest loaded entry to what is arriving now. */
 import { Bot, CircleStop, FolderGit2, Shrink } from "lucide";
+import { useState } from "preact/hooks";
 import { ApprovalCard } from "../approvals/card";
 import { pending } from "../approvals/pending";
+import { api } from "../core/api";
 import { placeOf } from "../core/router";
-import { Banner, Button, Icon, List, Row } from "../ui";
+import { Badge, Banner, Button, Icon, List, Row } from "../ui";
 import { Arriving, Retry, Thinking } from "./activity";
 import { Bubble, Unsent } from "./bubble";
 import { ToolCall } from "./call";
@@ -13,9 +15,10 @@ import { Images } from "./images";
 import { StateMark } from "./list";
 import type { Log } from "./log";
 import { Markdown } from "./markdown";
+import { ConversationModel } from "./model";
 import { outbox, post, receipts } from "./outbox";
-import type { Item, Timeline } from "./timeline";
-import type { Conversation } from "./types";
+import type { Item, Preparation, Timeline } from "./timeline";
+import { type Conversation, conversationUrl } from "./types";
 import "./thread.css";
 
 interface ThreadProps {
@@ -26,24 +29,58 @@ interface ThreadProps {
   timeline: Timeline;
 }
 
-function Ending({ item, onContinue }: { item: Item & { kind: "end" }; onContinue?(): void }) {
-  if (item.outcome === "stopped")
+const MODEL_CAUSES = ["unknown_model", "request_refused", "provider_failed"];
+
+function nudge({ id, mode }: Conversation): void {
+  post({ conversationId: id, mode, text: "Continue.", attachments: [], nudge: true });
+}
+
+/** Given its `conversation` while nothing has followed, it offers the ways on. */
+function Ending({ item, conversation }: { item: Item & { kind: "end" }; conversation: Conversation | undefined }) {
+  const [choosing, setChoosing] = useState(false);
+  const { outcome, detail, cause } = item;
+  if (outcome === "stopped" && !cause)
     return (
       <p class="thread-note">
         <Icon of={CircleStop} size={16} />
         Stopped
       </p>
     );
-  const action = onContinue && item.outcome !== "refused" && (
-    <Button kind="quiet" onClick={onContinue}>
-      {item.outcome === "limit" ? "Continue" : "Try again"}
-    </Button>
-  );
   return (
-    <Banner tone={item.outcome === "failed" ? "danger" : "warn"} action={action}>
-      {item.detail || "The turn ended early."}
-    </Banner>
+    <>
+      <Banner tone={outcome === "failed" ? "danger" : "warn"}>{detail || "The turn ended early."}</Banner>
+      {conversation && (
+        <div class="cluster ending-actions">
+          {(outcome === "refused" || MODEL_CAUSES.includes(cause)) && (
+            <Button onClick={() => setChoosing(true)}>Change model</Button>
+          )}
+          {outcome !== "refused" && (
+            <Button onClick={() => nudge(conversation)}>{outcome === "failed" ? "Try again" : "Continue"}</Button>
+          )}
+          {choosing && <ConversationModel conversation={conversation} onClose={() => setChoosing(false)} />}
+        </div>
+      )}
+    </>
   );
+}
+
+function Prepared({ item: { directory, output, setup } }: { item: Preparation }) {
+  const marks = { failed: <Badge tone="danger">Set-up failed</Badge>, skipped: <Badge>Set-up skipped</Badge> };
+  return (
+    <Fold
+      icon={FolderGit2}
+      label={setup === "ok" ? "Prepared" : "Cloned"}
+      subject={directory}
+      mark={(setup === "failed" || setup === "skipped") && marks[setup]}
+    >
+      <Output text={output || "Nothing was printed."} />
+    </Fold>
+  );
+}
+
+async function skipSetup(conversation: Conversation): Promise<void> {
+  await api.post(conversationUrl(conversation.id, "/stop"));
+  nudge(conversation);
 }
 
 function Task({ parent, id, title }: { parent: string; id: string; title: string }) {
@@ -61,7 +98,13 @@ function Task({ parent, id, title }: { parent: string; id: string; title: string
   );
 }
 
-function ItemView({ item, latest, id, log }: { item: Item; latest: boolean; id: string; log: Log }) {
+function ItemView({
+  item,
+  latest,
+  id,
+  conversation,
+  log,
+}: { item: Item; latest: boolean } & Omit<ThreadProps, "timeline">) {
   switch (item.kind) {
     case "message":
       return <Bubble message={item.message} />;
@@ -78,11 +121,7 @@ function ItemView({ item, latest, id, log }: { item: Item; latest: boolean; id: 
     case "retry":
       return <Retry item={item} current={latest && !log.live.value.text && !log.live.value.thinking} />;
     case "prepared":
-      return (
-        <Fold icon={FolderGit2} label="Prepared" subject={item.directory}>
-          <Output text={item.output || "The launcher printed nothing."} />
-        </Fold>
-      );
+      return <Prepared item={item} />;
     case "compacted":
       return (
         <Fold icon={Shrink} label="Earlier messages were summarised">
@@ -92,14 +131,13 @@ function ItemView({ item, latest, id, log }: { item: Item; latest: boolean; id: 
         </Fold>
       );
     case "end": {
-      const carryOn = () => post({ conversationId: id, text: "Continue.", attachments: [] });
       const waiting = outbox.value.some(({ conversationId }) => conversationId === id);
-      return <Ending item={item} onContinue={latest && !waiting ? carryOn : undefined} />;
+      return <Ending item={item} conversation={latest && !waiting ? conversation : undefined} />;
     }
   }
 }
 
-export function Thread({ id, conversation, log, timeline: { items, queued } }: ThreadProps) {
+export function Thread({ id, conversation, log, timeline: { items, queued, settingUp } }: ThreadProps) {
   const logged = new Set([...items.map(({ key }) => key), ...queued.map((message) => message.id)]);
   const unlogged = (message: { id: string; conversationId: string }) =>
     message.conversationId === id && !logged.has(message.id);
@@ -116,9 +154,21 @@ export function Thread({ id, conversation, log, timeline: { items, queued } }: T
       {/* While it is busy, a screen reader holds its announcement and does not read each word as it comes. */}
       <div class="thread-items" role="log" aria-label="Conversation" aria-busy={conversation?.state === "working"}>
         {items.map((item) => (
-          <ItemView key={item.key} item={item} latest={item === items.at(-1)} id={id} log={log} />
+          <ItemView
+            key={item.key}
+            item={item}
+            latest={item === items.at(-1)}
+            id={id}
+            conversation={conversation}
+            log={log}
+          />
         ))}
         {active && <Arriving log={log} conversation={conversation} last={items.at(-1)} />}
+        {active && settingUp && (
+          <Button kind="quiet" onClick={() => skipSetup(conversation)}>
+            Skip the set-up
+          </Button>
+        )}
         {approvals?.map((approval) => (
           <ApprovalCard
             key={approval.id}

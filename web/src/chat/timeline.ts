@@ -10,6 +10,15 @@ export interface Call {
   output: string;
   /** The entry that holds the result's images, if it has any. */
   imagesAt?: number;
+  /** The user's own words in answer to it. `output` is what the model was told. */
+  answer?: string;
+}
+
+export interface Preparation {
+  kind: "prepared";
+  directory: string;
+  output: string;
+  setup: "ok" | "running" | "failed" | "skipped";
 }
 
 export type Item = { key: string } & (
@@ -18,11 +27,11 @@ export type Item = { key: string } & (
   | { kind: "images"; seq: number }
   | { kind: "text"; text: string }
   | { kind: "thinking"; text: string }
-  | { kind: "prepared"; directory: string; output: string }
+  | Preparation
   | { kind: "compacted"; summary: string }
   | { kind: "task"; id: string; title: string }
   | { kind: "retry"; retry: Retrying; at: number }
-  | { kind: "end"; outcome: Exclude<TurnOutcome, "done">; detail: string }
+  | { kind: "end"; outcome: Exclude<TurnOutcome, "done">; detail: string; cause: string }
 );
 
 /** `value` if it is text, and otherwise nothing. A guest may put any JSON where text belongs. */
@@ -39,6 +48,8 @@ export class Timeline {
   /** Messages sent in mid-turn that the model has not seen yet. */
   queued: Message[] = [];
   todos: Todo[] = [];
+  /** The clone whose set-up has not ended. */
+  settingUp: Preparation | undefined;
   private readonly openCalls = new Map<string, Call>();
   private readonly askedFor = new Map<string, string | null>();
   private underWay = false;
@@ -74,7 +85,7 @@ export class Timeline {
         this.mark(event.call_id, "waiting");
         break;
       case "answered":
-        this.mark(this.askedFor.get(event.approval_id), event.state === "denied" ? "denied" : "pending");
+        this.answer(event);
         break;
       case "todos":
         this.todos = event.items;
@@ -87,7 +98,7 @@ export class Timeline {
         this.items.push({ key, kind: "retry", retry: event, at });
         break;
       case "prepared":
-        this.items.push({ key, kind: "prepared", directory: event.directory, output: event.output });
+        this.prepare(key, event);
         break;
       case "compacted":
         this.items.push({ key, kind: "compacted", summary: event.summary });
@@ -114,17 +125,36 @@ export class Timeline {
     if (call) call.state = state;
   }
 
+  private answer({ approval_id, state, answer }: ChatEvent & { type: "answered" }): void {
+    const call = this.openCalls.get(this.askedFor.get(approval_id) ?? "");
+    if (!call) return;
+    call.state = state === "denied" ? "denied" : "pending";
+    call.answer = state === "withdrawn" ? "" : answer;
+  }
+
+  private prepare(key: string, { directory, output, setup }: ChatEvent & { type: "prepared" }): void {
+    const item = { key, kind: "prepared" as const, directory, output, setup };
+    if (this.settingUp && setup !== "running")
+      Object.assign(this.settingUp, { setup, output: `${this.settingUp.output}\n${output}` });
+    else this.items.push(item);
+    this.settingUp = setup === "running" ? item : undefined;
+  }
+
   private finish(seq: number, { call_id, outcome, output, images }: ChatEvent & { type: "tool_finished" }): void {
     const call = this.openCalls.get(call_id);
     if (call) Object.assign(call, { state: outcome, output, imagesAt: images.length ? seq : undefined });
     this.openCalls.delete(call_id);
   }
 
-  private end(key: string, { outcome, detail, partial_text }: ChatEvent & { type: "turn_ended" }): void {
+  private end(key: string, { outcome, detail, partial_text, cause }: ChatEvent & { type: "turn_ended" }): void {
     for (const call of this.openCalls.values()) call.state = call.state === "running" ? "unknown" : "skipped";
     this.openCalls.clear();
     if (partial_text.trim()) this.items.push({ key: `${key}.partial`, kind: "text", text: partial_text });
-    if (outcome !== "done") this.items.push({ key, kind: "end", outcome, detail });
+    if (outcome !== "done") this.items.push({ key, kind: "end", outcome, detail, cause });
+    if (outcome === "stopped" && this.settingUp) {
+      this.settingUp.setup = "skipped";
+      this.settingUp = undefined;
+    }
     this.underWay = false;
     this.release(() => true);
   }

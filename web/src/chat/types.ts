@@ -43,6 +43,7 @@ export interface Preferences {
   max_steps: number;
   max_tokens: number;
   models: string[];
+  version: string;
 }
 
 export interface Todo {
@@ -61,6 +62,7 @@ export interface Message {
   text: string;
   attachments: string[];
   source: "user" | "schedule" | "webhook" | "agent";
+  nudge: boolean;
 }
 
 export interface Retrying {
@@ -75,7 +77,7 @@ export type ChatEvent =
   | Message
   | Retrying
   | { type: "turn_started" | "briefed" }
-  | { type: "prepared"; directory: string; output: string }
+  | { type: "prepared"; directory: string; output: string; setup: "ok" | "running" | "failed" }
   | { type: "delivered"; message_ids: string[]; images: Image[] }
   // The server keeps a reply's blocks as the guest sent them, so no field of one can be relied on.
   | { type: "reply"; content: Record<string, unknown>[] }
@@ -83,10 +85,10 @@ export type ChatEvent =
   | { type: "tool_finished"; call_id: string; outcome: ToolOutcome; output: string; images: Image[] }
   | { type: "todos"; items: Todo[] }
   | { type: "asked"; approval_id: string; call_id: string | null }
-  | { type: "answered"; approval_id: string; state: "allowed" | "denied" | "withdrawn" }
+  | { type: "answered"; approval_id: string; state: "allowed" | "denied" | "withdrawn"; answer: string }
   | { type: "task_started"; conversation_id: string; title: string }
   | { type: "compacted"; summary: string }
-  | { type: "turn_ended"; outcome: TurnOutcome; detail: string; partial_text: string };
+  | { type: "turn_ended"; outcome: TurnOutcome; detail: string; partial_text: string; cause: string };
 
 export interface Entry {
   seq: number;

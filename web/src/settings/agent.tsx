@@ -1,15 +1,16 @@
 /** How new conversations begin, a turn's limits, and where the harness runs. */
+import { useRef, useState } from "preact/hooks";
+import { ModelSheet } from "../chat/model";
 import { MODES } from "../chat/options";
 import { formatTokens } from "../chat/tokens";
 import type { Mode, Preferences } from "../chat/types";
-import { api } from "../core/api";
+import { ApiError, api } from "../core/api";
 import { count } from "../core/format";
 import { useResource } from "../core/resource";
-import { Field, List, Loaded, Section, Select } from "../ui";
+import { Field, List, Loaded, Row, Section } from "../ui";
 import { Segments } from "../ui/segments";
 import { EditRow } from "./parts";
 
-const OTHER = "";
 const PLACEMENTS = {
   guest: "The agent’s loop runs inside your machine, beside its tools.",
   host: "The agent’s loop runs on the server. Its commands and files are still in your machine.",
@@ -17,47 +18,45 @@ const PLACEMENTS = {
 
 export function Agent() {
   const preferences = useResource(() => api.get<Preferences>("/api/v1/agent"));
-  const change = (fields: Partial<Preferences>) => api.patch("/api/v1/agent", fields).then(preferences.reload);
+  const [choosingAt, setChoosingAt] = useState<string>();
+  /** For each version whose save was refused, the one that the user was then told of. A second save replaces that. */
+  const told = useRef(new Map<string, string>()).current;
+  const change = async (seen: string, fields: Partial<Preferences>) => {
+    try {
+      await api.patch("/api/v1/agent", { ...fields, version: told.get(seen) ?? seen });
+      told.clear();
+    } catch (error) {
+      if (error instanceof ApiError && error.status === 409)
+        told.set(seen, (await api.get<Preferences>("/api/v1/agent")).version);
+      throw error;
+    } finally {
+      await preferences.reload();
+    }
+  };
   const modes = Object.entries(MODES).map(([mode, { label }]): [Mode, string] => [mode as Mode, label]);
   return (
     <Loaded resource={preferences}>
-      {({ placement, mode, model, models, max_steps, max_tokens }) => (
+      {({ placement, mode, model, max_steps, max_tokens, version }) => (
         <>
           <Section title="Approval mode of new conversations" note={`${MODES[mode].detail}.`}>
             <Segments
               label="Approval mode"
               value={mode}
               options={modes}
-              onValue={(chosen) => change({ mode: chosen })}
+              onValue={(chosen) => change(version, { mode: chosen })}
             />
           </Section>
           <List>
-            <EditRow
-              title="Model"
-              detail={model}
-              value="Edit"
-              heading="Model of new conversations"
-              initial={{ listed: model, typed: "" }}
-              onSubmit={({ listed, typed }) => change({ model: listed === OTHER ? typed.trim() : listed })}
-            >
-              {(bind, { listed }) => (
-                <>
-                  <Select
-                    label="Model"
-                    {...bind("listed")}
-                    options={[...new Set([model, ...models, OTHER])].map((name) => [name, name || "Another…"])}
-                  />
-                  {listed === OTHER && <Field label="Its name" {...bind("typed")} verbatim required />}
-                </>
-              )}
-            </EditRow>
+            <Row title="Model" detail={model} value="Edit" onClick={() => setChoosingAt(version)} />
             <EditRow
               title="Limits of one turn"
               detail={`${count(max_steps, "step")} or ${formatTokens(max_tokens)} tokens`}
               value="Edit"
               heading="Limits of one turn"
-              initial={{ steps: String(max_steps), tokens: String(max_tokens) }}
-              onSubmit={({ steps, tokens }) => change({ max_steps: Number(steps), max_tokens: Number(tokens) })}
+              initial={{ steps: String(max_steps), tokens: String(max_tokens), version }}
+              onSubmit={({ steps, tokens, version: seen }) =>
+                change(seen, { max_steps: Number(steps), max_tokens: Number(tokens) })
+              }
             >
               {(bind) => (
                 <>
@@ -75,6 +74,14 @@ export function Agent() {
               )}
             </EditRow>
           </List>
+          {choosingAt && (
+            <ModelSheet
+              title="Model of new conversations"
+              current={model}
+              onSave={(chosen) => change(choosingAt, { model: chosen })}
+              onClose={() => setChoosingAt(undefined)}
+            />
+          )}
           <Section title="Where the harness runs" note={PLACEMENTS[placement]}>
             <Segments
               label="Where the harness runs"
@@ -83,7 +90,7 @@ export function Agent() {
                 ["guest", "In your machine"],
                 ["host", "On the server"],
               ]}
-              onValue={(chosen) => change({ placement: chosen })}
+              onValue={(chosen) => change(version, { placement: chosen })}
             />
           </Section>
         </>

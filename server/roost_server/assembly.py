@@ -67,7 +67,7 @@ async def build_parts(core: Core) -> Parts:
     tools = await tools_part.build(core, egress, inbox, memory)
     browser = await browser_part.build(core, egress, tools)
     fleet = await fleet_part.build(core, machines)
-    await operations_part.build(core, machines)
+    await operations_part.build(core, machines, inbox.failures.counts)
     return Parts(machines, egress, inbox, memory, tools, browser, push, ssh, fleet)
 
 

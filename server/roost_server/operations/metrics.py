@@ -2,9 +2,12 @@
 
 import collections
 import hmac
+from collections.abc import Iterator, Mapping
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily
+from prometheus_client.registry import Collector
 
 from roost_server.core import Core
 from roost_server.gateway.openapi import plain_path
@@ -14,13 +17,25 @@ from roost_vm.errors import ForbiddenError
 from roost_vm.link import Link
 
 
+class _AgentFailures(Collector):
+    def __init__(self, counts: Mapping[str, int]) -> None:
+        self._counts = counts
+
+    def collect(self) -> Iterator[CounterMetricFamily]:
+        family = CounterMetricFamily("roost_agent_failures", "What went wrong in turns", labels=["cause"])
+        for cause, count in self._counts.items():
+            family.add_metric([cause], count)
+        yield family
+
+
 class Metrics:
-    def __init__(self, core: Core, machines: Machines, token: str | None) -> None:
+    def __init__(self, core: Core, machines: Machines, agent_failures: Mapping[str, int], token: str | None) -> None:
         self._core = core
         self._machines = machines
         self._token = token
         self._registry = registry = CollectorRegistry()
         ProcessCollector(registry=registry)
+        registry.register(_AgentFailures(agent_failures))
         self._requests = Counter("roost_requests", "HTTP requests", ["method", "route", "status"], registry=registry)
         self._wakes = Counter("roost_wakes", "Wakes of machines", ["driver", "kind"], registry=registry)
         self._states = Gauge("roost_machines", "Machines used since the start, by state", ["state"], registry=registry)

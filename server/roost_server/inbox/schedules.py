@@ -4,23 +4,26 @@ import asyncio
 import contextlib
 import logging
 import time
+from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
 
 from roost_harness.text import headline
 from roost_server.accounts.tables import User
 from roost_server.gateway.notices import Notice, Notifier
-from roost_server.inbox import phrases, turns
+from roost_server.inbox import modes, phrases, preferences, turns
 from roost_server.inbox.conversations import Conversations
 from roost_server.inbox.log import Change, Log
 from roost_server.inbox.tables import ScheduleRow
 from roost_server.inbox.views import NewConversation, NewSchedule, Schedule, ScheduleChange
 from roost_vm.errors import LimitError, RoostError, UnavailableError
-from roost_vm.link.messages.agent_events import Message, TurnStarted
+from roost_vm.link.messages.agent_events import Message, Mode, TurnStarted
 
 log = logging.getLogger(__name__)
 
+PATH = "/api/v1/schedules"
 MAX_SCHEDULES = 100
+SHOWN_TIMES = 3
 RECHECK_SECONDS = 60
 """The longest wait, so that a change of the clock or of a user's time zone is noticed."""
 
@@ -41,22 +44,30 @@ class Schedules:
         self._changed.set()
         return await self._log.run(read)
 
-    async def add(self, user_id: str, new: NewSchedule) -> Schedule:
+    async def add(self, user_id: str, new: NewSchedule, made_in: str | None = None) -> Schedule:
+        """One that the agent of the conversation `made_in` makes asks for no less than that conversation does."""
+
         def store(change: Change) -> ScheduleRow:
             count = change.session.scalar(select(func.count(ScheduleRow.id)).filter_by(user_id=user_id)) or 0
             if count >= MAX_SCHEDULES:
                 raise LimitError(f"The limit of {MAX_SCHEDULES} schedules is reached. Delete one.")
+            target = change.conversation(user_id, new.conversation_id) if new.conversation_id else None
+            mode = new.mode or (target.mode if target else preferences.default_mode(change.session, user_id))
+            if maker := made_in and change.find(user_id, made_in):
+                mode = modes.stricter(mode, maker.mode)
             row = ScheduleRow(
                 user_id=user_id,
                 phrase=new.when,
                 text=_checked(new.text),
-                conversation_id=new.conversation_id and change.conversation(user_id, new.conversation_id).id,
+                conversation_id=target.id if target else None,
                 time_zone="",
                 set_at=time.time(),
                 next_at=None,
             )
             row.next_at = _first_time(change, row)
             change.session.add(row)
+            _choose_mode(change, row, mode)
+            change.stale.add((user_id, PATH))
             return row
 
         row = await self._log.run(store)
@@ -69,6 +80,9 @@ class Schedules:
             paused = row.next_at is None if wanted.paused is None else wanted.paused
             if wanted.text is not None:
                 row.text = _checked(wanted.text)
+            if wanted.mode:
+                _choose_mode(change, row, wanted.mode)
+            change.stale.add((user_id, PATH))
             if wanted.when not in (None, row.phrase):
                 row.phrase, row.set_at = wanted.when or "", time.time()
                 row.next_at = _first_time(change, row)
@@ -80,9 +94,11 @@ class Schedules:
         return _view(row)
 
     async def remove(self, user_id: str, schedule_id: str) -> None:
-        await self._log.run(
-            lambda change: change.session.delete(change.own(ScheduleRow, user_id, schedule_id, "schedule"))
-        )
+        def delete(change: Change) -> None:
+            change.session.delete(change.own(ScheduleRow, user_id, schedule_id, "schedule"))
+            change.stale.add((user_id, PATH))
+
+        await self._log.run(delete)
 
     async def run(self) -> None:
         while True:
@@ -112,14 +128,16 @@ class Schedules:
             return None
         user = change.session.get_one(User, row.user_id)
         row.next_at, row.last_at = phrases.parse(row.phrase, user.zone, row.set_at).next_after(now), now
+        change.stale.add((user.id, PATH))
         if row.next_at is None:
             change.session.delete(row)
         if user.suspended:
             return None
         try:
-            wanted = NewConversation(row.conversation_id, headline(row.text, turns.TITLE_CHARS))
+            wanted = NewConversation(row.conversation_id, headline(row.text, turns.TITLE_CHARS), row.mode)
             conversation = self._conversations.open(change, user.id, wanted)
             row.conversation_id = conversation.id
+            modes.tighten(change, conversation, row.mode)
             if not any(each.startswith(row.id) for each in conversation.queued):
                 turns.post(change, conversation, Message(f"{row.id}-{due_at:.0f}", row.text, source="schedule"))
             elif conversation.turn_seq is None:
@@ -127,6 +145,12 @@ class Schedules:
         except RoostError as error:
             return str(error)
         return None
+
+
+def _choose_mode(change: Change, row: ScheduleRow, mode: Mode) -> None:
+    row.mode = mode
+    if row.conversation_id and (conversation := change.find(row.user_id, row.conversation_id)):
+        modes.choose(change, conversation, mode)
 
 
 def _earliest(change: Change) -> ScheduleRow | None:
@@ -156,5 +180,19 @@ def _checked(text: str) -> str:
 
 
 def _view(row: ScheduleRow) -> Schedule:
-    paused = row.next_at is None
-    return Schedule(row.id, row.phrase, row.text, row.conversation_id, paused, row.time_zone, row.next_at, row.last_at)
+    plan = phrases.parse(row.phrase, ZoneInfo(row.time_zone), row.set_at)
+    upcoming = [row.next_at] if row.next_at else []
+    while 0 < len(upcoming) < SHOWN_TIMES and (later := plan.next_after(upcoming[-1])):
+        upcoming.append(later)
+    return Schedule(
+        id=row.id,
+        when=row.phrase,
+        text=row.text,
+        conversation_id=row.conversation_id,
+        paused=row.next_at is None,
+        time_zone=row.time_zone,
+        next_at=row.next_at,
+        last_at=row.last_at,
+        mode=row.mode,
+        upcoming=upcoming,
+    )

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from roost_server.inbox.views import NewSchedule
 from tests.support.api import Api
 from tests.support.chat import CONVERSATIONS, Chat
 from tests.support.model import call, say
@@ -80,3 +81,45 @@ async def test_the_webhook_refuses_codecs_that_are_no_charsets(server, ada):
     for codec in ("Punycode", "idna", "zlib"):
         headers = {"Content-Type": f"text/plain; charset={codec}"}
         assert "charset" in (await hook.refused("POST", HOOK, data=b"caf-dma", headers=headers)).message
+
+
+async def test_a_webhook_starts_in_ask_first_and_its_mode_outlives_its_conversation(server, ada, model):
+    model.fallback = say("ok")
+    hook, chat = Api(server.session, server.url, (await ada.post("/api/v1/webhook"))["token"]), Chat(ada, "webhook")
+
+    async def mode_of_next_message():
+        await hook.post(HOOK, data=b"hi")
+        return (await chat.info())["mode"]
+
+    assert await mode_of_next_message() == "ask"
+    await ada.patch(chat.path, {"mode": "edits"})
+    await ada.delete(chat.path)
+    assert await mode_of_next_message() == "edits"
+    await ada.delete(chat.path)
+    await Chat.start(ada, id="webhook", mode="auto")
+    assert await mode_of_next_message() == "edits"
+    await ada.patch("/api/v1/webhook", {"mode": "auto"})
+    assert (await chat.info())["mode"] == (await ada.post("/api/v1/webhook"))["mode"] == "auto"
+    await ada.delete("/api/v1/webhook")
+    assert (await ada.post("/api/v1/webhook"))["mode"] == (await chat.info())["mode"] == "ask"
+
+
+async def test_a_schedules_mode_outlives_its_conversation(server, ada, model):
+    model.fallback = say("ok")
+    schedules, now = server.parts.inbox.schedules, time.time()
+    added = await ada.post(SCHEDULES, {"when": "every hour", "text": "news"})
+    await schedules.send_due(now + WEEK_SECONDS)
+    chat = Chat(ada, (await ada.get(SCHEDULES))[0]["conversation_id"])
+    await ada.patch(chat.path, {"mode": "ask"})
+    await ada.delete(chat.path)
+    await schedules.send_due(now + 2 * WEEK_SECONDS)
+    assert (await chat.info())["mode"] == "ask"
+    by_agent = await schedules.add(ada.id, NewSchedule("in 9 weeks", "later"), made_in=chat.id)
+    assert (added["mode"], by_agent.mode) == ("auto", "ask")
+    await ada.patch(f"{SCHEDULES}/{added['id']}", {"mode": "edits"})
+    assert (await chat.info())["mode"] == "edits"
+
+
+async def test_the_next_times_are_shown_back(ada):
+    added = await ada.post(SCHEDULES, {"when": "0 9 * * 1", "text": "news"})
+    assert added["upcoming"] == [added["next_at"] + weeks * WEEK_SECONDS for weeks in range(3)]

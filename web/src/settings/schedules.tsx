@@ -1,14 +1,17 @@
 /** Messages that the server sends to the agent at set times. */
 import { Pause, Play } from "lucide";
 import { titleOf, useConversations } from "../chat/conversations";
+import { MODES } from "../chat/options";
+import type { Mode } from "../chat/types";
 import { api } from "../core/api";
 import { formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
 import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../ui";
+import { ModeField } from "./mode-field";
 import { AddRow, EditRow, RemoveButton } from "./parts";
 
 const URL = "/api/v1/schedules";
-const WHEN_HINT = "Also: every monday at 6:30pm, every 2 hours, tomorrow at 9, in 20 minutes.";
+const WHEN_HINT = "Also: mondays 6:30pm, every 2 hours, tomorrow 9am, in 20 minutes, 0 9 * * 1-5.";
 
 interface Schedule {
   id: string;
@@ -16,21 +19,29 @@ interface Schedule {
   text: string;
   paused: boolean;
   time_zone: string;
-  next_at: number | null;
+  mode: Mode;
+  upcoming: number[];
 }
 
 function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged(): unknown }) {
-  const { id, when, text, paused, next_at, time_zone } = schedule;
+  const { id, when, text, paused, mode, upcoming, time_zone } = schedule;
   const change = (fields: Partial<Schedule>) => api.patch(`${URL}/${id}`, fields).then(onChanged);
-  const next = paused ? "Paused" : next_at ? `Next: ${formatMoment(next_at, time_zone)}` : "Done";
+  const [first, ...later] = upcoming.map((moment) => formatMoment(moment, time_zone));
+  const next = paused ? "Paused" : `Next: ${first}`;
   return (
     <EditRow
       title={text}
       detail={
         <>
-          {when}
+          {when} · {MODES[mode].label}
           <br />
           {next}
+          {later.length > 0 && (
+            <>
+              <br />
+              Then: {later.join(" · ")}
+            </>
+          )}
         </>
       }
       actions={
@@ -49,14 +60,17 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
         </>
       }
       heading="Edit the schedule"
-      initial={{ when, text }}
-      // Sending "in 20 minutes" again would start its count anew.
-      onSubmit={(values) => change(values.when === when ? { text: values.text } : values)}
+      initial={{ when, text, mode, seen: JSON.stringify({ when, text, mode }) }}
+      // Only what was changed in the form, so that another device's change to the rest holds.
+      onSubmit={({ seen, ...values }) =>
+        change(Object.fromEntries(Object.entries(values).filter(([name, value]) => value !== JSON.parse(seen)[name])))
+      }
     >
       {(bind) => (
         <>
           <Field label="When" hint={WHEN_HINT} {...bind("when")} required />
           <TextArea label="Message" {...bind("text")} required />
+          <ModeField {...bind("mode")} />
         </>
       )}
     </EditRow>
@@ -64,7 +78,7 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
 }
 
 export function Schedules() {
-  const schedules = useResource(() => api.get<Schedule[]>(URL), [], ["chat.conversation"]);
+  const schedules = useResource(() => api.get<Schedule[]>(URL));
   const conversations = useConversations().data ?? [];
   const targets = conversations.map((each): [string, string] => [each.id, titleOf(each)]);
   return (
@@ -79,12 +93,12 @@ export function Schedules() {
             ))}
             <AddRow
               heading="Add a schedule"
-              initial={{ when: "", text: "", target: "" }}
-              onSubmit={({ target, ...rest }) =>
-                api.post(URL, { ...rest, conversation_id: target || null }).then(schedules.reload)
+              initial={{ when: "", text: "", target: "", mode: "" }}
+              onSubmit={({ target, mode, ...rest }) =>
+                api.post(URL, { ...rest, conversation_id: target || null, mode: mode || null }).then(schedules.reload)
               }
             >
-              {(bind) => (
+              {(bind, { target }) => (
                 <>
                   <Field
                     label="When"
@@ -102,6 +116,7 @@ export function Schedules() {
                     required
                   />
                   <Select label="Send it to" options={[["", "A new conversation"], ...targets]} {...bind("target")} />
+                  <ModeField usual={target ? "As in that conversation" : "As in new conversations"} {...bind("mode")} />
                 </>
               )}
             </AddRow>

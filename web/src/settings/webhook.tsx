@@ -1,15 +1,18 @@
 /** The address that turns a POST into a message, and its token. */
 import { KeyRound, Webhook } from "lucide";
 import { useState } from "preact/hooks";
+import { MODES } from "../chat/options";
+import type { Mode } from "../chat/types";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
 import { List, Loaded, Row, Section, SwitchRow } from "../ui";
-import { afterWarning, Copyable } from "./parts";
+import { ModeField } from "./mode-field";
+import { afterWarning, Copyable, EditRow } from "./parts";
 
 const URL = "/api/v1/webhook";
 
 export function WebhookSettings() {
-  const webhook = useResource(() => api.get<{ enabled: boolean; url: string }>(URL));
+  const webhook = useResource(() => api.get<{ enabled: boolean; url: string; mode: Mode }>(URL));
   const [token, setToken] = useState("");
   const issue = async () => {
     setToken((await api.post<{ token: string }>(URL)).token);
@@ -21,7 +24,7 @@ export function WebhookSettings() {
     afterWarning("Turn the webhook off?", warning, "Turn off", () => api.delete(URL).then(webhook.reload));
   return (
     <Loaded resource={webhook}>
-      {({ enabled, url }) => (
+      {({ enabled, url, mode }) => (
         <>
           <Section note="The body of each POST becomes a message to your agent. Whoever has the token can tell the agent what to do.">
             <List>
@@ -31,6 +34,18 @@ export function WebhookSettings() {
                 checked={enabled}
                 onChange={(on) => (on ? issue() : turnOff())}
               />
+              {enabled && (
+                <EditRow
+                  icon={MODES[mode].icon}
+                  title="Approval mode"
+                  value={MODES[mode].label}
+                  heading="The webhook’s approval mode"
+                  initial={{ mode }}
+                  onSubmit={(values) => api.patch(URL, values).then(webhook.reload)}
+                >
+                  {(bind) => <ModeField {...bind("mode")} />}
+                </EditRow>
+              )}
               {enabled && <Row icon={KeyRound} title="Replace the token" onClick={renew} />}
             </List>
           </Section>

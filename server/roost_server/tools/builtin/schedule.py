@@ -59,7 +59,7 @@ class Scheduling:
     async def add(self, context: Context, options: Add) -> Scheduled:
         """Schedule a message. It wakes the machine."""
         new = NewSchedule(options.when, options.text, context.conversation_id if options.here else None)
-        return _shown(await self._schedules.add(context.user_id, new))
+        return _shown(await self._schedules.add(context.user_id, new, context.conversation_id))
 
     @action(task=Use.DELEGATED)
     async def update(self, context: Context, options: Update) -> Scheduled:

@@ -25,9 +25,10 @@ class LinkChat:
     def __init__(self, host: Link, conversation_id: str) -> None:
         self.id = conversation_id
         self._host = host
+        self._key = secrets.token_hex(16)
 
     async def say(self, text: str) -> chat.Receipt:
-        request = chat.Say(self.id, secrets.token_hex(8), os.getcwd())
+        request = chat.Say(self.id, chat.signed_id(self._key, secrets.token_hex(8)), os.getcwd())
         while True:
             try:
                 with self._host.open(request) as stream:
@@ -48,7 +49,7 @@ class LinkChat:
         return await self._host.call(chat.ShowApproval(approval_id), chat.Approval)
 
     async def decide(self, approval_id: str, allow: bool, answer: str) -> None:
-        await self._host.call(chat.Decide(approval_id, allow, answer))
+        await self._host.call(chat.Decide(approval_id, allow, answer, self._key))
 
     async def watch(self, after: int, message_id: str | None, printer: Printer) -> events.TurnEnded:
         """Meanwhile, Ctrl-C stops the turn."""
@@ -126,7 +127,7 @@ async def _recap(conversation: LinkChat, joined: chat.Conversation, printer: Pri
     printer.note(joined.title)
     if not joined.last_seq:
         return
-    waiting_from = joined.last_seq
+    waiting_from, at_work = joined.last_seq, joined.state != "idle"
     updates = conversation.follow(max(0, joined.last_seq - RECAP_ENTRIES))
     async for update in updates:
         if not isinstance(update, chat.NewEntry):
@@ -135,11 +136,13 @@ async def _recap(conversation: LinkChat, joined: chat.Conversation, printer: Pri
             printer.note(f"> {event.text}")
         elif isinstance(event, events.Asked | events.Answered):
             waiting_from = update.entry.seq - 1 if isinstance(event, events.Asked) else joined.last_seq
+        # A conversation whose turn has ended may still wait, for its task agent.
+        at_work = joined.state != "idle" and not isinstance(event, events.TurnEnded)
         printer.show(update)
         if update.entry.seq >= joined.last_seq:
             break
     await updates.aclose()
-    if joined.state != "idle":
+    if at_work:
         await conversation.watch(waiting_from, None, printer)
 
 

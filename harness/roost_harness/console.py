@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import os
 import sys
 from collections.abc import AsyncGenerator
@@ -11,6 +12,7 @@ from roost_harness.text import headline, printable, subject_of, text_of
 from roost_vm.errors import ConflictError, ForbiddenError, UnavailableError
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent_chat import Approval, NewDelta, Update
+from roost_vm.link.messages.agent_workspace import FileChange
 from roost_vm.tasks import Tasks
 
 RECONNECT_SECONDS = 0.5
@@ -102,7 +104,7 @@ async def watch_turn(chat: Chat, after: int, message_id: str | None, printer: Pr
                         if isinstance(event, events.Delivered):
                             delivered = delivered or message_id in event.message_ids
                         elif isinstance(event, events.Asked):
-                            prompts[event.approval_id] = tasks.spawn(_ask(chat, event, printer))
+                            prompts[event.approval_id] = tasks.spawn(_ask(chat, event, printer, bool(message_id)))
                         elif isinstance(event, events.Answered) and event.approval_id in prompts:
                             prompts.pop(event.approval_id).cancel()
                         elif isinstance(event, events.TurnEnded) and (delivered or not event.more):
@@ -113,8 +115,8 @@ async def watch_turn(chat: Chat, after: int, message_id: str | None, printer: Pr
             await asyncio.sleep(RECONNECT_SECONDS)
 
 
-async def _ask(chat: Chat, asked: events.Asked, printer: Printer) -> None:
-    if not sys.stdin.isatty():
+async def _ask(chat: Chat, asked: events.Asked, printer: Printer, own_turn: bool) -> None:
+    if not (own_turn and sys.stdin.isatty()):
         printer.note(f"Waiting for you in the app, or for `roost approve {asked.approval_id}`: {asked.title}")
         return
     try:
@@ -125,13 +127,22 @@ async def _ask(chat: Chat, asked: events.Asked, printer: Printer) -> None:
             answer = (await read_line("answer> ") or "").strip()
             await chat.decide(approval.id, bool(answer), choices.get(answer, answer))
         else:
-            whole = subject_of(approval.arguments)
-            printer.note(approval.title if whole in approval.title else f"{approval.subject}: {whole}")
+            printer.note(f"{approval.title}\n{particulars(approval)}".rstrip())
             answer = (await read_line("Allow? [y/N, or say why not] ") or "").strip()
             allow = answer.lower() in ("y", "yes")
             await chat.decide(approval.id, allow, "" if allow or answer.lower() in ("n", "no") else answer)
     except (ConflictError, ForbiddenError, UnavailableError) as error:
         printer.note(str(error))
+
+
+def particulars(approval: Approval) -> str:
+    """All that an approval would allow and its title does not say."""
+    change, given = approval.change or FileChange(), approval.arguments
+    if change.patch:
+        return f"{change.summary}\n{change.patch}".strip("\n")
+    texts = {name: value if isinstance(value, str) else json.dumps(value) for name, value in given.items()}
+    fields = [f"{name}: {text}" for name, text in texts.items() if not (text and approval.title.endswith(f" {text}"))]
+    return "\n".join([change.summary, *fields]).strip("\n")
 
 
 async def read_line(prompt: str) -> str | None:

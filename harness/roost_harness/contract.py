@@ -14,11 +14,13 @@ from roost_vm.link.messages.agent_workspace import (
     Done,
     Edited,
     EditFile,
+    FileChange,
     Instructions,
     JobState,
     KillJobs,
     LoadSkill,
     LookAtTerminal,
+    PreviewChange,
     SaveFile,
     StartJob,
     View,
@@ -94,6 +96,8 @@ class Workspace(Protocol):
     async def save_file(self, request: SaveFile) -> Done: ...
 
     async def edit_file(self, request: EditFile) -> Edited: ...
+
+    async def preview_change(self, request: PreviewChange) -> FileChange: ...
 
     async def look_at_terminal(self, request: LookAtTerminal) -> View: ...
 

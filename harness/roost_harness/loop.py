@@ -9,10 +9,12 @@ import itertools
 import random
 import time
 
+from msgspec.structs import replace
+
 from roost_harness import compaction, failures, launcher, prompts
 from roost_harness.contract import Model, ModelError, Prompt, Show, Transcript, Workspace
 from roost_harness.history import UNKNOWN_OUTCOME, Call, History
-from roost_harness.text import clip
+from roost_harness.text import clip, count
 from roost_harness.toolbox import catalog
 from roost_harness.toolbox.tool import Desk, MustWaitError, Result
 from roost_vm.errors import RoostError
@@ -87,9 +89,9 @@ class Loop:
 
     def _limit_reached(self) -> str | None:
         if self._history.steps >= self._assignment.max_steps:
-            return f"{self._assignment.max_steps:,} steps"
+            return count(self._assignment.max_steps, "step")
         if self._history.spent_tokens >= self._assignment.max_tokens:
-            return f"{self._assignment.max_tokens:,} tokens"
+            return count(self._assignment.max_tokens, "token")
         return None
 
     async def _deliver(self) -> None:
@@ -155,7 +157,9 @@ class Loop:
         if call.started:
             return await tool.resume(desk) or Result(UNKNOWN_OUTCOME, "unknown")
         if tool.effect:
-            ruling = await desk.consult(Permit(call.key, call.id, call.name, tool.effect, call.arguments))
+            permit = Permit(call.key, call.id, call.name, tool.effect, call.arguments, can_preview=True)
+            if (ruling := await desk.consult(permit)).state == "preview":
+                ruling = await desk.consult(replace(permit, change=await tool.preview(desk)))
             if ruling.state == "refused":
                 return Result(ruling.text, "denied")
         await self._write(events.ToolStarted(call.id, call.name))

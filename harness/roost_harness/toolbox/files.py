@@ -7,7 +7,7 @@ from msgspec import Meta
 
 from roost_harness.toolbox.shell import describe, follow, start
 from roost_harness.toolbox.tool import Desk, Result, Tool
-from roost_vm.link.messages.agent_workspace import EditFile, LoadSkill, SaveFile, ViewFile
+from roost_vm.link.messages.agent_workspace import EditFile, FileChange, LoadSkill, PreviewChange, SaveFile, ViewFile
 
 SEARCH_SECONDS = 60
 Path = Annotated[str, Meta(min_length=1, max_length=4096)]
@@ -39,8 +39,14 @@ class Write(Tool, frozen=True):
     content: str
 
     async def run(self, desk: Desk) -> Result:
-        await desk.workspace.save_file(SaveFile(desk.assignment.directory, self.path, self.content))
+        await desk.workspace.save_file(self._request(desk))
         return Result(f"Wrote {self.path}.")
+
+    async def preview(self, desk: Desk) -> FileChange:
+        return await desk.workspace.preview_change(PreviewChange(self._request(desk)))
+
+    def _request(self, desk: Desk) -> SaveFile:
+        return SaveFile(desk.assignment.directory, self.path, self.content)
 
 
 class Edit(Tool, frozen=True):
@@ -55,9 +61,14 @@ class Edit(Tool, frozen=True):
     all: bool = False
 
     async def run(self, desk: Desk) -> Result:
-        request = EditFile(desk.assignment.directory, self.path, self.old, self.new, self.all)
-        count = (await desk.workspace.edit_file(request)).replacements
+        count = (await desk.workspace.edit_file(self._request(desk))).replacements
         return Result(f"Edited {self.path}" + (f" in {count} places." if count > 1 else "."))
+
+    async def preview(self, desk: Desk) -> FileChange:
+        return await desk.workspace.preview_change(PreviewChange(self._request(desk)))
+
+    def _request(self, desk: Desk) -> EditFile:
+        return EditFile(desk.assignment.directory, self.path, self.old, self.new, self.all)
 
 
 class Search(Tool, frozen=True):

@@ -8,6 +8,7 @@ from msgspec import Struct
 from roost_harness.contract import Transcript, Workspace
 from roost_vm.link.messages.agent import AnyConsultation, Assignment, Ruling
 from roost_vm.link.messages.agent_events import Image, ToolOutcome
+from roost_vm.link.messages.agent_workspace import FileChange
 
 
 class MustWaitError(Exception):
@@ -47,6 +48,10 @@ class Tool(Struct, forbid_unknown_fields=True, frozen=True):
     main_only: ClassVar[bool] = False
 
     async def run(self, desk: Desk) -> Result:
+        raise NotImplementedError
+
+    async def preview(self, desk: Desk) -> FileChange:
+        """What it would do to its file. A tool whose effect is `edit` has this."""
         raise NotImplementedError
 
     async def resume(self, desk: Desk) -> Result | None:

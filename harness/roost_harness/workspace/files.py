@@ -2,6 +2,8 @@
 
 import base64
 import codecs
+import difflib
+import hashlib
 import io
 import itertools
 import os
@@ -9,13 +11,15 @@ import secrets
 import shutil
 from pathlib import Path
 
+from roost_harness.text import count
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.agent_events import Image, ImageType
-from roost_vm.link.messages.agent_workspace import View
+from roost_vm.link.messages.agent_workspace import MAX_PATCH_CHARS, FileChange, View
 
 MAX_IMAGE_BYTES = 3_750_000
 """As base64, this is the 5 MB that the model's API takes."""
 MAX_EDIT_BYTES = 16 << 20
+MAX_COMPARED_LINES = 20_000
 MAX_VIEW_CHARS = 50_000
 MAX_LINE_CHARS = 2_000
 MAX_FOLDER_ENTRIES = 1_000
@@ -84,6 +88,13 @@ def save(path: Path, data: bytes) -> None:
 
 def edit(path: Path, old: str, new: str, every: bool) -> int:
     """Replace text, leaving the file's encoding, line ends and every other byte as they are."""
+    data, replacements = edited(path, old, new, every)
+    save(path, data)
+    return replacements
+
+
+def edited(path: Path, old: str, new: str, every: bool) -> tuple[bytes, int]:
+    """What the file would hold after an edit, and in how many places it would differ."""
     _require_file(path)
     if path.stat().st_size > MAX_EDIT_BYTES:
         raise TooLargeError(f"{path} is over the {MAX_EDIT_BYTES >> 20} MiB that can be edited. Use sed.")
@@ -96,13 +107,41 @@ def edit(path: Path, old: str, new: str, every: bool) -> int:
         raise RoostError(f"{path} starts as {encoding} but is not valid as that.") from None
     if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text):
         old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-    count = text.count(old)
-    if count == 0:
+    places = text.count(old)
+    if places == 0:
         raise NotFoundError(f"`old` does not occur in {path}. Read the file, and copy the text exactly.")
-    if count > 1 and not every:
-        raise ConflictError(f"`old` occurs {count} times in {path}. Include more of its surroundings, or set `all`.")
-    save(path, text.replace(old, new).encode(encoding, errors))
-    return count
+    if places > 1 and not every:
+        raise ConflictError(f"`old` occurs {places} times in {path}. Include more of its surroundings, or set `all`.")
+    return text.replace(old, new).encode(encoding, errors), places
+
+
+def preview(path: Path, after: bytes) -> FileChange:
+    """What saving `after` would do to the file."""
+    before, size, stamp = b"", 0, "new"
+    if exists := path.exists():
+        _require_file(path)
+        with path.open("rb") as file:
+            before, status = file.read(MAX_EDIT_BYTES), os.fstat(file.fileno())
+        size = status.st_size
+        stamp = f"{size} {status.st_mtime_ns}" if size > len(before) else ""
+    version = hashlib.sha256(os.fsencode(f"{path.resolve()}\0{stamp}\0") + before).hexdigest()
+    if exists and size == len(after) and before == after:
+        return FileChange(version=version, summary="Leaves the file as it is.")
+    old, new = (io.StringIO(data.decode(_encoding(data), "replace"), "\n").readlines() for data in (before, after))
+    patch = _patch(old, new) if size == len(before) and not any("\0" in line for line in old) else ""
+    if not exists:
+        return FileChange(version=version, patch=patch, summary="Makes a new file.")
+    unshown = f"The file has {count(size, 'byte')}, and would have {len(after):,}. The difference cannot be shown."
+    return FileChange(version=version, patch=patch, summary="" if patch else unshown)
+
+
+def _patch(old: list[str], new: list[str]) -> str:
+    """Empty if it would take too long to work out, or be too long to keep."""
+    if max(len(old), len(new)) > MAX_COMPARED_LINES:
+        return ""
+    lines = itertools.islice(difflib.unified_diff(old, new), 2, None)
+    patch = "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
+    return patch if len(patch) <= MAX_PATCH_CHARS else ""
 
 
 def _require_file(path: Path) -> None:
@@ -135,7 +174,9 @@ def _numbered(file: io.TextIOBase, first_line: int, lines: int) -> str:
     size = 0
     for number in itertools.count(1):
         if (line := _next_line(file)) is None:
-            return "\n".join(shown) or ("The file is empty." if number == 1 else f"It has only {number - 1} lines.")
+            return "\n".join(shown) or (
+                "The file is empty." if number == 1 else f"It has only {count(number - 1, 'line')}."
+            )
         if number < first_line:
             continue
         if len(shown) >= lines or size > MAX_VIEW_CHARS:

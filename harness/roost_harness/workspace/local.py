@@ -55,6 +55,8 @@ class LocalWorkspace:
                 return await self.save_file(operation)
             case ops.EditFile():
                 return await self.edit_file(operation)
+            case ops.PreviewChange():
+                return await self.preview_change(operation)
             case ops.LookAtTerminal():
                 return await self.look_at_terminal(operation)
             case ops.Brief():
@@ -92,6 +94,20 @@ class LocalWorkspace:
         path = self._path(request.directory, request.path)
         async with self._changing:
             return ops.Edited(await _in_thread(lambda: files.edit(path, request.old, request.new, request.every)))
+
+    async def preview_change(self, request: ops.PreviewChange) -> ops.FileChange:
+        return await _in_thread(lambda: self._preview(request.request))
+
+    def _preview(self, wanted: ops.SaveFile | ops.EditFile) -> ops.FileChange:
+        path = self._path(wanted.directory, wanted.path).resolve()
+        if isinstance(wanted, ops.SaveFile):
+            after = wanted.content.encode()
+        else:
+            after, _ = files.edited(path, wanted.old, wanted.new, wanted.every)
+        starts = (("/", Path("/")), ("~/", self._home.resolve()), ("./", self._path(wanted.directory).resolve()))
+        paths = [f"{mark}{path.relative_to(start)}" for mark, start in starts if path.is_relative_to(start)]
+        paths = [each.encode(errors="replace").decode() for each in paths]
+        return msgspec.structs.replace(files.preview(path, after), paths=paths)
 
     async def look_at_terminal(self, request: ops.LookAtTerminal) -> ops.View:
         try:

@@ -11,10 +11,12 @@ from sqlalchemy import or_, select
 from roost_server.inbox import asking
 from roost_server.inbox.asking import Ask, Settled
 from roost_server.inbox.log import Change, Log
+from roost_server.inbox.rules import FILE_TOOLS
 from roost_server.inbox.tables import ApprovalRow, RuleRow
 from roost_server.inbox.views import Answer, NewRule, Rule
 from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link.messages.agent_chat import Approval, ApprovalKind, ApprovalState
+from roost_vm.link.messages.agent_events import Delivered
 
 UNUSED_DECISION_SECONDS = 600
 """How long a decision that nobody was waiting for still answers the same request."""
@@ -119,28 +121,40 @@ class Approvals:
         def settle(change: Change) -> ApprovalRow:
             row = change.own(ApprovalRow, user_id, approval_id, "approval")
             if row.state != "pending":
-                where = "" if row.state == "withdrawn" else " on another device"
-                raise ConflictError(f"This was already {row.state}{where}.")
+                where = "" if row.state == "withdrawn" or row.reason else " on another device"
+                raise ConflictError(f"This was already {row.state}{where}. {row.reason}".strip())
             if row.kind == "question" and answer.allow and not answer.answer.strip():
                 raise RoostError("This is a question, so it needs an answer.")
-            if answer.always:
-                if not (answer.allow and row.rule):
-                    raise RoostError("No rule can be saved for this. Decide it without `always`.")
-                asking.add_rule(change, user_id, row.kind, row.subject, row.rule)
+            if answer.always and not (answer.allow and row.rule):
+                raise RoostError("No rule can be saved for this. Decide it without `always`.")
             asking.settle(change, row, "allowed" if answer.allow else "denied", answer.answer)
+            if answer.always and row.rule:
+                asking.add_rule(change, user_id, row.kind, row.subject, row.rule)
             return row
 
         return asking.view(await self._log.run(settle))
+
+    async def began_turn(self, user_id: str, conversation_id: str) -> list[str]:
+        """The ids of the messages that the conversation's open turn began with."""
+
+        def read(change: Change) -> list[str]:
+            row = change.conversation(user_id, conversation_id)
+            first = change.read(row, row.turn_seq, 1, ("delivered",)) if row.turn_seq else []
+            return [each for entry in first if isinstance(entry.event, Delivered) for each in entry.event.message_ids]
+
+        return await self._log.run(read)
 
     async def rules(self, user_id: str) -> list[Rule]:
         query = select(RuleRow).filter_by(user_id=user_id).order_by(RuleRow.created_at)
         return list(map(_rule, await self._log.run(lambda change: change.session.scalars(query).all())))
 
     async def add_rule(self, user_id: str, new: NewRule) -> Rule:
-        if new.pattern != "*" and (new.kind, new.subject) != ("tool", "bash"):
-            raise RoostError("Only a rule for the tool bash can have a pattern other than `*`.")
+        if new.pattern != "*" and not (new.kind == "tool" and new.subject in ("bash", *FILE_TOOLS)):
+            raise RoostError("Only a rule for a command or a file can have a pattern other than `*`.")
+        if new.subject in FILE_TOOLS and ".." in new.pattern.strip().split("/"):
+            raise RoostError("A rule's path cannot have `..` in it. Start it at `~/` or `/`.")
         if not new.pattern.strip():
-            raise RoostError("The pattern is empty. Give a command, a prefix such as `git status *`, or `*`.")
+            raise RoostError("The pattern is empty. Give a command such as `git status *`, a path, or `*`.")
         return _rule(await self._log.run(lambda c: asking.add_rule(c, user_id, new.kind, new.subject, new.pattern)))
 
     async def remove_rule(self, user_id: str, rule_id: str) -> None:

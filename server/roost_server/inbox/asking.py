@@ -15,12 +15,14 @@ from roost_server.inbox.tables import ApprovalRow, ConversationRow, RuleRow
 from roost_vm.errors import LimitError, TooLargeError
 from roost_vm.link.messages.agent_chat import Approval, ApprovalKind
 from roost_vm.link.messages.agent_events import Answered, Asked
+from roost_vm.link.messages.agent_workspace import FileChange
 
 MAX_PENDING = 100
 MAX_ARGUMENT_BYTES = 512 * 1024
 MAX_TITLE_CHARS = 4000
 MAX_RULES = 500
 KEPT_DECIDED = 500
+BY_RULE = "One of your rules now allows this."
 
 Settled: TypeAlias = Literal["allowed", "denied", "withdrawn"]
 
@@ -32,10 +34,12 @@ class Ask(msgspec.Struct, frozen=True):
     title: str
     arguments: dict[str, Any] = {}
     options: list[str] = []
+    """A question's answers, or an action's further ways to be allowed. The one chosen is the decision's `answer`."""
     rule: str | None = None
     """The pattern to offer as "always", usually `*`. With none, it is not offered."""
     conversation_id: str | None = None
     call_id: str | None = None
+    change: FileChange | None = None
 
     def digest(self, scope: str = "") -> str:
         asked = (scope, self.kind, self.subject, self.arguments, self.conversation_id)
@@ -63,6 +67,7 @@ def raise_approval(change: Change, user_id: str, ask: Ask, digest: str) -> Appro
         rule=ask.rule,
         conversation_id=conversation.id if conversation else None,
         call_id=printable(ask.call_id) if ask.call_id else None,
+        change=msgspec.json.encode(ask.change) if ask.change else None,
     )
     change.session.add(row)
     change.approvals.append(row)
@@ -98,13 +103,17 @@ def withdraw(change: Change, conversation: ConversationRow, kinds: Sequence[Appr
             settle(change, row, "withdrawn", why)
 
 
-def always_allowed(change: Change, user_id: str, ask: Ask) -> bool:
+def always_allowed(change: Change, user_id: str, ask: Ask | Approval) -> bool:
     query = select(RuleRow.pattern).filter_by(user_id=user_id, kind=ask.kind, subject=printable(ask.subject))
+    patterns = change.session.scalars(query).all()
+    if ask.kind == "tool" and ask.subject in rules.FILE_TOOLS:
+        return any(rules.covers_file(pattern, ask.change.paths if ask.change else ()) for pattern in patterns)
     command = str(ask.arguments.get("command", "")) if ask.kind == "tool" else ""
-    return any(rules.covers(pattern, command) for pattern in change.session.scalars(query).all())
+    return any(rules.covers(pattern, command) for pattern in patterns)
 
 
 def add_rule(change: Change, user_id: str, kind: str, subject: str, pattern: str) -> RuleRow:
+    """What already waits, and would not have had to with this rule, is allowed."""
     subject, pattern = printable(subject), printable(pattern).strip()
     same = select(RuleRow).filter_by(user_id=user_id, kind=kind, subject=subject, pattern=pattern)
     if row := change.session.scalar(same):
@@ -112,6 +121,11 @@ def add_rule(change: Change, user_id: str, kind: str, subject: str, pattern: str
     if (change.session.scalar(select(func.count(RuleRow.id)).filter_by(user_id=user_id)) or 0) >= MAX_RULES:
         raise LimitError(f"The limit of {MAX_RULES} rules is reached. Delete some.")
     change.session.add(row := RuleRow(user_id=user_id, kind=kind, subject=subject, pattern=pattern))
+    change.stale.add((user_id, "/api/v1/rules"))
+    waiting = select(ApprovalRow).filter_by(user_id=user_id, kind=kind, subject=subject, state="pending")
+    for each in change.session.scalars(waiting).all():
+        if always_allowed(change, user_id, view(each)):
+            settle(change, each, "allowed", reason=BY_RULE)
     return row
 
 
@@ -131,4 +145,5 @@ def view(row: ApprovalRow) -> Approval:
         created_at=row.created_at,
         decided_at=row.decided_at,
         reason=row.reason,
+        change=msgspec.json.decode(row.change, type=FileChange) if row.change else None,
     )

@@ -58,8 +58,15 @@ class GuestChat:
         return await self._approvals.get(_user(machine), request.approval_id)
 
     async def _decide(self, machine: Machine, request: chat.Decide) -> None:
-        if (await self._approvals.get(_user(machine), request.approval_id)).kind not in ("tool", "question"):
+        approval = await self._approvals.get(_user(machine), request.approval_id)
+        if approval.kind not in ("tool", "question") or not approval.conversation_id:
             raise ForbiddenError("This cannot be decided from inside the machine. Use the app or `roost approve`.")
+        # A message that joins a turn does not count, since any command that the turn runs could send one.
+        began, key = await self._approvals.began_turn(machine.user_id, approval.conversation_id), request.client_key
+        if not (key and began and all(each == chat.signed_id(key, each.partition("-")[0]) for each in began)):
+            raise ForbiddenError(
+                "Inside the machine, only the `agent` that began this turn can answer. Use the app or `roost approve`."
+            )
         await self._approvals.decide(machine.user_id, request.approval_id, Answer(request.allow, answer=request.answer))
 
 

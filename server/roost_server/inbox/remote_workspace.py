@@ -9,10 +9,11 @@ from sqlalchemy import select
 from roost_harness.contract import CutOffError
 from roost_server.inbox.harnesses import Harnesses, perform
 from roost_server.inbox.preferences import agent_row
+from roost_server.inbox.rulings import UNCOMPARED
 from roost_server.inbox.tables import AgentRow
 from roost_server.machines import Machine
 from roost_server.store.database import Database
-from roost_vm.errors import TooLargeError
+from roost_vm.errors import RoostError, TooLargeError
 from roost_vm.link import Link, LinkLostError
 from roost_vm.link.messages import agent_workspace as ops
 
@@ -57,6 +58,15 @@ class RemoteWorkspace:
 
     async def edit_file(self, request: ops.EditFile) -> ops.Edited:
         return await self._perform(request, ops.Edited)
+
+    async def preview_change(self, request: ops.PreviewChange) -> ops.FileChange:
+        try:
+            return await self._perform(request, ops.FileChange)
+        except RoostError as error:
+            # A harness from before an upgrade refuses the operation by its tag.
+            if repr(ops.PreviewChange.__struct_config__.tag) not in str(error):
+                raise
+            return ops.FileChange(summary=UNCOMPARED)
 
     async def look_at_terminal(self, request: ops.LookAtTerminal) -> ops.View:
         return await self._perform(request, ops.View)

@@ -1,8 +1,12 @@
 """The patterns of "always allow" rules: which to offer for a command, and what one covers."""
 
+import fnmatch
+import posixpath
 import re
+from collections.abc import Sequence
 
 MAX_PATTERN_CHARS = 500
+FILE_TOOLS = ("write", "edit")
 _COMPOUND = re.compile(r"[;&|<>`$(){}\\\n\r]")
 _SUBCOMMAND = re.compile(r"[a-z][a-z-]*")
 _PROGRAM = re.compile(r"[\w./+-]+")
@@ -35,3 +39,13 @@ def covers(pattern: str, text: str) -> bool:
         prefix = pattern.split()[:-1]
         return not _COMPOUND.search(text) and re.split(r"[ \t]+", text.strip(" \t"))[: len(prefix)] == prefix
     return pattern == text.strip()
+
+
+def covers_file(pattern: str, paths: Sequence[str]) -> bool:
+    """`paths` are the ways to name one file. A pattern that starts at neither `/` nor `~/` starts at `./`."""
+    if pattern == "*":
+        return True
+    start = next((each for each in ("/", "~/") if pattern.startswith(each)), "./")
+    rest = posixpath.normpath(pattern.removeprefix(start) + "*" * pattern.endswith("/"))
+    only_stars = re.sub(r"[\[?]", r"[\g<0>]", rest)
+    return any(fnmatch.fnmatchcase(path, start + only_stars) for path in paths)

@@ -2,9 +2,10 @@
 
 import hashlib
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
-from roost_harness.text import headline, subject_of
+from roost_harness.text import clip, headline, subject_of
 from roost_server.inbox import asking, rules, turns
 from roost_server.inbox.asking import Ask
 from roost_server.inbox.log import Change
@@ -13,8 +14,12 @@ from roost_server.inbox.views import NewConversation, Preferences
 from roost_vm.errors import ForbiddenError, LimitError, NotFoundError
 from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Permit, Question, Ruling, StartTask
 from roost_vm.link.messages.agent_events import Message, TaskStarted
+from roost_vm.link.messages.agent_workspace import FileChange
 
 MAX_WORKING_TASKS = 8
+BY_MODE = "The conversation's mode now allows this."
+CHANGED = "The file has changed since you were last asked."
+UNCOMPARED = "What the file holds now cannot be shown until the machine is restarted, under Settings, Machine."
 _VERBS = {"bash": "Run", "write": "Write", "edit": "Edit", "terminal_type": "Type into a terminal:"}
 _PENDING = Ruling("pending")
 
@@ -50,19 +55,32 @@ def _permit(change: Change, row: ConversationRow, permit: Permit) -> Ruling:
         rule=rules.suggest(subject) if permit.tool == "bash" else "*" if permit.effect == "edit" else None,
         conversation_id=row.id,
         call_id=permit.call_id,
+        change=permit.change,
     )
     digest = ask.digest(row.key + permit.key)
     approval = _earlier(change, row, digest)
+    waiting = approval if approval and approval.state == "pending" else None
     if approval and approval.state == "denied":
         return Ruling("refused", f"The user did not allow this. {approval.answer}".strip())
     by_mode = row.mode == "auto" or (row.mode == "edits" and permit.effect == "edit")
-    if by_mode or (approval and approval.state == "allowed") or asking.always_allowed(change, row.user_id, ask):
-        if approval and approval.state == "pending":
-            asking.settle(change, approval, "allowed")
+    if by_mode or asking.always_allowed(change, row.user_id, ask):
+        if waiting:
+            asking.settle(change, waiting, "allowed", reason=BY_MODE if by_mode else asking.BY_RULE)
         return Ruling("granted")
+    if permit.effect == "edit" and not permit.change:
+        if permit.can_preview:
+            return Ruling("preview")
+        ask = replace(ask, change=FileChange(summary=UNCOMPARED))
+    if approval and ask.change:
+        seen = asking.view(approval).change or FileChange()
+        if seen.version != ask.change.version:
+            if waiting:
+                asking.settle(change, waiting, "withdrawn", reason="The file has changed, so you are asked again.")
+            again = f"{CHANGED * bool(seen.version)} {ask.change.summary}".strip()
+            approval, ask = None, replace(ask, change=replace(ask.change, summary=clip(again, 1000)))
     if not approval:
         asking.raise_approval(change, row.user_id, ask, digest)
-    return _PENDING
+    return Ruling("granted") if approval and approval.state == "allowed" else _PENDING
 
 
 def _question(change: Change, row: ConversationRow, question: Question) -> Ruling:
@@ -75,7 +93,8 @@ def _question(change: Change, row: ConversationRow, question: Question) -> Rulin
 
 
 def _earlier(change: Change, row: ConversationRow, digest: str) -> ApprovalRow | None:
-    return change.session.scalar(select(ApprovalRow).filter_by(user_id=row.user_id, digest=digest))
+    query = select(ApprovalRow).filter_by(user_id=row.user_id, digest=digest)
+    return change.session.scalar(query.order_by(ApprovalRow.created_at.desc()).limit(1))
 
 
 def _start_task(change: Change, row: ConversationRow, start: StartTask, defaults: Preferences) -> Ruling:

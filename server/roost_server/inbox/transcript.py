@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from roost_harness.contract import CutOffError
-from roost_server.inbox import rulings, turns
+from roost_server.inbox import asking, rulings, turns
 from roost_server.inbox.log import Change, Log
 from roost_server.inbox.tables import ConversationRow
 from roost_server.inbox.updates import Updates
@@ -13,7 +13,7 @@ from roost_server.inbox.views import Preferences
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Stream
 from roost_vm.link.messages import agent
-from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Retrying, TurnEnded
+from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Retrying, ToolFinished, TurnEnded
 
 T = TypeVar("T")
 
@@ -36,6 +36,8 @@ class StoredTranscript:
             if isinstance(event, TurnEnded):
                 return turns.end(change, row, TurnEnded(event.outcome, event.detail))
             change.require_room(row.user_id)
+            if isinstance(event, ToolFinished):
+                asking.withdraw(change, row, ("tool",))  # An edit that waits can stop fitting its file.
             return change.append(row, event)
 
         entry = await self._in_turn(write)

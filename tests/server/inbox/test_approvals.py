@@ -71,3 +71,21 @@ async def test_always_saves_a_rule_only_where_one_is_offered_and_deleting_it_ask
     (approval,) = await waiting(ada, 1)
     assert (await ada.refused("POST", f"{APPROVALS}/{approval['id']}", {"allow": True, "always": True})).status == 400
     asker.cancel()
+
+
+async def test_an_approval_is_withdrawn_with_its_last_asker(server, ada):
+    askers = [asking(server, ada, mail("a")) for _ in range(2)]
+    await waiting(ada, 1)
+    for asker, left in zip(askers, (1, 0), strict=True):
+        asker.cancel()
+        await asyncio.wait([asker])
+        assert len(await ada.get(APPROVALS)) == left
+
+
+async def test_what_is_settled_from_elsewhere_answers_its_asker_and_says_why(server, ada):
+    asker = asking(server, ada, Ask("host", "example.com", "Reach example.com"))
+    (approval,) = await waiting(ada, 1)
+    await server.parts.inbox.approvals.settle(ada.id, "host", "example.com", "denied", "Your policy denies it.")
+    assert (await asker).state == "denied"
+    late = await ada.refused("POST", f"{APPROVALS}/{approval['id']}", {"allow": True})
+    assert late.message == "This was already denied. Your policy denies it."

@@ -2,7 +2,7 @@
 
 import pytest
 
-from roost_server.inbox.rules import covers, suggest
+from roost_server.inbox.rules import covers, covers_file, suggest
 
 
 @pytest.mark.parametrize(
@@ -38,3 +38,11 @@ def test_what_is_offered_covers_the_command(command, pattern):
 )
 def test_a_prefix_covers_nothing_more(command):
     assert not covers("git status *", command)
+
+
+def test_a_path_is_matched_from_where_it_starts_and_only_a_star_is_special():
+    paths = ["/home/user/app/src/[id].ts", "~/app/src/[id].ts", "./src/[id].ts"]
+    covering = ["*", "src/[id].ts", "./src//[id].ts", "src/", "*.ts", "~/app/*", "/home/user/*"]
+    others = ["[id].ts", "src/[id].t?", "src", "~/src/*", "/src/*", "app/*"]
+    assert [pattern for pattern in covering + others if covers_file(pattern, paths)] == covering
+    assert not covers_file("*.ts", ["/etc/a.ts"])

@@ -1,17 +1,19 @@
 /** Counts what waits on the navigation and the app's icon, and keeps this device's push subscription true. */
+import { effect } from "@preact/signals";
 import { setBadge } from "../core/badges";
+import { errands, followErrands } from "./errands";
 import { followPending, pending } from "./pending";
 import { renewPush } from "./push";
 
 export function start(): () => void {
-  const stopFollowing = followPending();
-  const stopCounting = pending.subscribe((waiting) => {
-    setBadge("approvals", waiting?.length ?? 0);
-    if (waiting) navigator.setAppBadge?.(waiting.length).catch(() => {});
+  const stopCounting = effect(() => {
+    const waiting = (pending.value?.length ?? 0) + (errands.value?.length ?? 0);
+    setBadge("approvals", waiting);
+    if (pending.value) navigator.setAppBadge?.(waiting).catch(() => {});
   });
+  const stops = [followPending(), followErrands(), stopCounting];
   renewPush().catch(console.warn);
   return () => {
-    stopFollowing();
-    stopCounting();
+    for (const stop of stops) stop();
   };
 }

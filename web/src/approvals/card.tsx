@@ -1,6 +1,8 @@
 /** One approval or question, with everything that it would allow, and the buttons that answer it. */
 import { ArrowUp, Globe, type IconNode, MessageCircleQuestion, MessageSquareX, Plug } from "lucide";
-import { useId } from "preact/hooks";
+import { useId, useMemo } from "preact/hooks";
+import { LineCounts, Lines, patchLines } from "../chat/diff";
+import { InlineMarkdown, Markdown } from "../chat/markdown";
 import { reveal } from "../chat/reveal";
 import { describeTool, ToolArguments } from "../chat/tool-input";
 import { formatRelative } from "../core/format";
@@ -38,14 +40,28 @@ function Decision({ approval }: { approval: Approval }) {
   return (
     <>
       <div class="approval-buttons">
-        {kind === "tool" && <IconButton kind="secondary" icon={MessageSquareX} label="Say why not" onClick={explain} />}
-        <Button onClick={() => decide(approval, { allow: false })}>Deny</Button>
-        <Button kind="primary" onClick={() => decide(approval, { allow: true })}>
+        {kind === "tool" && (
+          <IconButton careful kind="secondary" icon={MessageSquareX} label="Say why not" onClick={explain} />
+        )}
+        <Button careful onClick={() => decide(approval, { allow: false })}>
+          Deny
+        </Button>
+        <Button careful kind="primary" onClick={() => decide(approval, { allow: true })}>
           Allow
         </Button>
       </div>
+      {approval.options.map((answer) => (
+        <Button careful key={answer} onClick={() => decide(approval, { allow: true, answer })}>
+          {answer}
+        </Button>
+      ))}
       {rule !== null && (
-        <Button kind="quiet" class="approval-minor" onClick={() => decide(approval, { allow: true, always: true })}>
+        <Button
+          careful
+          kind="quiet"
+          class="approval-minor"
+          onClick={() => decide(approval, { allow: true, always: true })}
+        >
           <span>
             Always allow <code>{reveal(rule === "*" ? subject : rule)}</code>
           </span>
@@ -69,8 +85,8 @@ function Reply({ approval }: { approval: Approval }) {
   return (
     <>
       {approval.options.map((option) => (
-        <Button key={option} class="approval-option" onClick={() => answer(option)}>
-          {option}
+        <Button careful key={option} class="approval-option" onClick={() => answer(option)}>
+          <InlineMarkdown text={reveal(option)} />
         </Button>
       ))}
       <form class="approval-buttons" onSubmit={onSubmit}>
@@ -94,9 +110,34 @@ function Reply({ approval }: { approval: Approval }) {
           disabled={!draft.value.trim()}
         />
       </form>
-      <Button kind="quiet" class="approval-minor" onClick={() => decide(approval, { allow: false })}>
+      <Button careful kind="quiet" class="approval-minor" onClick={() => decide(approval, { allow: false })}>
         Skip, and let the agent decide
       </Button>
+    </>
+  );
+}
+
+/** The diff against the file, or where there is none, the call's whole input. */
+function Particulars({ approval: { kind, subject, change, arguments: input } }: { approval: Approval }) {
+  const lines = useMemo(() => patchLines(change?.patch ?? ""), [change?.patch]);
+  // A link may lead elsewhere than the call says.
+  const path = change?.paths.find((each) => each.startsWith("~/")) ?? change?.paths[0] ?? input.path;
+  return (
+    <>
+      {change?.summary && <Banner tone={change.patch ? undefined : "warn"}>{reveal(change.summary)}</Banner>}
+      <div class="tool-box">
+        {lines.length ? (
+          <>
+            <div class="approval-file">
+              <span>{reveal(String(path))}</span>
+              <LineCounts lines={lines} />
+            </div>
+            <Lines lines={lines} />
+          </>
+        ) : (
+          <ToolArguments name={kind === "tool" ? subject : ""} input={change ? { ...input, path } : input} />
+        )}
+      </div>
     </>
   );
 }
@@ -108,21 +149,26 @@ export function ApprovalCard({ approval, origin }: { approval: Approval; origin?
   const { kind, conversation_id, state } = approval;
   const open = state === "pending";
   return (
-    <article class={open ? "approval" : "approval approval-settled"} aria-labelledby={id}>
+    <article class={open ? "approval" : "approval approval-settled"} aria-labelledby={id} data-read-first>
       {origin && conversation_id && (
         <a class="approval-origin" href={`#${placeOf("chat", conversation_id)}`}>
           <span class="truncate">{origin}</span>
           <span>{formatRelative(approval.created_at)}</span>
         </a>
       )}
-      <h2 id={id}>
-        <Icon of={icon} size={18} />
-        <span class="plain">{reveal(title)}</span>
-      </h2>
-      {kind !== "question" && (
-        <div class="tool-box">
-          <ToolArguments name={kind === "tool" ? approval.subject : ""} input={approval.arguments} />
+      {kind === "question" ? (
+        <div id={id} class="approval-question">
+          <Icon of={icon} size={18} />
+          <Markdown text={reveal(title)} />
         </div>
+      ) : (
+        <>
+          <h2 id={id}>
+            <Icon of={icon} size={18} />
+            <span class="plain">{reveal(title)}</span>
+          </h2>
+          <Particulars approval={approval} />
+        </>
       )}
       {/* The buttons keep their room, so that the next card's do not slide under a thumb on its way down. */}
       <div class="approval-foot">

@@ -1,4 +1,4 @@
-/** The inbox: every approval and question that waits, from every conversation. */
+/** The inbox: everything that an agent waits for, from every conversation. */
 import { BellRing, ShieldCheck } from "lucide";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { titleOf, useConversations } from "../chat/conversations";
@@ -6,6 +6,7 @@ import { api } from "../core/api";
 import { useResource } from "../core/resource";
 import { EmptyState, List, Loaded, Row, Screen } from "../ui";
 import { ApprovalCard } from "./card";
+import { errands, errandsProblem, reloadErrands } from "./errands";
 import { type Approval, answeredHere, loadProblem, pending, reloadPending } from "./pending";
 import { fetchPushStatus } from "./push";
 
@@ -32,19 +33,29 @@ export default function Approvals() {
   const conversations = useConversations().data;
   const push = useResource(fetchPushStatus).data;
   const shown = useShown();
+  // That nothing waits can be said only when all of it is known.
+  const data = shown?.length || errands.value ? shown : undefined;
+  const reload = async () => void (await Promise.all([reloadPending(), reloadErrands()]));
   const originOf = ({ conversation_id }: Approval) => {
     const conversation = conversations?.find(({ id }) => id === conversation_id);
     return conversation ? titleOf(conversation) : conversations ? "A task agent" : "Conversation";
   };
   return (
     <Screen title="Approvals">
-      <Loaded resource={{ data: shown, error: loadProblem.value, reload: reloadPending }}>
+      <Loaded resource={{ data, error: loadProblem.value ?? errandsProblem.value, reload }}>
         {(approvals) =>
-          approvals.length ? (
+          approvals.length || errands.value?.length ? (
             <div class="stack">
               {approvals.map((approval) => (
                 <ApprovalCard key={approval.id} approval={approval} origin={originOf(approval)} />
               ))}
+              {!!errands.value?.length && (
+                <List>
+                  {errands.value.map((errand) => (
+                    <Row key={errand.to} {...errand} />
+                  ))}
+                </List>
+              )}
             </div>
           ) : (
             <EmptyState icon={ShieldCheck} title="Nothing needs you">

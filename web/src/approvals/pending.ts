@@ -15,6 +15,10 @@ export interface Approval {
   rule: string | null;
   conversation_id: string | null;
   state: "pending" | "allowed" | "denied" | "withdrawn";
+  /** What settled it, if that was not an answer to it. */
+  reason: string;
+  /** What a write or an edit would do to the file as it was when this was asked. */
+  change: { paths: string[]; patch: string; summary: string } | null;
   created_at: number;
 }
 
@@ -68,7 +72,8 @@ export function followPending(): () => void {
 }
 
 /** How an approval ended, told to a device that did not decide it. */
-export function outcomeOf({ kind, state }: Approval): string {
+export function outcomeOf({ kind, state, reason }: Approval): string {
+  if (reason) return reason;
   if (state === "withdrawn") return "This is no longer needed.";
   const verb = kind !== "question" ? state : state === "allowed" ? "answered" : "skipped";
   return `Already ${verb} on another device.`;

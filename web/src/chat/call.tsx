@@ -1,42 +1,56 @@
 /** A tool call: one folded line with its state, its live output while it runs, and its input and result when opened. */
+import { Check } from "lucide";
 import { useMemo } from "preact/hooks";
-import { Badge, Spinner, type Tone } from "../ui";
-import { Counts, editLines } from "./diff";
+import { Badge, Icon, Spinner, type Tone } from "../ui";
+import { editLines, LineCounts } from "./diff";
 import { Fold, Output, OutputTail } from "./fold";
 import { Images } from "./images";
 import type { Log } from "./log";
-import { Markdown } from "./markdown";
+import { InlineMarkdown, Markdown } from "./markdown";
 import { type Call, textOf } from "./timeline";
 import { changeOf, describeTool, ToolArguments } from "./tool-input";
 
-const MARKS: Partial<Record<Call["state"], [label: string, tone: Tone]>> = {
+const MARKS: Record<Exclude<Call["state"], "ok" | "running">, [label: string, tone: Tone]> = {
+  pending: ["Not started", "plain"],
+  waiting: ["Waiting", "accent"],
   error: ["Failed", "danger"],
-  denied: ["Denied", "plain"],
+  denied: ["Denied", "warn"],
   stopped: ["Stopped", "plain"],
   skipped: ["Not run", "plain"],
   unknown: ["Outcome unknown", "warn"],
 };
 
 function Mark({ call: { name, input, state } }: { call: Call }) {
-  const signs = useMemo(() => {
+  const lines = useMemo(() => {
     const change = changeOf(name, input);
-    return change && editLines(...change).map(({ sign }) => sign);
+    return change && editLines(...change);
   }, [name, input]);
-  const mark = MARKS[state];
-  if (mark) return <Badge tone={mark[1]}>{mark[0]}</Badge>;
   if (state === "running") return <Spinner label="Running" />;
-  const count = (sign: string) => signs?.filter((each) => each === sign).length ?? 0;
-  return signs ? <Counts added={count("+")} removed={count("-")} /> : null;
+  if (state !== "ok") return <Badge tone={MARKS[state][1]}>{MARKS[state][0]}</Badge>;
+  return (
+    <>
+      {lines && <LineCounts lines={lines} />}
+      <span class="call-done" role="img" aria-label="Done">
+        <Icon of={Check} size={14} />
+      </span>
+    </>
+  );
 }
 
 export function ToolCall({ call, log, conversationId }: { call: Call; log: Log; conversationId: string }) {
   const { name, input, state } = call;
-  if (state === "waiting") return null; // Its approval card stands for it.
+  if (name === "ask" && state === "waiting") return null; // Its card stands for it.
   if (name === "ask" && state === "ok")
     return (
       <div class="exchange">
         <Markdown text={textOf(input.question)} />
-        <p class="bubble plain">{call.output}</p>
+        <p class="bubble plain">
+          {Array.isArray(input.options) && input.options.includes(call.output) ? (
+            <InlineMarkdown text={call.output} />
+          ) : (
+            call.output
+          )}
+        </p>
       </div>
     );
   const { icon, verb, subject } = describeTool(name, input);
@@ -48,6 +62,7 @@ export function ToolCall({ call, log, conversationId }: { call: Call; log: Log; 
       icon={icon}
       label={verb}
       subject={subject}
+      struck={state === "denied" || state === "skipped"}
       mark={<Mark call={call} />}
       preview={live.trim() && <OutputTail text={live} />}
     >

@@ -43,6 +43,11 @@ export function Counts({ added, removed }: { added: number; removed: number }) {
   );
 }
 
+export function LineCounts({ lines }: { lines: Line[] }) {
+  const count = (sign: string) => lines.filter((line) => line.sign === sign).length;
+  return <Counts added={count("+")} removed={count("-")} />;
+}
+
 const TAGS = { "+": "ins", "-": "del", " ": "div", "@": "small" } as const;
 
 export function Lines({ lines }: { lines: Line[] }) {

@@ -13,6 +13,8 @@ interface FoldProps {
   icon: IconNode;
   label: string;
   subject?: string;
+  /** It did not happen. */
+  struck?: boolean;
   mark?: ComponentChildren;
   /** Shown below the line while it is folded. */
   preview?: ComponentChildren;
@@ -21,10 +23,10 @@ interface FoldProps {
   children: ComponentChildren;
 }
 
-export function Fold({ icon, label, subject, mark, preview, startOpen = false, children }: FoldProps) {
+export function Fold({ icon, label, subject, struck, mark, preview, startOpen = false, children }: FoldProps) {
   const [open, setOpen] = useState(startOpen);
   return (
-    <div class="fold">
+    <div class={struck ? "fold fold-struck" : "fold"}>
       <button type="button" class="fold-line" aria-expanded={open} onClick={() => setOpen(!open)}>
         <Icon of={icon} size={16} />
         {label && <span class="fold-label">{label}</span>}

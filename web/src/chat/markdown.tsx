@@ -1,6 +1,6 @@
 /** Markdown as elements. No HTML is ever made from it, so whatever a model writes stays text. */
 import { Square, SquareCheck } from "lucide";
-import { lexer, type MarkedToken, type Token, type Tokens } from "marked";
+import { Lexer, lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { type ComponentChildren, createContext, Fragment, h } from "preact";
 import { useContext, useMemo } from "preact/hooks";
 import { CopyButton, Icon } from "../ui";
@@ -137,4 +137,10 @@ function parsed(text: string): ComponentChildren {
 
 export function Markdown({ text }: { text: string }) {
   return useMemo(() => <div class="markdown">{parsed(text)}</div>, [text]);
+}
+
+/** For a label: code and emphasis, and links as they were written, since a label is tapped as a whole. */
+export function InlineMarkdown({ text }: { text: string }) {
+  const styled = ({ type, raw }: Token) => /^(codespan|strong|em|escape)$/.test(type) && !/\]\(|:\/\//.test(raw);
+  return <span>{Lexer.lexInline(text).map((token) => (styled(token) ? elements([token], 0) : token.raw))}</span>;
 }

@@ -17,6 +17,7 @@ interface Rule {
 }
 
 const COMMAND_HINT = "A final * covers any arguments, but never a pipe or a second command.";
+const FILE_HINT = "A path, in which * stands for anything. Without ~/ or / it starts in each conversation’s folder.";
 const TOOLS: [string, string][] = [
   ["bash", "Run a command"],
   ["edit", "Edit a file"],
@@ -39,6 +40,7 @@ function RuleRow({
       detail={`${{ tool: tool.verb, host: "Reach", action: subject }[kind]} · added ${formatRelative(created_at)}`}
       actions={
         <IconButton
+          careful
           icon={Trash2}
           label={`Remove ${what}`}
           onClick={() => api.delete(`/api/v1/rules/${id}`).then(onRemoved)}
@@ -49,7 +51,7 @@ function RuleRow({
 }
 
 export function Rules() {
-  const rules = useResource(() => api.get<Rule[]>("/api/v1/rules"), [], ["chat.approval"]);
+  const rules = useResource(() => api.get<Rule[]>("/api/v1/rules"));
   return (
     <Loaded resource={rules}>
       {(all) => (
@@ -70,8 +72,8 @@ export function Rules() {
                   <Select label="The agent may" options={TOOLS} {...bind("subject")} />
                   <Field
                     label="Pattern"
-                    placeholder={subject === "bash" ? "npm test *" : "*"}
-                    hint={subject === "bash" ? COMMAND_HINT : "One file’s path, or * for every file."}
+                    placeholder={subject === "bash" ? "npm test *" : "~/notes/*.md"}
+                    hint={subject === "bash" ? COMMAND_HINT : FILE_HINT}
                     {...bind("pattern")}
                     verbatim
                     required

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from roost_vm.link import Request
 from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Name, Repository, Sentence
+from roost_vm.link.messages.agent_workspace import FileChange
 
 MAX_MESSAGE_BYTES = 8 << 20
 """The largest message on the inner link, and so the largest event: room for one image of the largest size."""
@@ -68,6 +69,9 @@ class Permit(Consultation, tag="permit", frozen=True):
     tool: Name
     effect: Literal["edit", "run"]
     arguments: dict[str, Any]
+    can_preview: bool = False
+    """The loop knows the ruling `preview`."""
+    change: FileChange | None = None
 
 
 class Question(Consultation, tag="question", frozen=True):
@@ -93,7 +97,8 @@ AnyConsultation: TypeAlias = Permit | Question | StartTask | MessageTask | Colle
 
 
 class Ruling(Struct, frozen=True):
-    state: Literal["granted", "refused", "pending"]
+    state: Literal["granted", "refused", "pending", "preview"]
+    """`preview` wants the same `Permit` again with its `change`, which is worked out only when it matters."""
     text: str = ""
 
 

@@ -1,11 +1,13 @@
 """Conversations as their clients see them, and the services through which the `agent` command is one."""
 
+import hashlib
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
 from roost_vm.link import Request
 from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Repository, Sentence, TurnOutcome
+from roost_vm.link.messages.agent_workspace import FileChange
 
 State: TypeAlias = Literal["idle", "working", "waiting"]
 ApprovalKind: TypeAlias = Literal["tool", "question", "host", "action"]
@@ -55,6 +57,7 @@ class Approval(Struct, frozen=True):
     decided_at: float | None
     reason: str = ""
     """What settled it, if that was not an answer to it."""
+    change: FileChange | None = None
 
 
 class NewEntry(Struct, tag="chat.entry", frozen=True):
@@ -94,11 +97,21 @@ class Stop(Request, tag="agent.chat.stop"):
 
 
 class Decide(Request, tag="agent.chat.decide"):
-    """Only for questions and tool calls. What guards the world outside the machine is never decided inside it."""
+    """Only for questions and tool calls, and only from the client whose message began the turn.
+
+    What guards the world outside the machine is never decided inside it.
+    """
 
     approval_id: ClientId
     allow: bool
     answer: Sentence = ""
+    client_key: ClientId | None = None
+    """What the client made its messages' ids with. It shows it to nobody else."""
+
+
+def signed_id(client_key: str, nonce: str) -> str:
+    """An id for a message, which only the holder of the key can later show to be its own."""
+    return f"{nonce}-{hashlib.sha256(f'{nonce}-{client_key}'.encode()).hexdigest()[:32]}"
 
 
 class ShowApproval(Request, tag="agent.chat.approval"):

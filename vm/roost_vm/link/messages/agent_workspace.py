@@ -4,7 +4,9 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
-from roost_vm.link.messages.agent_events import Image
+from roost_vm.link.messages.agent_events import Image, Sentence
+
+MAX_PATCH_CHARS = 256 * 1024
 
 
 class Done(Struct, frozen=True):
@@ -90,6 +92,24 @@ class Edited(Struct, frozen=True):
     replacements: int
 
 
+class PreviewChange(Struct, frozen=True, tag="file.preview"):
+    """Work out what a request would do, and change nothing. Answered with `FileChange`, or the request's error."""
+
+    request: SaveFile | EditFile
+
+
+class FileChange(Struct, frozen=True):
+    """What a write or an edit would do to a file as it is now."""
+
+    paths: Annotated[list[Annotated[str, Meta(max_length=4096)]], Meta(max_length=3)] = []
+    """Where the file really is: from the root, and if it is below them, from `~` and from the conversation's folder."""
+    version: Annotated[str, Meta(max_length=64)] = ""
+    """Of the file as it is."""
+    patch: Annotated[str, Meta(max_length=MAX_PATCH_CHARS)] = ""
+    """A unified diff. Without one, `summary` says why."""
+    summary: Sentence = ""
+
+
 class LookAtTerminal(Struct, frozen=True, tag="terminal"):
     """Type `keys` if there are any, and Enter if asked. Answered with the screen as a `View`."""
 
@@ -169,6 +189,7 @@ Operation: TypeAlias = (
     | ViewFile
     | SaveFile
     | EditFile
+    | PreviewChange
     | LookAtTerminal
     | Brief
     | LoadSkill

@@ -51,7 +51,7 @@ def status(as_json: bool, machine: str | None) -> None:
     _describe(view)
     if view.own:
         given = view.resources
-        disk = f", {given.disk_gib} GiB of disk" if view.abilities.isolated else ""
+        disk = f", {given.disk_gib} GiB of disk"
         click.echo(f"{given.vcpus} vCPUs, {given.memory_mib} MiB{disk}; sleeps after {view.idle_seconds:g} s idle")
     if view.driver == "sandbox":
         click.echo("It shares the host's kernel, and has no sudo or apt.")

@@ -1,6 +1,5 @@
 """Answering the host: browsing and editing for the app, filing mail, and the steps of coarsening."""
 
-import contextlib
 import hashlib
 from collections import Counter
 from datetime import UTC, datetime
@@ -11,6 +10,7 @@ from roost_harness.memory import coarsening
 from roost_harness.memory.filing import file_mail
 from roost_harness.memory.forgetting import forget
 from roost_harness.memory.repository import Repository
+from roost_harness.memory.undoing import undo
 from roost_harness.memory.vault import Vault, write_file
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages import memory as messages
@@ -116,14 +116,9 @@ def _revert(repository: Repository, query: messages.Revert) -> None:
         path = _checked(query.path)
         if not repository.commit_id(f"{query.commit}:{path}"):
             raise NotFoundError(f"{path} did not exist after that change. Choose an earlier one.")
+        if repository.commit_id(f"{query.commit}:{path}") == repository.commit_id(f"HEAD:{path}"):
+            raise ConflictError(f"{path} is already as that change left it. To go back, choose an earlier change.")
         repository.git("checkout", query.commit, "--", path)
         repository.commit(f"Restore {path}", author=query.author)
         return
-    subject = repository.git("log", "-1", "--format=%s", query.commit).decode(errors="replace").strip()
-    try:
-        repository.git("revert", "--no-commit", "--mainline=1", query.commit)
-    except RoostError:
-        with contextlib.suppress(RoostError):
-            repository.git("revert", "--abort")
-        raise ConflictError("Later changes touch the same lines. Restore the note from its own history.") from None
-    repository.commit(f"Undo: {subject}", author=query.author)
+    undo(repository, query.commit, query.author)

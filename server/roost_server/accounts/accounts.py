@@ -108,6 +108,7 @@ class Accounts:
         for hook in reversed(self.on_removed):
             await hook(user_id)
         await self._db.run(lambda session: session.execute(delete(User).where(User.id == user_id)))
+        await self._db.scrub()
 
     async def new_code(self, user_id: str, seconds: float = CODE_SECONDS, device_id: str | None = None) -> str:
         """A one-time pairing code. Past the limit, it replaces the one that would expire first."""

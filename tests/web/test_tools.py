@@ -19,7 +19,7 @@ def button(page, name):
     return page.get_by_role("button", name=name)
 
 
-async def test_tools_are_set_up_used_and_logged(ada, bridge, open_app, notes_host):
+async def test_tools_are_set_up_used_and_logged(ada, bridge, open_app, notes_host, tmp_path):
     page = await open_app(ada, "/settings/mail")
     await button(page, "Add your mail account").click()
     for label, text in {"Address": ADDRESS, "Password": "wrong", "IMAP server": HOST, "SMTP server": HOST}.items():
@@ -44,9 +44,22 @@ async def test_tools_are_set_up_used_and_logged(ada, bridge, open_app, notes_hos
     assert await page.context.cookies() == []
     await assert_accessible(page)
 
+    await ada.post(
+        "/api/v1/tools/mcp", {"name": "keyed", "url": NOTES_URL, "token": (old := notes_host.issue().access_token)}
+    )
+    del notes_host.access[old]
+    await bridge.refused("keyed", "get-note", "--number", 1)
+    await button(page, "Token refused").click()
+    await page.get_by_label("New token").fill(notes_host.issue().access_token)
+    await assert_accessible(page)
+    await page.screenshot(path=tmp_path / "token.png")
+    await button(page, "Replace the token").click()
+    await expect(page.get_by_text("Ready", exact=True)).to_have_count(2)
+
+    await page.goto(f"{ada.url}/#/settings/tool-calls")
+    await expect(button(page, "keyed get-note")).to_be_visible()
     await bridge.call("mail", "list")
     await bridge.approved("notes", "add-note", "--text", "<b>milk</b>")
-    await page.goto(f"{ada.url}/#/settings/tool-calls")
     await expect(button(page, "mail list")).to_contain_text("Done")
     await button(page, "notes add-note").click()
     await expect(page.get_by_role("dialog")).to_contain_text('{"text":"<b>milk</b>"}')

@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,20 +26,22 @@ class Context:
     role: Role
     conversation_id: str | None
     directory: str
-    ask: Callable[[str, Mapping[str, object], bool], Awaitable[None]]
+    ask: Callable[[str, Mapping[str, object], bool], Awaitable[bool]]
+    waiting: Callable[[], AbstractContextManager[None]]
+    """For a wait on the user that is not `approve`'s. The machine may sleep, and the time limit starts again after."""
 
     @property
     def user_id(self) -> str:
         return self.machine.user_id
 
-    async def approve(self, title: str, details: Mapping[str, object] | None = None, *, always: bool = True) -> None:
+    async def approve(self, title: str, details: Mapping[str, object] | None = None, *, always: bool = True) -> bool:
         """Wait until the user allows this call, once, or raise `ForbiddenError`.
 
         The approval shows the call's options and `details`, and is bound to both. Without `always`, the user is not
         offered a rule that allows the action from now on. Ask before doing anything that has an effect: a call that
-        was waiting when the server stopped starts over.
+        was waiting when the server stopped starts over. Returns whether the user saw it, as against a rule.
         """
-        await self.ask(title, details or {}, always)
+        return await self.ask(title, details or {}, always)
 
     async def read_file(self, path: str, limit: int = MAX_FILE_BYTES) -> bytes:
         """A file of the machine, read with the user's rights."""

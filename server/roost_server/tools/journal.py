@@ -9,12 +9,14 @@ import msgspec
 from sqlalchemy import and_, delete, or_, select, update
 from sqlalchemy.orm import Session
 
+from roost_server.gateway.feed import Feed
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
 from roost_server.tools.tables import OPEN, CallRow, CallState
 from roost_vm.errors import UnavailableError
 from roost_vm.link.messages.tools import Exit
 
+PATH = "/api/v1/tools/calls"
 MAX_ENTRIES = 5000
 KEPT_RESULTS = 100
 """For each user: this many of calls that ran unattended, and as many of the others."""
@@ -39,9 +41,10 @@ class Entry(msgspec.Struct):
 
 
 class Journal:
-    def __init__(self, db: Database, cipher: Cipher, days: float) -> None:
+    def __init__(self, db: Database, cipher: Cipher, feed: Feed, days: float) -> None:
         self._db = db
         self._cipher = cipher
+        self._feed = feed
         self._seconds = days * 86400
 
     async def add(self, row: CallRow) -> None:
@@ -55,12 +58,14 @@ class Journal:
                 session.execute(update(CallRow).where(*own, CallRow.id.in_(old)).values(result=None))
 
         await self._db.run(store)
+        self._feed.changed(row.user_id, PATH)
 
     async def change(self, row: CallRow, **values: object) -> None:
         query = update(CallRow).filter_by(user_id=row.user_id, id=row.id).values(**values)
         await self._db.run(lambda session: session.execute(query))
         for name, value in values.items():
             setattr(row, name, value)
+        self._feed.changed(row.user_id, PATH)
 
     async def end(self, row: CallRow, state: CallState, error: str | None, end: Exit) -> None:
         result = self._cipher.encrypt(msgspec.json.encode(end), _context(row))

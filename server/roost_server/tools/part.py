@@ -5,6 +5,7 @@ from typing import Any
 
 from roost_server.core import Core
 from roost_server.egress.egress import Egress
+from roost_server.inbox.approvals import Approvals
 from roost_server.inbox.part import Inbox
 from roost_server.memory.part import Memory
 from roost_server.tools.actions import Namespace, namespace
@@ -42,6 +43,7 @@ class Tools:
     masks: Masks
     mail: Mailboxes
     journal: Journal
+    approvals: Approvals
 
     def add(self, namespace: Namespace) -> None:
         self.catalog.add(namespace)
@@ -50,7 +52,7 @@ class Tools:
 async def build(core: Core, egress: Egress, inbox: Inbox, memory: Memory) -> Tools:
     settings = core.settings.section(ToolSettings)
     catalog, masks = Catalog(), Masks()
-    journal = Journal(core.db, core.cipher, settings.tools_log_days)
+    journal = Journal(core.db, core.cipher, core.feed, settings.tools_log_days)
     await journal.recover()
     core.tasks.spawn(journal.keep_pruning())
     calls = Calls(Means(journal, inbox.approvals, masks, egress), inbox.conversations)
@@ -69,7 +71,7 @@ async def build(core: Core, egress: Egress, inbox: Inbox, memory: Memory) -> Too
     for each in installed_namespaces():
         catalog.add(each)
     _add_mcp(core, egress, inbox, catalog, settings)
-    return Tools(catalog, masks, mailboxes, journal)
+    return Tools(catalog, masks, mailboxes, journal, inbox.approvals)
 
 
 def _add_mail(core: Core, egress: Egress, memory: Memory, catalog: Catalog, masks: Masks) -> Mailboxes:
@@ -94,8 +96,8 @@ def _add_mcp(core: Core, egress: Egress, inbox: Inbox, catalog: Catalog, setting
         except RoostError as error:
             raise RoostError(f"The setting mcp_servers cannot have {name!r}. {error}") from None
     pool: Pool[Any] = Pool()
-    local = LocalServers(settings.mcp_servers, core.accounts, pool)
-    remote = RemoteServers(Sealed(core.db, core.cipher, "mcp.1", Remote), egress, pool)
+    local = LocalServers(settings.mcp_servers, core.settings.state_dir, core.accounts, pool)
+    remote = RemoteServers(Sealed(core.db, core.cipher, "mcp.1", Remote), egress, core.feed, pool)
 
     async def start() -> None:
         local.start(core.tasks)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -68,6 +68,7 @@ class Running:
         self._order = order
         self._clock = asyncio.timeout(None)
         self._awake = contextlib.ExitStack()
+        self._waits = 0
 
     async def run(self) -> None:
         user_id, masks = self.row.user_id, self._means.masks
@@ -89,7 +90,13 @@ class Running:
     async def _act(self) -> object:
         order, command = self._order, self._order.command
         context = Context(
-            order.machine, self._means.egress, command.role, command.conversation_id, command.directory, self._ask
+            order.machine,
+            self._means.egress,
+            command.role,
+            command.conversation_id,
+            command.directory,
+            self._ask,
+            self._waiting,
         )
         with self._awake:
             async with self._clock:
@@ -106,11 +113,25 @@ class Running:
         self._awake.enter_context(self.machine.hold("a tool"))
         self._clock.reschedule(asyncio.get_running_loop().time() + self._order.action.traits.seconds)
 
-    async def _ask(self, title: str, details: Mapping[str, object], always: bool) -> None:
+    @contextlib.contextmanager
+    def _paused(self) -> Iterator[None]:
         """The machine may sleep meanwhile, and the time limit starts again afterwards."""
-        means, row = self._means, self.row
+        self._waits += 1
         self._clock.reschedule(None)
         self._awake.close()
+        try:
+            yield
+        finally:
+            self._waits -= 1
+        if not self._waits:
+            self._go()
+
+    def _waiting(self) -> contextlib.AbstractContextManager[None]:
+        self.waiting.set()
+        return self._paused()
+
+    async def _ask(self, title: str, details: Mapping[str, object], always: bool) -> bool:
+        means, row = self._means, self.row
         title, details = await means.masks.apply(row.user_id, [title, dict(details)])
         given = self._order.arguments
         shown = given | {f"{name} (found)" if name in given else name: value for name, value in details.items()}
@@ -121,13 +142,14 @@ class Running:
         rules = await means.approvals.rules(row.user_id)
         if not any((rule.kind, rule.subject) == ("action", row.action) for rule in rules):
             self.waiting.set()
-        decision = await means.approvals.ask(row.user_id, ask)
+        with self._paused():
+            decision = await means.approvals.ask(row.user_id, ask)
         await means.journal.change(row, state="running", approval=decision.approval_id or "rule")
-        self._go()
         if not decision.allowed:
             self.withdrawn = decision.state == "withdrawn"
             verdict = "The request was withdrawn" if self.withdrawn else "The user did not allow this"
             raise DeniedError(f"{verdict}, so it was not done. {decision.answer}".strip())
+        return decision.approval_id is not None
 
     def _explained(self, error: Exception) -> RoostError:
         if isinstance(error, RoostError):

@@ -31,8 +31,10 @@ async def test_an_account_is_kept_only_over_verified_tls_with_a_good_login(serve
 
     await mail_host.connect(ada, imap={"host": HOST, "port": 143}, smtp={"host": HOST, "port": 465})
     assert "never sent to other servers" in await refusal(password="")
-    await mail_host.connect(ada)
-    kept = await mail_host.connect(ada, password="", name="Ada L.")
+    before = (await mail_host.connect(ada))["version"]
+    kept = await mail_host.connect(ada, password="", name="Ada L.", version=before)
+    for stale in ("", before):
+        assert "changed elsewhere" in await refusal(version=stale)
     assert kept == await ada.get(MAIL)
     assert kept["account"]["name"] == "Ada L."
     assert "password" not in kept["account"]

@@ -124,3 +124,35 @@ async def test_only_a_server_that_works_is_kept(start_server, upstreams, notes_h
     assert "already have" in await refusal()
     await ada.post(MCP, {"name": "other", "url": "https://other.test/mcp"})
     assert "token meant for" in (await ada.refused("POST", f"{MCP}/other/sign-in")).message
+
+
+async def test_a_refused_token_can_be_replaced(start_server, upstreams, notes_host):
+    server = await start_server(**upstreams.settings)
+    ada = await server.user()
+    added = await ada.post(MCP, {"name": "notes", "url": NOTES_URL, "token": notes_host.issue().access_token})
+    await ada.post("/api/v1/rules", {"kind": "action", "subject": "notes add-note"})
+    path = f"{MCP}/notes/token"
+    assert "refused that token" in (await ada.refused("PUT", path, {"token": "wrong"})).message
+    assert (await ada.post(f"{MCP}/notes/refresh"))["state"] == "ready"
+
+    notes_host.access.clear()
+    assert (await ada.post(f"{MCP}/notes/refresh"))["state"] == "sign_in"
+    new = {"token": notes_host.issue().access_token, "version": added["version"]}
+    assert (await ada.put(path, new))["state"] == "ready"
+    assert (await ada.post(f"{MCP}/notes/refresh"))["state"] == "ready"
+    assert (await ada.refused("PUT", path, new)).status == 409
+    assert len(await ada.get("/api/v1/rules")) == 1
+
+    await server.restart()  # Which writes out the egress log.
+    entries = await ada.get("/api/v1/egress/log")
+    assert any(each["sent_bytes"] and each["received_bytes"] for each in entries)
+
+
+async def test_the_operators_command_does_not_see_the_state_folder(start_server, tmp_path):
+    pytest.importorskip("mcp")
+    state, seen = tmp_path / "state", tmp_path / "seen"
+    look = {"command": "sh", "args": ["-c", 'ls -A "$0" > "$1.new" && mv "$1.new" "$1"', str(state), str(seen)]}
+    server = await start_server(state_dir=state, mcp_servers={"look": look})
+    await eventually(seen.exists)
+    assert list(server.state_dir.iterdir())
+    assert (server.state_dir, seen.read_text()) == (state, "")

@@ -1,9 +1,10 @@
 /** The mail account that the agent's `mail` tool uses. */
-import { Mail as Envelope } from "lucide";
+import { Mail as Envelope, Plus } from "lucide";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
-import { AddRow, type Editing, EditRow, RemoveButton } from "../settings/parts";
+import { type Editing, EditRow, RemoveButton } from "../settings/parts";
 import { Field, List, Loaded, Section } from "../ui";
+import { ChangedElsewhere } from "./changed";
 
 const PATH = "/api/v1/tools/mail";
 const PORTS = { imap: 993, smtp: 587 };
@@ -22,7 +23,7 @@ interface Account {
   smtp: Endpoint;
 }
 
-type Values = Record<"address" | "name" | "username" | "password" | "imap" | "smtp", string>;
+type Values = Record<"address" | "name" | "username" | "password" | "imap" | "smtp" | "version", string>;
 
 const written = (endpoint?: Endpoint) => (endpoint ? `${endpoint.host}:${endpoint.port}` : "");
 
@@ -37,7 +38,13 @@ function endpointOf(kind: keyof typeof PORTS, values: Values, old?: Endpoint): E
   return { host, port: port ? Number(port) : PORTS[kind] };
 }
 
-function form(account: Account | null, saved: () => unknown): Editing<Values> {
+function summary(account: Account | null): string {
+  if (!account) return "The account was removed.";
+  const { name, address, username, imap, smtp } = account;
+  return `It is now ${[name, address, username, written(imap), written(smtp)].filter(Boolean).join(", ")}.`;
+}
+
+function form(account: Account | null, version: string, saved: () => unknown): Editing<Values> {
   return {
     heading: account ? "Mail account" : "Add your mail account",
     submit: "Check and save",
@@ -48,6 +55,7 @@ function form(account: Account | null, saved: () => unknown): Editing<Values> {
       password: "",
       imap: written(account?.imap),
       smtp: written(account?.smtp),
+      version,
     },
     onSubmit: (values) => {
       const [imap, smtp] = [endpointOf("imap", values, account?.imap), endpointOf("smtp", values, account?.smtp)];
@@ -69,35 +77,35 @@ function form(account: Account | null, saved: () => unknown): Editing<Values> {
         <Field label="SMTP server" placeholder={`${usualHost("smtp", address)}:587`} {...bind("smtp")} verbatim />
         <Field label="User name" placeholder="The address" {...bind("username")} verbatim />
         <Field label="Your name" placeholder="As recipients see it" {...bind("name")} />
+        <ChangedElsewhere seen={bind("version")} current={version} summary={summary(account)} />
       </>
     ),
   };
 }
 
 export function Mail() {
-  const mail = useResource(() => api.get<{ account: Account | null }>(PATH));
+  const mail = useResource(() => api.get<{ account: Account | null; version?: string }>(PATH));
   return (
     <Loaded resource={mail}>
-      {({ account }) => (
+      {({ account, version = "" }) => (
         <Section note="The agent can search, read and sort this mailbox, and asks you before it sends or deletes. The password stays on the server and never enters your machine.">
           <List>
-            {account ? (
-              <EditRow
-                icon={Envelope}
-                title={account.address}
-                detail={written(account.imap)}
-                actions={
+            {/* One row for both, so that an open form outlives a change from another device. */}
+            <EditRow
+              icon={account ? Envelope : Plus}
+              title={account?.address ?? <span class="row-add">Add your mail account</span>}
+              detail={account ? written(account.imap) : undefined}
+              actions={
+                account && (
                   <RemoveButton
                     name={account.address}
                     warning="roost forgets the password. Your mail stays where it is."
                     onRemove={() => api.delete(PATH).then(mail.reload)}
                   />
-                }
-                {...form(account, mail.reload)}
-              />
-            ) : (
-              <AddRow {...form(null, mail.reload)} />
-            )}
+                )
+              }
+              {...form(account, version, mail.reload)}
+            />
           </List>
         </Section>
       )}

@@ -5,7 +5,22 @@ import { api, messageOf } from "../core/api";
 import { useResource } from "../core/resource";
 import { navigate, place, placeQuery } from "../core/router";
 import { AddRow, Copyable, RemoveButton } from "../settings/parts";
-import { Badge, Banner, Button, Field, List, Loaded, Row, Section, Select, Sheet, toast, toastError } from "../ui";
+import {
+  Badge,
+  Banner,
+  Button,
+  Field,
+  Form,
+  List,
+  Loaded,
+  Row,
+  Section,
+  Select,
+  Sheet,
+  toast,
+  toastError,
+} from "../ui";
+import { ChangedElsewhere } from "./changed";
 
 const PATH = "/api/v1/tools/mcp";
 const CALLBACK = `${location.origin}/api/v1/tools/oauth/callback`;
@@ -22,6 +37,7 @@ interface Server {
   state: "ready" | "sign_in" | "failed";
   oauth: boolean;
   actions: string[];
+  version: string;
 }
 
 async function signIn(name: string): Promise<void> {
@@ -32,6 +48,26 @@ function Status({ state, oauth }: Server) {
   if (state === "ready") return <Badge tone="ok">Ready</Badge>;
   if (state === "failed") return <Badge tone="danger">Not running</Badge>;
   return <Badge tone="warn">{oauth ? "Sign in" : "Token refused"}</Badge>;
+}
+
+function NewToken({ server, onSaved }: { server: Server; onSaved(): void }) {
+  const [token, setToken] = useState("");
+  const [version, setVersion] = useState(server.version);
+  const save = async () => {
+    await api.put(`${PATH}/${server.name}/token`, { token, version });
+    onSaved();
+    toast(`${server.name} took the new token`);
+  };
+  return (
+    <Form submit="Replace the token" onSubmit={save}>
+      <Field label="New token" type="password" value={token} onValue={setToken} verbatim required />
+      <ChangedElsewhere
+        seen={{ value: version, onValue: setVersion }}
+        current={server.version}
+        summary={`It has another token now, for ${server.host}.`}
+      />
+    </Form>
+  );
 }
 
 function ServerRow({ server, reload }: { server: Server; reload(): Promise<void> }) {
@@ -54,6 +90,7 @@ function ServerRow({ server, reload }: { server: Server; reload(): Promise<void>
               {state === "ready" ? "Sign in again" : "Sign in"}
             </Button>
           )}
+          {host && !oauth && <NewToken server={server} onSaved={() => setOpen(false)} />}
           {host && (
             <Button icon={RotateCw} wide onClick={() => api.post(`${PATH}/${name}/refresh`).then(reload)}>
               Refresh its tools

@@ -42,5 +42,11 @@ class MailAccount(MailSettings, frozen=True, kw_only=True):
         """For SASL's PLAIN, which unlike the older ways takes any UTF-8."""
         return f"\0{self.login}\0{self.password}".encode()
 
+    @property
+    def settings(self) -> MailSettings:
+        return MailSettings(
+            address=self.address, name=self.name, username=self.username, imap=self.imap, smtp=self.smtp
+        )
+
     def __repr__(self) -> str:
         return f"MailAccount({self.address!r})"

@@ -1,5 +1,7 @@
 """Each user's mail account, and sessions on it."""
 
+import asyncio
+from collections import defaultdict
 from collections.abc import Callable
 from email.message import EmailMessage
 from typing import TypeVar
@@ -7,6 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from roost_server.egress.names import parse_host
+from roost_server.gateway.versions import require_version, version_of
 from roost_server.tools.mail.account import MailAccount
 from roost_server.tools.mail.connections import Connections
 from roost_server.tools.mail.imap import Imap
@@ -21,10 +24,15 @@ NEWEST_AMONG = 50
 _NAME = "default"
 
 
+def version(account: MailAccount | None) -> str:
+    return version_of(account.settings) if account else ""
+
+
 class Mailboxes:
     def __init__(self, accounts: Sealed[MailAccount], connections: Connections) -> None:
         self._accounts = accounts
         self._connections = connections
+        self._writing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def find(self, user_id: str) -> MailAccount | None:
         return (await self._accounts.all(user_id)).get(_NAME)
@@ -34,24 +42,30 @@ class Mailboxes:
             return account
         raise UnavailableError(NO_ACCOUNT)
 
-    async def save(self, user_id: str, account: MailAccount) -> MailAccount:
-        """Keep the account once both of its servers have accepted the login."""
+    async def save(self, user_id: str, account: MailAccount, seen: str | None) -> MailAccount:
+        """Keep the account once both of its servers have accepted the login. `seen` is the version it replaces."""
+        async with self._writing[user_id]:
+            require_version(seen, version(old := await self.find(user_id)), "The mail account")
+            account = await self._checked(user_id, account, old)
+            await self._accounts.put(user_id, _NAME, account)
+        return account
+
+    async def _checked(self, user_id: str, account: MailAccount, old: MailAccount | None) -> MailAccount:
         if len(own := addresses([account.address])) != 1:
             raise RoostError("Give one address.")
         imap, smtp = (replace(each, host=parse_host(each.host.strip())) for each in (account.imap, account.smtp))
         account = replace(account, address=own[0].addr_spec, username=account.username.strip(), imap=imap, smtp=smtp)
         if not account.password:
-            old = await self.find(user_id)
             if not old or (old.imap, old.smtp) != (imap, smtp):
                 raise RoostError("Enter the password. A stored one is never sent to other servers.")
             account = replace(account, password=old.password)
         await self._connections.imap(user_id, account, lambda _: None)
         await self._connections.submit(user_id, account, None)
-        await self._accounts.put(user_id, _NAME, account)
         return account
 
     async def remove(self, user_id: str) -> None:
-        await self._accounts.remove(user_id, _NAME)
+        async with self._writing[user_id]:
+            await self._accounts.remove(user_id, _NAME)
 
     async def imap(self, user_id: str, work: Callable[[Imap], T]) -> T:
         """Run `work`, on a thread, in a new session."""

@@ -5,11 +5,17 @@ import msgspec
 from roost_server.accounts.audit import Audit
 from roost_server.gateway.routing import Call, route
 from roost_server.tools.mail.account import MailAccount, MailSettings
-from roost_server.tools.mail.mailboxes import Mailboxes
+from roost_server.tools.mail.mailboxes import Mailboxes, version
 
 
-class MailView(msgspec.Struct):
+class MailView(msgspec.Struct, omit_defaults=True):
     account: MailSettings | None
+    version: str = ""
+
+
+class MailChange(MailAccount, frozen=True, kw_only=True):
+    version: str | None = None
+    """Of the account that this was made from, or empty if there was none."""
 
 
 class MailRoutes:
@@ -23,9 +29,10 @@ class MailRoutes:
         return _view(await self._mailboxes.find(call.user.id))
 
     @route("PUT", "/api/v1/tools/mail")
-    async def save(self, call: Call, body: MailAccount) -> MailView:
+    async def save(self, call: Call, body: MailChange) -> MailView:
         """Set up your mail account. It is kept only if both servers accept the login."""
-        account = await self._mailboxes.save(call.user.id, body)
+        given = MailAccount(**msgspec.structs.asdict(body.settings), password=body.password)
+        account = await self._mailboxes.save(call.user.id, given, body.version)
         await self._audit.record(call.user.name, "mail.set", account.address, call.address)
         return _view(account)
 
@@ -37,7 +44,4 @@ class MailRoutes:
 
 
 def _view(own: MailAccount | None) -> MailView:
-    if own is None:
-        return MailView(None)
-    shown = MailSettings(address=own.address, name=own.name, username=own.username, imap=own.imap, smtp=own.smtp)
-    return MailView(shown)
+    return MailView(own.settings if own else None, version(own))

@@ -5,9 +5,13 @@ import contextlib
 import functools
 import logging
 import re
+import shutil
 import time
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from roost_server.accounts.accounts import Accounts
 from roost_server.tools.actions import Json, Namespace
@@ -17,7 +21,7 @@ from roost_server.tools.mcp.mapping import as_namespace, without
 from roost_server.tools.mcp.pool import Opener, Pool
 from roost_server.tools.mcp.records import Listing
 from roost_server.tools.settings import LocalServer
-from roost_vm.errors import RoostError
+from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.tasks import Tasks
 
 if TYPE_CHECKING:
@@ -32,8 +36,11 @@ _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH", re.IGNORECASE)
 
 
 class LocalServers:
-    def __init__(self, servers: Mapping[str, LocalServer], accounts: Accounts, pool: "Pool[Session]") -> None:
+    def __init__(
+        self, servers: Mapping[str, LocalServer], state_dir: Path, accounts: Accounts, pool: "Pool[Session]"
+    ) -> None:
         self._servers = servers
+        self._state_dir = state_dir
         self._accounts = accounts
         self._pool = pool
         self._namespaces = {name: self._namespace(name, Listing(), "It is starting. Try again.") for name in servers}
@@ -73,13 +80,23 @@ class LocalServers:
             return await without(secrets, session.call(tool, arguments))
 
     def _opener(self, name: str) -> "Opener[Session]":
-        return functools.partial(_open, self._servers[name])
+        return functools.partial(_open, self._servers[name], self._state_dir)
+
+
+def _confined(server: LocalServer, state_dir: Path) -> LocalServer:
+    if not (bubblewrap := shutil.which("bwrap")):
+        raise UnavailableError("The MCP server cannot be started: it runs in bubblewrap, which is not installed.")
+    if not shutil.which(server.command, path=server.env.get("PATH")):
+        raise UnavailableError("The MCP server cannot be started: its command is not a program on this host.")
+    options = ["--bind", "/", "/", "--dev", "/dev", "--unshare-pid", "--proc", "/proc", "--cap-drop", "ALL"]
+    options += ["--tmpfs", str(state_dir.resolve()), "--die-with-parent"]
+    return replace(server, command=bubblewrap, args=[*options, "--", server.command, *server.args])
 
 
 @contextlib.asynccontextmanager
-async def _open(server: LocalServer) -> AsyncIterator["Session"]:
+async def _open(server: LocalServer, state_dir: Path) -> AsyncIterator["Session"]:
     await load_sdk()
     from roost_server.tools.mcp import sdk
 
-    async with sdk.local(server) as session:
+    async with sdk.local(_confined(server, state_dir) if server.confined else server) as session:
         yield session

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from roost_server.gateway.versions import version_of
 from roost_vm.errors import ForbiddenError
 
 Word = Annotated[str, Meta(max_length=16_000, pattern=r"^[ -~]*\Z")]
@@ -59,11 +60,23 @@ class NewServer(Struct, frozen=True, forbid_unknown_fields=True):
     """By default, what the server asks for."""
 
 
+class NewToken(Struct, frozen=True, forbid_unknown_fields=True):
+    token: Word
+    version: str | None = None
+    """Of the server, as it was listed."""
+
+
 class Remote(Struct, frozen=True):
     given: NewServer
     grant: Grant | None = None
     signed_out: bool = False
     listing: Listing = Listing()
+    revision: str = ""
+    """New whenever `given` is."""
+
+    @property
+    def version(self) -> str:
+        return version_of((self.given.name, self.revision))
 
     @property
     def token(self) -> str:
@@ -78,6 +91,7 @@ class ServerView(Struct):
     oauth: bool
     """A sign-in can be tried."""
     actions: list[str]
+    version: str = ""
 
 
 class SignIn(Struct):

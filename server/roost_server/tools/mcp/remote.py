@@ -11,6 +11,9 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from roost_server.egress.egress import Egress
+from roost_server.gateway.feed import Feed
+from roost_server.gateway.versions import require_version
+from roost_server.store.base import new_id
 from roost_server.tools.actions import Json, Namespace
 from roost_server.tools.context import Context
 from roost_server.tools.fetching import web_address
@@ -18,7 +21,7 @@ from roost_server.tools.mcp import oauth
 from roost_server.tools.mcp.extra import answering_in_time, load_sdk
 from roost_server.tools.mcp.mapping import as_namespace, without
 from roost_server.tools.mcp.pool import Pool
-from roost_server.tools.mcp.records import Grant, NewServer, Remote, SignInNeededError
+from roost_server.tools.mcp.records import Grant, NewServer, NewToken, Remote, SignInNeededError
 from roost_server.tools.sealed import Sealed
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
@@ -31,10 +34,11 @@ EXPIRY_MARGIN_SECONDS = 30
 
 
 class RemoteServers:
-    def __init__(self, records: Sealed[Remote], egress: Egress, pool: "Pool[Session]") -> None:
+    def __init__(self, records: Sealed[Remote], egress: Egress, feed: Feed, pool: "Pool[Session]") -> None:
         self.all = records.all
         self._records = records
         self._egress = egress
+        self._feed = feed
         self._pool = pool
         self._writing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._refreshing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -54,13 +58,13 @@ class RemoteServers:
     async def add(self, user_id: str, new: NewServer) -> Remote:
         """Keep a server that lists its tools, or that asks for a sign-in."""
         url = str(web_address(new.url, https_only=True))
-        new = replace(new, url=url, token=new.token.strip().removeprefix("Bearer "))
+        new = replace(new, url=url, token=_bare(new.token))
         async with self._writing[user_id]:
             if new.name in (known := await self.all(user_id)):
                 raise ConflictError(f"You already have an MCP server called {new.name}.")
             if len(known) >= MAX_SERVERS:
                 raise LimitError(f"The limit of {MAX_SERVERS} MCP servers is reached. Remove one.")
-            await self._records.put(user_id, new.name, Remote(new, signed_out=True))
+            await self._records.put(user_id, new.name, Remote(new, signed_out=True, revision=new_id()))
         try:
             remote = await self.relist(user_id, new.name)
             if remote.signed_out and new.token:
@@ -68,6 +72,35 @@ class RemoteServers:
         except BaseException:
             await self.remove(user_id, new.name)
             raise
+        return remote
+
+    async def replace_token(self, user_id: str, name: str, new: NewToken) -> Remote:
+        """The old one stays unless the server takes the new one."""
+        old, what = await self.get(user_id, name), f"The MCP server {name}"
+        require_version(new.version, old.version, what)
+        if not (given := replace(old.given, token=_bare(new.token))).token:
+            raise RoostError("Enter the new token.")
+
+        async def token(refused: str | None) -> str:
+            if refused is not None:
+                raise SignInNeededError
+            return given.token
+
+        await load_sdk()
+        from roost_server.tools.mcp import sdk
+
+        trial, opener = f"{name} {new_id()}", functools.partial(sdk.remote, self._egress, user_id, given.url, token)
+        try:
+            async with answering_in_time(), self._pool.session(user_id, trial, opener) as session:
+                remote = Remote(given, listing=await session.listing(), revision=new_id())
+        except SignInNeededError:
+            raise RoostError("The server refused that token, so it was not saved.") from None
+        finally:
+            self._pool.drop(user_id, trial)
+        async with self._writing[user_id]:
+            require_version(old.version, (await self.get(user_id, name)).version, what)
+            await self._records.put(user_id, name, remote)
+        self._pool.drop(user_id, name)
         return remote
 
     async def remove(self, user_id: str, name: str) -> None:
@@ -137,9 +170,14 @@ class RemoteServers:
         """What was allowed for a server, or granted by it, never passes to another that took its name."""
         remote = (await self.all(user_id)).get(server.name)
         if not remote or remote.given != server:
-            raise NotFoundError(f"The MCP server {server.name} was removed meanwhile.")
+            raise NotFoundError(f"The MCP server {server.name} was removed or changed meanwhile.")
         return remote
 
     async def _change(self, user_id: str, server: NewServer, **values: object) -> None:
         async with self._writing[user_id]:
             await self._records.put(user_id, server.name, replace(await self._current(user_id, server), **values))
+        self._feed.changed(user_id, "/api/v1/tools/mcp")
+
+
+def _bare(token: str) -> str:
+    return token.strip().removeprefix("Bearer ")

@@ -12,7 +12,7 @@ from roost_server.inbox.approvals import Approvals
 from roost_server.tools.catalog import Catalog
 from roost_server.tools.mcp import oauth
 from roost_server.tools.mcp.local import LocalServers
-from roost_server.tools.mcp.records import NewServer, Remote, Return, ServerView, SignIn
+from roost_server.tools.mcp.records import NewServer, NewToken, Remote, Return, ServerView, SignIn
 from roost_server.tools.mcp.remote import RemoteServers
 from roost_vm.errors import ForbiddenError, RoostError, UnauthorizedError
 
@@ -67,6 +67,13 @@ class McpRoutes:
                 await self._approvals.remove_rule(call.user.id, rule.id)
         await self._audit.record(call.user.name, "mcp.remove", name, call.address)
 
+    @route("PUT", "/api/v1/tools/mcp/{name}/token")
+    async def replace_token(self, call: Call, name: str, body: NewToken) -> ServerView:
+        """Give a server a new bearer token. It is kept only if the server accepts it, and your rules stay."""
+        view = self._view(await self._remote.replace_token(call.user.id, name, body))
+        await self._audit.record(call.user.name, "mcp.token", name, call.address)
+        return view
+
     @route("POST", "/api/v1/tools/mcp/{name}/refresh")
     async def refresh(self, call: Call, name: str) -> ServerView:
         """Ask a server for its tools again."""
@@ -109,5 +116,10 @@ class McpRoutes:
         actions = [action.name for action in self._remote.namespace(remote).actions]
         given = remote.given
         return ServerView(
-            given.name, URL(given.url).host, "sign_in" if remote.signed_out else "ready", not given.token, actions
+            given.name,
+            URL(given.url).host,
+            "sign_in" if remote.signed_out else "ready",
+            not given.token,
+            actions,
+            remote.version,
         )

@@ -1,13 +1,17 @@
 """A shop that wants a password and a mailed code, and a way to drive the `browser` namespace from a machine."""
 
+import contextlib
 import html
+import os
 import re
 import secrets
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from aiohttp import web
 
+from roost_vm.programs import generations
 from tests.support.browser import chromium_options
 from tests.support.tools import Bridge
 
@@ -72,6 +76,15 @@ def ref_in(tree, line):
     found = re.search(rf"\[(\w+)\] {re.escape(line)}", tree)
     assert found, f"no {line} in:\n{tree}"
     return found[1]
+
+
+def chromium_pid():
+    """Of the one Chromium that this process has started."""
+    for process in (each for generation in generations(os.getpid()) for each in generation):
+        with contextlib.suppress(OSError):
+            if b"--remote-debugging-pipe" in Path(f"/proc/{process.pid}/cmdline").read_bytes():
+                return process.pid
+    raise AssertionError("no Chromium runs")
 
 
 class Driver(Bridge):

@@ -36,16 +36,26 @@ async def test_a_user_answers_a_request_and_imports_an_export(server, ada, bridg
 
     await page.get_by_role("link", name="Back").click()
     export = b"name,url,username,password\nMy Bank,https://bank.test/,ada,a-password\nA note,,,\n"
+    export += b"".join(b"Other,https://other.test/,user%d,a-password\n" % number for number in range(20))
     await page.locator("[type=file]").set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": export})
-    await expect(page.get_by_text("Line 3. Left out: it has no password.")).to_be_visible()
+    await expect(page.get_by_text("Line 3. Left out: it has no password.")).to_be_in_viewport()
+    await check(page, tmp_path / "imported.png")
+    await page.get_by_role("button", name="Done").click()
+    await expect(page.get_by_text("user7 · other.test")).to_be_visible()
     await expect(page.get_by_text("my-bank")).to_be_visible()
     await check(page, tmp_path / "vault.png")
     await page.get_by_text("my-bank").click()
     await page.get_by_label("Sites").fill("bank.test, id.bank.test")
+    await page.get_by_label("Username or email").fill("")
+    await ada.put("/api/v1/vault/entries/my-bank", {"sites": ["bank.test"], "text": "from another device"})
+    await page.get_by_role("switch", name="Clear the other secret").click()
+    await page.get_by_role("button", name="Save", exact=True).click()
+    await expect(page.get_by_text("Nothing was saved")).to_be_visible()
     await check(page, tmp_path / "entry.png")
+    await page.get_by_role("button", name="Go on with what I typed").click()
     await page.get_by_role("button", name="Save", exact=True).click()
     await expect(page.get_by_text("bank.test, id.bank.test")).to_be_visible()
-    assert (await server.parts.browser.vault.entry(ada.id, "my-bank")).password == "a-password"
+    assert (await server.parts.browser.vault.entry(ada.id, "my-bank")).given() == {"password": "a-password"}
 
 
 async def test_a_user_takes_over_to_sign_in_and_hands_back(server, ada, driver, shop, open_app, tmp_path):
@@ -81,6 +91,12 @@ async def test_a_user_takes_over_to_sign_in_and_hands_back(server, ada, driver, 
     await check(page, tmp_path / "taken.png")
     await page.get_by_role("button", name="Enter").click()
     await expect(remote.get_by_text("Welcome, Ada")).to_be_visible()
+    async with remote.expect_popup() as opening:
+        await remote.evaluate("void open('/code')")
+    popup = await opening.value
+    await eventually(lambda: popup.viewport_size == remote.viewport_size)
+    assert await popup.evaluate("innerWidth") == 390
+    await popup.close()
     await page.get_by_role("button", name="Hand back").click()
 
     assert await handover == {"handed_back": True}

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from roost_server.browser.chromium import Chromium, PageError, Running, explained
 from roost_vm.errors import RoostError, UnavailableError
-from roost_vm.tasks import Tasks
+from roost_vm.tasks import Tasks, first_of
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,10 @@ class _Slot:
 class Browsers:
     """Users share no process, so a page that crashes or stalls a browser troubles only its own user."""
 
-    def __init__(self, chromium: Chromium, is_needed: Callable[[str], bool], on_lost: Callable[[str], None]) -> None:
+    def __init__(
+        self, chromium: Chromium, is_needed: Callable[[str], bool], on_lost: Callable[[str, str], None]
+    ) -> None:
+        """`on_lost` takes the user and what happened."""
         self._chromium = chromium
         self._is_needed = is_needed
         self._on_lost = on_lost
@@ -54,32 +57,34 @@ class Browsers:
             await asyncio.wait(self._keepers)
 
     async def _keep(self, user_id: str, slot: _Slot) -> None:
-        def give_up(_: object = None) -> None:
+        def give_up(why: str = "crashed") -> None:
             slot.over.set()
             if self._slots.get(user_id) is slot:
                 del self._slots[user_id]
-                self._on_lost(user_id)
+                self._on_lost(user_id, why)
+
+        async def check(running: Running) -> None:
+            while await _answers(running) and self._is_needed(user_id):
+                await asyncio.sleep(CHECK_SECONDS)
+
+        async def watch(running: Running) -> None:
+            with contextlib.suppress(OSError):
+                await running.cell.outgrown()
+                give_up(f"took more than its {running.cell.watched_mib} MiB of memory")
 
         problem: RoostError = UnavailableError("Chromium did not start. The server's log says why.")
         try:
             async with self._chromium.running() as running:
-                running.browser.on("disconnected", give_up)
+                running.browser.on("disconnected", lambda _: give_up())
                 slot.ready.set_result(running)
-                while not await _is_set_within(slot.over, CHECK_SECONDS):
-                    if not await _answers(running) or not self._is_needed(user_id):
-                        give_up()
+                await first_of(slot.over.wait(), check(running), watch(running))
+                give_up()
         except RoostError as error:
             problem = error
         finally:
             give_up()
             if not slot.ready.done():
                 slot.ready.set_result(problem)
-
-
-async def _is_set_within(event: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
-    return event.is_set()
 
 
 async def _answers(running: Running) -> bool:

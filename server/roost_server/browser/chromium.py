@@ -1,22 +1,21 @@
-"""Starts and stops a Chromium that has no network of its own."""
+"""Starts and stops a confined Chromium."""
 
 import asyncio
 import base64
 import contextlib
 import json
 import logging
-import os
+import re
 import shutil
-import tempfile
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from cryptography import x509
-from cryptography.hazmat.primitives.serialization import Encoding
-
+from roost_server.browser.confinement import DOWNLOADS, ENVIRONMENT, PROFILE, Cell, Confinement
+from roost_server.browser.proxy import Switchboard
 from roost_server.browser.settings import BrowserSettings
 from roost_vm.errors import RoostError, UnavailableError
 
@@ -27,12 +26,11 @@ log = logging.getLogger(__name__)
 
 PROGRAMS = ("chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
 START_MS = 120_000
-STOP_SECONDS = 30
 FLAGS = (
     # Only a lease's context gets a real proxy. Whatever else Chromium tries goes to a name that does not resolve.
     "--proxy-server=socks5://nowhere.invalid:1",
     "--proxy-bypass-list=<-loopback>",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-domain-reliability",
@@ -51,83 +49,75 @@ class Running:
     browser: "Browser"
     own_context: "BrowserContext"
     """Belongs to no lease, and lasts as long as the browser."""
-    downloads: Path
+    cell: Cell
+    switchboard: Switchboard
 
 
 class Chromium:
-    def __init__(self, settings: BrowserSettings, extra_pem: str) -> None:
-        """`extra_pem` holds the authorities to trust besides Chromium's own."""
+    def __init__(self, settings: BrowserSettings, confinement: Confinement, authority_pem: str) -> None:
+        """`authority_pem` is the proxy's certificate."""
         self._settings = settings
-        self._extra_pem = extra_pem
+        self._confinement = confinement
+        self._authority_pem = authority_pem
+        self._tried: dict[Path, str | None] = {}
 
-    def obstacle(self) -> str | None:
-        """Why it cannot start, if that can be told without trying."""
+    async def obstacle(self) -> str | None:
+        """Why it cannot start, if that can be told without starting it."""
         if find_spec("playwright") is None:
             return "Playwright is not installed. The operator can run `pip install '.[browser]'` in the checkout."
-        if self._program() is None:
+        if (program := self._program) is None:
             if self._settings.chromium:
                 return "The setting ROOST_CHROMIUM names no program that the server can run."
             return "Chromium is not installed. The operator can put it on PATH, or name it in ROOST_CHROMIUM."
-        return None
+        if program not in self._tried:
+            self._tried[program] = await self._confinement.obstacle(program)
+        return self._tried[program]
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[Running]:
-        if obstacle := self.obstacle():
+        if obstacle := await self.obstacle():
             raise UnavailableError(obstacle)
-        from playwright.async_api import async_playwright
+        program = self._program
+        assert program
+        async with self._confinement.cell(program, self._preferences()) as cell:
+            switchboard = Switchboard()
+            with contextlib.closing(await asyncio.start_server(switchboard.accept, sock=cell.listener.dup())):
+                first = await self._launch(cell.playwright.chromium, program)
+                assert first.browser
+                yield Running(first.browser, first, cell, switchboard)
 
-        with tempfile.TemporaryDirectory(prefix="roost-browser-", ignore_cleanup_errors=True) as name:
-            folder = Path(name)
-            async with async_playwright() as playwright:
-                first = await self._launch(playwright.chromium, folder)
-                try:
-                    assert first.browser
-                    yield Running(first.browser, first, folder / "downloads")
-                finally:
-                    with contextlib.suppress(RoostError), explained():
-                        await asyncio.wait_for(first.close(), STOP_SECONDS)
-
-    async def _launch(self, chromium: "BrowserType", folder: Path) -> "BrowserContext":
-        """Leases get contexts that live in memory. The profile on disk only gives them their preferences."""
-        from playwright.async_api import Error
-
-        (folder / "profile/Default").mkdir(parents=True)
-        (folder / "profile/Default/Preferences").write_text(self._preferences())
+    async def _launch(self, chromium: "BrowserType", program: Path) -> "BrowserContext":
+        """Leases get contexts that live in memory. The profile only gives them their preferences."""
         attempts = {"auto": (True, False), "require": (True,), "off": (False,)}[self._settings.browser_sandbox]
         for sandboxed in attempts:
-            if sandboxed and os.geteuid() == 0:
-                continue
             try:
                 context = await chromium.launch_persistent_context(
-                    folder / "profile",
-                    executable_path=self._program(),
+                    PROFILE,
+                    executable_path=program,
                     args=FLAGS,
                     chromium_sandbox=sandboxed,
-                    downloads_path=folder / "downloads",
-                    env={"HOME": str(folder), "PATH": os.environ.get("PATH", os.defpath), "LANG": "C.UTF-8"},
-                    handle_sigint=False,
+                    downloads_path=DOWNLOADS,
+                    env={**ENVIRONMENT},
                     timeout=START_MS,
                 )
-            except Error as error:
+            except Exception as error:  # Playwright has no class for the death of its driver.
                 log.warning("Chromium did not start %s its sandbox: %.2000s", "in" if sandboxed else "without", error)
-                if sandboxed and "sandbox" in error.message.lower():
+                if sandboxed and re.search("sandboxing failed|No usable sandbox", str(error)):
                     continue
                 raise UnavailableError("Chromium did not start. The server's log says why.") from None
-            if not sandboxed and len(attempts) > 1:
-                log.warning("Chromium runs without its sandbox, which needs user namespaces and a user other than root")
             return context
         raise UnavailableError(
-            "Chromium cannot use its sandbox here. The operator can run roost as a user other than root with user "
-            "namespaces allowed, or set ROOST_BROWSER_SANDBOX to auto."
+            "Chromium cannot use its own sandbox here. The operator can allow nested user namespaces, or set "
+            "ROOST_BROWSER_SANDBOX to auto."
         )
 
-    def _program(self) -> str | None:
+    @property
+    def _program(self) -> Path | None:
         names = [str(self._settings.chromium)] if self._settings.chromium else PROGRAMS
-        return next(filter(None, map(shutil.which, names)), None)
+        return next((Path(found).resolve() for found in map(shutil.which, names) if found), None)
 
     def _preferences(self) -> str:
-        authorities = x509.load_pem_x509_certificates(self._extra_pem.encode()) if self._extra_pem else []
-        encoded = [base64.b64encode(each.public_bytes(Encoding.DER)).decode() for each in authorities]
+        encoded = [base64.b64encode(ssl.PEM_cert_to_DER_cert(self._authority_pem)).decode()]
         return json.dumps(
             {
                 "alternate_error_pages": {"enabled": False},

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import mimetypes
+import os
 import posixpath
 from collections.abc import Awaitable, Callable
 from pathlib import Path
@@ -56,8 +57,8 @@ class FileActions:
 
         async def choose(element: "ElementHandle") -> Seen:
             async with (await lease.tabs.current()).expect_file_chooser() as chooser:
-                await element.click()
-            await (await chooser.value).set_files(files)
+                await lease.tabs.perform(element.click())
+            await lease.tabs.perform((await chooser.value).set_files(files))
             return await self._steps.settled(lease)
 
         return await self._steps.operate(context, lease, options.ref, choose)
@@ -80,7 +81,10 @@ class FileActions:
 
         if options.ref:
             name, data = await self._steps.operate(
-                context, lease, options.ref, lambda element: self._receive(lease, element.click)
+                context,
+                lease,
+                options.ref,
+                lambda element: self._receive(lease, lambda: lease.tabs.perform(element.click())),
             )
         else:
             async with lease.acting():
@@ -96,10 +100,9 @@ class FileActions:
             if not (await asyncio.wait([wanted], timeout=DOWNLOAD_START_SECONDS))[0]:
                 raise RoostError("That began no download.")
             download = wanted.result()
-            await first_of(download.path(), _watch_size(await self._leases.downloads(lease.claim.user_id)))
-            path = await download.path()
-            _check_size(path.stat().st_size)
-            data = await asyncio.to_thread(path.read_bytes)
+            folder = await self._leases.downloads(lease.claim.user_id)
+            await first_of(download.path(), _watch_size(folder))
+            data = await asyncio.to_thread(read_download, folder / (await download.path()).name)
         finally:
             lease.tabs.wanted_download = None
             if wanted.done():
@@ -113,10 +116,21 @@ class FileActions:
         return (headline(stem, MAX_NAME_CHARS) or "download") + headline(suffix, 10), data
 
 
+def read_download(path: Path) -> bytes:
+    """The browser writes this folder, so a link in it is not followed and a pipe is not waited for."""
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1) or b""
+    except OSError:
+        raise PageError("The download left no file. Try it again.") from None
+    _check_size(len(data))
+    return data
+
+
 async def _watch_size(folder: Path) -> None:
     while True:
         with contextlib.suppress(OSError):  # Files come, go and are renamed meanwhile.
-            _check_size(max((path.stat().st_size for path in folder.iterdir()), default=0))
+            _check_size(max((path.lstat().st_size for path in folder.iterdir()), default=0))
         await asyncio.sleep(SIZE_CHECK_SECONDS)
 
 

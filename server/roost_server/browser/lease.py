@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from roost_server.browser.chromium import PageError, explained
+from roost_server.browser.holds import Holds
 from roost_server.browser.tabs import Tabs
 from roost_server.store.base import new_id
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
@@ -45,13 +46,12 @@ def admit(claim: Claim, held: list[Claim], server_limit: int) -> None:
 
 
 class Lease:
-    def __init__(self, claim: Claim, tabs: Tabs, seconds: float, clock: Callable[[], float]) -> None:
+    def __init__(self, claim: Claim, tabs: Tabs, holds: Holds, seconds: float, clock: Callable[[], float]) -> None:
         self.claim = claim
         self.tabs = tabs
+        self.holds = holds
         self.acquired_at = clock()
         self.expires_at = self.acquired_at + seconds
-        self.taken = False
-        """The user has taken over, and the agent must wait."""
         self.plea = ""
         """What the agent wants the user to do here."""
         self.changes = 0
@@ -64,6 +64,11 @@ class Lease:
         self._clock = clock
         self._keepers = 0
         self._turn = asyncio.Lock()
+
+    @property
+    def taken(self) -> bool:
+        """The user has taken over, and the agent must wait."""
+        return self.holds.by_user
 
     @property
     def is_expired(self) -> bool:
@@ -89,11 +94,16 @@ class Lease:
         """One step in the browser, after those before it. Playwright's errors leave it as `RoostError`."""
         self._check(by_user)
         async with self._turn:
+            # An answer is for the step that raised the question, so the next step waits for it.
+            while self.holds.asking.is_set() and (changing or self.holds.blocks_a_page):
+                await self.holds.decided.wait()
             self._check(by_user)
-            self.changes += changing
+            if changing:
+                self.changes += 1
+                self.holds.begin_step()
             try:
                 with explained():
-                    async with asyncio.timeout(STEP_SECONDS):
+                    async with self.holds.deadline(STEP_SECONDS):
                         yield
             except PageError:
                 self.require_open()

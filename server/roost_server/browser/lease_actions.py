@@ -52,7 +52,8 @@ class LeaseActions:
         lease = self._leases.find(context.user_id, options.lease)
         if lease.taken:
             raise ConflictError("The user has taken over this browser. It expires by itself once they are done.")
-        return Released(lease.claim.profile, await self._leases.release(lease, save=options.save))
+        unsent = lease.holds.asked_sites
+        return Released(lease.claim.profile, await self._leases.release(lease, save=options.save), unsent)
 
     @action(seconds=1800)
     async def handover(self, context: Context, options: Handover) -> Returned:

@@ -4,21 +4,27 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from roost_harness.text import headline
+from roost_server.browser import secrecy
 from roost_server.browser.browsers import Browsers
 from roost_server.browser.chromium import Chromium, PageError, explained
+from roost_server.browser.holds import FOR_THE_LEASE, ONCE, Holds
 from roost_server.browser.lease import Claim, Lease, Mode, admit, ended
 from roost_server.browser.profiles import Profiles
-from roost_server.browser.proxy import LOOPBACK, Proxy
+from roost_server.browser.proxy import Proxy, Tls
 from roost_server.browser.tabs import VIEWPORT, Tabs
+from roost_server.browser.vault.store import Vault
 from roost_server.egress.egress import Egress
-from roost_server.gateway.feed import Feed, FeedEvent
+from roost_server.gateway.feed import Feed
+from roost_server.inbox.approvals import Approvals
+from roost_server.inbox.asking import Ask
+from roost_server.tools.masking import hidden
 from roost_vm.errors import ConflictError, NotFoundError
 from roost_vm.tasks import Tasks
 
@@ -27,10 +33,6 @@ OPEN_SECONDS = 120
 SAVE_SECONDS = 30
 EXPIRY_CHECK_SECONDS = 1
 MAX_REMEMBERED_ENDS = 1000
-
-
-class BrowserChanged(FeedEvent, tag="browser.changed"):
-    pass
 
 
 class LeaseView(msgspec.Struct):
@@ -58,6 +60,9 @@ class Leases:
         chromium: Chromium,
         profiles: Profiles,
         egress: Egress,
+        tls: Tls,
+        approvals: Approvals,
+        vault: Vault,
         feed: Feed,
         server_limit: int,
         clock: Callable[[], float] = time.time,
@@ -65,6 +70,9 @@ class Leases:
         self._browsers = Browsers(chromium, self._has_claims, self._lose)
         self._profiles = profiles
         self._egress = egress
+        self._tls = tls
+        self._approvals = approvals
+        self._vault = vault
         self._feed = feed
         self._server_limit = server_limit
         self._clock = clock
@@ -79,7 +87,7 @@ class Leases:
         async with contextlib.AsyncExitStack() as resources:
             self._claims.append(claim)
             resources.callback(self._free, claim)
-            lease = Lease(claim, await self._open(claim, resources), seconds, self._clock)
+            lease = Lease(claim, *await self._open(claim, resources), seconds, self._clock)
             self._held[claim.id] = _Held(lease, resources.pop_all())
         self.announce(user_id)
         return lease
@@ -103,7 +111,7 @@ class Leases:
         return LeaseView(claim.id, claim.profile, claim.mode, lease.expires_at, left, lease.taken, lease.plea)
 
     async def downloads(self, user_id: str) -> Path:
-        return (await self._browsers.of(user_id)).downloads
+        return (await self._browsers.of(user_id)).cell.downloads
 
     async def release(self, lease: Lease, reason: str = "it was released", *, save: bool = True) -> bool:
         """Returns whether the profile was saved. It goes on if the caller is cancelled."""
@@ -119,7 +127,7 @@ class Leases:
         self.announce(user_id)
 
     def announce(self, user_id: str) -> None:
-        self._feed.publish(user_id, BrowserChanged())
+        self._feed.changed(user_id, "/api/v1/browser")
 
     async def keep_expiring(self) -> None:
         while True:
@@ -134,11 +142,15 @@ class Leases:
         await self._browsers.close()
         await self._tasks.close()
 
-    async def _open(self, claim: Claim, resources: contextlib.AsyncExitStack) -> Tabs:
+    async def _open(self, claim: Claim, resources: contextlib.AsyncExitStack) -> tuple[Tabs, Holds]:
         state = await self._profiles.load(claim.user_id, claim.profile)
-        browser = (await self._browsers.of(claim.user_id)).browser
-        proxy = Proxy(functools.partial(self._egress.dial, claim.user_id))
-        port = await resources.enter_async_context(proxy.serving())
+        running = await self._browsers.of(claim.user_id)
+        signed_in = bool(state and (state.get("cookies") or state.get("origins")))
+        holds = Holds(functools.partial(self._ask, claim), signed_in=signed_in)
+        proxy = Proxy(functools.partial(self._egress.dial, claim.user_id), self._tls, holds)
+        resources.push_async_callback(holds.close)
+        resources.push_async_callback(proxy.close)
+        address = resources.enter_context(running.switchboard.line(proxy))
 
         async def close() -> None:
             with contextlib.suppress(PageError), explained():
@@ -146,23 +158,39 @@ class Leases:
 
         with explained():
             async with asyncio.timeout(OPEN_SECONDS):
-                context = await browser.new_context(
-                    proxy={"server": f"socks5://{LOOPBACK}:{port}", "bypass": "<-loopback>"},
+                context = await running.browser.new_context(
+                    proxy={"server": address, "bypass": "<-loopback>"},
                     storage_state=state,
                     viewport=VIEWPORT,
                     service_workers="block",
                 )
                 resources.push_async_callback(close)
-                tabs = Tabs(context, proxy)
+                tabs = Tabs(context, proxy, holds)
                 await tabs.open()
-        return tabs
+        return tabs, holds
+
+    async def _ask(
+        self, claim: Claim, title: str, details: Mapping[str, object], conversation_id: str | None
+    ) -> str | None:
+        hide = await self._vault.hider(claim.user_id)
+        if held := self._held.get(claim.id):
+            with explained():
+                hide = await secrecy.hider(held.lease, hide)
+        shown = hidden({**details, "browser": f"{claim.profile} ({claim.id})"}, hide)
+        ask = Ask("action", "browser change", hide(title), shown, [FOR_THE_LEASE], conversation_id=conversation_id)
+        try:
+            decision = await self._approvals.ask(claim.user_id, ask)
+        except asyncio.CancelledError:
+            await self._approvals.withdraw(claim.user_id, ask, "The browser was closed or taken over.")
+            raise
+        return (FOR_THE_LEASE if decision.answer == FOR_THE_LEASE else ONCE) if decision.allowed else None
 
     def _has_claims(self, user_id: str) -> bool:
         return any(claim.user_id == user_id for claim in self._claims)
 
-    def _lose(self, user_id: str) -> None:
+    def _lose(self, user_id: str, why: str) -> None:
         for lease in self.of(user_id):
-            self._end(self._held[lease.claim.id], "the browser crashed, and the profile is as it was before", False)
+            self._end(self._held[lease.claim.id], f"the browser {why}, and the profile is as it was before", False)
 
     def _end(self, held: _Held, reason: str, save: bool) -> asyncio.Task[bool]:
         if not held.ending:

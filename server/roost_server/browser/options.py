@@ -80,6 +80,10 @@ class Press(OnLease):
     confirm: Confirm = ""
 
 
+class Allow(OnLease):
+    site: Annotated[str, about("Its host, such as pay.example.", max_length=300)]
+
+
 class Scroll(OnLease):
     direction: Annotated[Literal["down", "up", "left", "right"], about("Which way.")] = "down"
     pixels: Annotated[int, about("How far. With --ref, 0 only brings it into view.", ge=0, le=100_000)] = 600
@@ -136,9 +140,11 @@ class Saved(Struct):
     size: int
 
 
-class Released(Struct):
+class Released(Struct, omit_defaults=True):
     profile: str
     saved: bool
+    unsent: list[str] = []
+    """Sites whose requests still waited for the user."""
 
 
 class Returned(Struct):

@@ -9,11 +9,25 @@ from roost_harness.text import headline
 from roost_server.browser.chromium import PageError
 from roost_server.browser.guidance import Guidance, site_of
 from roost_server.browser.intents import parse_key
-from roost_server.browser.options import Click, Navigate, Press, Read, Scroll, Seen, Select, Switch, Tab, Type, Wait
+from roost_server.browser.options import (
+    Allow,
+    Click,
+    Navigate,
+    Press,
+    Read,
+    Scroll,
+    Seen,
+    Select,
+    Switch,
+    Tab,
+    Type,
+    Wait,
+)
 from roost_server.browser.steps import MAX_LINE_CHARS, MAX_URL_CHARS, Steps
 from roost_server.browser.tabs import VIEWPORT, web_address
 from roost_server.tools.actions import action
 from roost_server.tools.context import Context
+from roost_server.tools.running import DeniedError
 from roost_vm.errors import RoostError, UnavailableError
 
 if TYPE_CHECKING:
@@ -72,16 +86,16 @@ class PageActions:
 
     @action(asks=True)
     async def click(self, context: Context, options: Click) -> Seen:
-        """Click an element. The user is asked first if it seems to send, buy or delete.
+        """Click an element. The user is asked if it seems to send, buy or delete, or a signed-in page sends anything.
 
-        Use --confirm for any click that does so, since not all can be told from the page.
+        Use --confirm for any click that does so, to ask in your own words.
         """
         lease = self._steps.lease(context, options)
 
         async def click(element: "ElementHandle") -> Seen:
             lease.tabs.accepts_dialogs = options.accept_dialog
             try:
-                await element.click(click_count=2 if options.double else 1)
+                await lease.tabs.perform(element.click(click_count=2 if options.double else 1))
             finally:
                 lease.tabs.accepts_dialogs = False
             return await self._steps.settled(lease)
@@ -98,9 +112,10 @@ class PageActions:
         lease = self._steps.lease(context, options)
         async with lease.acting():
             element = await lease.tabs.element(options.ref)
-            await element.fill("" if options.slowly else options.text)
             if options.slowly:
-                await element.type(options.text, delay=KEY_DELAY_MS)
+                await element.fill("")
+            text = options.text
+            await lease.tabs.perform(element.type(text, delay=KEY_DELAY_MS) if options.slowly else element.fill(text))
             return await self._steps.settled(lease)
 
     @action()
@@ -112,7 +127,7 @@ class PageActions:
             offered = await element.evaluate("list => [...list.options ?? []].flatMap(o => [o.label, o.value])")
             if missing := [each for each in options.option if each not in offered]:
                 raise RoostError(f"{options.ref} is not a list with the option {headline(missing[0], 80)!r}.")
-            await element.select_option(options.option)
+            await lease.tabs.perform(element.select_option(options.option))
             return await self._steps.settled(lease)
 
     @action(asks=True)
@@ -125,10 +140,19 @@ class PageActions:
             takes_focus = "element => (element.focus(), element.getRootNode().activeElement === element)"
             if not await element.evaluate(takes_focus):
                 raise RoostError("That element cannot take the focus. Choose a field, a button or a link.")
-            await element.press(key)
+            await lease.tabs.perform(element.press(key))
             return await self._steps.settled(lease)
 
         return await self._steps.operate(context, lease, options.ref, press, key=key, question=options.confirm)
+
+    @action(asks=True)
+    async def allow(self, context: Context, options: Allow) -> Seen:
+        """Ask the user to allow the held requests to a site that a note named."""
+        lease, site = self._steps.lease(context, options), site_of(options.site)
+        async with lease.acting(changing=False):
+            if not await lease.holds.ask_about(site):
+                raise DeniedError(f"The user did not allow requests to {site}, so they were not sent.")
+            return await self._steps.seen(lease)
 
     @action()
     async def scroll(self, context: Context, options: Scroll) -> Seen:

@@ -39,13 +39,13 @@ class BrowserRoutes:
     async def overview(self, call: Call) -> Overview:
         """Your browser leases and profiles."""
         leases = [self._leases.view(lease) for lease in self._leases.of(call.user.id)]
-        return Overview(self._chromium.obstacle(), leases, await self._profiles.all(call.user.id))
+        return Overview(await self._chromium.obstacle(), leases, await self._profiles.all(call.user.id))
 
     @route("POST", "/api/v1/browser/leases")
     async def acquire(self, call: Call, body: NewLease) -> LeaseView:
         """Open a profile yourself, to sign in for your agent. The lease begins taken over."""
         lease = await self._leases.acquire(call.user.id, body.profile, "write")
-        lease.taken = True
+        lease.holds.take_over()
         return self._leases.view(lease)
 
     @route("DELETE", "/api/v1/browser/leases/{id}")

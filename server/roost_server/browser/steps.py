@@ -1,12 +1,15 @@
 """What the page actions share: finding the lease, showing a page with its secrets hidden, and asking first."""
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
 from roost_harness.text import headline
 from roost_server.browser import secrecy
+from roost_server.browser.chromium import PageError, explained
 from roost_server.browser.intents import ACTIVATING_KEYS, KEYS_IN_SECRET_FIELDS, focused, intent_of
 from roost_server.browser.lease import Lease
 from roost_server.browser.leases import Leases
@@ -14,8 +17,10 @@ from roost_server.browser.options import OnLease, Seen
 from roost_server.browser.tree import outline
 from roost_server.browser.vault.hiding import Hider
 from roost_server.browser.vault.store import Vault
+from roost_server.tools.actions import Action
 from roost_server.tools.context import Context
 from roost_vm.errors import ConflictError, ForbiddenError
+from roost_vm.tasks import Tasks
 
 if TYPE_CHECKING:
     from playwright.async_api import ElementHandle
@@ -25,6 +30,8 @@ T = TypeVar("T")
 MAX_URL_CHARS = 2000
 MAX_LINE_CHARS = 300
 MAX_AROUND_CHARS = 600
+
+_STORES = """async () => localStorage.length + sessionStorage.length + (await indexedDB.databases()).length > 0"""
 
 
 class Steps:
@@ -38,12 +45,38 @@ class Steps:
     def lease(self, context: Context, options: OnLease) -> Lease:
         return self._leases.find(context.user_id, options.lease)
 
+    def attended(self, action: Action) -> Action:
+        """The action, with its time limit and its lease's standing still while a held request waits for the user."""
+
+        async def attend(context: Context, lease: Lease) -> None:
+            while await lease.holds.asking.wait():
+                with context.waiting(), lease.kept():
+                    await lease.holds.decided.wait()
+
+        async def run(context: Context, options: OnLease) -> object:
+            lease = self.lease(context, options)
+            lease.holds.conversation_id = context.conversation_id
+            changes = lease.changes
+            async with Tasks() as tasks:
+                tasks.spawn(attend(context, lease))
+                result = await action.run(context, options)
+            if lease.plea and lease.changes > changes and not lease.taken:  # The agent has gone on without the user.
+                lease.plea = ""
+                self._leases.announce(context.user_id)
+            return result
+
+        return replace(action, run=run)
+
     async def hider(self, lease: Lease) -> Hider:
         return await secrecy.hider(lease, await self._vault.hider(lease.claim.user_id))
 
     async def seen(self, lease: Lease, hide: Hider | None = None) -> Seen:
         page = await lease.tabs.current()
         title, hide = await page.title(), hide or await self.hider(lease)
+        if not lease.holds.signed_in:
+            with contextlib.suppress(PageError), explained():  # An empty tab has no storage.
+                if await page.evaluate(_STORES):
+                    lease.holds.signed_in = True
         notes = [headline(hide(note), MAX_LINE_CHARS) for note in lease.tabs.take_notes()]
         url = headline(hide(page.url), MAX_URL_CHARS)
         return Seen(lease.tabs.number, url, headline(hide(title), MAX_LINE_CHARS), notes)
@@ -79,21 +112,25 @@ class Steps:
             intent = await intent_of(element, clicking=key is None)
             if key and intent.secret and key not in KEYS_IN_SECRET_FIELDS:
                 raise ForbiddenError("A secret field cannot be edited key by key. Fill it again, or type over it.")
+            hide, changes, host = await self.hider(lease), lease.changes, urlsplit(intent.url).hostname or ""
+            label = headline(hide(intent.label), 80)
+            deed = f"Press {key}" + (label and f" for “{label}”") if key else f"Click “{label or 'an unnamed control'}”"
+            details = {
+                "page": headline(hide(intent.url), MAX_LINE_CHARS),
+                "page says": headline(hide(intent.around), MAX_AROUND_CHARS),
+            }
+            lease.holds.cause = cause = {"after": deed, **details}
             activates = key is None or key.endswith(ACTIVATING_KEYS)
             if not (ask or question or self._always_ask or (activates and intent.is_risky)):
                 return await act(element)
-            hide, changes = await self.hider(lease), lease.changes
-        label = headline(hide(intent.label), 80)
-        deed = (f"Press {key}" + (label and f" for “{label}”")) if key else f"Click “{label or 'an unnamed control'}”"
-        title = f"{deed} on {urlsplit(intent.url).hostname}" + (question and f": {headline(question, 300)}")
-        details = {
-            "page": headline(hide(intent.url), MAX_LINE_CHARS),
-            "page says": headline(hide(intent.around), MAX_AROUND_CHARS),
-        }
+        title = f"{deed} on {host}" + (question and f": {headline(question, 300)}")
         with lease.kept():
-            await context.approve(title, details)
+            was_shown = await context.approve(title, details)
         async with lease.acting():
             now = await intent_of(element, clicking=key is None) if lease.changes == changes + 1 else None
             if not now or (now.url, now.label) != (intent.url, intent.label):
                 raise ConflictError("The page changed while the user was asked, so it was not done. Read it again.")
+            lease.holds.cause = cause
+            if was_shown:  # A rule for all clicks names no site.
+                lease.holds.allow_step(host)
             return await act(element)

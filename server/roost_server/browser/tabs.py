@@ -4,21 +4,28 @@ import asyncio
 import contextlib
 import re
 from collections import deque
-from typing import TYPE_CHECKING, Literal
+from collections.abc import Awaitable
+from typing import TYPE_CHECKING, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from roost_server.browser.chromium import PageError, explained
+from roost_server.browser.holds import Holds
 from roost_server.browser.proxy import Proxy
+from roost_server.tools.running import DeniedError
 from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostError, UnavailableError
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Dialog, Download, ElementHandle, Page, ViewportSize
+
+T = TypeVar("T")
 
 MAX_TABS = 10
 MAX_NOTES = 8
 MAX_NOTE_CHARS = 10_000
 ELEMENT_MS = 20_000
 NAVIGATION_MS = 60_000
+REQUEST_SECONDS = 0.3
+"""How long after a click its script's request is still taken for part of it."""
 VIEWPORT: "ViewportSize" = {"width": 1280, "height": 800}
 
 Move = Literal["back", "forward", "reload"]
@@ -40,14 +47,16 @@ def web_address(text: str) -> str:
 
 
 class Tabs:
-    def __init__(self, context: "BrowserContext", proxy: Proxy) -> None:
+    def __init__(self, context: "BrowserContext", proxy: Proxy, holds: Holds) -> None:
         self.context = context
         self.pages: dict[int, Page] = {}
         """By number, with the current one last."""
         self.accepts_dialogs = False
         self.wanted_download: asyncio.Future[Download] | None = None
         """The next download goes here. With nobody waiting, it is cancelled."""
+        self._size = VIEWPORT
         self._proxy = proxy
+        self._holds = holds
         self._opened = 0
         self._notes: deque[str] = deque(maxlen=MAX_NOTES)
         context.set_default_timeout(ELEMENT_MS)
@@ -75,6 +84,43 @@ class Tabs:
     async def close(self, number: int) -> None:
         await self._page(number).close()
 
+    async def lay_out(self, size: "ViewportSize") -> None:
+        """For every tab, also those that open later."""
+        self._size = size
+        for page in list(self.pages.values()):
+            await self._fit(page)
+
+    async def perform(self, deed: Awaitable[object]) -> None:
+        """Do something in the page, and wait for the user's answer if that makes the page send something."""
+        await self._outwait(deed)
+        if self._holds.signed_in:
+            await asyncio.sleep(REQUEST_SECONDS)
+        await self._holds.decided.wait()
+        if sites := ", ".join(sorted(self._holds.denied)):
+            raise DeniedError(f"The user did not allow the page's request to {sites}, so it was not sent.")
+
+    async def _outwait(self, deed: Awaitable[T]) -> T | None:
+        """Playwright waits for a navigation, but not for as long as the user may take to allow it."""
+        from playwright.async_api import TimeoutError as PageTimeoutError
+
+        page, moved = await self.current(), asyncio.Event()
+
+        def note(_: object) -> None:
+            moved.set()
+
+        page.on("framenavigated", note)
+        try:
+            return await deed
+        except PageTimeoutError:
+            if not self._holds.held_navigation:
+                raise
+            await self._holds.decided.wait()
+            with contextlib.suppress(TimeoutError):  # The answer may be a download.
+                await asyncio.wait_for(moved.wait(), 0 if self._holds.denied else ELEMENT_MS / 1000)
+            return None
+        finally:
+            page.remove_listener("framenavigated", note)
+
     async def element(self, ref: str) -> "ElementHandle":
         """The element that the last reading gave this reference. It stays bound to its document."""
         locator = (await self.current()).locator(f"aria-ref={ref}")
@@ -91,18 +137,18 @@ class Tabs:
         try:
             with explained():
                 if where in moves:
-                    response = await moves[where](wait_until="domcontentloaded")
+                    response = await self._outwait(moves[where](wait_until="domcontentloaded"))
                 else:
-                    response = await page.goto(where, wait_until="domcontentloaded")
+                    response = await self._outwait(page.goto(where, wait_until="domcontentloaded"))
         except PageError as error:
-            if "ERR_SOCKS" in str(error) and (refusals := self._proxy.take_refusals()):
+            if re.search("ERR_(SOCKS|CONNECTION|EMPTY)", str(error)) and (refusals := self._proxy.take_refusals()):
                 raise UnavailableError(refusals[-1]) from None
             raise
         return response.status if response else None
 
     def take_notes(self) -> list[str]:
         """What has happened since the last call. It quotes pages, and is not masked."""
-        notes = [*self._notes, *self._proxy.take_refusals()]
+        notes = [*self._notes, *self._proxy.take_refusals(), *self._holds.take_notes()]
         self._notes.clear()
         return notes
 
@@ -113,7 +159,7 @@ class Tabs:
 
     async def _adopt(self, page: "Page") -> None:
         async def crashed(_: "Page") -> None:
-            self._notes.append(f"Tab {number} crashed and was closed.")
+            self._notes.append(f"Tab {number} crashed or ran out of memory, and was closed.")
             await _close(page)
 
         def closed(_: "Page") -> None:
@@ -128,6 +174,12 @@ class Tabs:
         page.on("close", closed)
         page.on("crash", crashed)
         page.on("download", self._receive)
+        await self._fit(page)
+
+    async def _fit(self, page: "Page") -> None:
+        if page.viewport_size != self._size:
+            with contextlib.suppress(PageError), explained():  # It may close meanwhile.
+                await page.set_viewport_size(self._size)
 
     async def _answer(self, dialog: "Dialog") -> None:
         accepted = self.accepts_dialogs or dialog.type in ("alert", "beforeunload")

@@ -137,7 +137,7 @@ class Viewing:
             message = await inputs.get()
             try:
                 if isinstance(message, Take):
-                    lease.taken = True
+                    lease.holds.take_over()
                     self._leases.announce(lease.claim.user_id)
                 async with lease.acting(by_user=True):
                     lease.extend(DEFAULT_SECONDS)
@@ -151,11 +151,10 @@ class Viewing:
             await secrecy.remember_fields(lease)  # What the user typed, before the page shows it or goes away.
         match message:
             case Take(width, height):
-                await page.set_viewport_size({"width": width, "height": height})
+                await lease.tabs.lay_out({"width": width, "height": height})
             case HandBack():
-                for each in list(lease.tabs.pages.values()):
-                    await each.set_viewport_size(VIEWPORT)
-                lease.taken, lease.plea, lease.tabs.accepts_dialogs = False, "", False
+                await lease.tabs.lay_out(VIEWPORT)
+                lease.holds.by_user, lease.plea, lease.tabs.accepts_dialogs = False, "", False
                 self._leases.announce(lease.claim.user_id)
             case Click():
                 await _point(page, message, size["width"], size["height"])
@@ -169,7 +168,6 @@ class Viewing:
                 await lease.tabs.go(move)
             case SelectTab(number):
                 await lease.tabs.select(number)
-                await lease.tabs.pages[number].set_viewport_size(size)
             case AcceptDialogs(accept):
                 lease.tabs.accepts_dialogs = accept
 

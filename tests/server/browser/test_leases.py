@@ -8,7 +8,7 @@ import pytest
 
 from roost_server.browser.lease import MAX_LIFE_SECONDS, Claim, Lease, admit
 from roost_vm.errors import LimitError
-from tests.support.shop import Driver
+from tests.support.shop import Driver, chromium_pid
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.timeout(400)
@@ -17,12 +17,6 @@ pytestmark = pytest.mark.timeout(400)
 @pytest.fixture
 def server_settings(shop, upstreams):
     return upstreams.settings
-
-
-async def chromium_pid(lease):
-    session = await lease.tabs.context.browser.new_browser_cdp_session()
-    processes = (await session.send("SystemInfo.getProcessInfo"))["processInfo"]
-    return next(each["id"] for each in processes if each["type"] == "browser")
 
 
 @pytest.mark.browser
@@ -45,7 +39,7 @@ async def test_leases_are_limited_and_private_and_a_crash_frees_them(server, dri
     assert "in use" in (await driver.user.refused("DELETE", "/api/v1/browser/profiles/default")).message
 
     leases = server.parts.browser.leases
-    os.kill(await chromium_pid(leases.find(driver.user.id, first)), signal.SIGKILL)
+    os.kill(chromium_pid(), signal.SIGKILL)
     await eventually(lambda: not leases.of(driver.user.id))
     assert "the browser crashed" in (await driver.refused("browser", "read", "--lease", first)).message
     await driver.call("browser", "acquire")
@@ -88,7 +82,8 @@ async def test_only_a_write_lease_saves_and_it_does_so_on_expiry_and_at_a_stop(s
 @pytest.mark.slow
 async def test_the_death_of_playwrights_driver_frees_the_leases_too(server, ada):
     leases = server.parts.browser.leases
-    pid = await chromium_pid(await leases.acquire(ada.id, "default", "write"))
+    await leases.acquire(ada.id, "default", "write")
+    pid = chromium_pid()
     with open(f"/proc/{pid}/stat") as status:
         parent = int(status.read().rpartition(")")[2].split()[1])
     with open(f"/proc/{parent}/cmdline") as command:
@@ -113,7 +108,7 @@ def test_the_server_has_a_limit_of_its_own():
 
 def test_a_lease_outlasts_a_wait_for_the_user_but_not_its_longest_life():
     now = 0
-    lease = Lease(Claim("ada", "a", "write"), None, 10, lambda: now)
+    lease = Lease(Claim("ada", "a", "write"), None, None, 10, lambda: now)
     with lease.kept():
         now = 500
         assert not lease.is_expired

@@ -13,11 +13,9 @@ pytestmark = pytest.mark.timeout(600)
 
 PROBES = """<body><script>
 const peer = new RTCPeerConnection({{ iceServers: [{{ urls: "stun:127.0.0.1:{udp}" }}] }});
-const gathered = new Promise(done => peer.onicecandidate = event => event.candidate || done());
 peer.createDataChannel("");
-peer.setLocalDescription();
 Promise.allSettled([
-    gathered,
+    peer.setLocalDescription(),
     fetch("http://127.0.0.1:{tcp}/"),
     new Promise(done => new WebSocket("ws://127.0.0.1:{tcp}/").onclose = done),
     (async () => new WebTransport("https://127.0.0.1:{udp}/").ready)(),
@@ -51,7 +49,7 @@ async def test_nothing_goes_around_the_policy(server, driver, shop, tmp_path):
 
     redirected = await driver.refused("browser", "navigate", "--url", f"{HOST}/away")
     assert f"roost refused {LOOK_ALIKE}" in redirected.message
-    assert "ERR_CERT" in (await driver.refused("browser", "navigate", "--url", "forged.test")).message
+    assert "could not verify" in (await driver.refused("browser", "navigate", "--url", "forged.test")).message
 
     (tmp_path / "own.txt").write_text("on the host")
     (lease,) = server.parts.browser.leases.of(driver.user.id)
@@ -63,6 +61,7 @@ async def test_nothing_goes_around_the_policy(server, driver, shop, tmp_path):
     await server.restart()  # Which writes out the egress log.
     entries = await driver.user.get("/api/v1/egress/log")
     assert {entry["host"] for entry in entries} == {HOST, LOOK_ALIKE, "forged.test", "127.0.0.1"}
+    assert sum(entry["received_bytes"] for entry in entries if entry["host"] == HOST) > len(PROBES)
 
 
 @pytest.mark.parametrize(

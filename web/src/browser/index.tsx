@@ -99,7 +99,7 @@ function Lists({ leases, profiles }: Overview) {
 }
 
 function Home() {
-  const overview = useResource(() => api.get<Overview>("/api/v1/browser"), [], ["browser.changed"]);
+  const overview = useResource(() => api.get<Overview>("/api/v1/browser"));
   return (
     <Screen title="Browser">
       <Loaded resource={overview}>

@@ -23,6 +23,8 @@ export interface SecretRequest {
   reason: string;
   state: "open" | "saved" | "declined" | "expired";
   replaces: boolean;
+  drops_sites: string[];
+  version: string;
 }
 
 const ENDINGS = {
@@ -33,16 +35,16 @@ const ENDINGS = {
 
 export function RequestPage({ id }: { id: string }) {
   const path = `/api/v1/vault/requests/${encodeURIComponent(id)}`;
-  const request = useResource(() => api.get<SecretRequest>(path), [id], ["vault.changed"]);
+  const request = useResource(() => api.get<SecretRequest>(path), [id]);
   const [values, setValues] = useState<Partial<Record<FieldName, string>>>({});
   const save = async () => {
-    await api.post(path, values);
+    await api.post(path, { ...values, version: request.data?.version });
     await request.reload();
     setValues({});
   };
   return (
     <Loaded resource={request}>
-      {({ name, sites, fields, reason, state, replaces }) =>
+      {({ name, sites, fields, reason, state, replaces, drops_sites }) =>
         state === "open" ? (
           <div class="stack">
             <h2>Your agent asks for a secret</h2>
@@ -51,7 +53,13 @@ export function RequestPage({ id }: { id: string }) {
               It will be typed only on <strong class="mono">{sites.join(", ")}</strong>. Check that this is the site you
               mean. Your agent is not shown the secret.
             </Banner>
-            {replaces && <Banner tone="warn">This changes your entry “{name}”.</Banner>}
+            {replaces && (
+              <Banner tone="warn">
+                {drops_sites.length
+                  ? `This deletes your entry “${name}” for ${drops_sites.join(", ")}, with its password.`
+                  : `This changes your entry “${name}”.`}
+              </Banner>
+            )}
             <Form submit="Save in the vault" onSubmit={save}>
               {fields.map((field) => (
                 <Field

@@ -1,22 +1,37 @@
 /** The vault's page in Settings: requests, entries, and importing. */
 import { FileUp, KeyRound, MessageCircleQuestion } from "lucide";
+import { Fragment } from "preact";
 import { useRef, useState } from "preact/hooks";
 import { api, messageOf, upload } from "../core/api";
 import { useResource } from "../core/resource";
 import { placeOf, type ScreenProps } from "../core/router";
 import { AddRow, type Editing, EditRow, RemoveButton } from "../settings/parts";
-import { Banner, Field, List, Loaded, Row, Section } from "../ui";
+import { ChangedElsewhere } from "../tools/changed";
+import { Banner, Button, Field, List, Loaded, Row, Section, Sheet, SwitchRow } from "../ui";
 import { FIELDS, type FieldName, RequestPage, type SecretRequest } from "./vault-request";
 
 const MOST_SHOWN = 50;
 const SEARCH_FROM = 8;
-const BLANK = { name: "", sites: "", username: "", password: "", totp: "", text: "", senders: "" };
+const SECRETS = ["password", "totp", "text"] as const;
+const BLANK = {
+  name: "",
+  sites: "",
+  username: "",
+  password: "",
+  totp: "",
+  text: "",
+  senders: "",
+  clear: "",
+  version: "",
+};
 
 interface Entry {
   name: string;
   sites: string[];
   fields: FieldName[];
   senders: string[];
+  username: string;
+  version: string;
 }
 
 interface Imported {
@@ -28,13 +43,16 @@ interface Imported {
 
 const entryUrl = (name: string) => `/api/v1/vault/entries/${encodeURIComponent(name)}`;
 const words = (text: string) => text.split(/[\s,]+/).filter(Boolean);
+const described = ({ username, sites }: Entry) => [username, sites.join(", ")].filter(Boolean).join(" · ");
 
-function save({ name, sites, senders, ...values }: typeof BLANK) {
-  return api.put(entryUrl(name), { ...values, sites: words(sites), senders: words(senders) });
+function save({ name, sites, senders, clear, ...values }: typeof BLANK) {
+  // The form shows the user name, so an empty one is meant.
+  const lists = { sites: words(sites), senders: words(senders), clear: ["username", ...words(clear)] };
+  return api.put(entryUrl(name), { ...values, ...lists });
 }
 
 function fieldsOf(entry?: Entry): Editing<typeof BLANK>["children"] {
-  return (bind) => (
+  return (bind, { clear }) => (
     <>
       {!entry && <Field label="Name" placeholder="my-shop" {...bind("name")} verbatim required autofocus />}
       <Field
@@ -45,31 +63,50 @@ function fieldsOf(entry?: Entry): Editing<typeof BLANK>["children"] {
         verbatim
         required
       />
-      {(Object.keys(FIELDS) as FieldName[]).map((field) => (
-        <Field
-          key={field}
-          {...FIELDS[field]}
-          placeholder={entry?.fields.includes(field) ? "Unchanged" : undefined}
-          {...bind(field)}
-          verbatim
-        />
-      ))}
+      <Field {...FIELDS.username} {...bind("username")} verbatim />
+      {SECRETS.map((field) => {
+        const [held, cleared] = [entry?.fields.includes(field), words(clear).includes(field)];
+        const setCleared = (on: boolean) => bind("clear").onValue(on ? `${clear} ${field}` : clear.replace(field, ""));
+        return (
+          <Fragment key={field}>
+            <Field
+              {...FIELDS[field]}
+              placeholder={held ? (cleared ? "Deleted when you save" : "Unchanged") : undefined}
+              {...bind(field)}
+              verbatim
+            />
+            {held && (
+              <List>
+                <SwitchRow
+                  title={`Clear the ${FIELDS[field].label.toLowerCase()}`}
+                  checked={cleared}
+                  onChange={setCleared}
+                />
+              </List>
+            )}
+          </Fragment>
+        );
+      })}
       <Field
         label="Codes are mailed from"
         hint="Only if that is not the site’s own domain."
         {...bind("senders")}
         verbatim
       />
+      {entry && (
+        <ChangedElsewhere seen={bind("version")} current={entry.version} summary={`It is now ${described(entry)}.`} />
+      )}
     </>
   );
 }
 
 function Entries({ entries, reload }: { entries: Entry[]; reload(): unknown }) {
   const [search, setSearch] = useState("");
-  const found = entries.filter(({ name, sites }) => [name, ...sites].join(" ").includes(search.trim().toLowerCase()));
+  const found = entries.filter(({ name, username, sites }) =>
+    [name, username, ...sites].join(" ").toLowerCase().includes(search.trim().toLowerCase()),
+  );
   const add = async (values: typeof BLANK) => {
     const name = words(values.name.toLowerCase()).join("-");
-    if (entries.some((entry) => entry.name === name)) throw new Error(`There is already an entry called ${name}.`);
     await save({ ...values, name }).then(reload);
   };
   const note =
@@ -88,7 +125,7 @@ function Entries({ entries, reload }: { entries: Entry[]; reload(): unknown }) {
               key={entry.name}
               icon={KeyRound}
               title={entry.name}
-              detail={entry.sites.join(", ") || "It cannot be read. Enter it again."}
+              detail={described(entry) || "It cannot be read. Enter it again."}
               actions={
                 <RemoveButton
                   name={entry.name}
@@ -97,7 +134,14 @@ function Entries({ entries, reload }: { entries: Entry[]; reload(): unknown }) {
                 />
               }
               heading={entry.name}
-              initial={{ ...BLANK, name: entry.name, sites: entry.sites.join(", "), senders: entry.senders.join(", ") }}
+              initial={{
+                ...BLANK,
+                name: entry.name,
+                username: entry.username,
+                sites: entry.sites.join(", "),
+                senders: entry.senders.join(", "),
+                version: entry.version,
+              }}
               onSubmit={(values) => save(values).then(reload)}
             >
               {fieldsOf(entry)}
@@ -112,6 +156,34 @@ function Entries({ entries, reload }: { entries: Entry[]; reload(): unknown }) {
   );
 }
 
+/** In a sheet, since the new logins push the rest of the page out of view. */
+function Outcome({ outcome, onClose }: { outcome: Imported | string; onClose(): void }) {
+  if (typeof outcome === "string") {
+    return (
+      <Sheet title="The import failed" onClose={onClose}>
+        <Banner tone="danger">{outcome}</Banner>
+      </Sheet>
+    );
+  }
+  const { added, already_there, problems, more_problems } = outcome;
+  return (
+    <Sheet title="Imported" onClose={onClose}>
+      <Banner tone={problems.length ? "warn" : "ok"}>
+        {added} added{already_there ? `, ${already_there} already there` : ""}.
+      </Banner>
+      {problems.map(({ line, message }) => (
+        <p key={`${line}${message}`}>
+          Line {line}. {message}
+        </p>
+      ))}
+      {more_problems > 0 && <p>And {more_problems} more.</p>}
+      <Button wide onClick={onClose}>
+        Done
+      </Button>
+    </Sheet>
+  );
+}
+
 function Import() {
   const input = useRef<HTMLInputElement>(null);
   const [outcome, setOutcome] = useState<Imported | string>();
@@ -123,37 +195,22 @@ function Import() {
   return (
     <Section title="Import" note="The file holds your passwords unencrypted. Delete it afterwards.">
       <input ref={input} type="file" accept=".csv,.tsv,.txt,text/csv" hidden onChange={send} />
-      <div class="stack">
-        <List>
-          <Row
-            icon={FileUp}
-            title="Import a CSV export"
-            detail="From your browser or password manager"
-            onClick={() => input.current?.click()}
-          />
-        </List>
-        {typeof outcome === "string" && <Banner tone="danger">{outcome}</Banner>}
-        {typeof outcome === "object" && (
-          <Banner tone={outcome.problems.length ? "warn" : "ok"}>
-            <p>
-              {outcome.added} added{outcome.already_there ? `, ${outcome.already_there} already there` : ""}.
-            </p>
-            {outcome.problems.map(({ line, message }) => (
-              <p key={`${line}${message}`}>
-                Line {line}. {message}
-              </p>
-            ))}
-            {outcome.more_problems > 0 && <p>And {outcome.more_problems} more.</p>}
-          </Banner>
-        )}
-      </div>
+      <List>
+        <Row
+          icon={FileUp}
+          title="Import a CSV export"
+          detail="From your browser or password manager"
+          onClick={() => input.current?.click()}
+        />
+      </List>
+      {outcome && <Outcome outcome={outcome} onClose={() => setOutcome(undefined)} />}
     </Section>
   );
 }
 
 function Overview() {
-  const entries = useResource(() => api.get<Entry[]>("/api/v1/vault/entries"), [], ["vault.changed"]);
-  const requests = useResource(() => api.get<SecretRequest[]>("/api/v1/vault/requests"), [], ["vault.changed"]);
+  const entries = useResource(() => api.get<Entry[]>("/api/v1/vault/entries"));
+  const requests = useResource(() => api.get<SecretRequest[]>("/api/v1/vault/requests"));
   return (
     <>
       {!!requests.data?.length && (

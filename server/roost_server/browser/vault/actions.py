@@ -64,6 +64,7 @@ class Named(Struct):
     name: str
     sites: tuple[str, ...]
     fields: list[Field]
+    username: str
 
 
 class Asked(Struct):
@@ -97,11 +98,11 @@ class VaultActions:
 
     @action()
     async def list_(self, context: Context, options: Search) -> list[Named]:
-        """The names of the entries, with their sites and the names of their fields."""
+        """The names of the entries, with their sites, user names and the names of their fields."""
         page = options.site and f"https://{parse_site(options.site)}"
         entries = await self._vault.entries(context.user_id)
         wanted = {name: entry for name, entry in entries.items() if not page or covers(entry.sites, page)}
-        return [Named(name, entry.sites, list(entry.given())) for name, entry in wanted.items()]
+        return [Named(name, entry.sites, list(entry.given()), entry.username) for name, entry in wanted.items()]
 
     @action(task=Use.DELEGATED)
     async def request(self, context: Context, options: Ask) -> Asked:
@@ -147,6 +148,8 @@ class VaultActions:
             if options.field != "username":
                 is_code = options.field in ("totp", "mail-code")
                 await self._vault.note_fill(user_id, value, CODE_HIDDEN_SECONDS if is_code else SECRET_HIDDEN_SECONDS)
+                lease.holds.note_fill(value)
+                lease.holds.signed_in |= options.field == "text"
             await target.fill(value, options.field)
         return Filled(options.field, origin_of(target.urls[0]))
 

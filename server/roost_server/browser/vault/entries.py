@@ -42,15 +42,29 @@ class Entry(Values, frozen=True, kw_only=True):
     """Addresses and domains whose mail may hold its codes, besides the site's own."""
 
 
+class Change(Entry, frozen=True, kw_only=True):
+    clear: tuple[Field, ...] = ()
+    """The values to delete. One that is only left empty stays as it was."""
+    version: str | None = None
+    """Of the entry that this was made from, or empty for a new entry."""
+
+    def applied(self, old: Entry | None) -> Entry:
+        kept = {field: value for field, value in (old.given() if old else {}).items() if field not in self.clear}
+        return Entry(sites=self.sites, senders=self.senders, **kept | self.given())
+
+
+class Reply(Values, frozen=True, kw_only=True):
+    version: str | None = None
+    """As the request gave it."""
+
+
 class Listed(msgspec.Struct):
     name: str
     sites: tuple[str, ...]
     fields: list[Field]
     senders: tuple[str, ...]
-
-
-def listed(name: str, entry: Entry) -> Listed:
-    return Listed(name, entry.sites, list(entry.given()), entry.senders)
+    username: str
+    version: str
 
 
 def checked(entry: Entry) -> Entry:

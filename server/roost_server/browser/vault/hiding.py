@@ -11,6 +11,8 @@ import string
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
+from roost_server.browser.vault.guessable import is_labelled, is_ordinary
+
 HIDDEN = "[hidden]"
 MIN_CHARS = 3
 LONG_CHARS = 8
@@ -25,7 +27,10 @@ _LEFT_IN_URLS = ("", "/", "!'()*", *(set(string.punctuation) - set(escaped) for 
 
 class Hider:
     def __init__(self, typed: Iterable[str] = (), stored: Iterable[str] = ()) -> None:
-        """A `typed` value is also found escaped or in groups of digits. A `stored` one is found only as it is."""
+        """A `typed` value is also found escaped or in groups of digits. A `stored` one is found only as it is.
+
+        A value that is ordinary text is found only where it is called a secret. The gaps would otherwise spell it.
+        """
         self._typed = frozenset(value for value in typed if len(value.strip()) >= MIN_CHARS)
         self._stored = frozenset(value for value in stored if len(value) >= LONG_CHARS)
 
@@ -55,13 +60,17 @@ class Hider:
 
     @functools.cached_property
     def _words(self) -> set[str]:
-        spelt = (word for value in self._typed if not _NUMBER.fullmatch(value) for word in _spellings(value))
-        return set(map(_folded, self._stored.union(spelt)))
+        typed = (value for value in self._typed - self._ordinary if not _NUMBER.fullmatch(value))
+        return set(map(_folded, (self._stored - self._ordinary).union(*map(_spellings, typed))))
+
+    @functools.cached_property
+    def _ordinary(self) -> set[str]:
+        return set(filter(is_ordinary, self._typed | self._stored))
 
     @functools.cached_property
     def _numbers(self) -> list[tuple[re.Pattern[str], bool]]:
         """Each with whether it is long."""
-        numbers = (re.findall("[0-9]", value) for value in self._typed if _NUMBER.fullmatch(value))
+        numbers = (re.findall("[0-9]", value) for value in self._typed - self._ordinary if _NUMBER.fullmatch(value))
         return [(re.compile(r"(?:[-+\s]|%20)?".join(digits)), len(digits) >= LONG_CHARS) for digits in numbers]
 
     def _found(self, text: str) -> Iterator[Span]:
@@ -71,6 +80,10 @@ class Hider:
                 end = start + len(word)
                 if len(word) >= LONG_CHARS or _stands_alone(text, start, end, string.ascii_lowercase + string.digits):
                     yield start, end
+        for word in self._ordinary:
+            for match in re.finditer(rf"\b{re.escape(word.lower())}\b", text):
+                if is_labelled(text, match.start()):
+                    yield match.span()
         for number, is_long in self._numbers:
             spans = (match.span() for match in number.finditer(text))
             yield from (span for span in spans if is_long or _stands_alone(text, *span, string.digits))

@@ -11,10 +11,11 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from roost_server.browser.tables import VaultRequestRow
-from roost_server.browser.vault.entries import Entry, Values, check_name
+from roost_server.browser.vault.entries import Entry, Reply, check_name
 from roost_server.browser.vault.sites import parse_site
 from roost_server.browser.vault.store import Vault
 from roost_server.gateway.notices import Notice, Notifier
+from roost_server.gateway.versions import require_version
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
@@ -34,6 +35,10 @@ class Request(msgspec.Struct):
     state: Literal["open", "saved", "declined", "expired"]
     replaces: bool
     """The vault has an entry of this name, which an answer changes."""
+    drops_sites: list[str]
+    """That entry's sites, if they are others. An answer then deletes all that it held."""
+    version: str
+    """Of that entry."""
 
     @property
     def place(self) -> str:
@@ -84,7 +89,7 @@ class Requests:
             await asyncio.sleep(POLL_SECONDS)
         return request
 
-    async def answer(self, user_id: str, request_id: str, values: Values | None) -> Request:
+    async def answer(self, user_id: str, request_id: str, values: Reply | None) -> Request:
         """Save the values under the request's name and sites, or with None decline it."""
         if values and not values.given():
             raise RoostError("Fill in at least one field.")
@@ -94,6 +99,7 @@ class Requests:
             if request.state != "open":
                 raise ConflictError("This link was used already or has expired. Ask your agent for a new one.")
             if values:
+                require_version(values.version, request.version, f"The entry {request.name}")
                 # Old values are kept only for the same sites, or a request could move them to a site of its choice.
                 old, blank = self._vault.find_in(session, user_id, request.name), Entry(sites=tuple(request.sites))
                 base = old if old and set(old.sites) == set(blank.sites) else blank
@@ -119,6 +125,7 @@ class Requests:
 
     def _shown(self, session: Session, row: VaultRequestRow) -> Request:
         expired = row.state == "open" and row.expires_at <= time.time()
+        old = self._vault.find_in(session, row.user_id, row.name)
         return Request(
             id=row.id,
             name=row.name,
@@ -127,5 +134,7 @@ class Requests:
             reason=row.reason,
             expires_at=row.expires_at,
             state="expired" if expired else row.state,
-            replaces=self._vault.find_in(session, row.user_id, row.name) is not None,
+            replaces=old is not None,
+            drops_sites=list(old.sites) if old and set(old.sites) != set(row.sites.split()) else [],
+            version=self._vault.version(row.user_id, old),
         )

@@ -1,11 +1,11 @@
-"""The routes of the vault. None returns a value that it holds."""
+"""The routes of the vault. None returns a secret that it holds."""
 
 import asyncio
 
 import msgspec
 
 from roost_server.accounts.audit import Audit
-from roost_server.browser.vault.entries import Entry, Listed, Values, listed
+from roost_server.browser.vault.entries import Change, Listed, Reply
 from roost_server.browser.vault.exports import Problem, read_export
 from roost_server.browser.vault.requests import Request, Requests
 from roost_server.browser.vault.store import Vault
@@ -30,15 +30,16 @@ class VaultRoutes:
 
     @route("GET", "/api/v1/vault/entries")
     async def entries(self, call: Call) -> list[Listed]:
-        """The names in your vault, with their sites."""
-        return [listed(name, entry) for name, entry in (await self._vault.entries(call.user.id)).items()]
+        """The names in your vault, with their sites and user names."""
+        entries = await self._vault.entries(call.user.id)
+        return [self._vault.listed(call.user.id, name, entry) for name, entry in entries.items()]
 
     @route("PUT", "/api/v1/vault/entries/{name}")
-    async def put(self, call: Call, name: str, body: Entry) -> Listed:
-        """Add an entry or change one. A value that is left out stays as it was."""
+    async def put(self, call: Call, name: str, body: Change) -> Listed:
+        """Add an entry or change one. A value that is left out stays as it was, unless `clear` names it."""
         entry = await self._vault.put(call.user.id, name, body)
         await self._audit.record(call.user.name, "vault.set", name, call.address)
-        return listed(name, entry)
+        return self._vault.listed(call.user.id, name, entry)
 
     @route("DELETE", "/api/v1/vault/entries/{name}")
     async def remove(self, call: Call, name: str) -> None:
@@ -66,7 +67,7 @@ class VaultRoutes:
         return await self._requests.find(call.user.id, id)
 
     @route("POST", "/api/v1/vault/requests/{id}")
-    async def answer(self, call: Call, id: str, body: Values) -> Request:
+    async def answer(self, call: Call, id: str, body: Reply) -> Request:
         """Answer a request, once, with the secret."""
         request = await self._requests.answer(call.user.id, id, body)
         await self._audit.record(call.user.name, "vault.set", request.name, call.address)

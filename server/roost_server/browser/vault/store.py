@@ -6,25 +6,21 @@ import time
 from collections.abc import Iterable
 
 import msgspec
-from msgspec.structs import replace
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from roost_harness.text import headline
 from roost_server.browser.tables import VaultEntryRow, VaultFillRow
-from roost_server.browser.vault.entries import MAX_NAME_CHARS, Entry, check_name, checked
+from roost_server.browser.vault.entries import MAX_NAME_CHARS, Change, Entry, Listed, check_name, checked
 from roost_server.browser.vault.hiding import Hider
-from roost_server.gateway.feed import Feed, FeedEvent
+from roost_server.gateway.feed import Feed
+from roost_server.gateway.versions import require_version, version_of
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
-from roost_vm.errors import LimitError, NotFoundError, RoostError
+from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
 MAX_ENTRIES = 5000
 MAX_FILLS = 500
-
-
-class VaultChanged(FeedEvent, tag="vault.changed"):
-    pass
 
 
 class Vault:
@@ -44,12 +40,17 @@ class Vault:
             return entry
         raise NotFoundError(f"The vault has no {headline(name, 80)!r}. See `tools vault list`, or request it.")
 
-    async def put(self, user_id: str, name: str, entry: Entry) -> Entry:
-        """Add an entry or change one. A value that is left empty stays as it was."""
+    async def put(self, user_id: str, name: str, change: Change) -> Entry:
+        """Add an entry or change one."""
 
         def merge(session: Session) -> Entry:
             old = self.find_in(session, user_id, name)
-            return self.put_in(session, user_id, name, replace(entry, **(old.given() if old else {}) | entry.given()))
+            if old and change.version == "":
+                raise ConflictError(
+                    f"There is already an entry called {name}. Choose another name, or change that one."
+                )
+            require_version(change.version, self.version(user_id, old), f"The entry {name}")
+            return self.put_in(session, user_id, name, change.applied(old))
 
         saved = await self._db.run(merge)
         self.announce(user_id)
@@ -114,7 +115,15 @@ class Vault:
         return await self._db.run(gather)
 
     def announce(self, user_id: str) -> None:
-        self._feed.publish(user_id, VaultChanged())
+        self._feed.changed(user_id, "/api/v1/vault")
+
+    def version(self, user_id: str, entry: Entry | None) -> str:
+        """Keyed, so that it confirms no guess at a password."""
+        return version_of(self._digest(user_id, msgspec.json.encode(entry).decode())) if entry else ""
+
+    def listed(self, user_id: str, name: str, entry: Entry) -> Listed:
+        version = self.version(user_id, entry)
+        return Listed(name, entry.sites, list(entry.given()), entry.senders, entry.username, version)
 
     def find_in(self, session: Session, user_id: str, name: str) -> Entry | None:
         row = session.get(VaultEntryRow, (user_id, name))

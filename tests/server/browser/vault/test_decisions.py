@@ -100,3 +100,18 @@ def test_secrets_that_overlap_leave_no_part_showing():
 
 def test_a_value_that_a_page_made_up_cannot_stall_the_search():
     assert Hider(["\\" * 500 + "x", "+ " * 500 + "x"]).spans("\\" * 100_000 + "+" * 100_000) == []
+
+
+@pytest.mark.parametrize("kind", ["typed", "stored"])
+@pytest.mark.parametrize("word", ["password", "Password", "shopping", "football", "settings", "computer", "12345678"])
+def test_a_secret_that_is_ordinary_text_is_hidden_only_where_it_is_called_one(kind, word):
+    hide = Hider(**{kind: [word]})
+    page = f'textbox "Password"; Forgot your password? More {word} here: /reset-{word}'
+    assert hide(page) == page
+    for label in ("Your password is ", "Password: ", "?pwd=", '"password": "'):
+        assert hide(f"{label}{word}.") == f"{label}[hidden]."
+
+
+@pytest.mark.parametrize("secret", ["password1", "passWord", "xkqjzhvb", "correcthorsebatterystaple", "40001234"])
+def test_any_other_secret_is_hidden_wherever_it_is(secret):
+    assert Hider(stored=[secret])(f"a {secret} b") == Hider([secret])(f"a {secret} b") == "a [hidden] b"

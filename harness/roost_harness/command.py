@@ -11,6 +11,7 @@ from collections.abc import AsyncGenerator
 import click
 
 from roost_harness.console import RECONNECT_SECONDS, Printer, read_line, watch_turn
+from roost_harness.listing import find, short_id, standing
 from roost_harness.text import printable
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link import Link, LinkLostError
@@ -22,18 +23,21 @@ RECAP_ENTRIES = 12
 
 
 class LinkChat:
-    def __init__(self, host: Link, conversation_id: str) -> None:
-        self.id = conversation_id
+    def __init__(self, host: Link, conversation_id: str | None) -> None:
+        """With no id, the first message starts a conversation in this folder. No other message ever makes one."""
+        self.id = conversation_id or secrets.token_hex(8)
+        self._directory = None if conversation_id else os.getcwd()
         self._host = host
         self._key = secrets.token_hex(16)
 
     async def say(self, text: str) -> chat.Receipt:
-        request = chat.Say(self.id, chat.signed_id(self._key, secrets.token_hex(8)), os.getcwd())
+        request = chat.Say(self.id, chat.signed_id(self._key, secrets.token_hex(8)), self._directory)
         while True:
             try:
                 with self._host.open(request) as stream:
                     await stream.send_record(text.encode(errors="replace"))
                     if receipt := await stream.receive(chat.Receipt):
+                        self._directory = None
                         return receipt
             except LinkLostError:
                 if self._host.is_closed:
@@ -93,14 +97,14 @@ async def _list() -> None:
     async with host_link() as host:
         for each in await host.call(chat.ListConversations(), list[chat.Conversation]):
             when = time.strftime("%b %d %H:%M", time.localtime(each.updated_at))
-            click.echo(f"{each.id[:8]:8}  {each.state:7}  {when}  {each.title}")
+            click.echo(f"{short_id(each.id):8}  {standing(each):7}  {when}  {each.title}")
 
 
 async def _converse(text: str, wanted: str | None) -> None:
     printer = Printer(sys.stdout, sys.stderr)
     async with host_link() as host:
         joined = None if wanted is None else await _find(host, wanted)
-        conversation = LinkChat(host, joined.id if joined else secrets.token_hex(8))
+        conversation = LinkChat(host, joined.id if joined else None)
         if text:
             receipt = await conversation.say(text)
             if (ended := await conversation.watch(receipt.seq, receipt.message_id, printer)).outcome != "done":
@@ -117,9 +121,9 @@ async def _converse(text: str, wanted: str | None) -> None:
 
 async def _find(host: Link, prefix: str) -> chat.Conversation:
     conversations = await host.call(chat.ListConversations(), list[chat.Conversation])
-    if not (found := [each for each in conversations if each.id.startswith(prefix)]):
-        raise NotFoundError("There is no such conversation. `agent --list` shows them.")
-    return next((each for each in found if each.id == prefix), found[0])
+    if not conversations:
+        raise NotFoundError("You have no conversation to join yet.")
+    return find(prefix, conversations) if prefix else conversations[0]
 
 
 async def _recap(conversation: LinkChat, joined: chat.Conversation, printer: Printer) -> None:

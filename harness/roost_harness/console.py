@@ -56,8 +56,12 @@ class Printer:
             case events.Retrying():
                 self._end_reply()
                 self.note(f"{event.reason} Trying again in {event.delay_seconds:.0f} s.")
+            case events.Prepared(setup="failed"):
+                self.note(f"The set-up failed, and the agent goes on without it:\n{event.output}")
+            case events.Prepared(setup="running"):
+                self.note(f"Cloned into {event.directory}. Setting it up; after Ctrl-C, the next message skips that.")
             case events.Prepared():
-                self.note(f"Cloned into {event.directory}.")
+                self.note(f"The repository is ready in {event.directory}.")
             case events.Compacted():
                 self.note("The conversation was summarised to make room.")
             case events.TurnEnded():

@@ -52,6 +52,8 @@ class Prompt(Struct, frozen=True):
 class ModelError(RoostError):
     """A request to the model failed. `remedy` is what may help."""
 
+    code = "provider_failed"
+
     def __init__(self, message: str, remedy: Remedy = "none", retry_after_seconds: float | None = None) -> None:
         super().__init__(message)
         self.remedy = remedy

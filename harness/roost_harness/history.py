@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import msgspec
+
 from roost_harness.contract import Said
 from roost_harness.text import clip
 from roost_vm.link.messages import agent_events as events
@@ -12,6 +14,7 @@ from roost_vm.link.messages.agent import Assignment
 from roost_vm.link.messages.agent_events import Block
 
 DISCARDED_STOP_REASONS = ("refusal", "schema_enforcement_failed")
+THINKING_BLOCKS = ("thinking", "redacted_thinking")
 KEPT_HISTORIES = 8
 KEPT_REQUEST_CHARS = 20_000
 """How much of the current turn's messages survives a compaction word for word."""
@@ -20,6 +23,7 @@ UNKNOWN_OUTCOME = (
     "The outcome of this call is unknown: the machine or the server restarted while it ran. It may have done all, "
     "part or none of its work. Check what happened before you repeat it."
 )
+SKIPPED_SETUP = "The set-up was stopped before its end, and is skipped. Run what you need of it yourself."
 _ORIGINS = {
     "schedule": "[A scheduled message. The user may not be watching.]\n",
     "webhook": "[Posted to the user's webhook by another program. The user did not write it.]\n",
@@ -41,10 +45,13 @@ class Call:
 class History:
     """Between compactions `messages` only grows at its end, which thinking blocks and the prompt cache rely on."""
 
-    def __init__(self) -> None:
+    def __init__(self, model_seq: int = 0) -> None:
+        self.model_seq = model_seq
+        """The replies up to here came from another model. Thinking is bound to its model, so theirs is left out."""
         self.seq = 0
         self.briefed: events.Briefed | None = None
         self.prepared: events.Prepared | None = None
+        self.prepared_seq = 0
         self.messages: list[Said] = []
         self.queued: dict[str, events.Message] = {}
         self.calls: list[Call] = []
@@ -69,7 +76,7 @@ class History:
             case events.Briefed() as briefed:
                 self.briefed = briefed
             case events.Prepared() as prepared:
-                self.prepared = prepared
+                self.prepared, self.prepared_seq = prepared, entry.seq
                 self._tell(_note(f"Cloning and setting up the repository printed:\n{prepared.output}"))
             case events.Delivered() as delivered:
                 self._deliver(delivered)
@@ -116,7 +123,8 @@ class History:
         self.stop_reason = reply.stop_reason
         if reply.stop_reason in DISCARDED_STOP_REASONS:
             return
-        self._add(Said("assistant", list(reply.content)))
+        left_out = THINKING_BLOCKS if self.seq <= self.model_seq else ()
+        self._add(Said("assistant", [block for block in reply.content if block.get("type") not in left_out]))
         self.calls = [
             Call(str(block.get("id")), f"{self.seq}-{index}", str(block.get("name")), block.get("input"))
             for index, block in enumerate(reply.content)
@@ -154,6 +162,9 @@ class History:
         if ended.outcome == "stopped":
             said = f" You had got as far as saying:\n{ended.partial_text}" if ended.partial_text else ""
             self._tell(_note(f"The user stopped the turn here.{said}"))
+            if self.prepared and self.prepared.setup == "running":
+                self.prepared = msgspec.structs.replace(self.prepared, setup="failed")
+                self._tell(_note(SKIPPED_SETUP))
         self.stop_reason = None
 
 
@@ -165,7 +176,9 @@ class Histories:
 
     @contextlib.contextmanager
     def borrow(self, assignment: Assignment) -> Iterator[History]:
-        history = self._kept.pop(assignment.key, None) or History()
+        history = self._kept.pop(assignment.key, None)
+        if not history or history.model_seq != assignment.model_seq:
+            history = History(assignment.model_seq)
         yield history
         self._kept[assignment.key] = history
         if len(self._kept) > KEPT_HISTORIES:

@@ -1,21 +1,22 @@
-"""Cloning and setting up the repository that a conversation starts from."""
+"""Cloning and setting up the repository that a conversation starts from, again whenever the clone is gone."""
 
-import re
+import contextlib
 
+from roost_harness.history import History
 from roost_harness.text import clip
 from roost_harness.toolbox.shell import describe, follow, start
 from roost_harness.toolbox.tool import Desk
-from roost_vm.errors import RoostError
+from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link.messages.agent_events import Prepared, Repository
+from roost_vm.link.messages.agent_workspace import JobState, ViewFile
 
 LAUNCH_SECONDS = 1800
 MAX_OUTPUT_CHARS = 3_000
-_SHORTHAND = re.compile(r"[\w.-]+/[\w.-]+")
-_ADDRESS = re.compile(r"(?:https://|ssh://(?:[\w.-]+@)?|[\w.-]+@)(?P<host>\w[\w.-]*)[:/](?P<path>[\w~][\w.~%+/-]*)")
-_BAD_BRANCH = re.compile(r"^[-/]|[\x00-\x20~^:?*\[\\\x7f]|\.\.|@\{|//|[./]$")
+SETUP_FILE = ".roost/setup"
+CLONED_AGAIN = "The clone was gone, so the repository was cloned again. It lacks whatever had not been pushed.\n"
 
 # Each step can be repeated, and the clone appears whole or not at all, so a launch that was cut off can start over.
-_SCRIPT = r"""
+_CLONE = r"""
 set -e
 target=${LAUNCH_DIRECTORY/#\~/$HOME}
 if [ ! -d "$target/.git" ]; then
@@ -29,45 +30,76 @@ cd "$target"
 if [ -n "$LAUNCH_BRANCH" ]; then
     git switch "$LAUNCH_BRANCH" 2>/dev/null || git switch --create "$LAUNCH_BRANCH"
 fi
-setup=$LAUNCH_SETUP
-if [ -z "$setup" ] && [ -f .roost/setup ]; then
-    if [ -x .roost/setup ]; then setup=.roost/setup; else setup="bash .roost/setup"; fi
-fi
-bash -c "$setup" || echo "The set-up command failed with status $?."
 sync -f .
+"""
+_SET_UP = f"""
+if [ -x {SETUP_FILE} ]; then own={SETUP_FILE}; else own="bash {SETUP_FILE}"; fi
+bash -c "${{LAUNCH_SETUP:-$own}}"
+status=$?
+sync -f .
+exit $status
 """
 
 
-def normalize(repository: Repository) -> Repository:
-    """Check what a user typed, and spell the address as HTTPS, the only way out of a machine."""
-    typed, branch = repository.url.strip().rstrip("/"), repository.branch.strip()
-    if _SHORTHAND.fullmatch(typed):
-        typed = f"https://github.com/{typed}"
-    if not (address := _ADDRESS.fullmatch(typed)):
-        raise RoostError(
-            "The repository must be owner/name, an https:// address or an SSH address, with no password in it."
+class CloneError(RoostError):
+    code = "clone_failed"
+
+
+async def prepare(history: History, desk: Desk) -> Prepared | None:
+    """Take the next step, if the repository needs one before the model is asked.
+
+    A failed clone fails the turn. A failed set-up is left for the model to mend.
+    """
+    if not (repository := desk.assignment.repository) or history.calls or history.stop_reason:
+        return None
+    if not history.prepared:
+        return await _clone(repository, desk)
+    if not await _exists(desk, "."):
+        return await _clone(repository, desk, CLONED_AGAIN)
+    return await _set_up(repository, desk) if history.prepared.setup == "running" else None
+
+
+async def _clone(repository: Repository, desk: Desk, preface: str = "") -> Prepared:
+    result = describe(await _run(_CLONE, "~", repository, desk))
+    output = clip(result.output, MAX_OUTPUT_CHARS)
+    if result.outcome != "ok":
+        raise CloneError(
+            f"{repository.url} could not be cloned. If it is private, add a token in Settings, under Secrets and git."
+            f"\n{output}"
         )
-    if _BAD_BRANCH.search(branch):
-        raise RoostError(f"{branch!r} is not a valid branch name.")
-    return Repository(f"https://{address['host']}/{address['path']}", branch, repository.setup)
+    if repository.setup or await _exists(desk, SETUP_FILE):
+        output += f"Setting it up with: {repository.setup or SETUP_FILE}"
+        return Prepared(desk.assignment.directory, preface + output, "running")
+    return Prepared(desk.assignment.directory, preface + output)
 
 
-def name_of(repository: Repository) -> str:
-    return repository.url.rsplit("/", 1)[-1].removesuffix(".git").strip(".") or "repository"
-
-
-async def launch(repository: Repository, desk: Desk) -> Prepared:
-    """A failed clone fails the turn. A failed set-up is left for the model to mend."""
+async def _set_up(repository: Repository, desk: Desk) -> Prepared:
     directory = desk.assignment.directory
+    state = await _run(_SET_UP, directory, repository, desk)
+    output = clip(state.output, MAX_OUTPUT_CHARS)
+    if state.ending == "timeout":
+        return Prepared(directory, f"{output}\nThe set-up was ended after {LAUNCH_SECONDS // 60} minutes.", "failed")
+    if state.exit_status:
+        return Prepared(directory, f"{output}The set-up command failed with status {state.exit_status}.", "failed")
+    return Prepared(directory, output)
+
+
+async def _run(script: str, directory: str, repository: Repository, desk: Desk) -> JobState:
     environment = {
-        "LAUNCH_DIRECTORY": directory,
+        "LAUNCH_DIRECTORY": desk.assignment.directory,
         "LAUNCH_URL": repository.url,
         "LAUNCH_BRANCH": repository.branch,
         "LAUNCH_SETUP": repository.setup,
     }
-    await start(desk, _SCRIPT, LAUNCH_SECONDS, directory="~", environment=environment)
-    result = describe(await follow(desk, desk.key))
-    output = clip(result.output, MAX_OUTPUT_CHARS)
-    if result.outcome != "ok":
-        raise RoostError(f"{repository.url} could not be cloned. If it is private, add a token in Settings.\n{output}")
-    return Prepared(directory, output)
+    await start(desk, script, LAUNCH_SECONDS, directory=directory, environment=environment)
+    return await follow(desk, desk.key)
+
+
+async def _exists(desk: Desk, path: str) -> bool:
+    """What cannot be shown, such as a program, is there all the same."""
+    with contextlib.suppress(RoostError):
+        try:
+            await desk.workspace.view_file(ViewFile(desk.assignment.directory, path, lines=1))
+        except NotFoundError:
+            return False
+    return True

@@ -58,12 +58,12 @@ class Loop:
         except MustWaitError:
             return
         except RoostError as error:
-            await self._write(events.TurnEnded("failed", clip(str(error), MAX_DETAIL_CHARS)))
+            await self._write(events.TurnEnded("failed", clip(str(error), MAX_DETAIL_CHARS), cause=error.code))
 
     async def _advance(self) -> events.TurnEnded | None:
         history, assignment = self._history, self._assignment
-        if assignment.repository and not history.prepared:
-            await self._write(await launcher.launch(assignment.repository, self._desk(f"launch-{history.turn_seq}")))
+        if prepared := await launcher.prepare(history, self._desk(f"launch-{history.turn_seq}-{history.prepared_seq}")):
+            await self._write(prepared)
         elif not history.briefed:
             briefing = await self._workspace.brief(Brief(assignment.directory))
             await self._write(events.Briefed(prompts.system_prompt(assignment, briefing), catalog.offer(assignment)))

@@ -185,5 +185,7 @@ async def test_the_agent_command_joins_the_same_conversations(rig):
     assert re.search(rf"{chat.id[:8]}  idle .* hello\n", await rig.sh("agent --list"))
     assert await rig.sh(f"agent --join {chat.id[:6]} where are you") == f"/home/user/{rig.folder.name}\n"
     assert [event["text"] for event in await chat.events("message")] == ["hello", "where are you"]
+    await rig.chat(id=f"{chat.id}-twin")
+    assert "Give more of it" in await rig.sh(f"agent --join {chat.id[:6]} hello 2>&1 || true")
     assert (await rig.sh("echo piped in | agent")).endswith("piped in\n")
     assert (await rig.user.get(CONVERSATIONS))[0]["directory"] == f"/home/user/{rig.folder.name}"

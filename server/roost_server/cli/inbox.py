@@ -5,14 +5,17 @@ from urllib.parse import quote
 
 import click
 
+from roost_harness.console import particulars
 from roost_harness.listing import standing
-from roost_harness.text import headline, printable, subject_of
+from roost_harness.text import headline, printable
 from roost_server.cli.client import Client
 from roost_server.cli.printing import print_table
 from roost_server.cli.send import find_conversation
 from roost_server.inbox.views import Failures, Schedule, Webhook
 from roost_vm.errors import NotFoundError
 from roost_vm.link.messages.agent_chat import Approval, Conversation
+
+MODES = click.Choice(["ask", "edits", "auto"])
 
 
 def _local(moment: float) -> str:
@@ -59,9 +62,8 @@ def approve(approval: str | None, answer: tuple[str, ...], deny: bool, always: b
         return
     waiting = client.request("GET", "/api/v1/approvals", reply=list[Approval])
     for each in waiting:
-        whole = subject_of(each.arguments)
         details = [
-            *([] if whole in each.title else [whole]),
+            *particulars(each).splitlines(),
             *each.options,
             *([f"--always: {each.rule}"] if each.rule else []),
         ]
@@ -79,10 +81,12 @@ def schedule() -> None:
 @click.argument("when")
 @click.argument("text", nargs=-1, required=True)
 @click.option("--to", metavar="ID", help="The conversation. By default the schedule gets one of its own.")
-def add_schedule(when: str, text: tuple[str, ...], to: str | None) -> None:
+@click.option("--mode", type=MODES, help="What needs your approval in its conversation.")
+def add_schedule(when: str, text: tuple[str, ...], to: str | None, mode: str | None) -> None:
     """Send TEXT at WHEN, such as "every weekday at 8" or "in 20 minutes", in your account's time zone."""
     client = Client.from_environment()
-    body = {"when": when, "text": " ".join(text), "conversation_id": to and find_conversation(client, to).id}
+    conversation_id = to and find_conversation(client, to).id
+    body = {"when": when, "text": " ".join(text), "conversation_id": conversation_id, "mode": mode}
     _show(client.request("POST", "/api/v1/schedules", body, reply=Schedule))
 
 
@@ -101,20 +105,27 @@ def remove_schedule(schedule_id: str) -> None:
 
 
 def _show(each: Schedule) -> None:
-    due = f"next {_local(each.next_at)}" if each.next_at else "paused"
-    click.echo(f"{each.id}  {each.when} in {each.time_zone} ({due})  {headline(each.text, 60)}")
+    due = f"next {', '.join(map(_local, each.upcoming))}" if each.upcoming else "paused"
+    click.echo(f"{each.id}  {each.when} in {each.time_zone} ({due})  {each.mode}  {headline(each.text, 60)}")
 
 
 @click.command()
 @click.option("--new", is_flag=True, help="Turn it on with a new token, which ends the old one.")
 @click.option("--off", is_flag=True, help="Turn it off.")
-def webhook(new: bool, off: bool) -> None:
+@click.option("--mode", type=MODES, help="What needs your approval in its turns. A new webhook starts in ask.")
+def webhook(new: bool, off: bool, mode: str | None) -> None:
     """Your webhook, which turns a POST into a message to your agent."""
     client = Client.from_environment()
     if off:
         client.request("DELETE", "/api/v1/webhook")
     hook = client.request("POST" if new and not off else "GET", "/api/v1/webhook", reply=Webhook)
+    if mode:
+        client.request("PATCH", "/api/v1/webhook", {"mode": mode})
     if hook.token:
         click.echo(f"curl -H 'Authorization: Bearer {hook.token}' --data-binary 'Your message' {hook.url}")
     else:
-        click.echo(f"On, at {hook.url}." if hook.enabled else "Off. Turn it on with `roost webhook --new`.")
+        click.echo(
+            f"On, at {hook.url}, in the mode {mode or hook.mode}."
+            if hook.enabled
+            else "Off. Turn it on with `roost webhook --new`."
+        )

@@ -223,6 +223,7 @@ class Dispatcher:
             key=row.key,
             role="task" if row.parent_id else "main",
             model=row.model,
+            model_seq=row.model_seq,
             directory=row.directory,
             repository=repository_of(row),
             time_zone=user.zone.key,

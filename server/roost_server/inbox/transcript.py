@@ -34,7 +34,7 @@ class StoredTranscript:
     async def append(self, event: HarnessEvent) -> Entry:
         def write(change: Change, row: ConversationRow) -> Entry:
             if isinstance(event, TurnEnded):
-                return turns.end(change, row, TurnEnded(event.outcome, event.detail))
+                return turns.end(change, row, TurnEnded(event.outcome, event.detail, cause=event.cause))
             change.require_room(row.user_id)
             if isinstance(event, ToolFinished):
                 asking.withdraw(change, row, ("tool",))  # An edit that waits can stop fitting its file.

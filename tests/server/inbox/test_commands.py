@@ -46,7 +46,8 @@ async def test_a_conversation_is_started_listed_and_answered(server, ada, model)
 
 @pytest.mark.slow
 async def test_schedules_and_the_webhook_are_managed(server, ada, model):
-    added = (await server.cli("schedule", "add", "every weekday at 8", "news", user=ada)).stdout
+    added = (await server.cli("schedule", "add", "--mode", "edits", "every weekday at 8", "news", user=ada)).stdout
+    assert (added.count("08:00"), added.split()[-2]) == (3, "edits")
     assert (await server.cli("schedule", "list", user=ada)).stdout == added
     await server.cli("schedule", "remove", added.split()[0], user=ada)
     assert await ada.get("/api/v1/schedules") == []
@@ -54,4 +55,6 @@ async def test_schedules_and_the_webhook_are_managed(server, ada, model):
     example = (await server.cli("webhook", "--new", user=ada)).stdout
     await (await asyncio.create_subprocess_shell(f"{example.strip()} --silent --noproxy '*'")).wait()
     assert (await Chat(ada, "webhook").events("message"))[0]["text"] == "Your message"
+    await server.cli("webhook", "--mode", "edits", user=ada)
+    assert (await Chat(ada, "webhook").info())["mode"] == "edits"
     assert (await server.cli("webhook", "--off", user=ada)).stdout.startswith("Off.")

@@ -2,7 +2,7 @@
 import { Circle, CircleCheck, CircleDot, FolderGit2, Lightbulb, ListChecks, RotateCw } from "lucide";
 import { useEffect, useState } from "preact/hooks";
 import { machines } from "../core/machines";
-import { Icon, Spinner } from "../ui";
+import { Icon, Prose, Spinner } from "../ui";
 import { Fold, Output, OutputTail } from "./fold";
 import type { Log } from "./log";
 import { Markdown } from "./markdown";
@@ -36,7 +36,7 @@ export function Retry({ item: { retry, at }, current }: { item: Item & { kind: "
     <p class={current ? "thread-note thread-note-warn" : "thread-note"}>
       <Icon of={RotateCw} size={16} />
       <span>
-        {retry.reason} {when} ({retry.attempt}&nbsp;of&nbsp;{retry.attempts}).
+        <Prose text={retry.reason} /> {when} ({retry.attempt}&nbsp;of&nbsp;{retry.attempts}).
       </span>
     </p>
   );

@@ -38,19 +38,19 @@ function Mark({ call: { name, input, state } }: { call: Call }) {
 }
 
 export function ToolCall({ call, log, conversationId }: { call: Call; log: Log; conversationId: string }) {
-  const { name, input, state } = call;
+  const { name, input, state, answer } = call;
   if (name === "ask" && state === "waiting") return null; // Its card stands for it.
   if (name === "ask" && state === "ok")
     return (
       <div class="exchange">
         <Markdown text={textOf(input.question)} />
-        <p class="bubble plain">
-          {Array.isArray(input.options) && input.options.includes(call.output) ? (
-            <InlineMarkdown text={call.output} />
-          ) : (
-            call.output
-          )}
-        </p>
+        {answer ? (
+          <p class="bubble plain">
+            {Array.isArray(input.options) && input.options.includes(answer) ? <InlineMarkdown text={answer} /> : answer}
+          </p>
+        ) : (
+          <p class="thread-note">Not answered</p>
+        )}
       </div>
     );
   const { icon, verb, subject } = describeTool(name, input);

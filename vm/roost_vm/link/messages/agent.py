@@ -47,6 +47,8 @@ class Assignment(Struct, frozen=True):
     reply_tokens: int = 32_000
     compact_tokens: int = 150_000
     retry_seconds: float = 1
+    model_seq: int = 0
+    """The replies up to here in the log came from another model."""
 
 
 class RunTurn(Request, tag="agent.turn"):

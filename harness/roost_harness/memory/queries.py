@@ -1,6 +1,7 @@
 """Answering the host: browsing and editing for the app, filing mail, and the steps of coarsening."""
 
 import hashlib
+import unicodedata
 from collections import Counter
 from datetime import UTC, datetime
 from pathlib import Path, PurePosixPath
@@ -79,7 +80,9 @@ def _version(file: Path) -> str | None:
 
 def _checked(path: str) -> str:
     parts = PurePosixPath(path).parts
-    if not path.lower().endswith(".md") or not path.isprintable() or any(part[0] in "./" for part in parts):
+    # Not `isprintable`, which refuses an emoji that is newer than Python.
+    unseen = any(unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") for char in path)
+    if not path.lower().endswith(".md") or unseen or any(part[0] in "./" for part in parts):
         raise RoostError(f"{path!r} cannot be a note. Use a path in the vault such as knowledge/facts/name.md.")
     return "/".join(parts)
 

@@ -13,7 +13,7 @@ from aiohttp import web
 from roost_server.core import Core
 from roost_server.files import transfers
 from roost_server.files.shapes import MAX_TEXT_BYTES, AtPath, Download, Move, NewLink, SaveText, TextFile
-from roost_server.files.text import Document
+from roost_server.files.text import Document, NotTextError
 from roost_server.gateway.routing import Access, Call, route
 from roost_server.machines import Machines
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError, TooLargeError
@@ -38,14 +38,14 @@ class Asker(NamedTuple):
 
 class DownloadTicket(NamedTuple):
     asker: Asker
-    path: str
-    is_folder: bool
+    found: Found
 
 
 class FileRoutes:
     def __init__(self, core: Core, machines: Machines) -> None:
         self._accounts = core.accounts
         self._tickets = core.tickets
+        self._feed = core.feed
         self._machines = machines
         self._requests: Counter[str] = Counter()
 
@@ -88,9 +88,13 @@ class FileRoutes:
 
     @route("PUT", "/api/v1/files/text", max_body_bytes=4 * MAX_TEXT_BYTES)
     async def save_text(self, call: Call, body: SaveText) -> TextFile:
-        """Save text in the file's own encoding and line endings. Answers 409 if the file has changed."""
+        """Save text in the file's own encoding and line endings. Answers 409 if the file has changed to other text."""
         async with self._link(Asker.of(call)) as link:
-            old = b"" if body.version is None else await _unchanged(link, body.path, body.version)
+            old = b""
+            if body.version is not None:
+                path, old = await _still_there(link, body.path)
+                if hashlib.sha256(old).hexdigest() != body.version:
+                    return await asyncio.to_thread(_saved_already, path, old, body)
             data = await asyncio.to_thread(lambda: Document.read(old, body.path).edited(body.text))
             if len(data) > MAX_TEXT_BYTES:
                 raise TooLargeError(f"The text is over the editor's limit of {MAX_TEXT_BYTES >> 20} MiB.")
@@ -123,15 +127,18 @@ class FileRoutes:
         found = await self._ask(call, files.FindFile(body.path), Found)
         if found.entry.kind == "other":
             raise RoostError(f"{body.path} is neither a file nor a folder.")
-        ticket = DownloadTicket(Asker.of(call), found.path, found.entry.kind == "folder")
+        ticket = DownloadTicket(Asker.of(call), found)
         return Download(f"/api/v1/files/downloads/{self._tickets.issue(call.user.id, ticket)}")
 
     @route("GET", "/api/v1/files/downloads/{ticket}", access=Access.PUBLIC)
     async def download(self, call: Call, ticket: str) -> web.StreamResponse:
         """What a download link leads to."""
-        asker, path, is_folder = self._tickets.redeem(ticket, DownloadTicket)
-        async with self._link(asker) as link:
-            return await (transfers.send_folder if is_folder else transfers.send_file)(call.request, link, path)
+        asker, found = self._tickets.redeem(ticket, DownloadTicket)
+        with transfers.announcing_failure(self._feed, asker.user_id, found.entry.name):
+            async with self._link(asker) as link:
+                if found.entry.kind == "folder":
+                    return await transfers.send_folder(call.request, link, found)
+                return await transfers.send_file(call.request, link, found.path)
 
     async def _ask(self, call: Call, request: Request, reply: type[T]) -> T:
         async with self._link(Asker.of(call)) as link, transfers.progress_within(transfers.SYNC_SECONDS):
@@ -161,14 +168,20 @@ def _path(call: Call, default: str | None = None, name: str = "path") -> str:
     return path
 
 
-async def _unchanged(link: Link, path: str, version: str) -> bytes:
+async def _still_there(link: Link, path: str) -> tuple[str, bytes]:
     try:
-        _, data = await transfers.read_small(link, path)
+        found, data = await transfers.read_small(link, path)
     except NotFoundError:
         raise ConflictError(f"{path} was removed since you opened it.") from None
-    if hashlib.sha256(data).hexdigest() != version:
-        raise ConflictError(f"{path} has changed since you opened it.")
-    return data
+    return found.path, data
+
+
+def _saved_already(path: str, data: bytes, save: SaveText) -> TextFile:
+    """A file that has changed to the very text, as when the answer to this save was lost, is no conflict."""
+    with contextlib.suppress(NotTextError):
+        if (file := _text_file(path, data)).text == save.text:
+            return file
+    raise ConflictError(f"{save.path} has changed since you opened it.")
 
 
 def _text_file(path: str, data: bytes) -> TextFile:

@@ -4,13 +4,14 @@ import asyncio
 import contextlib
 import hashlib
 import posixpath
-from collections.abc import AsyncIterable, AsyncIterator
+from collections.abc import AsyncIterable, AsyncIterator, Iterator
 from typing import TypeVar
 from urllib.parse import quote
 
 from aiohttp import web
 
 from roost_server.files import shapes
+from roost_server.gateway.feed import Feed, FeedEvent
 from roost_server.machines.commands import Command
 from roost_vm.errors import RoostError, TooLargeError, UnavailableError
 from roost_vm.link import Link, LinkLostError, Stream
@@ -21,6 +22,21 @@ STALL_SECONDS = 120
 SYNC_SECONDS = 600  # For a large file to reach the machine's disk.
 MAX_ANSWER_BYTES = 256 * 1024
 T = TypeVar("T")
+
+
+class DownloadFailed(FeedEvent, tag="download.failed"):
+    name: str
+    message: str
+
+
+@contextlib.contextmanager
+def announcing_failure(feed: Feed, user_id: str, name: str) -> Iterator[None]:
+    """A browser follows a download link by itself, so the page never sees the answer."""
+    try:
+        yield
+    except RoostError as error:
+        feed.publish(user_id, DownloadFailed(name, str(error)))
+        raise
 
 
 @contextlib.asynccontextmanager
@@ -93,10 +109,11 @@ async def send_file(request: web.Request, link: Link, path: str) -> web.StreamRe
     return response
 
 
-async def send_folder(request: web.Request, link: Link, path: str) -> web.StreamResponse:
-    """As a .tar.gz. `path` is absolute."""
-    parent, name = posixpath.split(path)
-    with Command(link, Exec(["tar", "-czf", "-", "-C", parent, f"./{name}"])) as tar:
+async def send_folder(request: web.Request, link: Link, folder: Found) -> web.StreamResponse:
+    """As a .tar.gz. A link to a folder is followed, and links inside it are not."""
+    parent, name = posixpath.split(folder.path)
+    member = f"./{name}" if folder.entry.link is None else f"./{name}/."
+    with Command(link, Exec(["tar", "-czf", "-", "-C", parent, member])) as tar:
         response = _attachment(f"{name or 'root'}.tar.gz")
         await response.prepare(request)
         async for channel, chunk in tar.output():
@@ -104,7 +121,7 @@ async def send_folder(request: web.Request, link: Link, path: str) -> web.Stream
                 async with progress_within(STALL_SECONDS):
                     await response.write(chunk)
     if tar.status not in (0, 1):  # 1 says that a file changed as it was read.
-        raise RoostError(f"Part of {path} could not be read.")
+        raise RoostError(f"Part of {folder.path} could not be read. Check its permissions.")
     return response
 
 

@@ -82,6 +82,7 @@ class Forgetting:
             if row.in_observations:
                 await self._observations.forget(row.user_id, row.key, row.created_at)
                 await self._done([row], DeletedRow.in_observations)
+                await self._db.scrub()
 
     async def _leave_notes(self, machine: Machine, link: Link) -> None:
         query = select(DeletedRow).filter_by(user_id=machine.user_id, in_notes=True)

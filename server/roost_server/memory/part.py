@@ -36,7 +36,7 @@ class Memory:
             await self.saving.settle(machine, link)
 
 
-async def build(core: Core, machines: Machines, egress: Egress, conversations: Conversations | None = None) -> Memory:
+async def build(core: Core, machines: Machines, egress: Egress, conversations: Conversations) -> Memory:
     settings = core.settings.section(MemorySettings)
     store = open_objects(core.settings)
     bundles = Bundles(store, core.settings.state_dir, core.cipher.derive("memory lock")[:8].hex())
@@ -63,8 +63,7 @@ async def build(core: Core, machines: Machines, egress: Egress, conversations: C
     machines.on_awake.extend((saving.keep_saved, timeline.keep_coarse, forgetting.on_awake))
     machines.before_sleep.append(saving.before_sleep)
     machines.host.before_erase.append(saving.before_erase)
-    if conversations:
-        conversations.on_removed.append(forgetting.deleted)
+    conversations.on_removed.append(forgetting.deleted)
     core.on_started.append(start)
     core.lifetime.push_async_callback(timeline.models.close)
     core.accounts.on_removed.append(remove)

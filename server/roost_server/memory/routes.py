@@ -9,7 +9,7 @@ from aiohttp import web
 
 from roost_server.allowance import Allowance
 from roost_server.core import Core
-from roost_server.files.transfers import STALL_SECONDS, progress_within
+from roost_server.files.transfers import STALL_SECONDS, announcing_failure, progress_within
 from roost_server.gateway.routing import Access, Call, route
 from roost_server.machines import Machines
 from roost_server.machines.commands import Command
@@ -68,6 +68,7 @@ class MemoryRoutes:
     def __init__(self, core: Core, machines: Machines, saving: Saving, bundles: Bundles) -> None:
         self._accounts = core.accounts
         self._tickets = core.tickets
+        self._feed = core.feed
         self._downloads = Allowance(MAX_DOWNLOADS_PER_USER, "memory downloads at once")
         self._machines = machines
         self._saving = saving
@@ -142,7 +143,7 @@ class MemoryRoutes:
         response = web.StreamResponse(headers={"Content-Disposition": f'attachment; filename="memory.{wanted.format}"'})
         send = self._send_bundle if wanted.format == "bundle" else self._send_zip
         async with self._accounts.while_allowed(wanted.user_id, wanted.device_id):
-            with self._downloads.take(wanted.user_id):
+            with announcing_failure(self._feed, wanted.user_id, "the memory"), self._downloads.take(wanted.user_id):
                 await send(wanted.user_id, call.request, response)
         return response
 

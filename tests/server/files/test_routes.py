@@ -2,6 +2,7 @@ import asyncio
 import codecs
 import hashlib
 import io
+import posixpath
 import random
 import tarfile
 
@@ -188,3 +189,19 @@ async def test_a_machine_that_is_only_a_terminal_says_so(ada):
     await ada.post("/api/v1/machines", {"name": "pi", "kind": "ws-term"})
     assert "no files" in (await ada.refused("GET", f"{FILES}?machine=pi")).message
     assert "no ports" in (await ada.refused("POST", "/api/v1/previews?machine=pi", {"port": 80})).message
+
+
+async def test_a_link_to_a_folder_downloads_whole(server, box, ada):
+    await box.sh("mkdir -p real/inner; echo deep > real/inner/f; ln -s inner real/own; ln -s real link")
+    url = (await ada.post(f"{FILES}/downloads", {"path": "link"}))["url"]
+    with tarfile.open(fileobj=io.BytesIO(await server.anonymous.get(url))) as archive:
+        members = {posixpath.normpath(member.name): member for member in archive}
+        assert archive.extractfile(members["link/inner/f"]).read() == b"deep\n"
+        assert members["link/own"].linkname == "inner"
+
+
+async def test_a_save_that_is_sent_again_is_no_conflict(box, ada):
+    await box.put("a.txt", b"one\r\n")
+    save = {"path": "a.txt", "text": "two\n", "version": (await ada.get(TEXT, params={"path": "a.txt"}))["version"]}
+    assert await ada.put(TEXT, save) == await ada.put(TEXT, save)
+    assert (await ada.refused("PUT", TEXT, save | {"text": "three\n"})).status == 409

@@ -1,8 +1,10 @@
 /** Loads whatever is at a path, in the form in which it can be shown. */
-import { useRef } from "preact/hooks";
+import { useEffect, useRef } from "preact/hooks";
 import { ApiError } from "../core/api";
 import { machine, machineParam } from "../core/machines";
 import { type Resource, useResource } from "../core/resource";
+import { draftsAt, setDraft } from "./drafts";
+import { inside } from "./paths";
 import { type Found, find, type Listing, list, readBytes, readText, type TextFile } from "./service";
 
 /** Not SVG: opened by itself it runs scripts, and would do so on this origin. It is shown as text. */
@@ -19,8 +21,19 @@ export type Content = View & { found: Found };
 
 export const isImage = (name: string) => IMAGE.test(name);
 
-async function view(path: string, { entry }: Found): Promise<View> {
-  if (entry.kind === "folder") return { kind: "folder", listing: await list(path) };
+/** Lists a folder, and drops the drafts of what has left it by other means than this screen. */
+async function listAndTidy(folder: string): Promise<Listing> {
+  const drafted = draftsAt(folder);
+  const listing = await list(folder);
+  for (const path of listing.next === null ? drafted : []) {
+    if (!listing.entries.some(({ name }) => `${path}/`.startsWith(`${inside(folder, name)}/`))) setDraft(path);
+  }
+  return listing;
+}
+
+async function view({ path, entry }: Found, earlier?: Content): Promise<View> {
+  if (entry.kind === "folder") return { kind: "folder", listing: await listAndTidy(path) };
+  if (earlier?.kind === "image" && earlier.found.entry.modified === entry.modified) return earlier;
   if (entry.kind === "other") return { kind: "other", why: "This is a device, a socket, a pipe or a broken link." };
   const extension = IMAGE.exec(entry.name)?.[1]?.toLowerCase();
   if (extension && entry.size <= LARGEST_IMAGE_BYTES) {
@@ -34,15 +47,17 @@ async function view(path: string, { entry }: Found): Promise<View> {
   }
 }
 
-/** Opening a path, or `reload`, wakes the machine. A reconnection does not. */
+/** Opening a path, or `reload`, wakes the machine. A reconnection or news on the feed does not. */
 export function useContent(path: string): Resource<Content> {
   const shown = useRef<Content | undefined>(undefined);
   const resource = useResource(async () => {
     if (shown.current && machine.value?.state !== "awake") return shown.current;
     const found = await find(path);
-    shown.current = { ...(await view(path, found)), found };
+    shown.current = { ...(await view(found, shown.current)), found };
     return shown.current;
   }, [path, machineParam.value]);
+  const awake = machine.value?.state === "awake";
+  useEffect(() => void (awake && shown.current && resource.reload()), [awake]);
   const reload = () => {
     shown.current = undefined;
     return resource.reload();

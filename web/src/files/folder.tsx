@@ -1,5 +1,4 @@
 /** A folder: where it is, what it holds, and ways to add to it. */
-import { useSignalEffect } from "@preact/signals";
 import { File, FilePlus, Folder, FolderOpen, FolderPlus, HardDrive, Image, Plus, RotateCw, Upload } from "lucide";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../core/api";
@@ -9,9 +8,10 @@ import { stored } from "../core/stored";
 import { askText, Banner, Button, EmptyState, IconButton, List, Row, Screen, Sheet, SwitchRow, VERBATIM } from "../ui";
 import { isImage } from "./content";
 import { Menu } from "./menu";
+import { Name, NameHeading } from "./name";
 import { inside, nameOf, parentOf, placeFor, trail } from "./paths";
 import { type Entry, type Found, type Listing, makeFolder, saveText } from "./service";
-import { Uploads, uploadInto, uploadsDone } from "./uploads";
+import { Uploads, uploadInto } from "./uploads";
 
 const ROWS_AT_ONCE = 200;
 const FILTER_FROM_ROWS = 15;
@@ -93,7 +93,7 @@ function Entries({ path, found, entries, reload }: Omit<Props, "listing" | "erro
           <Row
             key={entry.name}
             icon={entry.kind === "folder" ? Folder : isImage(entry.name) ? Image : File}
-            title={entry.name}
+            title={<Name of={entry.name} />}
             detail={describe(entry)}
             to={placeFor(inside(path, entry.name))}
             actions={<Menu found={{ path: inside(found.path, entry.name), entry }} onChanged={reload} />}
@@ -112,12 +112,11 @@ export function FolderScreen({ path, found, listing, error, reload }: Props) {
   const [sheet, setSheet] = useState(false);
   const [dragging, setDragging] = useState(false);
   const picker = useRef<HTMLInputElement>(null);
-  const listedAt = useRef(uploadsDone.peek());
-  useSignalEffect(() => void (uploadsDone.value > listedAt.current && reload()));
 
   const entries = listing.entries.filter(({ name }) => showHidden.value || !name.startsWith(".")).sort(foldersFirst);
   const hidden = listing.entries.length - entries.length;
   const parent = parentOf(path);
+  const title = path === "~" ? "Files" : nameOf(path);
   const pick = () => picker.current?.click();
   const take = (files: FileList | null | undefined) => uploadInto(path, [...(files ?? [])], listing.entries);
   const drag = (event: DragEvent) => {
@@ -133,7 +132,7 @@ export function FolderScreen({ path, found, listing, error, reload }: Props) {
   );
 
   return (
-    <Screen title={path === "~" ? "Files" : nameOf(path)} back={parent && placeFor(parent)} actions={actions}>
+    <Screen title={title} heading={<NameHeading of={title} />} back={parent && placeFor(parent)} actions={actions}>
       {/* biome-ignore lint/a11y/noStaticElementInteractions: dropping is a shortcut for the upload button */}
       <div class="files-folder" data-dragging={dragging} onDragOver={drag} onDragLeave={drag} onDrop={drag}>
         {path !== "~" && <Trail path={path} />}

@@ -9,7 +9,8 @@ import { useContent } from "./content";
 import { Editor } from "./editor";
 import { FolderScreen } from "./folder";
 import { Menu } from "./menu";
-import { nameOf, parentOf, pathAt, placeFor } from "./paths";
+import { NameHeading } from "./name";
+import { inside, nameOf, parentOf, pathAt, placeFor } from "./paths";
 import { download, type Found } from "./service";
 import "./files.css";
 
@@ -41,9 +42,12 @@ function PathScreen({ path }: { path: string }) {
   }
   const parent = parentOf(path);
   const back = parent && placeFor(parent);
-  const menu = data && <Menu found={data.found} onChanged={() => navigate(back ?? "/files", { replace: true })} />;
+  const follow = (name?: string) =>
+    navigate(name && parent ? placeFor(inside(parent, name)) : (back ?? "/files"), { replace: true });
+  const menu = data && <Menu found={data.found} onChanged={follow} />;
+  const title = path === "~" ? "Files" : nameOf(path);
   return (
-    <Screen title={path === "~" ? "Files" : nameOf(path)} back={back} actions={menu} fill>
+    <Screen title={title} heading={<NameHeading of={title} />} back={back} actions={menu} fill>
       {!data && (error ? <ErrorState error={error} retry={reload} /> : <Loading />)}
       {data?.kind === "text" && <Editor path={data.found.path} file={data.file} reload={reload} />}
       {data?.kind === "image" && <Picture found={data.found} image={data.image} />}

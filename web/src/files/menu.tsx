@@ -6,15 +6,16 @@ import { askText, confirm, IconButton, List, Row, Sheet, toast, toastError } fro
 import { inside, parentOf } from "./paths";
 import { download, type Found, move, remove } from "./service";
 
-/** `onChanged` runs once it has been renamed or deleted. */
-export function Menu({ found: { path, entry }, onChanged }: { found: Found; onChanged(): unknown }) {
+/** `onChanged` runs once it has been deleted, or with the name that it was given. */
+export function Menu({ found: { path, entry }, onChanged }: { found: Found; onChanged(name?: string): unknown }) {
   const [open, setOpen] = useState(false);
   const whole = entry.kind === "folder" && entry.link === null;
 
   const rename = async () => {
     const apply = (name: string) => name === entry.name || move(path, inside(parentOf(path) ?? "/", name));
     const question = { title: "Rename", label: "Name", action: "Rename", initial: entry.name, verbatim: true };
-    if (await askText({ ...question, apply })) await onChanged();
+    const name = await askText({ ...question, apply });
+    if (name) await onChanged(name);
   };
   const erase = async () => {
     const body = `${whole ? "Everything in it is deleted too. " : ""}This cannot be undone.`;

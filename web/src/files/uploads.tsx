@@ -1,10 +1,11 @@
 /** The queue of uploads, which goes on while other screens show. */
 import { signal } from "@preact/signals";
-import { X } from "lucide";
+import { RotateCw, X } from "lucide";
 import { messageOf, upload } from "../core/api";
 import { formatBytes } from "../core/format";
 import { confirm, IconButton, List, Progress, Row, toast } from "../ui";
-import { inside } from "./paths";
+import { Name } from "./name";
+import { inside, nameOf } from "./paths";
 import { contentUrl, type Entry } from "./service";
 
 const LIMIT_BYTES = 2 * 1024 ** 3;
@@ -18,8 +19,7 @@ interface Upload {
 const queue = signal<(Upload & { fraction?: number; problem?: string })[]>([]);
 let turn = Promise.resolve();
 
-/** Counts the uploads that have arrived, so that a folder knows when to list itself again. */
-export const uploadsDone = signal(0);
+const fits = ({ file }: Upload) => file.size <= LIMIT_BYTES;
 
 function update({ cancel }: Upload, change: { fraction?: number; problem?: string }): void {
   queue.value = queue.value.map((each) => (each.cancel === cancel ? { ...each, ...change } : each));
@@ -33,14 +33,24 @@ function drop({ cancel }: Upload): void {
 async function send(item: Upload): Promise<void> {
   const { file, url, cancel } = item;
   try {
-    if (file.size > LIMIT_BYTES) throw new Error("It is over the upload limit of 2 GiB. Use scp or rsync for it.");
-    await upload(url, file, { signal: cancel.signal, onProgress: (fraction) => update(item, { fraction }) });
+    if (!fits(item)) throw new Error("It is over the upload limit of 2 GiB. Use scp or rsync for it.");
+    const onProgress = (fraction: number) => update(item, { fraction });
+    const written = await upload<{ path: string }>(url, file, { signal: cancel.signal, onProgress });
     drop(item);
-    uploadsDone.value++;
-    toast(`Uploaded ${file.name}`, { key: "uploaded" });
+    toast(`Uploaded ${nameOf(written.path)}`, { key: "uploaded" });
   } catch (error) {
+    if (cancel.signal.aborted) return;
     update(item, { problem: messageOf(error) });
+    const action = fits(item) ? { label: "Retry", run: () => retry(item) } : undefined;
+    toast(`Could not upload ${file.name}. ${messageOf(error)}`, { tone: "danger", action });
   }
+}
+
+/** The toast and the list both offer this, and only the first tap counts. */
+function retry(item: Upload): void {
+  if (!queue.value.some((each) => each.cancel === item.cancel && each.problem)) return;
+  update(item, { fraction: 0, problem: undefined });
+  turn = turn.then(() => send(item));
 }
 
 /** Asks before replacing any of `present`. A namesake that nobody agreed to replace is kept. */
@@ -62,7 +72,7 @@ export function Uploads() {
       {queue.value.map((item) => (
         <Row
           key={item.cancel}
-          title={item.file.name}
+          title={<Name of={item.file.name} />}
           danger={Boolean(item.problem)}
           value={formatBytes(item.file.size)}
           detail={
@@ -73,7 +83,10 @@ export function Uploads() {
             )
           }
           actions={
-            <IconButton icon={X} label={item.problem ? "Dismiss" : "Cancel upload"} onClick={() => drop(item)} />
+            <>
+              {item.problem && fits(item) && <IconButton icon={RotateCw} label="Retry" onClick={() => retry(item)} />}
+              <IconButton icon={X} label={item.problem ? "Dismiss" : "Cancel upload"} onClick={() => drop(item)} />
+            </>
           }
         />
       ))}

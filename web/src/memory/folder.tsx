@@ -7,7 +7,6 @@ import { useResource } from "../core/resource";
 import { navigate } from "../core/router";
 import { askText, Banner, Field, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
 import {
-  CHANGED,
   download,
   type Entry,
   folderOf,
@@ -20,6 +19,7 @@ import {
 } from "./service";
 
 const TYPING_PAUSE_MS = 300;
+const MAX_ID_BYTES = 200;
 
 export function NoteRows({ notes }: { notes: (Entry | Hit)[] }) {
   return (
@@ -38,7 +38,7 @@ export function NoteRows({ notes }: { notes: (Entry | Hit)[] }) {
 }
 
 function Contents({ path }: { path: string }) {
-  const listing = useResource(() => api.get<Listing>(`${MEMORY}/folder`, { path }), [path], CHANGED);
+  const listing = useResource(() => api.get<Listing>(`${MEMORY}/folder`, { path }), [path]);
   return (
     <Loaded resource={listing}>
       {({ folders, notes }) => (
@@ -55,7 +55,7 @@ function Contents({ path }: { path: string }) {
 }
 
 function Hits({ words }: { words: string }) {
-  const hits = useResource(() => api.get<Hit[]>(`${MEMORY}/search`, { q: words }), [words], CHANGED);
+  const hits = useResource(() => api.get<Hit[]>(`${MEMORY}/search`, { q: words }), [words]);
   return (
     <Loaded resource={hits}>
       {(found) => (
@@ -68,7 +68,7 @@ function Hits({ words }: { words: string }) {
 }
 
 function Top() {
-  const status = useResource(() => api.get<Status>(MEMORY), [], CHANGED).data;
+  const status = useResource(() => api.get<Status>(MEMORY)).data;
   const [typed, setTyped] = useState("");
   const [words, setWords] = useState("");
   useEffect(() => {
@@ -78,7 +78,7 @@ function Top() {
   const saved = status?.saved_at && `Saved ${formatRelative(status.saved_at)} · ${formatBytes(status.size_bytes)}`;
   return (
     <>
-      {status?.error && <Banner tone="danger">The latest changes are only in the machine. {status.error}</Banner>}
+      {status?.error && <Banner tone="danger">{`Some changes are only in the machine. ${status.error}`}</Banner>}
       <Field label="Search" type="search" placeholder="Words in any note" value={typed} onValue={setTyped} />
       {words ? <Hits words={words} /> : <Contents path="" />}
       <Section title="Vault" note={saved || undefined}>
@@ -92,14 +92,18 @@ function Top() {
   );
 }
 
+function idFor(name: string): string {
+  const words = name.toLowerCase().replace(/\.md$/, "");
+  const id = words.match(/[\p{L}\p{M}\p{N}\p{So}\p{Emoji_Modifier}]+/gu)?.join("-");
+  if (!id) throw new Error("A note’s name needs a letter, a digit or an emoji.");
+  if (new Blob([id]).size > MAX_ID_BYTES) throw new Error("That name is too long for a file. Shorten it.");
+  return id;
+}
+
 async function addNote(folder: string): Promise<void> {
-  const name = await askText({ title: "New note", label: "Name", action: "Write", hint: `It goes in ${folder}.` });
-  const id = name
-    ?.toLowerCase()
-    .replace(/\.md$/, "")
-    .match(/[\p{L}\p{M}\p{N}]+/gu)
-    ?.join("-");
-  if (id) navigate(placeFor("edit", `${folder}/${id}.md`));
+  const question = { title: "New note", label: "Name", action: "Write", hint: `It goes in ${folder}.` };
+  const name = await askText({ ...question, apply: idFor });
+  if (name) navigate(placeFor("edit", `${folder}/${idFor(name)}.md`));
 }
 
 export function FolderScreen({ path }: { path: string }) {

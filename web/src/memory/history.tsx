@@ -5,7 +5,7 @@ import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
 import { Button, Form, List, Loaded, Row, Screen, Section, Sheet, toast } from "../ui";
-import { CHANGED, type Change, MEMORY, placeFor } from "./service";
+import { type Change, MEMORY, placeFor } from "./service";
 
 const PAGE_CHANGES = 50;
 
@@ -41,7 +41,7 @@ function ChangeSheet({ change, path, onClose }: { change: Change; path: string; 
 
 function Page({ path, skip, onOpen }: { path: string; skip: number; onOpen(change: Change): void }) {
   const query = { path: path || undefined, skip };
-  const page = useResource(() => api.get<Change[]>(`${MEMORY}/history`, query), [path, skip], CHANGED);
+  const page = useResource(() => api.get<Change[]>(`${MEMORY}/history`, query), [path, skip]);
   const [more, setMore] = useState(false);
   return (
     <Loaded resource={page}>

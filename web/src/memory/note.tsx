@@ -4,8 +4,9 @@ import { InnerLinks, Markdown } from "../chat/markdown";
 import { useResource } from "../core/resource";
 import { navigate } from "../core/router";
 import { confirm, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
+import { setDraft } from "./edit";
 import { NoteRows } from "./folder";
-import { CHANGED, folderOf, type Note, nameOf, placeFor, readNote, saveNote } from "./service";
+import { folderOf, type Note, nameOf, placeFor, readNote, saveNote } from "./service";
 
 const CODE_MARK_OR_LINK = /^ *(```|~~~)[\s\S]*?^ *\1|`[^`\n]+`|^<!-- [\w .]+ -->$|\[\[([^[\]\n]+)\]\]/gm;
 
@@ -25,6 +26,7 @@ async function remove(note: Note): Promise<void> {
   const question = { title: `Delete ${note.title}?`, body: "You can bring it back from the history." };
   if (!(await confirm({ ...question, action: "Delete", danger: true }))) return;
   await saveNote(note.path, null, note.version);
+  setDraft(note.path);
   navigate(placeFor("folder", folderOf(note.path)), { replace: true });
 }
 
@@ -53,7 +55,7 @@ function Shown({ note }: { note: Note }) {
 }
 
 export function NoteScreen({ path }: { path: string }) {
-  const note = useResource(() => readNote(path), [path], CHANGED);
+  const note = useResource(() => readNote(path), [path]);
   const found = note.data?.path;
   const edit = found && <IconButton icon={Pencil} label="Edit" onClick={() => navigate(placeFor("edit", found))} />;
   return (

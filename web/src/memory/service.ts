@@ -1,9 +1,9 @@
 /** The memory routes, and the places of its screens. */
-import { api, downloadByTicket } from "../core/api";
+import { api } from "../core/api";
 import { placeOf } from "../core/router";
+import { startDownload } from "../files/downloads";
 
 export const MEMORY = "/api/v1/memory";
-export const CHANGED = ["memory.changed"];
 
 export interface Status {
   saved_at: number | null;
@@ -46,7 +46,7 @@ export const placeFor = (view: View, path: string) => placeOf("memory", view, ..
 export const folderOf = (path: string) => path.split("/").slice(0, -1).join("/");
 export const nameOf = (path: string) => path.split("/").pop() ?? "";
 export const readNote = (path: string) => api.get<Note>(`${MEMORY}/note`, { path });
-export const download = (format: "zip" | "bundle") => downloadByTicket(`${MEMORY}/downloads`, { format });
+export const download = (format: "zip" | "bundle") => startDownload(`${MEMORY}/downloads`, { format });
 
 /** Null text deletes the note; a null version makes a new one. */
 export const saveNote = (path: string, text: string | null, version: string | null) =>

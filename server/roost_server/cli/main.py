@@ -19,6 +19,7 @@ COMMANDS = {
     "doctor": "doctor:doctor",
     "egress": "egress:egress",
     "exec": "execute:execute",
+    "failures": "inbox:failures",
     "image": "image:image",
     "login": "login:login",
     "logout": "login:logout",

@@ -9,6 +9,7 @@ import { askText, List, Row, Section, SwitchRow } from "../../ui";
 import { type Policies, PolicyRow } from "../policy";
 import { describeSpending, type UsageReport } from "../usage";
 import { BudgetRow } from "./budget";
+import { UserFailures } from "./failures";
 
 export interface Account extends User {
   suspended: boolean;
@@ -89,6 +90,7 @@ export function UserPage({ user, usage, onInvite, onChanged }: UserProps) {
           )}
         </List>
       </Section>
+      <UserFailures userId={id} />
       {other && (
         <List>
           <Row icon={Trash2} title="Remove user" danger onClick={remove} />

@@ -7,8 +7,10 @@ import subprocess
 import pytest
 
 from roost_server.machines import State, catalog
+from roost_server.machines.commands import run
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.driver import SandboxDriver
+from roost_vm.link.messages.core import Exec
 from tests.support.chat import Chat, model_settings
 from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
 from tests.support.model import call, say
@@ -106,6 +108,8 @@ async def test_a_program_killed_for_memory_is_reported_to_the_agent_and_the_user
     assert ["out of memory" in str(result) for result in await chat.results()] == [True, False]
     await noticed(machine, "out of memory")
     assert "512 MiB" in machine.notice
+    killed = await run(await machine.wake("test"), Exec(["sh", "-c", "head -c 600M /dev/zero | tail"]))
+    assert (killed.status, b"out of memory" in killed.stderr) == (137, True)
 
 
 async def test_on_a_full_host_the_database_commits_and_a_machine_starts_to_delete_files(small_disk, start_server):

@@ -51,6 +51,8 @@ class Database:
         def empty_log() -> None:
             with contextlib.closing(self.engine.raw_connection()) as connection:
                 connection.cursor().execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            file = Path(str(self.engine.url.database))
+            Reserve(file.parent).fill(file)  # The log's share of the reserve went with it.
 
         if self.engine.dialect.name == "sqlite":
             await asyncio.get_running_loop().run_in_executor(self._thread, empty_log)

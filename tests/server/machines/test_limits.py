@@ -118,6 +118,7 @@ async def test_on_a_full_host_the_database_commits_and_a_machine_starts_to_delet
     machine = await server.parts.machines.of(ada.id)
     await sh(machine, "head -c 20M /dev/zero > big")
     await machine.sleep(cold=True)
+    await server.core.db.scrub()
     fill(small_disk)
     for number in range(300):
         await server.core.audit.record("test", "written", f"{number} {'x' * 1000}")

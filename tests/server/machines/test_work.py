@@ -44,6 +44,7 @@ async def test_a_detached_command_that_prints_finishes_and_then_a_clock_in_a_sta
     assert (home(machine) / "finished").exists()
 
 
+@pytest.mark.slow
 async def test_the_agents_background_job_finishes_and_its_idle_server_lets_the_machine_sleep(start_server, model):
     _, ada, machine = await start(start_server, idle_seconds=1, **model_settings(model))
     model.script(

@@ -8,6 +8,8 @@ import sys
 
 from aiohttp import WSMsgType, web
 
+LIMITS = {"max_line_size": 2**20, "max_field_size": 2**20}
+
 routes = web.RouteTableDef()
 streams = set()
 
@@ -17,6 +19,13 @@ async def index(request):
     return web.Response(
         text="<!doctype html><title>Site</title><h1>Hello from the machine</h1>", content_type="text/html"
     )
+
+
+@routes.get("/lasting")
+async def lasting(request):
+    response = await index(request)
+    response.headers["Cache-Control"] = "max-age=3600"
+    return response
 
 
 @routes.route("*", "/echo{rest:.*}")
@@ -84,6 +93,6 @@ if __name__ == "__main__":
         os.setsid()
         for descriptor in range(3):
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-        app = web.Application(client_max_size=2**28)
+        app = web.Application(client_max_size=2**28, handler_args=LIMITS)
         app.add_routes(routes)
         web.run_app(app, sock=listener, print=None, handler_cancellation=True)

@@ -13,7 +13,7 @@ from roost_server.deploy.authority import Authority
 from roost_server.deploy.certificates import Certificate, Keyring, read_certificate
 from roost_server.deploy.entrance import Entrance
 from roost_server.deploy.settings import AcmeSettings
-from roost_server.gateway.listener import SHUTDOWN_SECONDS, bind
+from roost_server.gateway.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
 from roost_server.gateway.site import Site
 from roost_server.store.disk import write_private
 from roost_vm.errors import LimitError, RoostError
@@ -48,9 +48,9 @@ class Automatic(Entrance):
     async def start(self) -> None:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         listener = bind(*self._settings.address(self._site.host), "ROOST_ACME_LISTEN")
-        self._plain = web.ServerRunner(web.Server(self._answer, access_log=None), shutdown_timeout=SHUTDOWN_SECONDS)
+        self._plain = web.ServerRunner(web.Server(self._answer, **HANDLER_OPTIONS), shutdown_timeout=SHUTDOWN_SECONDS)
         await self._plain.setup()
-        await web.SockSite(self._plain, listener).start()
+        await BoundedSite(self._plain, listener).start()
         await asyncio.to_thread(self._load)
         if self._domain not in self._keyring.by_name:
             log.info("Asking %s for a certificate, which accepts its terms.", self._settings.acme_directory)

@@ -2,13 +2,16 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from roost_server.core import Core
 from roost_server.machines import Machine, Machines
 from roost_server.previews import pages
+from roost_server.previews.cookies import MAX_COOKIES, Cookie, Jar, parse_cookies, unclaimed
 from roost_server.previews.headers import Translation, comes_from, preview_cookies
 from roost_server.previews.origins import Origins
 from roost_server.previews.passes import PASS_SECONDS, Pass, Passes
@@ -22,6 +25,9 @@ ENTRANCE = "/.roost/enter/"
 MAX_REQUESTS_PER_USER = 512
 MAX_SOCKETS_PER_USER = 32
 HANGUP_CHECK_SECONDS = 2
+MAX_FOREIGN_COOKIES = 180
+"""As many as a browser keeps. Their digests must fit in the pass, which is a cookie too."""
+OWNER_CHARS = 8
 
 
 class Ticket(NamedTuple):
@@ -57,6 +63,8 @@ class Door:
         right, path = self._tickets.redeem(request.path.removeprefix(ENTRANCE), Ticket)
         if not self._origins.shows(request, right.target):
             raise UnauthorizedError("This link is for another preview. Open it again from the app.")
+        if self._origins.share_cookies:
+            right = replace(right, foreign=self._foreign_cookies(request))
         response = pages.onward(path)
         response.set_cookie(
             right.cookie_name,
@@ -68,10 +76,27 @@ class Door:
         )
         return response
 
-    async def _admit(self, request: web.Request) -> Pass:
+    def _foreign_cookies(self, request: web.Request) -> tuple[str, ...]:
+        """The scripts of a preview that this browser has not entered before have set none of its cookies."""
+        if earlier := next(self._passes_in(request), None):
+            return earlier.foreign
+        return tuple(cookie.digest for cookie in unclaimed(_cookies(request))[:MAX_FOREIGN_COOKIES])
+
+    def _passes_in(self, request: web.Request) -> Iterator[Pass]:
         for cookie in preview_cookies(request.headers.getall("Cookie", ())):
-            right = self._passes.open(cookie)
-            if right and self._origins.shows(request, right.target) and await self._accounts.is_active(right.device_id):
+            if (right := self._passes.open(cookie)) and self._origins.shows(request, right.target):
+                yield right
+
+    def _translation(self, request: web.Request, right: Pass) -> Translation:
+        jar = None
+        if self._origins.share_cookies:
+            owner = self._passes.label(right.target)[-OWNER_CHARS:]
+            jar = Jar(owner, _cookies(request), request.raw_path, set(right.foreign))
+        return Translation(right.origin, right.target.port, jar)
+
+    async def _admit(self, request: web.Request) -> Pass:
+        for right in self._passes_in(request):
+            if await self._accounts.is_active(right.device_id):
                 return right
         raise UnauthorizedError("Open it from Previews in the roost app.")
 
@@ -86,7 +111,7 @@ class Door:
             nonlocal response
             machine = await self._machines.of(right.target.user_id, right.target.machine_id)
             with await connect(await _link(machine, request), right.target.port) as stream:
-                response = await forward(request, stream, Translation(right.origin, right.target.port), machine.touch)
+                response = await forward(request, stream, self._translation(request, right), machine.touch)
 
         def cut() -> None:
             if request.transport:
@@ -99,6 +124,10 @@ class Door:
         finally:
             self._open -= Counter([kind])
         return response
+
+
+def _cookies(request: web.Request) -> list[Cookie]:
+    return parse_cookies(request.headers.getall("Cookie", ()))[:MAX_COOKIES]
 
 
 async def _link(machine: Machine, request: web.Request) -> Link:

@@ -9,7 +9,7 @@ from roost_server.previews.headers import Headers
 from roost_vm.errors import RoostError
 from roost_vm.link import Stream
 
-MAX_HEAD_BYTES = 64 * 1024
+MAX_HEAD_BYTES = 256 * 1024  # As much as Chromium takes.
 READ_BYTES = 64 * 1024
 
 

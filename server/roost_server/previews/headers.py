@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
+from roost_server.previews.cookies import TWIN, Cookie, Jar, parse_cookies
+
 Headers = list[tuple[str, str]]
 
-COOKIE_STEM = "roost_preview"
 HOP_BY_HOP = frozenset(
     {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "te", "trailer", "transfer-encoding"}
     | {"upgrade", "expect", "proxy-connection"}
@@ -29,9 +30,8 @@ def comes_from(origin: str, headers: Mapping[str, str]) -> bool:
 
 
 def preview_cookies(cookie_headers: Iterable[str]) -> list[str]:
-    """The value of each. Not through a parser: pages can plant twins, and cookies too odd for one."""
-    pairs = (pair for header in cookie_headers for pair in header.split(";"))
-    return [pair.partition("=")[2].strip() for pair in pairs if _is_ours(pair)]
+    """The value of each that may hold a pass."""
+    return [each.value for each in parse_cookies(cookie_headers) if each.is_roosts and not each.name.startswith(TWIN)]
 
 
 @dataclass(frozen=True)
@@ -40,35 +40,37 @@ class Translation:
 
     origin: str
     port: int
+    jar: Jar | None = None
+    """For a preview that shares its host name, and so its cookies, with others."""
 
     def inbound(self, headers: Headers) -> Headers:
         inside = f"http://localhost:{self.port}"
         result = [("Host", f"localhost:{self.port}")]
         for name, value in _end_to_end(headers):
             key = name.lower()
-            if key in ("host", "forwarded", "x-real-ip") or key.startswith("x-forwarded-"):
+            if key in ("host", "cookie", "forwarded", "x-real-ip") or key.startswith("x-forwarded-"):
                 continue
-            if key == "cookie":
-                value = "; ".join(pair.strip() for pair in value.split(";") if not _is_ours(pair))
-                if not value:
-                    continue
-            elif key in ("origin", "referer") and _is_under(value, self.origin):
+            if key in ("origin", "referer") and _is_under(value, self.origin):
                 value = inside + value.removeprefix(self.origin)
             result.append((name, value))
+        sent = parse_cookies(value for name, value in headers if name.lower() == "cookie")
+        if cookies := [each for each in (self.jar.own if self.jar else sent) if not each.is_roosts]:
+            result.append(("Cookie", "; ".join(map(str, cookies))))
         return result
 
-    def outbound(self, headers: Headers) -> Headers:
-        result = []
+    def outbound(self, headers: Headers, *, is_page: bool = False) -> Headers:
+        """A page is never cached, so that it stops opening when its device is revoked."""
+        result, cookies = [], []
         for name, value in _end_to_end(headers):
             key = name.lower()
             if key.startswith(OVERREACHING) or key == "cross-origin-resource-policy":
                 continue
             if key == "set-cookie":
                 pair, *attributes = value.split(";")
-                if _is_ours(pair):
-                    continue
-                value = ";".join([pair, *(each for each in attributes if _name(each).lower() != "domain")])
-            elif key == "location":
+                if not Cookie.parse(pair).is_roosts:
+                    cookies.append(";".join([pair, *(each for each in attributes if _name(each).lower() != "domain")]))
+                continue
+            if key == "location":
                 value = self._outside(value)
             elif key == "cache-control":
                 # No shared cache in front may serve the owner's pages to someone else.
@@ -77,7 +79,8 @@ class Translation:
             result.append((name, value))
         return [
             *result,
-            ("Cache-Control", "private"),
+            *(("Set-Cookie", each) for each in (self.jar.answer(cookies) if self.jar else cookies)),
+            ("Cache-Control", "private, no-store" if is_page else "private"),
             # Over plain HTTP a browser may not say who asks; it still enforces these itself.
             ("Cross-Origin-Resource-Policy", "same-origin"),
             ("Content-Security-Policy", "frame-ancestors 'self'"),
@@ -101,11 +104,6 @@ def _is_under(url: str, origin: str) -> bool:
 
 def _name(pair: str) -> str:
     return pair.partition("=")[0].strip()
-
-
-def _is_ours(pair: str) -> bool:
-    """Cookies ignore ports, so one preview is sent the cookies of the others too. A nameless one can pose as any."""
-    return COOKIE_STEM in _name(pair.strip().lstrip("=")).lower()
 
 
 def _end_to_end(headers: Headers) -> Headers:

@@ -13,7 +13,7 @@ from yarl import URL
 
 from roost_server.core import Core
 from roost_server.deploy.entrance import Entrance
-from roost_server.gateway.listener import SHUTDOWN_SECONDS, bind
+from roost_server.gateway.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
 from roost_server.previews.passes import Passes, Target
 from roost_server.previews.settings import PreviewSettings
 from roost_server.previews.tables import PreviewPort
@@ -24,6 +24,8 @@ ANY_PORT_TRIES = 100
 
 
 class Origins(Protocol):
+    share_cookies: bool
+
     async def origin(self, target: Target, gateway: URL) -> str:
         """Where a browser that knows the gateway as `gateway` finds the preview."""
 
@@ -32,6 +34,8 @@ class Origins(Protocol):
 
 
 class DomainOrigins:
+    share_cookies = False
+
     def __init__(self, domain: str, passes: Passes, entrance: Entrance) -> None:
         self._entrance = entrance
         self._domain = domain
@@ -60,6 +64,8 @@ def _host_name(request: web.Request) -> str:
 
 
 class PortOrigins:
+    share_cookies = True
+
     def __init__(self, core: Core, settings: PreviewSettings, entrance: Entrance) -> None:
         self._entrance = entrance
         self._tasks = core.tasks
@@ -71,7 +77,7 @@ class PortOrigins:
         self._listening: dict[int, web.SockSite] = {}
         self._choosing = asyncio.Lock()
         self._app = web.Application()
-        self._runner = web.AppRunner(self._app, access_log=None, shutdown_timeout=SHUTDOWN_SECONDS)
+        self._runner = web.AppRunner(self._app, shutdown_timeout=SHUTDOWN_SECONDS, **HANDLER_OPTIONS)
 
     async def start(self, serve: Callable[[web.Request], Awaitable[web.StreamResponse]]) -> None:
         """Listen again on the ports given out before, so that open tabs and bookmarks still work."""
@@ -140,7 +146,7 @@ class PortOrigins:
             listener = bind(self._site.host, port)
             port = int(listener.getsockname()[1])
             if user_id is None or self._is_free_for(user_id, port):
-                self._listening[port] = web.SockSite(self._runner, listener, ssl_context=self._site.tls)
+                self._listening[port] = BoundedSite(self._runner, listener, ssl_context=self._site.tls)
                 await self._listening[port].start()
                 return port
             listener.close()

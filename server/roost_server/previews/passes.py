@@ -9,7 +9,7 @@ import jwt
 import msgspec
 from yarl import URL
 
-from roost_server.previews.headers import COOKIE_STEM
+from roost_server.previews.cookies import STEM
 
 PASS_SECONDS = 7 * 24 * 3600
 AUDIENCE = "roost-preview-1"
@@ -26,6 +26,8 @@ class Pass(msgspec.Struct, frozen=True):
     target: Target
     device_id: str
     origin: str
+    foreign: tuple[str, ...] = ()
+    """Digests of the cookies, of no known owner, that the browser had before it first entered this preview."""
 
     @property
     def secure(self) -> bool:
@@ -34,7 +36,7 @@ class Pass(msgspec.Struct, frozen=True):
     @property
     def cookie_name(self) -> str:
         """Cookies ignore ports, so the name has to tell them apart. `__Host-` keeps sibling names from setting it."""
-        return f"{'__Host-' if self.secure else ''}{COOKIE_STEM}_{URL(self.origin).port}"
+        return f"{'__Host-' if self.secure else ''}{STEM}_{URL(self.origin).port}"
 
 
 class Passes:

@@ -54,7 +54,8 @@ async def forward(
             return await _join_sockets(request, exchange, answer, touch)
         if any(name.lower() == "transfer-encoding" for name, _ in answer):
             answer = _without(answer, "content-length")
-        return await _pass_answer(request, exchange, status, translation.outbound(answer), touch)
+        answer = translation.outbound(answer, is_page=request.headers.get("Accept", "").startswith("text/html,"))
+        return await _pass_answer(request, exchange, status, answer, touch)
 
 
 def _without(headers: Headers, *names: str) -> Headers:

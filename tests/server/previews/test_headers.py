@@ -41,8 +41,8 @@ def test_the_guest_sees_localhost_and_no_preview_cookie():
         ("Host", "localhost:5173"),
         ("Origin", "http://localhost:5173"),
         ("Referer", "http://localhost:5173/a?b"),
-        ("Cookie", 'app={"odd": 1}'),
         ("Authorization", "Basic app"),
+        ("Cookie", 'app={"odd": 1}'),
     ]
 
 

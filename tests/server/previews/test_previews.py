@@ -1,13 +1,18 @@
+import asyncio
+import contextlib
 import gzip
 import hashlib
 import random
 import re
+from urllib.parse import urlencode
 
 import aiohttp
 import pytest
 from yarl import URL
 
+from roost_server.gateway.listener import MAX_HEAD_BYTES
 from roost_server.previews import origins
+from roost_server.previews.cookies import TWIN
 from tests.support.access import Tab, box_of
 from tests.support.api import next_message
 from tests.support.server import free_port
@@ -86,6 +91,48 @@ async def test_only_the_owner_gets_in_and_never_from_another_preview(server, box
     assert (await bob.refused("POST", f"/api/v1/previews?machine={box.machine.id}", {"port": port})).status == 404
 
 
+@BOTH_WAYS
+async def test_a_request_may_be_as_large_as_a_browser_sends(ada, tab):
+    cookies = "; ".join(f"c{number:03}={'x' * 4090}" for number in range(100))
+    path = f"/echo?{'q' * 100_000}"
+    seen = await tab.json("GET", path, {"Cookie": f"{cookies}; {tab.cookie}"})
+    assert (seen["target"], seen["headers"]["Cookie"]) == (path, cookies)
+    assert await ada.get("/api/v1/me", headers={"Cookie": cookies}) == await ada.get("/api/v1/me")
+
+
+@pytest.mark.parametrize("part", ["head", "trailers"])
+async def test_headers_without_end_are_cut_off(server, ada, part):
+    start = "POST /api/v1/pair HTTP/1.1\r\nHost: 127.0.0.1\r\n"
+    if part == "trailers":
+        start += "Transfer-Encoding: chunked\r\n\r\n1\r\n{\r\n0\r\n"
+    lines = "".join(f"X-{number}: {'x' * (MAX_HEAD_BYTES // 4)}\r\n" for number in range(8))
+    for port in (URL(server.url).port, (await Tab.open(ada, 3000)).origin.port):
+        reader, writer = await asyncio.open_connection("127.0.0.1", port)
+        with contextlib.closing(writer), contextlib.suppress(ConnectionError):
+            writer.write((start + lines).encode())
+            assert (await asyncio.wait_for(reader.read(), 60))[9:12] in (b"", b"400", b"401")
+
+
+async def test_on_ports_a_server_gets_only_its_own_cookies(ada, box, tab):
+    other, browser = await Tab.open(ada, await box.start_site()), {}
+
+    async def visit(preview, *cookies):
+        """The cookies that the server got, after it set these."""
+        for path in (f"/headers?{urlencode([('Set-Cookie', each) for each in cookies])}", "/echo"):
+            sent = {"Cookie": "; ".join([preview.cookie, *browser.values()])}
+            async with preview.request("GET", path, sent) as response:
+                pairs = [each.partition(";")[0] for each in response.headers.getall("Set-Cookie", ())]
+                browser.update({pair.partition("=")[0]: pair for pair in pairs})
+                await response.read()
+        return (await response.json())["headers"].get("Cookie")
+
+    assert await visit(tab, "id=1; HttpOnly", 'csrf={"a": 1}') == 'id=1; csrf={"a": 1}'
+    assert await visit(other) is None
+    assert await visit(other, "id=2; HttpOnly", "csrf=2") == "id=2; csrf=2"
+    assert await visit(tab) == 'id=1; csrf={"a": 1}'
+    assert browser["csrf"] == 'csrf={"a": 1}'
+
+
 async def test_bodies_stream_and_keep_their_encoding(tab, port):
     async def chunks():
         yield b"one"
@@ -100,10 +147,8 @@ async def test_bodies_stream_and_keep_their_encoding(tab, port):
         assert (response.status, response.content_length > 0) == (200, True)
     query = f"Location=http://localhost:{port}/x&Set-Cookie=roost_preview_1=x&Set-Cookie=a=1&Set-Cookie=b=2"
     async with tab.request("GET", f"/headers?{query}") as response:
-        assert (response.headers["Location"], response.headers.getall("Set-Cookie")) == (
-            f"{tab.origin}/x",
-            ["a=1", "b=2"],
-        )
+        cookies = [each for each in response.headers.getall("Set-Cookie") if not each.startswith(TWIN)]
+        assert (response.headers["Location"], cookies) == (f"{tab.origin}/x", ["a=1", "b=2"])
     async with tab.request("GET", "/stream") as response:
         assert await response.content.readline() == b"first\n"
         assert await tab.json("GET", "/streams") == 1

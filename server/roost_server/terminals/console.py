@@ -193,7 +193,7 @@ class ConsoleViewer:
         self.name, self.was_attached, self._live = message.terminal, True, True
         if withheld := self._outbox.attached(message):
             text = "what you typed" if self._at_password else repr(withheld[:200].decode(errors="replace"))
-            self._warning = f"Not sent: {text}"
+            self._warning = f"{'May have run in the last shell' if self._outbox.in_doubt else 'Not sent'}: {text}"
         self._input_acked.set()
         self._stirred.set()
         self.display.drop_history()

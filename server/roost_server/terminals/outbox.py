@@ -10,6 +10,8 @@ class Outbox:
     def __init__(self) -> None:
         self.incarnation: int | None = None
         """What the input is meant for. None is whichever terminal comes first."""
+        self.in_doubt = False
+        """Whether the input last withheld had gone out to a terminal that can no longer say if it arrived."""
         self._kept = bytearray()
         self._acked = 0
         self._sent = 0
@@ -52,7 +54,7 @@ class Outbox:
         same = self.incarnation in (None, message.incarnation)
         if same:
             self.acked(message.seq)
-        withheld = b""
+        withheld, self.in_doubt = b"", not same and self._sent > self._acked
         if self._long_outage or not same:
             withheld, self._kept = bytes(self._kept), bytearray()
         self.incarnation, self._acked, self._sent = message.incarnation, message.seq, message.seq

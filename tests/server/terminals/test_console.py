@@ -28,6 +28,7 @@ def test_after_a_short_outage_what_the_terminal_lacks_is_sent_again():
 def test_after_a_long_outage_it_is_withheld():
     outbox, withheld = after_outage(LONG_OUTAGE_SECONDS, attached(seq=3))
     assert (withheld, outbox.take()) == (b"rm x\r", None)
+    assert not outbox.in_doubt
     outbox.add(b"y")
     assert outbox.take() == Input(1, 3, b"y")
 
@@ -35,6 +36,7 @@ def test_after_a_long_outage_it_is_withheld():
 def test_input_for_a_terminal_that_died_is_withheld():
     outbox, withheld = after_outage(1, attached(incarnation=2))
     assert (withheld, outbox.take()) == (b"ls\rrm x\r", None)
+    assert outbox.in_doubt
 
 
 def test_a_paste_goes_out_a_window_at_a_time():

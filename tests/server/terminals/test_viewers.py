@@ -146,7 +146,7 @@ async def test_bad_messages_close_the_socket_with_a_reason_and_leave_the_termina
     good = await attach(ada)
     for fields, code, words in [
         ({"version": 2}, 4400, "protocol 1, not 2"),
-        ({"cols": 1001}, 4400, "<= 1000"),
+        ({"cols": 1001}, 4400, "at most 1000"),
         ({"terminal": "../x"}, 4400, "cannot name a terminal"),
         ({"terminal": "none", "create": False}, 4404, "The machine has main"),
         ({"machine": "nowhere"}, 4404, "machine"),

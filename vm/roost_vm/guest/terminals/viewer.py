@@ -121,7 +121,7 @@ class Viewer:
             for message in self._news():
                 await self._stream.send(message)
             if self._terminal.exit_status is not None and self._outflow.caught_up:
-                await self._stream.send(wire.Exit(self._terminal.exit_status))
+                await self._stream.send(wire.Exit(self._terminal.exit_status, self._terminal.closed))
                 return
             if self._retry:
                 self._retry.cancel()

@@ -72,7 +72,10 @@ class TerminalPage:
         return screen["cols"], screen["rows"]
 
     async def tap_key(self, name):
-        await self.page.get_by_role("toolbar", name="Terminal keys").get_by_role("button", name=name, exact=True).tap()
+        key = self.page.get_by_role("toolbar", name="Terminal keys").get_by_role("button", name=name, exact=True)
+        # A key that scrolls to where the last tap fell takes none for a moment, and says so from the next frame.
+        await key.scroll_into_view_if_needed()
+        await key.tap()
 
     async def choose(self, item):
         await self.page.get_by_role("button", name="Terminal menu").click()

@@ -167,10 +167,11 @@ async def test_a_hard_wrapped_address_is_one_link_and_search_finds_history(open_
 async def test_a_link_to_localhost_opens_as_a_preview(open_terminal, ada):
     terminal = await open_terminal(ada)
     await terminal.write_file("my.txt", "served")
-    await terminal.write_file("serve", "echo http://localhost:8000/my.txt; python3 -m http.server -b 127.0.0.1 8000")
+    await terminal.write_file("serve", "echo http://localhost:8000/my.txt#l2; python3 -m http.server -b 127.0.0.1 8000")
     await terminal.run("clear; sh serve")
     await terminal.wait_until(lambda rows: "Serving HTTP" in "".join(rows))
     await terminal.page.touchscreen.tap(*await terminal.point_of("localhost"))
     async with terminal.page.context.expect_page() as tab:
         await terminal.page.get_by_role("button", name="Open preview").tap()
     await expect((await tab.value).locator("body")).to_have_text("served")
+    assert (await tab.value).url.endswith("/my.txt#l2")

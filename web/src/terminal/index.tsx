@@ -8,19 +8,24 @@ import { navigate, placeOf, type ScreenProps } from "../core/router";
 import { session as login } from "../core/session";
 import { stored } from "../core/stored";
 import { touchScreen } from "../core/viewport";
-import { askText, confirm, IconButton, Screen, toastError } from "../ui";
+import { askText, confirm, IconButton, Screen, toast, toastError } from "../ui";
 import { SANDBOX_NOTICE } from "../ui/status";
 import { Pane } from "./pane";
 import { Menu } from "./panels/menu";
 import { Notice, ViewerNotice } from "./panels/notice";
 import type { TerminalSession } from "./session";
 import { Tabs } from "./tabs";
+import { draftOf, keep } from "./unsent";
 import type { TerminalInfo } from "./wire/protocol";
 
 const sandboxNoticeSeen = stored("terminal.sandbox-notice-seen", false);
 
 const show = (name: string, replace = false) => navigate(placeOf("terminal", name), { replace });
-const draftOf = (name: string) => stored(`terminal.draft.${machineParam.value ?? "own"}.${name}`, "");
+
+/** For a request whose aim another device may have reached first. */
+const unless = (status: number) => (error: unknown) => {
+  if (!(error instanceof ApiError && error.status === status)) throw error;
+};
 
 /** What the user should know about the machine itself, until it is dismissed. */
 function MachineNotice() {
@@ -36,7 +41,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
   const terminals = useResource(() => api.get<TerminalInfo[]>("/api/v1/terminals", query), [query], ["terminals."]);
   const [session, setSession] = useState<TerminalSession | null>(null);
   const [menu, setMenu] = useState(false);
-  const [reopened, setReopened] = useState({ name: "", times: 0 });
+  const [attempt, setAttempt] = useState(0);
 
   // The place's name belongs to the machine that was chosen when the user went there.
   const placeMachine = useRef(query.machine);
@@ -47,11 +52,21 @@ export default function TerminalScreen({ path }: ScreenProps) {
     if (path[0] !== name) show(name, true);
   });
 
+  const state = session?.viewer.state.value;
+  const closed = state?.is === "exited" && state.closed;
+  const other = terminals.data?.find((each) => each.name !== name)?.name;
+  // Back, a notification or the place last visited has led to a terminal of which nothing is left to show.
+  useLayoutEffect(() => {
+    if (!closed || !other || session?.viewer.found || session?.options.draft.peek()) return;
+    toast(`The terminal ${name} was closed.`);
+    show(other, true);
+  }, [closed, terminals.data === undefined]);
+
   const create = async () =>
     show((await api.post<TerminalInfo>("/api/v1/terminals", session?.stage.wanted ?? {}, query)).name);
+  const draft = draftOf(query.machine, name);
   const renamed = (next: string) => {
-    const draft = draftOf(name);
-    if (draft.value) draftOf(next).value = draft.value;
+    if (draft.value) keep(draftOf(query.machine, next), draft.value);
     draft.value = "";
     show(next, true);
   };
@@ -75,37 +90,33 @@ export default function TerminalScreen({ path }: ScreenProps) {
       !(await confirm({ title: `Close ${name}?`, body, action: "Close terminal", danger: true }))
     )
       return;
-    await api.delete(`/api/v1/terminals/${name}`, query).catch((error) => {
-      if (!(error instanceof ApiError && error.status === 404)) throw error;
-    });
-    show(terminals.data?.find((other) => other.name !== name)?.name ?? "main", true);
-    reopen();
+    await api.delete(`/api/v1/terminals/${name}`, query).catch(unless(404));
+    if (other) show(other, true);
+    else setAttempt(attempt + 1);
   };
 
-  const reopen = () => setReopened({ name, times: reopened.times + 1 });
+  // Attaching starts a shell only under a name that is new, so one that has ended or was closed must be asked for.
+  const reopen = async () => {
+    if (state?.is === "exited")
+      await api.post("/api/v1/terminals", { name, ...session?.stage.wanted }, query).catch(unless(409));
+    setAttempt(attempt + 1);
+  };
   const closeMenu = () => {
     setMenu(false);
     if (!touchScreen) requestAnimationFrame(() => session?.panel.value || session?.focus());
   };
 
-  // A shell that has ended keeps its last screen until the user asks for a new one.
-  const ended = terminals.data?.some((each) => each.name === name && each.exit_status !== null);
-  const target = {
-    token: login.value?.token ?? "",
-    terminal: name,
-    create: !ended || reopened.name === name,
-    ...query,
-  };
+  const target = { token: login.value?.token ?? "", terminal: name, ...query };
   return (
     <Screen
       title="Terminal"
       fill
-      heading={<Tabs terminals={terminals.data ?? []} current={name} onCreate={create} />}
+      heading={<Tabs terminals={terminals.data ?? []} current={name} closed={closed} onCreate={create} />}
       actions={<IconButton icon={Ellipsis} label="Terminal menu" onClick={() => setMenu(true)} />}
     >
       <Pane
-        key={`${query.machine}/${name}/${reopened.times}`}
-        options={{ target, draft: draftOf(name), renamed }}
+        key={`${query.machine}/${name}/${attempt}`}
+        options={{ target, draft, renamed }}
         session={session}
         onSession={setSession}
       >

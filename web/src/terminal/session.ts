@@ -2,10 +2,13 @@
 import { effect, type Signal, signal, untracked } from "@preact/signals";
 import type { Terminal } from "@xterm/xterm";
 import { copyText } from "../core/clipboard";
+import { session as login } from "../core/session";
 import { settle } from "../core/startup";
 import { keyboardUp, touchScreen } from "../core/viewport";
 import { toast, toastError } from "../ui";
+import { insertInto, pressIn, type TextField } from "./input/editing";
 import { Keyboard } from "./input/keyboard";
+import type { Chord } from "./input/keys";
 import { appearance, fontSize, setFontSize } from "./screen/appearance";
 import { Display } from "./screen/display";
 import { LocalEcho } from "./screen/echo";
@@ -15,6 +18,7 @@ import { type Point, Stage } from "./screen/stage";
 import { Recogniser } from "./touch/gestures";
 import { Scroller } from "./touch/scrolling";
 import { Selection } from "./touch/selection";
+import { inquire, keep, lastKept, report } from "./unsent";
 import { type Target, Viewer } from "./wire/viewer";
 
 /** A rotation or a pinch passes through many sizes; the program should hear only of the last. */
@@ -55,7 +59,10 @@ export class TerminalSession {
   private readonly echo: LocalEcho;
   private readonly touch: Recogniser;
   private readonly ended = new AbortController();
+  /** Later than `ended`, if input was still on its way. */
+  private readonly closed = new AbortController();
   private resizeTimer = 0;
+  private fullScreen = false;
 
   constructor(
     private readonly elements: Elements,
@@ -78,7 +85,11 @@ export class TerminalSession {
     this.whileOpen(effect(() => this.listenTo(this.display.terminal.value)));
     this.whileOpen(effect(() => showFocus(this.display.terminal.value, this.focused.value)));
     this.whileOpen(this.panel.subscribe(() => this.selection.clear()));
-    if (options.draft.peek()) this.panel.value = "composer";
+    const showDraft = () => {
+      if (options.draft.peek()) this.panel.value = "composer";
+    };
+    this.whileOpen(lastKept.subscribe((kept) => kept?.draft === options.draft && showDraft()));
+    showDraft();
     if (!touchScreen) this.focus();
   }
 
@@ -94,6 +105,20 @@ export class TerminalSession {
   arm(modifier: "ctrl" | "alt"): void {
     this.keyboard.toggle(modifier);
     this.focus();
+  }
+
+  /** A key of the bar. One that means nothing in a text field, such as Ctrl-C, always goes to the terminal. */
+  press(chord: Chord): void {
+    const field = this.panelField;
+    if (!field || chord.ctrl || chord.shift || !pressIn(field, chord.key)) this.keyboard.press(chord);
+  }
+
+  /** Puts text where the focus is. `run` adds Enter, in the terminal alone. */
+  paste(text: string, run = false): void {
+    const field = this.panelField;
+    if (field) insertInto(field, text);
+    else if (run) this.keyboard.submit(text);
+    else this.keyboard.paste(text);
   }
 
   togglePanel(panel: "composer" | "search"): void {
@@ -115,9 +140,10 @@ export class TerminalSession {
   }
 
   async pasteClipboard(): Promise<void> {
+    const field = this.panelField; // The browser may ask first, and the panel may close meanwhile.
     const text = await navigator.clipboard?.readText().catch(() => undefined);
-    if (text !== undefined) return this.keyboard.paste(text);
-    this.panel.value = "composer";
+    if (text !== undefined) return field ? insertInto(field, text) : this.keyboard.paste(text);
+    if (!field) this.panel.value = "composer";
     toast("The browser keeps the clipboard to itself. Paste into this field instead.");
   }
 
@@ -129,7 +155,15 @@ export class TerminalSession {
     await this.keyboard.submissions;
     await this.viewer.delivered();
     this.viewer.close();
+    this.closed.abort();
     this.display.dispose();
+  }
+
+  /** The open panel's field, unless the terminal has the focus. A keyboard that was put away leaves it with neither. */
+  private get panelField(): TextField | null {
+    const { field } = this.elements;
+    if (document.activeElement === field) return null;
+    return field.closest(".term")?.querySelector<TextField>(".term-panel :is(input, textarea)") ?? null;
   }
 
   private whileOpen(stop: () => void): void {
@@ -138,18 +172,17 @@ export class TerminalSession {
 
   private connect(): Viewer {
     const { target, draft, renamed } = this.options;
+    // What one user typed must not be stored for the next.
+    const stillSignedIn = () => target.shared || target.token === login.peek()?.token;
     const viewer = new Viewer(target, this.stage.wanted, this.display, {
-      withheld: (text) => {
-        draft.value = [draft.peek(), text].filter(Boolean).join("\n");
-        this.panel.value = "composer";
-        toast("What you typed was not sent. It is kept as a draft.");
-      },
+      withheld: (input, arrived) => stillSignedIn() && report(draft, input, arrived),
+      unanswered: (inquiry) => stillSignedIn() && inquire(inquiry),
       echoed: (mode, seq) => this.echo.hinted(mode, seq),
       restarted: () => this.echo.forget(),
       renamed: (name) => this.ended.signal.aborted || renamed?.(name),
       rang: () => this.elements.frame.animate({ opacity: [0.6, 1] }, 200),
     });
-    addEventListener("pagehide", ({ persisted }) => persisted || viewer.close(), { signal: this.ended.signal });
+    addEventListener("pagehide", ({ persisted }) => persisted || viewer.close(), { signal: this.closed.signal });
     return viewer;
   }
 
@@ -160,7 +193,8 @@ export class TerminalSession {
     field.addEventListener("blur", () => (this.focused.value = false), { signal });
     const line = {
       send: (text: string) => this.send(text),
-      delivered: () => this.viewer.delivered(),
+      delivered: (following: string) => this.viewer.delivered(following),
+      keep: (text: string) => text && keep(this.options.draft, text),
       compose: (text: string) => this.echo.compose(text),
       shortcut: (event: KeyboardEvent) => this.shortcut(event),
     };
@@ -249,11 +283,17 @@ export class TerminalSession {
     this.stage.measure(keyboardUp.peek() || this.panel.peek() !== null);
     this.cursorLow.value = this.stage.cursorLow;
     clearTimeout(this.resizeTimer);
-    this.resizeTimer = setTimeout(() => this.viewer.resize(this.stage.wanted), RESIZE_AFTER_MS);
+    const resize = () =>
+      this.viewer.resize(this.fullScreen && keyboardUp.peek() ? this.stage.visible : this.stage.wanted);
+    this.resizeTimer = setTimeout(resize, RESIZE_AFTER_MS);
   }
 
   private listenTo(terminal: Terminal): () => void {
     const rendered = () => {
+      if (this.fullScreen !== (terminal.buffer.active.type === "alternate")) {
+        this.fullScreen = !this.fullScreen;
+        this.layOut();
+      }
       this.stage.place();
       this.echo.rendered();
       if (terminal.buffer.active.cursorX > 0) settle();

@@ -8,14 +8,16 @@ import type { TerminalInfo } from "./wire/protocol";
 interface TabsProps {
   terminals: TerminalInfo[];
   current: string;
+  /** Whether the current one was closed, and only its last screen still shows. */
+  closed: boolean;
   onCreate(): Promise<void>;
 }
 
-export function Tabs({ terminals, current, onCreate }: TabsProps) {
+export function Tabs({ terminals, current, closed, onCreate }: TabsProps) {
   const strip = useRef<HTMLElement>(null);
   // The list learns of a terminal a moment after attaching has made it.
   const listed = terminals.some(({ name }) => name === current);
-  const tabs = listed ? terminals : [...terminals, { name: current, title: "", exit_status: null }];
+  const tabs = listed ? terminals : [...terminals, { name: current, title: "", exit_status: closed ? 0 : null }];
   useEffect(() => {
     strip.current?.querySelector("[aria-current]")?.scrollIntoView({ inline: "nearest", block: "nearest" });
   }, [current, tabs.length]);
@@ -32,7 +34,7 @@ export function Tabs({ terminals, current, onCreate }: TabsProps) {
             <span class="term-tab-face">
               {name}
               {exit_status !== null ? (
-                <small>ended</small>
+                <small>{listed || name !== current ? "ended" : "closed"}</small>
               ) : (
                 title && <small class="term-tab-title truncate">{title}</small>
               )}

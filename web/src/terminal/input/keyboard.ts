@@ -9,8 +9,10 @@ const ENTER_AFTER_PASTE_MS = 250;
 
 export interface Line extends Pick<Typist, "compose" | "shortcut"> {
   send(text: string): void;
-  /** Resolves to whether everything sent so far reached the terminal. */
-  delivered(): Promise<boolean>;
+  /** Resolves to whether everything sent so far reached the terminal. If not, `following` is withheld too. */
+  delivered(following: string): Promise<boolean>;
+  /** Puts back in the composer what can no longer be sent. */
+  keep(text: string): void;
 }
 
 export class Keyboard implements Typist {
@@ -19,6 +21,7 @@ export class Keyboard implements Typist {
   private readonly field: InputField;
   /** Settles when each composed message has had its Enter, or was withheld. */
   submissions = Promise.resolve();
+  private readonly waiting: string[] = [];
 
   constructor(
     element: HTMLTextAreaElement,
@@ -67,12 +70,19 @@ export class Keyboard implements Typist {
 
   /** Pastes `text` and then presses Enter, late enough that the program sees two things even on a stalling path. */
   submit(text: string): void {
-    this.submissions = this.submissions.then(async () => {
+    this.waiting.push(text);
+    this.submissions = this.submissions.then(() => this.submitNext());
+  }
+
+  private async submitNext(): Promise<void> {
+    const text = this.waiting.shift();
+    if (text === undefined) return;
+    if (text) {
       this.paste(text);
-      if (text && !(await this.line.delivered())) return;
-      if (text) await new Promise((resolve) => setTimeout(resolve, ENTER_AFTER_PASTE_MS));
-      this.insert("\r");
-    });
+      if (!(await this.line.delivered("\r"))) return this.line.keep(this.waiting.splice(0).join("\n").trim());
+      await new Promise((resolve) => setTimeout(resolve, ENTER_AFTER_PASTE_MS));
+    }
+    this.insert("\r");
   }
 
   compose(text: string): void {

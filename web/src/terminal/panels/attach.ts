@@ -19,7 +19,7 @@ export async function attach(session: TerminalSession, files: File[]): Promise<v
       const { path } = await upload<{ path: string }>(withQuery("/api/v1/files/content", query), file, { onProgress });
       draft.value += `${/\S$/.test(draft.value) ? " " : ""}${quoted(path)} `;
       session.panel.value = "composer";
-      say(`Uploaded ${file.name}`);
+      say(`Uploaded ${path.split("/").pop()}`);
     } catch (error) {
       toastError(error);
     }

@@ -74,10 +74,8 @@ function RepeatingKey({ label, act, children }: KeyProps) {
 export function KeyBar({ session }: { session: TerminalSession | null }) {
   const [editing, setEditing] = useState(false);
   const keyboard = session?.keyboard;
-  const press = (chord: Chord) => () => keyboard?.press(chord);
+  const press = (chord: Chord) => () => session?.press(chord);
   const composing = session?.panel.value === "composer";
-  const symbol = (key: string) => () =>
-    composing ? document.execCommand("insertText", false, key) : keyboard?.press({ key });
   const modifier = (name: "ctrl" | "alt", label: string) => (
     <Key label={label} pressed={keyboard?.armed.value[name] ?? false} act={() => session?.arm(name)}>
       {name}
@@ -97,12 +95,12 @@ export function KeyBar({ session }: { session: TerminalSession | null }) {
           ⇧tab
         </Key>
         {snippets.value.map(({ name, text, run }) => (
-          <Key key={name} kind="snippet" act={() => (run ? keyboard?.submit(text) : keyboard?.paste(text))}>
+          <Key key={name} kind="snippet" act={() => session?.paste(text, run)}>
             {name}
           </Key>
         ))}
         {SYMBOLS.map((key) => (
-          <Key key={key} kind="symbol" act={symbol(key)}>
+          <Key key={key} kind="symbol" act={press({ key })}>
             {key}
           </Key>
         ))}

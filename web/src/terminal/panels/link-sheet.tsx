@@ -15,7 +15,7 @@ export function LinkSheet({ url, target, onClose }: { url: string; target: Targe
     toast("Copied");
   };
   const preview = async (machine?: string) => {
-    await openPreview(machine, Number(address.port || 80), address.pathname + address.search);
+    await openPreview(machine, Number(address.port || 80), address.pathname + address.search + address.hash);
     onClose();
   };
   return (

@@ -24,7 +24,7 @@ export function Notice({ busy, action, children }: NoticeProps) {
 }
 
 /** `reopen` starts over with a new viewer; a share link has none. */
-export function ViewerNotice({ viewer, reopen }: { viewer: Viewer; reopen?(): void }) {
+export function ViewerNotice({ viewer, reopen }: { viewer: Viewer; reopen?(): unknown }) {
   const state = viewer.state.value;
   const wake = (label: string): NoticeProps["action"] => (reopen ? [label, () => viewer.wake()] : undefined);
   switch (state.is) {
@@ -41,7 +41,9 @@ export function ViewerNotice({ viewer, reopen }: { viewer: Viewer; reopen?(): vo
     case "exited":
       return (
         <Notice action={reopen && ["New shell", reopen]}>
-          The shell ended{state.status ? ` with status ${state.status}` : ""}.
+          {state.closed
+            ? "This terminal was closed."
+            : `The shell ended${state.status ? ` with status ${state.status}` : ""}.`}
         </Notice>
       );
     case "refused":

@@ -73,7 +73,7 @@ export default function SharesSheet({ name, onClose }: { name: string; onClose()
                     title={`${share.terminal}, ${share.writable ? "can type" : "view only"}`}
                     detail={`Expires ${formatRelative(share.expires_at)}`}
                     actions={
-                      <Button kind="quiet" onClick={() => revoke(share)}>
+                      <Button kind="quiet" careful onClick={() => revoke(share)}>
                         Revoke
                       </Button>
                     }

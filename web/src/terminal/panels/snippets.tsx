@@ -2,7 +2,7 @@
 import { Trash2 } from "lucide";
 import { useState } from "preact/hooks";
 import { stored } from "../../core/stored";
-import { Field, Form, IconButton, List, Row, Sheet, SwitchRow, TextArea } from "../../ui";
+import { Button, Field, Form, IconButton, List, Row, Sheet, SwitchRow, TextArea } from "../../ui";
 
 const MAX_NAME_CHARS = 16;
 
@@ -17,17 +17,39 @@ const BLANK: Snippet = { name: "", text: "", run: false };
 
 export const snippets = stored<Snippet[]>("terminal.snippets", []);
 
+/** A label that is not `taken`: the text's start, or its start and end, or else its start and a number. */
+function labelFor(text: string, taken: string[]): string {
+  const characters = [...text.trim()];
+  const part = (from: number, to?: number) => characters.slice(from, to).join("");
+  const half = MAX_NAME_CHARS / 2;
+  let label = part(0, MAX_NAME_CHARS);
+  if (taken.includes(label) && characters.length > MAX_NAME_CHARS) label = `${part(0, half)}…${part(1 - half)}`;
+  for (let number = 2; taken.includes(label); number++) label = `${part(0, MAX_NAME_CHARS - 3)} ${number}`;
+  return label;
+}
+
 export function SnippetsSheet({ onClose }: { onClose(): void }) {
   const [next, setNext] = useState(BLANK);
+  const [edited, setEdited] = useState<Snippet | null>(null);
+  const edit = (snippet: Snippet | null) => {
+    setEdited(snippet);
+    setNext(snippet ?? BLANK);
+  };
   const remove = (name: string) => {
     snippets.value = snippets.value.filter((snippet) => snippet.name !== name);
+    if (edited?.name === name) setEdited(null);
   };
   const save = () => {
-    const name = (next.name.trim() || next.text.trim()).slice(0, MAX_NAME_CHARS);
+    const all = snippets.value;
+    // If another window has changed it meanwhile, this edit was not made from what is there now, and replaces nothing.
+    const replaced = all.find((snippet) => JSON.stringify(snippet) === JSON.stringify(edited));
+    const taken = all.filter((snippet) => snippet !== replaced).map(({ name }) => name);
+    const name = next.name.trim() || labelFor(next.text, taken);
     if (!name) throw new Error("Give the key a label, since its text is blank.");
-    remove(name);
-    snippets.value = [...snippets.value, { ...next, name }];
-    setNext(BLANK);
+    if (taken.includes(name)) throw new Error("Another snippet has that label. Choose another, or tap it to edit it.");
+    const saved = { ...next, name };
+    snippets.value = replaced ? all.map((snippet) => (snippet === replaced ? saved : snippet)) : [...all, saved];
+    edit(null);
   };
   return (
     <Sheet title="Snippets" onClose={onClose}>
@@ -40,12 +62,12 @@ export function SnippetsSheet({ onClose }: { onClose(): void }) {
             key={snippet.name}
             title={snippet.name}
             detail={<span class="mono">{snippet.text}</span>}
-            onClick={() => setNext(snippet)}
+            onClick={() => edit(snippet)}
             actions={<IconButton icon={Trash2} label={`Remove ${snippet.name}`} onClick={() => remove(snippet.name)} />}
           />
         ))}
       </List>
-      <Form submit="Save snippet" onSubmit={save}>
+      <Form submit={edited ? `Save changes to ${edited.name}` : "Save snippet"} onSubmit={save}>
         <TextArea
           label="Text"
           rows={2}
@@ -58,6 +80,7 @@ export function SnippetsSheet({ onClose }: { onClose(): void }) {
         <Field
           label="Label"
           placeholder="Optional"
+          verbatim
           maxLength={MAX_NAME_CHARS}
           value={next.name}
           onValue={(name) => setNext({ ...next, name })}
@@ -66,6 +89,11 @@ export function SnippetsSheet({ onClose }: { onClose(): void }) {
           <SwitchRow title="Press Enter after it" checked={next.run} onChange={(run) => setNext({ ...next, run })} />
         </List>
       </Form>
+      {edited && (
+        <Button kind="quiet" wide onClick={() => edit(null)}>
+          Cancel the edit
+        </Button>
+      )}
     </Sheet>
   );
 }

@@ -1,6 +1,6 @@
 /**
- * Places a terminal in the room that it has. The keyboard never resizes a terminal, and another viewer may make it
- * larger than this screen, so the stage is a window that follows the cursor and can be dragged.
+ * Places a terminal in the room that it has. The keyboard never resizes a shell, and another viewer may make a
+ * terminal larger than this screen, so the stage is a window that follows the cursor and can be dragged.
  */
 import { signal } from "@preact/signals";
 import type { Terminal } from "@xterm/xterm";
@@ -54,8 +54,17 @@ export class Stage {
 
   /** The size that fills this screen with the keyboard down. */
   get wanted(): Size {
+    return this.sizeFor(this.restingHeights.get(this.room.width) ?? 0);
+  }
+
+  /** The size that fills the room that is left now. A full-screen program needs all its rows in view. */
+  get visible(): Size {
+    return this.sizeFor(this.room.height);
+  }
+
+  private sizeFor(height: number): Size {
     const cols = Math.floor(this.room.width / this.cell.width);
-    const rows = Math.floor((this.restingHeights.get(this.room.width) ?? 0) / this.cell.height);
+    const rows = Math.floor(height / this.cell.height);
     return { cols: clamp(cols, FEWEST_CELLS, MAX_COLS), rows: clamp(rows, FEWEST_CELLS, MAX_ROWS) };
   }
 

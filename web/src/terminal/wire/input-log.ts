@@ -4,6 +4,15 @@ import { INPUT_WINDOW_BYTES, inputFrame, MAX_INPUT_FRAME_BYTES } from "./protoco
 /** Input that has waited longer than this would surprise its author by running. */
 const LONG_OUTAGE_MS = 30_000;
 
+/** Input that was given up. */
+export interface Withdrawn {
+  input: Uint8Array;
+  /** The sequence number of its first byte. */
+  seq: number;
+  /** How many of its bytes the terminal has; null if some went out and the terminal has not said. */
+  arrived: number | null;
+}
+
 export class InputLog {
   /** The terminal that the kept input is meant for; null before any has been seen. */
   private incarnation: number | null = null;
@@ -44,26 +53,33 @@ export class InputLog {
     this.waitingSince = this.now();
   }
 
+  /** The terminal has acknowledged all that it will ever get. */
+  settle(): void {
+    this.sent = this.acknowledged;
+  }
+
   /** A saved screen is showing, so what is typed over it is meant for its terminal. */
   sawSaved(incarnation: number): void {
     if (this.empty) this.incarnation ??= incarnation;
   }
 
   /** Starts over on a terminal that has this viewer's first `seq` bytes. Returns the input that must not run. */
-  attach(incarnation: number, seq: number): Uint8Array {
+  attach(incarnation: number, seq: number): Withdrawn | null {
     const stale = this.stale;
     const same = this.incarnation === incarnation;
-    if (same) this.acknowledge(seq);
-    const withheld = stale || (!same && this.incarnation !== null) ? this.withdraw() : new Uint8Array(0);
+    const withheld = stale || (!same && this.incarnation !== null) ? this.withdraw() : null;
+    if (same && withheld) withheld.arrived = Math.max(0, seq - withheld.seq);
+    else if (same) this.acknowledge(seq);
     this.incarnation = incarnation;
     this.acknowledged = this.sent = seq;
     return withheld;
   }
 
   /** Gives up on the kept input, and returns it. */
-  withdraw(): Uint8Array {
-    const withdrawn = this.kept;
+  withdraw(): Withdrawn {
+    const withdrawn = { input: this.kept, seq: this.acknowledged, arrived: this.sent > this.acknowledged ? null : 0 };
     this.kept = new Uint8Array(0);
+    this.sent = this.acknowledged;
     return withdrawn;
   }
 
@@ -83,7 +99,7 @@ export class InputLog {
 const KEY_SEQUENCES = /\x1b(\[[0-?]*[@-~]|O.)/g;
 
 /** The text that withheld keystrokes would have typed, for the user to look over. */
-export function draftOf(input: Uint8Array): string {
+export function textOf(input: Uint8Array): string {
   const typed: string[] = [];
   for (const character of new TextDecoder().decode(input).replace(KEY_SEQUENCES, "")) {
     if (character === "\x7f") typed.pop();

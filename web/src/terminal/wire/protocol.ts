@@ -49,7 +49,7 @@ export type Control =
   | { type: "title"; title: string }
   | { type: "renamed"; terminal: string }
   | { type: "bell" }
-  | { type: "exit"; status: number }
+  | { type: "exit"; status: number; closed: boolean }
   | { type: "error"; code: string; message: string };
 
 export interface TerminalInfo {

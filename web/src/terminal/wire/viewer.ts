@@ -1,7 +1,7 @@
 /** One viewer's connection to a terminal: attaching, resuming, acknowledging, and input applied once. */
 import { signal } from "@preact/signals";
 import { LastingSocket } from "../../core/socket";
-import { draftOf, InputLog } from "./input-log";
+import { InputLog, type Withdrawn } from "./input-log";
 import {
   type Attached,
   type Control,
@@ -20,15 +20,24 @@ const UNANSWERED_MS = 2_500;
 /** No honest screen is this large, and one is held whole before it is drawn. */
 const MAX_SCREEN_BYTES = 64 * 1024 * 1024;
 
-export type Target = { token: string } & (
-  | { shared: true }
-  | { shared?: false; terminal: string; machine?: string; create: boolean }
-);
+export type Target = { token: string } & ({ shared: true } | { shared?: false; terminal: string; machine?: string });
+
+/** What is needed to ask a terminal, later, how much of `input` it has had. */
+export interface Inquiry {
+  viewer: string;
+  machine?: string;
+  terminal: string;
+  incarnation: number;
+  size: Size;
+  /** One character a byte. */
+  input: string;
+  seq: number;
+}
 
 export type ViewerState =
   | { is: "connecting" | "live" | "reconnecting" }
   | { is: "waiting"; machine: string; reason: string | null }
-  | { is: "exited"; status: number }
+  | { is: "exited"; status: number; closed: boolean }
   | { is: "refused"; message: string };
 
 /** Where output goes. Each `drawn` must be called once, when its bytes have been drawn or discarded. */
@@ -43,8 +52,10 @@ export interface Canvas {
 }
 
 export interface ViewerEvents {
-  /** Input that was not sent, and never will be unless the user says so. */
-  withheld(text: string): void;
+  /** Input that will not be sent unless the user says so. `arrived` is as in `Withdrawn`. */
+  withheld(input: Uint8Array, arrived: number | null): void;
+  /** The viewer closed before it heard whether its input arrived. */
+  unanswered(inquiry: Inquiry): void;
   echoed(mode: EchoMode, seq: number): void;
   /** Sequence numbers and the screen start afresh. */
   restarted(): void;
@@ -72,7 +83,7 @@ export class Viewer {
   private answerTimer = 0;
   private leaveTimer = 0;
   private closed = false;
-  private deliveries: ((delivered: boolean) => void)[] = [];
+  private deliveries: { resolve(delivered: boolean): void; following: string }[] = [];
 
   constructor(
     private target: Target,
@@ -95,6 +106,11 @@ export class Viewer {
     return ["exited", "refused"].includes(this.state.peek().is);
   }
 
+  /** Whether it has ever been attached. */
+  get found(): boolean {
+    return this.incarnation !== undefined;
+  }
+
   /** Sends input now, or when the terminal is back. Returns its last sequence number, or null if it cannot be sent. */
   send(data: Uint8Array): number | null {
     if (this.readOnly.peek() || this.closed) return null;
@@ -105,9 +121,13 @@ export class Viewer {
     return this.log.end;
   }
 
-  /** Resolves to true once all input so far is acknowledged, or to false if it was withheld. */
-  delivered(): Promise<boolean> {
-    return this.log.empty ? Promise.resolve(!this.closed) : new Promise((resolve) => this.deliveries.push(resolve));
+  /**
+   * Resolves to true once all input so far is acknowledged, or to false if it was withheld. `following` is what the
+   * caller would send next, which is then withheld with it.
+   */
+  delivered(following = ""): Promise<boolean> {
+    if (this.log.empty) return Promise.resolve(!this.closed);
+    return new Promise((resolve) => this.deliveries.push({ resolve, following }));
   }
 
   resize(size: Size): void {
@@ -130,12 +150,20 @@ export class Viewer {
     clearTimeout(this.answerTimer);
     clearInterval(this.leaveTimer);
     this.closed = true;
-    this.withhold(this.log.withdraw());
+    const { id: viewer, target, incarnation, size } = this;
+    const withdrawn = this.log.withdraw();
+    if (withdrawn.arrived === null && !target.shared && !this.ended && incarnation !== undefined) {
+      const input = Array.from(this.abandon(withdrawn), (byte) => String.fromCharCode(byte)).join("");
+      const { machine, terminal } = target;
+      this.events.unanswered({ viewer, machine, terminal, incarnation, size, input, seq: withdrawn.seq });
+    } else {
+      this.withhold(withdrawn);
+    }
   }
 
   /** The user has gone elsewhere. Input still on its way may finish, but nothing waits for a connection. */
   leave(): void {
-    const giveUp = () => (!this.live || this.log.stale) && this.close();
+    const giveUp = () => !this.log.empty && (!this.live || this.log.stale) && this.close();
     if (!this.closed) this.leaveTimer = setInterval(giveUp, UNANSWERED_MS);
     giveUp();
   }
@@ -147,7 +175,8 @@ export class Viewer {
     this.counts = { drawn: 0, acknowledged: 0 };
     this.refusal = "";
     this.socket.send({ type: "auth", token });
-    this.socket.send({ type: "attach", version: VERSION, viewer, ...where, ...this.size, wake, incarnation, offset });
+    const wishes = { wake, reopen: false, incarnation, offset };
+    this.socket.send({ type: "attach", version: VERSION, viewer, ...where, ...this.size, ...wishes });
   }
 
   private lose(code: number, reason: string): void {
@@ -202,8 +231,9 @@ export class Viewer {
         this.events.rang();
         break;
       case "exit":
-        this.log.withdraw();
-        this.end({ is: "exited", status: message.status });
+        // A terminal acknowledges all that its shell got before it says this, but only to a viewer that is attached.
+        if (this.live) this.log.settle();
+        this.end({ is: "exited", status: message.status, closed: message.closed });
         break;
       case "error":
         // The close code that follows says whether to dial again; its reason is too short to hold the sentence.
@@ -214,8 +244,8 @@ export class Viewer {
 
   private attach(message: Attached): void {
     const withheld = this.log.attach(message.incarnation, message.seq);
-    if (withheld.length) this.withhold(withheld);
-    if (withheld.length || !message.resumed) this.events.restarted();
+    if (withheld) this.withhold(withheld);
+    if (withheld || !message.resumed) this.events.restarted();
     if (!message.resumed) this.offset = undefined;
     this.incarnation = message.incarnation;
     this.arriving = undefined;
@@ -299,12 +329,18 @@ export class Viewer {
 
   private flush(): void {
     if (this.live) for (const frame of this.log.frames()) this.socket.send(frame);
-    if (this.log.empty) for (const resolve of this.deliveries.splice(0)) resolve(true);
+    if (this.log.empty) for (const { resolve } of this.deliveries.splice(0)) resolve(true);
   }
 
-  private withhold(input: Uint8Array): void {
-    for (const resolve of this.deliveries.splice(0)) resolve(false);
-    const text = draftOf(input);
-    if (text) this.events.withheld(text);
+  /** Tells those who wait for the input that it will not arrive, and returns it with what they would have added. */
+  private abandon({ input }: Withdrawn): Uint8Array {
+    const waiting = this.deliveries.splice(0);
+    for (const { resolve } of waiting) resolve(false);
+    return Uint8Array.from([...input, ...new TextEncoder().encode(waiting.map(({ following }) => following).join(""))]);
+  }
+
+  private withhold(withdrawn: Withdrawn): void {
+    const input = this.abandon(withdrawn);
+    if (input.length) this.events.withheld(input, withdrawn.arrived);
   }
 }

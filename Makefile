@@ -1,5 +1,5 @@
 BIN := .venv/bin
-APP := server/roost_server/gateway/static/index.html
+APP := server/roost_server/http/static/index.html
 PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 TEST_PACKAGES := $(filter-out %.full.txt,$(wildcard tests/packages/*.txt))
 # What VMs need is installed only where they will be used: with hardware virtualization, or when a driver is named.

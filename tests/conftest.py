@@ -12,8 +12,8 @@ from hypothesis import HealthCheck, settings
 
 SUPPORT = Path(__file__).parent / "support"
 pytest_plugins = [
-    f"tests.support.{path.stem}"
-    for path in sorted(SUPPORT.glob("*.py"))
+    f"tests.support.{path.parent.name}.{path.stem}"
+    for path in sorted(SUPPORT.glob("*/*.py"))
     if re.search(r"^(@pytest\.fixture|def pytest_)", path.read_text(), re.MULTILINE)
 ]
 

@@ -28,7 +28,7 @@ class BundleApp(BuildHookInterface):
         shutil.copytree(Path(self.root, "web"), sources, ignore=shutil.ignore_patterns("node_modules"))
         subprocess.run(["npm", "ci", "--no-audit", "--no-fund", "--loglevel=error"], cwd=sources, check=True)
         subprocess.run(["npm", "run", "build", "--", bundle], cwd=sources, check=True)
-        build_data["force_include"][str(bundle)] = "roost_server/gateway/static"
+        build_data["force_include"][str(bundle)] = "roost_server/http/static"
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if self._scratch:

@@ -5,7 +5,7 @@ import contextlib
 from roost_harness.history import History
 from roost_harness.text import clip
 from roost_harness.toolbox.shell import describe, follow, start
-from roost_harness.toolbox.tool import Desk
+from roost_harness.toolbox.tool import CallContext
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link.messages.agent_events import Prepared, Repository
 from roost_vm.link.messages.agent_workspace import JobState, ViewFile
@@ -45,37 +45,37 @@ class CloneError(RoostError):
     code = "clone_failed"
 
 
-async def prepare(history: History, desk: Desk) -> Prepared | None:
+async def prepare(history: History, context: CallContext) -> Prepared | None:
     """Take the next step, if the repository needs one before the model is asked.
 
     A failed clone fails the turn. A failed set-up is left for the model to mend.
     """
-    if not (repository := desk.assignment.repository) or history.calls or history.stop_reason:
+    if not (repository := context.assignment.repository) or history.calls or history.stop_reason:
         return None
     if not history.prepared:
-        return await _clone(repository, desk)
-    if not await _exists(desk, "."):
-        return await _clone(repository, desk, CLONED_AGAIN)
-    return await _set_up(repository, desk) if history.prepared.setup == "running" else None
+        return await _clone(repository, context)
+    if not await _exists(context, "."):
+        return await _clone(repository, context, CLONED_AGAIN)
+    return await _set_up(repository, context) if history.prepared.setup == "running" else None
 
 
-async def _clone(repository: Repository, desk: Desk, preface: str = "") -> Prepared:
-    result = describe(await _run(_CLONE, "~", repository, desk))
+async def _clone(repository: Repository, context: CallContext, preface: str = "") -> Prepared:
+    result = describe(await _run(_CLONE, "~", repository, context))
     output = clip(result.output, MAX_OUTPUT_CHARS)
     if result.outcome != "ok":
         raise CloneError(
             f"{repository.url} could not be cloned. If it is private, add a token in Settings, under Secrets and git."
             f"\n{output}"
         )
-    if repository.setup or await _exists(desk, SETUP_FILE):
+    if repository.setup or await _exists(context, SETUP_FILE):
         output += f"Setting it up with: {repository.setup or SETUP_FILE}"
-        return Prepared(desk.assignment.directory, preface + output, "running")
-    return Prepared(desk.assignment.directory, preface + output)
+        return Prepared(context.assignment.directory, preface + output, "running")
+    return Prepared(context.assignment.directory, preface + output)
 
 
-async def _set_up(repository: Repository, desk: Desk) -> Prepared:
-    directory = desk.assignment.directory
-    state = await _run(_SET_UP, directory, repository, desk)
+async def _set_up(repository: Repository, context: CallContext) -> Prepared:
+    directory = context.assignment.directory
+    state = await _run(_SET_UP, directory, repository, context)
     output = clip(state.output, MAX_OUTPUT_CHARS)
     if state.ending == "timeout":
         return Prepared(directory, f"{output}\nThe set-up was ended after {LAUNCH_SECONDS // 60} minutes.", "failed")
@@ -84,22 +84,22 @@ async def _set_up(repository: Repository, desk: Desk) -> Prepared:
     return Prepared(directory, output)
 
 
-async def _run(script: str, directory: str, repository: Repository, desk: Desk) -> JobState:
+async def _run(script: str, directory: str, repository: Repository, context: CallContext) -> JobState:
     environment = {
-        "LAUNCH_DIRECTORY": desk.assignment.directory,
+        "LAUNCH_DIRECTORY": context.assignment.directory,
         "LAUNCH_URL": repository.url,
         "LAUNCH_BRANCH": repository.branch,
         "LAUNCH_SETUP": repository.setup,
     }
-    await start(desk, script, LAUNCH_SECONDS, directory=directory, environment=environment)
-    return await follow(desk, desk.key)
+    await start(context, script, LAUNCH_SECONDS, directory=directory, environment=environment)
+    return await follow(context, context.key)
 
 
-async def _exists(desk: Desk, path: str) -> bool:
+async def _exists(context: CallContext, path: str) -> bool:
     """What cannot be shown, such as a program, is there all the same."""
     with contextlib.suppress(RoostError):
         try:
-            await desk.workspace.view_file(ViewFile(desk.assignment.directory, path, lines=1))
+            await context.workspace.view_file(ViewFile(context.assignment.directory, path, lines=1))
         except NotFoundError:
             return False
     return True

@@ -16,7 +16,7 @@ from roost_harness.contract import Model, ModelError, Prompt, Show, Transcript, 
 from roost_harness.history import UNKNOWN_OUTCOME, Call, History
 from roost_harness.text import clip, count
 from roost_harness.toolbox import catalog
-from roost_harness.toolbox.tool import Desk, MustWaitError, Result
+from roost_harness.toolbox.tool import CallContext, MustWaitError, Result
 from roost_vm.errors import RoostError
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment, Permit
@@ -62,7 +62,9 @@ class Loop:
 
     async def _advance(self) -> events.TurnEnded | None:
         history, assignment = self._history, self._assignment
-        if prepared := await launcher.prepare(history, self._desk(f"launch-{history.turn_seq}-{history.prepared_seq}")):
+        if prepared := await launcher.prepare(
+            history, self._context(f"launch-{history.turn_seq}-{history.prepared_seq}")
+        ):
             await self._write(prepared)
         elif not history.briefed:
             briefing = await self._workspace.brief(Brief(assignment.directory))
@@ -153,20 +155,20 @@ class Loop:
 
     async def _result_of(self, call: Call) -> Result:
         tool = catalog.parse(call.name, call.arguments, self._assignment)
-        desk = self._desk(call.key, call.id)
+        context = self._context(call.key, call.id)
         if call.started:
-            return await tool.resume(desk) or Result(UNKNOWN_OUTCOME, "unknown")
+            return await tool.resume(context) or Result(UNKNOWN_OUTCOME, "unknown")
         if tool.effect:
             permit = Permit(call.key, call.id, call.name, tool.effect, call.arguments, can_preview=True)
-            if (ruling := await desk.consult(permit)).state == "preview":
-                ruling = await desk.consult(replace(permit, change=await tool.preview(desk)))
+            if (ruling := await context.consult(permit)).state == "preview":
+                ruling = await context.consult(replace(permit, change=await tool.preview(context)))
             if ruling.state == "refused":
                 return Result(ruling.text, "denied")
         await self._write(events.ToolStarted(call.id, call.name))
-        return await tool.run(desk)
+        return await tool.run(context)
 
-    def _desk(self, key: str, call_id: str = "") -> Desk:
-        return Desk(self._assignment, self._workspace, self._transcript, key, call_id)
+    def _context(self, key: str, call_id: str = "") -> CallContext:
+        return CallContext(self._assignment, self._workspace, self._transcript, key, call_id)
 
     async def _write(self, event: events.HarnessEvent) -> None:
         entry = await self._transcript.append(event)

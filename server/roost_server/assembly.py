@@ -1,106 +1,207 @@
-"""The one place that puts the server together."""
+"""The one place that puts the server together, from the lowest layer up."""
 
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
 
+from roost_server.accounts.accounts import Accounts
+from roost_server.accounts.active import ActiveUsers
+from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.routes import AccountRoutes, AdminRoutes
+from roost_server.accounts.settings import SignOnSettings
+from roost_server.accounts.sign_on import SignOnRoutes
+from roost_server.agent import part as agent_part
+from roost_server.backup.writing import Backups
 from roost_server.browser import part as browser_part
-from roost_server.control import AskAddress, RemoveUser, serving_control
-from roost_server.core import Core
+from roost_server.control import AskAddress, Backup, RemoveUser, TurnMachinesOff, serving_control
+from roost_server.conversations import part as conversations_part
 from roost_server.deploy import part as deploy_part
 from roost_server.egress import part as egress_part
-from roost_server.egress.egress import Egress
-from roost_server.files import part as files_part
-from roost_server.fleet import part as fleet_part
-from roost_server.fleet.ledger import Ledger
-from roost_server.gateway.app_files import AppFiles
-from roost_server.gateway.listener import bind, serving
-from roost_server.gateway.openapi import Description
-from roost_server.inbox import part as inbox_part
-from roost_server.machines import Machines
+from roost_server.files.routes import FileRoutes
+from roost_server.flows import Flows
+from roost_server.http.app_files import AppFiles
+from roost_server.http.feed import Feed
+from roost_server.http.listener import bind, serving
+from roost_server.http.notices import Notifier
+from roost_server.http.openapi import Description
+from roost_server.http.router import Router
+from roost_server.http.settings import GatewaySettings
+from roost_server.http.site import Site
+from roost_server.http.tickets import Tickets
+from roost_server.inference import part as inference_part
 from roost_server.machines import part as machines_part
+from roost_server.machines.fleet import part as fleet_part
+from roost_server.machines.machine import Machine
 from roost_server.memory import part as memory_part
-from roost_server.operations import part as operations_part
+from roost_server.metrics.routes import Metrics
+from roost_server.metrics.settings import MetricsSettings
 from roost_server.previews import part as previews_part
+from roost_server.proxy import part as proxy_part
 from roost_server.push import part as push_part
-from roost_server.push.sender import Sender
 from roost_server.settings import Settings
 from roost_server.ssh import part as ssh_part
-from roost_server.ssh.routes import SshRoutes
+from roost_server.store.cipher import Cipher
+from roost_server.store.database import open_database
 from roost_server.store.disk import make_state_dir, state_lock
+from roost_server.store.settings import StoreSettings
 from roost_server.terminals import part as terminals_part
 from roost_server.tools import part as tools_part
+from roost_vm.link import PeerServices, Services
+from roost_vm.tasks import Tasks
 
 
-@dataclass(frozen=True)
-class Parts:
-    machines: Machines
-    egress: Egress
-    inbox: inbox_part.Inbox
-    memory: memory_part.Memory
-    tools: tools_part.Tools
-    browser: browser_part.Browser
-    push: Sender
-    ssh: SshRoutes
-    fleet: Ledger
+async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flows:
+    """Nothing is started. `lifetime` closes what the parts open."""
+    db = open_database(settings.state_dir, settings.section(StoreSettings).database_url)
+    lifetime.callback(db.close)
+    tasks = await lifetime.enter_async_context(Tasks())
+    cipher = Cipher.load(settings.state_dir)
+    site = Site(settings.section(GatewaySettings))
+    feed, tickets = Feed(), Tickets()
+    notifier = Notifier(feed, tasks)
+    accounts, audit = Accounts(db, cipher), AuditLog(db)
+    users = lifetime.enter_context(contextlib.closing(ActiveUsers(accounts)))
+    router = Router(site, feed, accounts.authenticate, accounts.watch)
+    guests: PeerServices[Machine] = PeerServices()  # What a guest may ask of the host.
+    https = deploy_part.build(settings, tasks, site)
+    lifetime.push_async_callback(https.stop)
+
+    machines = machines_part.build(settings, db, accounts, audit, router, guests, lambda: flows)
+    await fleet_part.build(settings, lifetime, tasks, db, site, router, machines)
+    chat = conversations_part.build(settings, db, feed, router)
+    egress = await egress_part.build(
+        settings, lifetime, tasks, db, cipher, feed, router, accounts, users, audit, chat.approvals
+    )
+    inference = await inference_part.build(settings, lifetime, tasks, db, feed, router, accounts, users, audit, egress)
+    provisioning = await proxy_part.build(settings, lifetime, db, router, guests, users, audit, egress, inference.relay)
+    terminals = terminals_part.build(db, cipher, accounts, audit, router, guests, machines)
+    router.add(FileRoutes(accounts, tickets, feed, machines))
+    previews = previews_part.build(
+        settings, lifetime, tasks, db, cipher, site, feed, tickets, router, accounts, https, machines
+    )
+    ssh = ssh_part.build(
+        settings, lifetime, tasks, db, cipher, site, router, accounts, audit, machines, terminals.terminals
+    )
+    agent = await agent_part.build(
+        settings,
+        lifetime,
+        db,
+        feed,
+        notifier,
+        router,
+        guests,
+        audit,
+        machines,
+        chat,
+        provisioning,
+        inference.keys,
+        inference.loopback,
+    )
+    push_part.build(settings, db, cipher, site, router, notifier, egress.egress)
+    memory = memory_part.build(
+        settings,
+        lifetime,
+        db,
+        cipher,
+        feed,
+        notifier,
+        tickets,
+        router,
+        guests,
+        accounts,
+        machines,
+        chat.conversations,
+        inference.loopback,
+    )
+    tools = await tools_part.build(
+        settings,
+        lifetime,
+        tasks,
+        db,
+        cipher,
+        feed,
+        notifier,
+        tickets,
+        router,
+        guests,
+        accounts,
+        audit,
+        chat.conversations,
+        chat.approvals,
+        egress.egress,
+        agent.schedules,
+        memory,
+    )
+    browser = browser_part.build(
+        settings, tasks, db, cipher, site, feed, notifier, router, audit, chat.approvals, egress.egress, tools
+    )
+    metrics = Metrics(
+        router, accounts, machines, agent.failures.counts, settings.section(MetricsSettings).metrics_token
+    )
+    router.on_answered.append(metrics.answered)
+
+    flows: Flows = Flows(
+        settings,
+        tasks,
+        db,
+        site,
+        router,
+        feed,
+        notifier,
+        tickets,
+        accounts,
+        https,
+        machines,
+        chat,
+        egress,
+        inference,
+        provisioning,
+        terminals,
+        previews,
+        ssh,
+        agent,
+        memory,
+        tools,
+        browser,
+        metrics,
+    )
+    router.add(AccountRoutes(accounts, audit, feed, flows))
+    router.add(AdminRoutes(accounts, audit, flows))
+    router.add(SignOnRoutes(db, accounts, audit, settings.section(SignOnSettings)))
+    for routes in (feed, metrics, Description(router)):
+        router.add(routes)
+    return flows
 
 
-@dataclass(frozen=True)
-class Server:
-    core: Core
-    parts: Parts
-
-
-async def build_parts(core: Core) -> Parts:
-    """Parts start in this order, and stop in the reverse."""
-    machines = await machines_part.build(core)
-    terminals = await terminals_part.build(core, machines)
-    await files_part.build(core, machines)
-    await previews_part.build(core, machines, await deploy_part.build(core))
-    ssh = await ssh_part.build(core, machines, terminals)
-    egress = await egress_part.build(core, machines)
-    inbox = await inbox_part.build(core, machines, egress)
-    push = await push_part.build(core, egress)
-    memory = await memory_part.build(core, machines, egress, inbox.conversations)
-    tools = await tools_part.build(core, egress, inbox, memory)
-    browser = await browser_part.build(core, egress, tools)
-    fleet = await fleet_part.build(core, machines)
-    await operations_part.build(core, machines, inbox.failures.counts)
-    return Parts(machines, egress, inbox, memory, tools, browser, push, ssh, fleet)
+def _control(server: Flows) -> Services:
+    """What the operator's own commands may ask of the server."""
+    control = Services()
+    control.call(RemoveUser, lambda request: server.remove_user(request.user_id))
+    control.call(AskAddress, lambda _: asyncio.sleep(0, server.site.url))
+    control.call(TurnMachinesOff, lambda _: server.machines.turn_all_off())
+    control.call(Backup, Backups(server.settings, server.db, server.machines).write)
+    return control
 
 
 @contextlib.asynccontextmanager
-async def open_server(settings: Settings) -> AsyncIterator[Server]:
+async def open_server(settings: Settings) -> AsyncIterator[Flows]:
     """A server that holds the state folder and answers the operator's commands, with nothing started."""
     async with contextlib.AsyncExitStack() as lifetime:
         make_state_dir(settings.state_dir)
         lifetime.enter_context(state_lock(settings.state_dir))
-        core = Core(settings, lifetime)
-        core.router.add(AccountRoutes(core.accounts, core.audit, core.feed))
-        core.router.add(AdminRoutes(core.accounts, core.audit))
-        core.router.add(core.feed)
-        core.router.add(Description(core.router))
-        core.control.call(RemoveUser, lambda request: core.accounts.remove_user(request.user_id))
-        core.control.call(AskAddress, lambda _: asyncio.sleep(0, core.site.url))
-        parts = await build_parts(core)
-        lifetime.push_async_callback(core.tasks.close)
-        for stop in core.on_stopping:
-            lifetime.push_async_callback(stop)
-        await lifetime.enter_async_context(serving_control(settings.state_dir, core.control))
-        yield Server(core, parts)
+        server = await _build(settings, lifetime)
+        lifetime.push_async_callback(server.stop_server)
+        await lifetime.enter_async_context(serving_control(settings.state_dir, _control(server)))
+        yield server
 
 
 @contextlib.asynccontextmanager
-async def run_server(settings: Settings, app_files: AppFiles | None = None) -> AsyncIterator[Server]:
+async def run_server(settings: Settings, app_files: AppFiles | None = None) -> AsyncIterator[Flows]:
     """Answer requests for as long as the block lasts."""
     async with open_server(settings) as server:
-        core = server.core
-        with bind(core.site.host, core.site.port) as listener:
-            core.site.port = listener.getsockname()[1]
-            core.router.add(app_files or AppFiles())
-            for start in core.on_started:
-                await start()
-            async with serving(core.router, listener):
+        with bind(server.site.host, server.site.port) as listener:
+            server.site.port = listener.getsockname()[1]
+            server.router.add(app_files or AppFiles())
+            await server.start_server()
+            async with serving(server.router, listener):
                 yield server

@@ -1,14 +1,12 @@
 """The whole schema. A table joins it when its module is imported."""
 
 import importlib
+from pathlib import Path
 
 from roost_server.store.base import Base
 
-PACKAGES = (
-    *("accounts", "browser", "egress", "fleet", "inbox", "machines", "memory"),
-    *("operations", "previews", "push", "ssh", "terminals", "tools"),
-)
-for package in PACKAGES:
-    importlib.import_module(f"roost_server.{package}.tables")
+_ROOT = Path(__file__).parent
+for tables in sorted(_ROOT.rglob("tables.py")):
+    importlib.import_module(".".join(tables.relative_to(_ROOT.parent).with_suffix("").parts))
 
 METADATA = Base.metadata

@@ -17,7 +17,7 @@ from roost_vm.image.builder import Images
 from roost_vm.image.programs import run
 from roost_vm.link import Link, Services
 from roost_vm.link.messages.terminals import Input, OpenViewer
-from tests.support.vms import make_driver
+from tests.support.hosts.vms import make_driver
 
 TRIVIAL_INIT = b"""
 import os, time

@@ -12,9 +12,9 @@ import time
 import aiohttp
 import pyghostty
 
-from tests.support.programs import conda_program
-from tests.support.server import free_port
-from tests.support.waiting import eventually
+from tests.support.common.programs import conda_program
+from tests.support.common.server import free_port
+from tests.support.common.waiting import eventually
 
 PROMPT = b"READY>"
 SHELL = "exec env PS1='REA''DY> ' HISTFILE= bash --norc\r"

@@ -6,9 +6,9 @@ import time
 
 import pytest
 
-from tests.support.browser import set_visible
-from tests.support.terminal_page import TerminalPage
-from tests.support.waiting import eventually
+from tests.support.app.browser import set_visible
+from tests.support.app.terminal_page import TerminalPage
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.bench
 

@@ -13,8 +13,8 @@ import pytest
 from aiohttp import web
 
 from roost_vm.drivers.sandbox.layout import PYTHON
-from tests.support.server import run_cli
-from tests.support.usage import cpu_seconds
+from tests.support.common.server import run_cli
+from tests.support.common.usage import cpu_seconds
 
 pytestmark = pytest.mark.bench
 

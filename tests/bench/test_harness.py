@@ -12,7 +12,7 @@ from roost_harness.lazy_model import Models
 from roost_harness.loop import Loop
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment
-from tests.support.model import ScriptedModel, say, text, tool_use
+from tests.support.stand_ins.model import ScriptedModel, say, text, tool_use
 
 pytestmark = pytest.mark.bench
 

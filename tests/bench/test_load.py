@@ -11,11 +11,11 @@ import aiohttp
 import pytest
 
 from roost_server.accounts.tables import Device, User
-from roost_server.core import Core
+from roost_server.assembly import open_server
 from roost_server.machines.tables import MachineRow
 from roost_server.sections import load_settings
-from tests.support.api import Api, next_message
-from tests.support.usage import cpu_seconds, memory_mib
+from tests.support.clients.api import Api, next_message
+from tests.support.common.usage import cpu_seconds, memory_mib
 
 pytestmark = pytest.mark.bench
 VIEWERS_A_TERMINAL = 10
@@ -26,15 +26,14 @@ KEYS = 600
 
 async def populate(state_dir, sleeping, awake):
     """Return the tokens of the users who will be awake."""
-    async with contextlib.AsyncExitStack() as lifetime:
-        core = Core(load_settings({"ROOST_STATE_DIR": str(state_dir)}), lifetime)
+    async with open_server(load_settings({"ROOST_STATE_DIR": str(state_dir)})) as server:
         users = [User(name=f"user{number}") for number in range(sleeping)]
-        await core.db.run(lambda session: session.add_all(users))
+        await server.db.run(lambda session: session.add_all(users))
         rows = [Device(user_id=user.id, name="phone") for user in users]
-        own = {"name": "main", "driver": "sandbox", "own": True, "created_at": 0}
+        own = {"name": "main", "driver": "sandbox", "primary": True, "created_at": 0}
         rows += [MachineRow(id=user.id, user_id=user.id, **own) for user in users]
-        await core.db.run(lambda session: session.add_all(rows))
-        return [(await core.accounts.add_device(user.id, "bench")).token for user in users[:awake]]
+        await server.db.run(lambda session: session.add_all(rows))
+        return [(await server.accounts.add_device(user.id, "bench")).token for user in users[:awake]]
 
 
 class Viewer:

@@ -10,12 +10,12 @@ import time
 import pytest
 
 from tests.bench.bare_vms import bare_boot_seconds, bare_restore_seconds, trivial_code_disk
-from tests.support.chat import Chat, model_settings
-from tests.support.kvm_host import CLOCK_SLOWDOWN, run_in_kvm_host
-from tests.support.leaks import processes_under
-from tests.support.machines import sh
-from tests.support.model import say
-from tests.support.vms import EMULATED_HOST, FIRECRACKER, PATIENCE_SECONDS, QEMU, SANDBOX, VM, shared_images
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.machines import sh
+from tests.support.common.leaks import processes_under
+from tests.support.hosts.kvm_host import CLOCK_SLOWDOWN, run_in_kvm_host
+from tests.support.hosts.vms import EMULATED_HOST, FIRECRACKER, PATIENCE_SECONDS, QEMU, SANDBOX, VM, shared_images
+from tests.support.stand_ins.model import say
 
 pytestmark = pytest.mark.bench
 ROUNDS = 2 if EMULATED_HOST else 5

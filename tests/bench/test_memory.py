@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from tests.support.memory import write_note
+from tests.support.clients.memory import write_note
 
 pytestmark = pytest.mark.bench
 COMMANDS = {

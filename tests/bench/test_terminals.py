@@ -9,9 +9,9 @@ import time
 import pytest
 
 from tests.bench.terminal_clients import PROMPT, Roost, Terminado, Ttyd, connected, rival
-from tests.support.relay import Relay
-from tests.support.server import ROOST
-from tests.support.usage import memory_mib
+from tests.support.common.server import ROOST
+from tests.support.common.usage import memory_mib
+from tests.support.stand_ins.relay import Relay
 
 pytestmark = [pytest.mark.bench, pytest.mark.timeout(600)]
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
-from tests.support.access import Tab
-from tests.support.api import next_message
+from tests.support.clients.access import Tab
+from tests.support.clients.api import next_message
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 

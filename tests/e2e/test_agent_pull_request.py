@@ -6,9 +6,9 @@ import shutil
 import pytest
 from playwright.async_api import expect
 
-from tests.support.chat import CONVERSATIONS, Chat, model_settings
-from tests.support.model import call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import CONVERSATIONS, Chat, model_settings
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = [
     pytest.mark.browser,

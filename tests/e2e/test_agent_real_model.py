@@ -4,8 +4,8 @@ import pytest
 from aiohttp import ClientSession, ClientTimeout, web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
-from tests.support.api import next_message
-from tests.support.chat import Chat
+from tests.support.clients.api import next_message
+from tests.support.clients.chat import Chat
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 

@@ -11,11 +11,11 @@ from collections import defaultdict
 import aiohttp
 import pytest
 
-from tests.support.api import Api, ApiError
-from tests.support.chat import Chat, model_settings
-from tests.support.leaks import processes_under
-from tests.support.model import say
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api, ApiError
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.common.leaks import processes_under
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import say
 
 FAULTS = ("cut", "gateway", "cut", "machine", "sleep")
 PATIENCE_SECONDS = 300

@@ -11,11 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.model import call, say
-from tests.support.programs import conda_program
-from tests.support.roots import inside, need
-from tests.support.server import free_port, run_cli
-from tests.support.waiting import eventually
+from tests.support.common.programs import conda_program
+from tests.support.common.server import free_port, run_cli
+from tests.support.common.waiting import eventually
+from tests.support.hosts.roots import inside, need
+from tests.support.stand_ins.model import call, say
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 
@@ -115,7 +115,7 @@ async def test_the_main_job_without_kvm_and_again_after_a_restart(image, model, 
     await run_container(second)
     (volume,) = image.config["Volumes"]
     assert list(image.root.glob(f".{volume}/state/machines/*/files/home/note"))
-    assert list(image.root.glob("opt/venv/lib/*/site-packages/roost_server/gateway/static/index.html"))
+    assert list(image.root.glob("opt/venv/lib/*/site-packages/roost_server/http/static/index.html"))
     assert not (image.root / "usr/bin/npm").exists()
 
 

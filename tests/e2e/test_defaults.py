@@ -10,13 +10,13 @@ from aiohttp import web
 from aiohttp.test_utils import RawTestServer
 
 from roost_server.sections import SECTIONS
-from tests.support.api import new_session
-from tests.support.chat import Chat
-from tests.support.kvm_host import has_kvm
-from tests.support.model import Refusal, say
-from tests.support.own_host import serve_as_the_api
-from tests.support.server import ROOST, Reachable
-from tests.support.waiting import eventually
+from tests.support.clients.api import new_session
+from tests.support.clients.chat import Chat
+from tests.support.common.server import ROOST, Reachable
+from tests.support.common.waiting import eventually
+from tests.support.hosts.kvm_host import has_kvm
+from tests.support.hosts.own_host import serve_as_the_api
+from tests.support.stand_ins.model import Refusal, say
 
 TESTS = Path(__file__).parents[1]
 STORY = "e2e/test_story.py::test_the_first_hour"
@@ -58,7 +58,7 @@ def names_given_values(path):
 
 
 def test_every_setting_that_a_shared_fixture_changes_has_a_test_at_its_default(tmp_path):
-    shared = [*TESTS.glob("support/*.py"), *TESTS.rglob("conftest.py")]
+    shared = [*TESTS.glob("support/*/*.py"), *TESTS.rglob("conftest.py")]
     given = {str(name).removeprefix("ROOST_").lower() for path in shared for name in names_given_values(path)}
     given |= set(Reachable(tmp_path, {}, None).settings)
     settings = {field.name for section in SECTIONS for field in msgspec.structs.fields(section)}

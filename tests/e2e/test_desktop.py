@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.egress import Inside
-from tests.support.waiting import eventually
+from tests.support.clients.egress import Inside
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 PATIENCE_SECONDS = 900

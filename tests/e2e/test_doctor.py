@@ -7,14 +7,14 @@ import subprocess
 
 import pytest
 
-from tests.support.api import new_session
-from tests.support.leaks import processes_under
-from tests.support.model import Refusal, say
-from tests.support.own_host import SYSTEM_BUNDLE, serve_as_the_api
-from tests.support.registries import static
-from tests.support.server import ROOST
-from tests.support.vms import VM, shared_images
-from tests.support.waiting import eventually
+from tests.support.clients.api import new_session
+from tests.support.common.leaks import processes_under
+from tests.support.common.server import ROOST
+from tests.support.common.waiting import eventually
+from tests.support.hosts.own_host import SYSTEM_BUNDLE, serve_as_the_api
+from tests.support.hosts.vms import VM, shared_images
+from tests.support.stand_ins.model import Refusal, say
+from tests.support.stand_ins.registries import static
 
 pytestmark = pytest.mark.e2e
 

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from roost_server.settings import cache_dir
-from tests.support.model import call, say
-from tests.support.registries import static
+from tests.support.stand_ins.model import call, say
+from tests.support.stand_ins.registries import static
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 

@@ -5,8 +5,8 @@ import os
 
 import pytest
 
-from tests.support.model import say
-from tests.support.registries import apt_archive, npm_registry, python_index, static
+from tests.support.stand_ins.model import say
+from tests.support.stand_ins.registries import apt_archive, npm_registry, python_index, static
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 

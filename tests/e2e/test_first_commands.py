@@ -6,12 +6,12 @@ import ssl
 import pytest
 
 from roost_vm.link.messages.egress import BUNDLE_VARIABLES
-from tests.support.chat import Chat, model_settings
-from tests.support.egress import Inside
-from tests.support.model import call, say
-from tests.support.registries import static
-from tests.support.vms import QEMU, SANDBOX
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import QEMU, SANDBOX
+from tests.support.stand_ins.model import call, say
+from tests.support.stand_ins.registries import static
 
 SYSTEM_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 SLOW_QEMU = pytest.param("qemu", marks=[*QEMU.marks, pytest.mark.slow])

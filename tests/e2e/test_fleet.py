@@ -4,15 +4,16 @@ import asyncio
 
 import pytest
 
-from roost_server.machines import State
-from roost_server.machines.checkpoints import reset
+from roost_server.machines.disks.checkpoints import reset
+from roost_server.machines.fleet.disks import FleetDisks
+from roost_server.machines.states import State
 from roost_vm.drivers.contract import SnapshotError
 from roost_vm.errors import RoostError, UnavailableError
-from tests.support.leaks import processes_under
-from tests.support.machines import sh
-from tests.support.nomad import MACHINE_MIB, PATIENCE_SECONDS, SHIPPED
-from tests.support.vms import Subject
-from tests.support.waiting import eventually
+from tests.support.clients.machines import sh
+from tests.support.common.leaks import processes_under
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import Subject
+from tests.support.real.nomad import MACHINE_MIB, PATIENCE_SECONDS, SHIPPED
 from tests.vm.drivers import test_contract as contract
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
@@ -135,12 +136,12 @@ async def test_a_node_that_comes_back_cannot_write_over_the_newer_disk(start_gat
     await nomad.until(old, "down")
     assert await sh(machine, "cat a; echo newer > a") == "first\n"
     await machine.sleep()
-    current = await server.parts.fleet.read(machine.id)
+    current = await FleetDisks(server.parts.db).read(machine.id)
 
     assert processes_under(old.machines)
     old.thaw()
     await eventually(lambda: not processes_under(old.machines), PATIENCE_SECONDS)
-    assert await server.parts.fleet.read(machine.id) == current
+    assert await FleetDisks(server.parts.db).read(machine.id) == current
     await nomad.until(old, "ready")
     await nomad.admit(nomad.other(old), eligible=False)
     assert await sh(machine, "cat a") == "newer\n"

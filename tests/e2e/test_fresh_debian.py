@@ -9,12 +9,12 @@ import subprocess
 
 import pytest
 
-from tests.support.api import Api, new_session
-from tests.support.chat import Chat
-from tests.support.model import call, say
-from tests.support.roots import inside
-from tests.support.server import free_port
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api, new_session
+from tests.support.clients.chat import Chat
+from tests.support.common.server import free_port
+from tests.support.common.waiting import eventually
+from tests.support.hosts.roots import inside
+from tests.support.stand_ins.model import call, say
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(3600)]
 

@@ -7,8 +7,8 @@ import zipfile
 
 import pytest
 
-from tests.support.chat import model_settings
-from tests.support.model import call, say
+from tests.support.clients.chat import model_settings
+from tests.support.stand_ins.model import call, say
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1200)]
 
@@ -22,7 +22,7 @@ async def test_the_main_job(start_server_process, model, pytestconfig, tmp_path,
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, checkout], check=True)
         (requirement,) = tmp_path.glob("*.whl")
         names = zipfile.ZipFile(requirement).namelist()
-        assert "roost_server/gateway/static/index.html" in names
+        assert "roost_server/http/static/index.html" in names
         assert all(name.startswith("roost") for name in names)
     subprocess.run([*pip, "install", "--constraint", checkout / "requirements.lock", requirement], check=True)
 

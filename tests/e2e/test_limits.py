@@ -18,10 +18,10 @@ from roost_vm.link.message_pipe import MessagePipe
 from roost_vm.link.messages.core import Exec, Greet, Greeted, Load, Loaded
 from roost_vm.link.messages.dial import LINK_PATH
 from roost_vm.tasks import Tasks
-from tests.support.api import Api
-from tests.support.chat import Chat, model_settings
-from tests.support.usage import memory_mib
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.common.usage import memory_mib
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 MAX_GROWTH_MIB = 120

@@ -6,12 +6,12 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support import kvm_host
-from tests.support.model import call, say
-from tests.support.own_host import pairing_link, serve_as_the_api
-from tests.support.registries import npm_registry, python_index
-from tests.support.terminal_page import TerminalPage
-from tests.support.vms import VM, shared_images
+from tests.support.app.terminal_page import TerminalPage
+from tests.support.hosts import kvm_host
+from tests.support.hosts.own_host import pairing_link, serve_as_the_api
+from tests.support.hosts.vms import VM, shared_images
+from tests.support.stand_ins.model import call, say
+from tests.support.stand_ins.registries import npm_registry, python_index
 
 pytestmark = [pytest.mark.e2e, pytest.mark.browser]
 

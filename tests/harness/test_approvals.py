@@ -6,8 +6,8 @@ import pytest_asyncio
 
 from roost_vm.link.messages.agent_chat import signed_id
 from tests.harness.test_control import by_role, task_call
-from tests.support.chat import Chat, shared_rig_marks
-from tests.support.model import call, say
+from tests.support.clients.chat import Chat, shared_rig_marks
+from tests.support.stand_ins.model import call, say
 
 pytestmark = shared_rig_marks()
 

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.support.chat import shared_rig_marks
-from tests.support.model import Answer, Refusal, call, say, text, thinking, tool_use
+from tests.support.clients.chat import shared_rig_marks
+from tests.support.stand_ins.model import Answer, Refusal, call, say, text, thinking, tool_use
 
 pytestmark = shared_rig_marks()
 

@@ -90,5 +90,5 @@ def test_the_offered_models_are_the_sdks():
 
 @pytest.mark.e2e
 def test_neither_the_server_nor_the_daemon_imports_the_sdk_to_start():
-    check = "import sys, roost_server.inbox.part, roost_harness.daemon; sys.exit('anthropic' in sys.modules)"
+    check = "import sys, roost_server.agent.part, roost_harness.daemon; sys.exit('anthropic' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

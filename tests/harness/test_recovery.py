@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from tests.support.chat import Chat, model_settings
-from tests.support.model import call, say
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.stand_ins.model import call, say
 
 SLOW_STEP = call("bash", command="echo x >> count; echo started; until [ -e go ]; do sleep 0.02; done; echo finished")
 COUNT = call("bash", command="cat count")

@@ -3,9 +3,9 @@
 import base64
 import re
 
-from tests.support.chat import shared_rig_marks
-from tests.support.model import Answer, call, say, tool_use
-from tests.support.waiting import eventually
+from tests.support.clients.chat import shared_rig_marks
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import Answer, call, say, tool_use
 
 pytestmark = shared_rig_marks()
 

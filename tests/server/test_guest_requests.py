@@ -10,9 +10,9 @@ import msgspec
 import pytest
 
 from roost_vm.errors import RoostError
-from tests.support.chat import Chat, model_settings
-from tests.support.links import linked
-from tests.support.model import call
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.common.links import linked
+from tests.support.stand_ins.model import call
 
 pytestmark = pytest.mark.e2e
 ODD = [None, True, -1, 0, 2**63, 1e308, "", "\x00", "../../x", "\ud800", "é" * 3000, [], {}, [[["x"]]], "0" * 40]
@@ -46,7 +46,7 @@ async def test_mutated_requests_with_another_users_ids_find_nothing_and_break_no
     stolen = [chat.id, approval["id"], ada.id, (await server.parts.machines.of(ada.id)).id]
     machine = await server.parts.machines.of((await server.user("mallory")).id)
     await machine.wake("test")
-    chance, services = random.Random(7), server.core.host_services
+    chance, services = random.Random(7), server.parts.machines.host.services
 
     def plausible(field):
         kind = str(field.type)

@@ -6,7 +6,7 @@ from typing import Literal
 import msgspec
 import pytest
 
-from roost_server.gateway.settings import GatewaySettings
+from roost_server.http.settings import GatewaySettings
 from roost_server.settings import SettingError, read_settings
 
 

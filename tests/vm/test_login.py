@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from roost_vm import login
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 GUARD = "case $- in *i*) ;; *) return;; esac\n"
 ADD = 'export PATH="$HOME/tool/bin:$PATH"\n'

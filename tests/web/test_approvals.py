@@ -7,9 +7,8 @@ import pytest
 from playwright.async_api import expect
 
 from roost_vm.errors import RoostError
-from tests.support.browser import pair, set_visible
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import (
+from tests.support.app.browser import pair, set_visible
+from tests.support.app.chat_page import (
     allow_push,
     button,
     fill_sheet,
@@ -20,9 +19,10 @@ from tests.support.chat_page import (
     shown_chat,
     thread,
 )
-from tests.support.egress import Inside
-from tests.support.model import call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.browser
 
@@ -124,12 +124,12 @@ async def test_an_approval_is_pushed_once_and_only_while_no_page_shows_it(server
     subscription = push_service.subscribe()
     page = await subscribed_page(new_page, ada, subscription)
     await go(page, "/approvals")
-    await eventually(lambda: server.core.feed.shows(ada.id, lambda place: place == "/approvals"))
+    await eventually(lambda: server.parts.feed.shows(ada.id, lambda place: place == "/approvals"))
     await raise_approval(ada, model, "echo seen")
     await expect(page.get_by_role("article")).to_have_count(1)
 
     await set_visible(page, False)
-    await eventually(lambda: not server.core.feed.shows(ada.id, lambda place: True))
+    await eventually(lambda: not server.parts.feed.shows(ada.id, lambda place: True))
     await raise_approval(ada, model, "echo unseen")
     await eventually(lambda: subscription.payloads)
     await ada.post("/api/v1/machine/sleep", {"cold": True})

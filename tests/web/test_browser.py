@@ -5,9 +5,9 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import assert_accessible
-from tests.support.shop import PASSWORD, USERNAME
-from tests.support.waiting import eventually
+from tests.support.app.browser import assert_accessible
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.shop import PASSWORD, USERNAME
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow, pytest.mark.timeout(600)]
 

@@ -8,11 +8,11 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import button, composer, confirm, edit, fill_sheet, go, png, send, shown_chat, thread
-from tests.support.egress import Inside
-from tests.support.model import Answer, Refusal, call, say, text, thinking, tool_use
+from tests.support.app.browser import DESKTOP
+from tests.support.app.chat_page import button, composer, confirm, edit, fill_sheet, go, png, send, shown_chat, thread
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.stand_ins.model import Answer, Refusal, call, say, text, thinking, tool_use
 
 pytestmark = pytest.mark.browser
 

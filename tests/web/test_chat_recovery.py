@@ -5,8 +5,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import (
+from tests.support.app.chat_page import (
     button,
     composer,
     edit,
@@ -18,7 +17,8 @@ from tests.support.chat_page import (
     shown_chat,
     thread,
 )
-from tests.support.model import Refusal, call, say
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.stand_ins.model import Refusal, call, say
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
@@ -62,7 +62,7 @@ async def test_a_mistyped_model_is_replaced_and_only_the_users_words_are_their_b
     await chat.decide(False)
     await expect(thread(page)).to_contain_text("Chosen.")
     assert model.requests[1].body["model"] == "scripted"
-    await server.parts.inbox.conversations.send(ada.id, "For its result: tools async", to=chat.id, source="agent")
+    await server.parts.chat.conversations.send(ada.id, "For its result: tools async", to=chat.id, source="agent")
     await expect(thread(page)).to_contain_text("Noted.")
     await expect(thread(page).locator(".bubble")).to_have_text(["You: Hi"])
     await expect(thread(page)).not_to_contain_text("Use your own judgement")

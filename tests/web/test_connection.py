@@ -6,9 +6,9 @@ import hashlib
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP, set_visible
-from tests.support.terminal_page import TerminalPage
-from tests.support.waiting import eventually
+from tests.support.app.browser import DESKTOP, set_visible
+from tests.support.app.terminal_page import TerminalPage
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(300)]
 

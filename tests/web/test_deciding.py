@@ -5,11 +5,11 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import button, edit, go, thread
-from tests.support.egress import Inside
-from tests.support.gestures import Hands
-from tests.support.model import Answer, call, say, tool_use
+from tests.support.app.chat_page import button, edit, go, thread
+from tests.support.app.gestures import Hands
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.stand_ins.model import Answer, call, say, tool_use
 from tests.web.test_approvals import raise_approval
 
 pytestmark = pytest.mark.browser

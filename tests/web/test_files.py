@@ -6,9 +6,9 @@ import random
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP, assert_accessible
-from tests.support.chat_page import button
-from tests.support.waiting import eventually
+from tests.support.app.browser import DESKTOP, assert_accessible
+from tests.support.app.chat_page import button
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

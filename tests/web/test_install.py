@@ -7,9 +7,9 @@ import subprocess
 import pytest
 from playwright.async_api import expect
 
-from roost_server.gateway.app_files import AppFiles
-from tests.support.browser import PHONE, WEB, chromium_options, pair, set_visible
-from tests.support.waiting import eventually
+from roost_server.http.app_files import AppFiles
+from tests.support.app.browser import PHONE, WEB, chromium_options, pair, set_visible
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(300)]
 

@@ -5,7 +5,7 @@ import zipfile
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import assert_accessible
+from tests.support.app.browser import assert_accessible
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

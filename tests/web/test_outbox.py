@@ -5,12 +5,12 @@ import shutil
 import pytest
 from playwright.async_api import expect
 
-from roost_server.gateway.app_files import AppFiles
-from tests.support.browser import set_visible
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import button, composer, edit, go, open_interceptable, send, shown_chat, thread
-from tests.support.model import say
-from tests.support.waiting import eventually
+from roost_server.http.app_files import AppFiles
+from tests.support.app.browser import set_visible
+from tests.support.app.chat_page import button, composer, edit, go, open_interceptable, send, shown_chat, thread
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import say
 
 pytestmark = pytest.mark.browser
 

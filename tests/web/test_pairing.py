@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import PHONE, assert_accessible, chromium_options
+from tests.support.app.browser import PHONE, assert_accessible, chromium_options
 
 pytestmark = pytest.mark.browser
 

@@ -5,8 +5,8 @@ import subprocess
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP, assert_accessible
-from tests.support.waiting import eventually
+from tests.support.app.browser import DESKTOP, assert_accessible
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP, LANDSCAPE, PHONE, SMALL_PHONE, assert_accessible, set_keyboard
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import button, composer, go
-from tests.support.egress import Inside
-from tests.support.model import Answer, Refusal, call, say, text, thinking, tool_use
+from tests.support.app.browser import DESKTOP, LANDSCAPE, PHONE, SMALL_PHONE, assert_accessible, set_keyboard
+from tests.support.app.chat_page import button, composer, go
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.stand_ins.model import Answer, Refusal, call, say, text, thinking, tool_use
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow, pytest.mark.timeout(600)]
 

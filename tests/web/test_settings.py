@@ -8,12 +8,12 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
-from tests.support.api import Api
-from tests.support.browser import DESKTOP
-from tests.support.chat import Chat, model_settings
-from tests.support.chat_page import button, confirm, edit, fill_sheet, go, sheet
-from tests.support.egress import Inside
-from tests.support.model import say
+from tests.support.app.browser import DESKTOP
+from tests.support.app.chat_page import button, confirm, edit, fill_sheet, go, sheet
+from tests.support.clients.api import Api
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.stand_ins.model import say
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

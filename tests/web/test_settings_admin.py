@@ -6,8 +6,9 @@ import pytest
 from aiohttp import web
 from playwright.async_api import expect
 
-from tests.support.chat_page import button, confirm, edit, fill_sheet, go, send, sheet, thread
-from tests.support.model import ScriptedModel, say
+from roost_server.accounts.audit import AuditLog
+from tests.support.app.chat_page import button, confirm, edit, fill_sheet, go, send, sheet, thread
+from tests.support.stand_ins.model import ScriptedModel, say
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
@@ -88,7 +89,7 @@ async def test_an_admin_invites_limits_suspends_and_removes_a_user(server, open_
     await expect(page.get_by_role("link", name="grace")).to_have_count(0)
 
     for number in range(100):
-        await server.core.audit.record("owner", "test.filler", str(number))
+        await AuditLog(server.parts.db).record("owner", "test.filler", str(number))
     await go(page, "/settings/audit")
     await button(page, "Show older").click()
     await expect(page.get_by_role("listitem").nth(100)).to_contain_text("owner user.removegrace")

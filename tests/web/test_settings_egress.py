@@ -5,7 +5,7 @@ from aiohttp import web
 from playwright.async_api import expect
 
 from roost_vm.drivers.sandbox.driver import SandboxDriver
-from tests.support.chat_page import button, edit, fill_sheet, go, sheet
+from tests.support.app.chat_page import button, edit, fill_sheet, go, sheet
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 POLICY = "/api/v1/egress/policy"
@@ -28,10 +28,10 @@ async def test_a_form_that_was_left_open_undoes_nothing(server, ada, open_app):
     await ada.put(POLICY, {"mode": "ask", "allow": ["old.test"]})
     page = await open_app(ada, "/settings/network")
     await open_row(page, "Your policy")
-    await server.parts.egress.allow_host(ada.id, "approved.test")
+    await server.parts.egress.gate.allow(ada.id, "approved.test")
     await fill_sheet(page, "Save", {"Allowed hosts": "new.test"})
     await expect(page.get_by_text("allows approved.test, new.test")).to_be_visible()
-    async with server.parts.egress.session(ada.id) as session:
+    async with server.parts.egress.egress.session(ada.id) as session:
         await (await session.get("https://approved.test/")).read()
         await expect(page.get_by_role("main")).to_contain_text("kB in")
 

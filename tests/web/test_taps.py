@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import assert_accessible
+from tests.support.app.browser import assert_accessible
 
 pytestmark = pytest.mark.browser
 

@@ -7,9 +7,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP, assert_accessible
-from tests.support.server import ROOST
-from tests.support.terminal_page import TerminalPage
+from tests.support.app.browser import DESKTOP, assert_accessible
+from tests.support.app.terminal_page import TerminalPage
+from tests.support.common.server import ROOST
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

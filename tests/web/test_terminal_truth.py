@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import set_keyboard
-from tests.support.terminal_page import ROWS
-from tests.support.waiting import eventually
+from tests.support.app.browser import set_keyboard
+from tests.support.app.terminal_page import ROWS
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

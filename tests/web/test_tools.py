@@ -3,9 +3,9 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import assert_accessible
-from tests.support.mail import ADDRESS, HOST, PASSWORD
-from tests.support.notes_host import NOTES_URL, ORIGIN
+from tests.support.app.browser import assert_accessible
+from tests.support.real.mail import ADDRESS, HOST, PASSWORD
+from tests.support.stand_ins.notes_host import NOTES_URL, ORIGIN
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 

@@ -6,9 +6,9 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP, LANDSCAPE, assert_accessible, set_keyboard
-from tests.support.terminal_page import ROWS, TerminalPage
-from tests.support.waiting import eventually
+from tests.support.app.browser import DESKTOP, LANDSCAPE, assert_accessible, set_keyboard
+from tests.support.app.terminal_page import ROWS, TerminalPage
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.browser
 

@@ -6,7 +6,7 @@ import random
 import pytest
 from playwright.async_api import expect
 
-from tests.support.browser import DESKTOP
+from tests.support.app.browser import DESKTOP
 
 pytestmark = pytest.mark.browser
 

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
-from tests.support.model import call, say
-from tests.support.terminal_page import PROMPT, READ_ROWS
-from tests.support.waiting import eventually
-from tests.support.webdriver import ENTER
+from tests.support.app.terminal_page import PROMPT, READ_ROWS
+from tests.support.app.webdriver import ENTER
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = [pytest.mark.slow, pytest.mark.browser, pytest.mark.timeout(300)]
 

@@ -10,7 +10,7 @@ import { icons } from "./icons.mjs";
 import { xtermStyles } from "./xterm-styles.mjs";
 
 const root = resolve(dirname(fileURLToPath(import.meta.url)), "..");
-const target = resolve(process.argv[2] ?? join(root, "../server/roost_server/gateway/static"));
+const target = resolve(process.argv[2] ?? join(root, "../server/roost_server/http/static"));
 const source = (name) => readFile(join(root, "src", name), "utf8");
 const common = {
   absWorkingDir: root,

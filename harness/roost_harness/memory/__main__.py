@@ -42,9 +42,9 @@ def _parser() -> argparse.ArgumentParser:
 
 def _look(options: argparse.Namespace) -> int:
     from roost_harness.memory.check import problems
-    from roost_harness.memory.vault import Vault
+    from roost_harness.memory.notebook import Notebook
 
-    vault = Vault(options.vault)
+    vault = Notebook(options.vault)
     if not vault.root.is_dir():
         raise RoostError(f"There is no folder {vault.root}.")
     match options.command:
@@ -110,13 +110,13 @@ def _settle(repository: Repository, saved: str | None) -> None:
 
 def _context(repository: Repository, tokens: int) -> None:
     from roost_harness.memory.context import context
-    from roost_harness.memory.vault import Vault
+    from roost_harness.memory.notebook import Notebook
 
     try:
         repository.make_ready()
     except RoostError as error:
         print(f"The memory in {repository.root} could not be loaded, and may be incomplete: {error}\n")
-    print(context(Vault(repository.root), tokens))
+    print(context(Notebook(repository.root), tokens))
 
 
 def _record(repository: Repository) -> None:
@@ -124,14 +124,14 @@ def _record(repository: Repository) -> None:
 
     from roost_harness.memory.filing import file_turn
     from roost_harness.memory.forgetting import is_forgotten
-    from roost_harness.memory.vault import Vault
+    from roost_harness.memory.notebook import Notebook
     from roost_vm.link.messages.agent_workspace import RecordTurn
 
     turn = msgspec.json.decode(sys.stdin.buffer.read(), type=RecordTurn)
     with contextlib.suppress(RoostError):  # With the store down, the turn is kept here and merged later.
         repository.make_ready()
     if not is_forgotten(repository, turn):
-        file_turn(Vault(repository.root), turn)
+        file_turn(Notebook(repository.root), turn)
     repository.return_to_main()
     repository.commit(f"Turn in {' '.join(turn.title.split()) or 'a conversation'}")
     repository.save()

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from roost_harness.memory.layout import TRANSCRIPTS
+from roost_harness.memory.notebook import Notebook
 from roost_harness.memory.notes import Note, key
-from roost_harness.memory.vault import Vault
 
 
-def problems(vault: Vault) -> Iterator[str]:
+def problems(vault: Notebook) -> Iterator[str]:
     """One line for each: the note's path, then the cause."""
     owners: dict[str, str] = {}
     for note in vault.notes():
@@ -20,7 +20,7 @@ def problems(vault: Vault) -> Iterator[str]:
         yield from (f"{note.path}: {problem}" for problem in found)
 
 
-def _leads(vault: Vault, target: str) -> bool:
+def _leads(vault: Notebook, target: str) -> bool:
     return vault.find(target) is not None or (vault.root / target).is_file()
 
 

@@ -8,10 +8,10 @@ import hashlib
 from datetime import datetime, tzinfo
 from itertools import pairwise
 
+from roost_harness.memory.notebook import Notebook, write_file
 from roost_harness.memory.notes import Note, compose, name_of
 from roost_harness.memory.periods import LEVELS, open_periods, period_of
 from roost_harness.memory.repository import Repository
-from roost_harness.memory.vault import Vault, write_file
 from roost_vm.link.messages.memory import MAX_SUMMARY_INPUT_CHARS, Summary, SummaryJob
 
 MAX_SOURCES = 200
@@ -19,7 +19,7 @@ MAX_SOURCES = 200
 
 def next_job(repository: Repository, now: datetime, zone: tzinfo) -> SummaryJob | None:
     """Do whatever needs no model, and return the first thing that does: the finest level's oldest period."""
-    while due := _first_due(Vault(repository.root), now, zone):
+    while due := _first_due(Notebook(repository.root), now, zone):
         level, period, earlier, sources = due
         held = set(earlier.listed("sources"))
         if summarised := [note for note in sources if digest(note) in held]:
@@ -34,7 +34,7 @@ def next_job(repository: Repository, now: datetime, zone: tzinfo) -> SummaryJob 
 
 def apply(repository: Repository, summary: Summary) -> None:
     """Commit the summary, and then remove its sources. If one has changed or gone since it was read, do neither."""
-    vault = Vault(repository.root)
+    vault = Notebook(repository.root)
     below = LEVELS[LEVELS.index(summary.level) - 1]
     sources = [note for note in vault.notes(f"timeline/{below}/") if digest(note) in summary.sources]
     earlier = _summary_of(vault, summary.level, summary.period)
@@ -49,7 +49,7 @@ def apply(repository: Repository, summary: Summary) -> None:
     _remove(repository, summary.period, sources)
 
 
-def _first_due(vault: Vault, now: datetime, zone: tzinfo) -> tuple[str, str, Note, list[Note]] | None:
+def _first_due(vault: Notebook, now: datetime, zone: tzinfo) -> tuple[str, str, Note, list[Note]] | None:
     current = open_periods(now, zone)
     for below, level in pairwise(LEVELS):
         paths = [path for path in vault.paths if path.startswith(f"timeline/{below}/")]
@@ -60,7 +60,7 @@ def _first_due(vault: Vault, now: datetime, zone: tzinfo) -> tuple[str, str, Not
     return None
 
 
-def _summary_of(vault: Vault, level: str, period: str) -> Note:
+def _summary_of(vault: Notebook, level: str, period: str) -> Note:
     """Empty if there is none yet."""
     place = vault.place_of(f"timeline/{level}/{period}")
     return vault.note(place or f"timeline/{level}/{period}.md")

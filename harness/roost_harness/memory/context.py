@@ -1,7 +1,7 @@
 """What a new conversation is told of the vault."""
 
+from roost_harness.memory.notebook import Notebook
 from roost_harness.memory.notes import Note
-from roost_harness.memory.vault import Vault
 
 CHARS_PER_TOKEN = 3
 """On the safe side for English and for code. Other scripts are counted in bytes, which is about right for them too."""
@@ -13,7 +13,7 @@ NOTE_SHARE = 0.25
 """No note but the README takes more of the budget than this."""
 
 
-def context(vault: Vault, tokens: int) -> str:
+def context(vault: Notebook, tokens: int) -> str:
     """The README, then preferences, active work and facts, newest first, then the ids of what did not fit."""
     budget = tokens * CHARS_PER_TOKEN
     parts = [_clip(vault.note("README.md").body.strip(), budget)]
@@ -33,7 +33,7 @@ def context(vault: Vault, tokens: int) -> str:
     return "\n\n".join(parts)
 
 
-def _newest(vault: Vault, folder: str) -> list[Note]:
+def _newest(vault: Notebook, folder: str) -> list[Note]:
     return sorted(vault.notes(folder), key=lambda note: -(vault.root / note.path).lstat().st_mtime)
 
 

@@ -5,9 +5,9 @@ import re
 from datetime import UTC, datetime
 
 from roost_harness.memory.layout import TYPES
+from roost_harness.memory.notebook import Notebook, write_file
 from roost_harness.memory.notes import Note, compose
 from roost_harness.memory.periods import RAW_STAMP
-from roost_harness.memory.vault import Vault, write_file
 from roost_vm.link.messages.agent_workspace import RecordTurn
 from roost_vm.link.messages.memory import Mail
 
@@ -16,7 +16,7 @@ def thread_of(conversation_id: str) -> str:
     return f"chat-{re.sub(r'[^0-9A-Za-z]', '', conversation_id)}"
 
 
-def file_turn(vault: Vault, turn: RecordTurn) -> None:
+def file_turn(vault: Notebook, turn: RecordTurn) -> None:
     thread = thread_of(turn.conversation_id)
     # A conversation that is deleted and made again, such as the webhook's, counts its events from 1 again.
     entry = f"turn {turn.seq} at {turn.ended_at:.3f}"
@@ -26,14 +26,14 @@ def file_turn(vault: Vault, turn: RecordTurn) -> None:
         write_file(vault.root / extended.path, extended.text)  # Last, since it marks the turn as filed.
 
 
-def file_mail(vault: Vault, mail: Mail) -> None:
+def file_mail(vault: Notebook, mail: Mail) -> None:
     thread, message = (hashlib.sha256(each.encode()).hexdigest()[:12] for each in (mail.thread_id, mail.message_id))
     entry = f"message {message}"
     if extended := _with_entry(vault, "comms/email", f"mail-{thread}", mail.subject, entry, mail.at, mail.text):
         write_file(vault.root / extended.path, extended.text)
 
 
-def _with_entry(vault: Vault, folder: str, thread: str, title: str, entry: str, at: float, text: str) -> Note | None:
+def _with_entry(vault: Notebook, folder: str, thread: str, title: str, entry: str, at: float, text: str) -> Note | None:
     """The thread's note with the entry added, or None if it has it. A note that was moved or promoted is found."""
     path = vault.place_of(thread)
     heading = f"# {' '.join(title.split()) or thread}"

@@ -9,10 +9,10 @@ from datetime import UTC, datetime, timedelta
 
 from roost_harness.memory.coarsening import digest
 from roost_harness.memory.filing import thread_of
+from roost_harness.memory.notebook import Notebook, write_file
 from roost_harness.memory.notes import Note, compose, decode
 from roost_harness.memory.periods import RAW_STAMP
 from roost_harness.memory.repository import Repository
-from roost_harness.memory.vault import Vault, write_file
 from roost_vm.link.messages.agent_workspace import RecordTurn
 from roost_vm.link.messages.memory import Deleted
 
@@ -29,7 +29,7 @@ def forget(repository: Repository, conversations: list[Deleted]) -> None:
     marks = [*_marks(repository)[-MAX_MARKS:], *(f"{thread_of(each.id)} {each.deleted_at}" for each in conversations)]
     write_file(repository.root / MARKS, "\n".join(marks))
     for conversation in conversations:
-        _leave_thread(Vault(repository.root), conversation)
+        _leave_thread(Notebook(repository.root), conversation)
     _leave_timeline(repository, conversations)
     repository.commit("Forget a deleted conversation")
 
@@ -44,7 +44,7 @@ def _marks(repository: Repository) -> list[str]:
     return file.read_text().splitlines() if file.exists() else []
 
 
-def _leave_thread(vault: Vault, conversation: Deleted) -> None:
+def _leave_thread(vault: Notebook, conversation: Deleted) -> None:
     """Another conversation, made earlier or later under the same id, keeps its turns."""
     thread = thread_of(conversation.id)
     if not (path := vault.place_of(thread)):
@@ -72,7 +72,7 @@ def _is_turn_of(path: str, conversation: Deleted) -> bool:
 
 
 def _leave_timeline(repository: Repository, conversations: list[Deleted]) -> None:
-    vault, removed = Vault(repository.root), _removed(repository)
+    vault, removed = Notebook(repository.root), _removed(repository)
     paths = {*vault.paths, *removed.values()}
     threads = [(f"-{thread_of(each.id)}-", each) for each in conversations]
     turns = {path for path in paths for name, each in threads if name in path and _is_turn_of(path, each)}
@@ -94,7 +94,7 @@ def _leave_timeline(repository: Repository, conversations: list[Deleted]) -> Non
         (vault.root / note.path).unlink()
     for note in telling:
         for kept in without(note):
-            _bring_back(Vault(vault.root), kept)
+            _bring_back(Notebook(vault.root), kept)
 
 
 def _day(path: str) -> str:
@@ -118,7 +118,7 @@ def _read(repository: Repository, paths: dict[str, str]) -> list[Note]:
     return [Note(path, decode(output.read(int(output.readline()) + 1)[:-1])) for path in paths.values()]
 
 
-def _bring_back(vault: Vault, note: Note) -> None:
+def _bring_back(vault: Notebook, note: Note) -> None:
     """A period that got a late entry was summarised twice, and then its two summaries are joined."""
     there, text = vault.note(note.path), note.text
     if there.text and there.text != text:

@@ -10,9 +10,9 @@ from zoneinfo import ZoneInfo
 from roost_harness.memory import coarsening
 from roost_harness.memory.filing import file_mail
 from roost_harness.memory.forgetting import forget
+from roost_harness.memory.notebook import Notebook, write_file
 from roost_harness.memory.repository import Repository
 from roost_harness.memory.undoing import undo
-from roost_harness.memory.vault import Vault, write_file
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages import memory as messages
 from roost_vm.link.messages.memory import MAX_NOTE_BYTES, Change, Listing, NoteEntry, NoteView
@@ -25,7 +25,7 @@ MAX_PATCH_BYTES = 256 * 1024
 
 def answer(repository: Repository, query: messages.Query) -> object:
     """The caller holds the lock. Changes are committed and not pushed."""
-    vault = Vault(repository.root)
+    vault = Notebook(repository.root)
     match query:
         case messages.ListFolder():
             return _listing(vault, query.folder.strip("/"))
@@ -55,7 +55,7 @@ def answer(repository: Repository, query: messages.Query) -> object:
     return None
 
 
-def _listing(vault: Vault, folder: str) -> Listing:
+def _listing(vault: Notebook, folder: str) -> Listing:
     prefix = f"{folder}/" if folder else ""
     inside = [path.removeprefix(prefix) for path in vault.paths if path.startswith(prefix)]
     direct = [prefix + path for path in inside if "/" not in path]
@@ -65,7 +65,7 @@ def _listing(vault: Vault, folder: str) -> Listing:
     return Listing(dict(folders), [NoteEntry(path, vault.note(path).title) for path in direct[:MAX_LISTED]])
 
 
-def _view(vault: Vault, path: str) -> NoteView:
+def _view(vault: Notebook, path: str) -> NoteView:
     note = vault.note(path)
     if len(note.text) > MAX_NOTE_BYTES:
         raise TooLargeError(f"{path} is over the app's limit of {MAX_NOTE_BYTES // 1024} KiB. Open it in a terminal.")

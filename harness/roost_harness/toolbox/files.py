@@ -6,7 +6,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from roost_harness.toolbox.shell import describe, follow, start
-from roost_harness.toolbox.tool import Desk, Result, Tool
+from roost_harness.toolbox.tool import CallContext, Result, Tool
 from roost_vm.link.messages.agent_workspace import EditFile, FileChange, LoadSkill, PreviewChange, SaveFile, ViewFile
 
 SEARCH_SECONDS = 60
@@ -23,9 +23,9 @@ class Read(Tool, frozen=True):
     offset: Annotated[int, Meta(ge=0)] = 1
     limit: Annotated[int, Meta(ge=1)] = 2000
 
-    async def run(self, desk: Desk) -> Result:
-        request = ViewFile(desk.assignment.directory, self.path, max(1, self.offset), self.limit)
-        view = await desk.workspace.view_file(request)
+    async def run(self, context: CallContext) -> Result:
+        request = ViewFile(context.assignment.directory, self.path, max(1, self.offset), self.limit)
+        view = await context.workspace.view_file(request)
         return Result(view.text, images=[view.image] if view.image else [])
 
 
@@ -38,15 +38,15 @@ class Write(Tool, frozen=True):
     path: Path
     content: str
 
-    async def run(self, desk: Desk) -> Result:
-        await desk.workspace.save_file(self._request(desk))
+    async def run(self, context: CallContext) -> Result:
+        await context.workspace.save_file(self._request(context))
         return Result(f"Wrote {self.path}.")
 
-    async def preview(self, desk: Desk) -> FileChange:
-        return await desk.workspace.preview_change(PreviewChange(self._request(desk)))
+    async def preview(self, context: CallContext) -> FileChange:
+        return await context.workspace.preview_change(PreviewChange(self._request(context)))
 
-    def _request(self, desk: Desk) -> SaveFile:
-        return SaveFile(desk.assignment.directory, self.path, self.content)
+    def _request(self, context: CallContext) -> SaveFile:
+        return SaveFile(context.assignment.directory, self.path, self.content)
 
 
 class Edit(Tool, frozen=True):
@@ -60,15 +60,15 @@ class Edit(Tool, frozen=True):
     new: str
     all: bool = False
 
-    async def run(self, desk: Desk) -> Result:
-        count = (await desk.workspace.edit_file(self._request(desk))).replacements
+    async def run(self, context: CallContext) -> Result:
+        count = (await context.workspace.edit_file(self._request(context))).replacements
         return Result(f"Edited {self.path}" + (f" in {count} places." if count > 1 else "."))
 
-    async def preview(self, desk: Desk) -> FileChange:
-        return await desk.workspace.preview_change(PreviewChange(self._request(desk)))
+    async def preview(self, context: CallContext) -> FileChange:
+        return await context.workspace.preview_change(PreviewChange(self._request(context)))
 
-    def _request(self, desk: Desk) -> EditFile:
-        return EditFile(desk.assignment.directory, self.path, self.old, self.new, self.all)
+    def _request(self, context: CallContext) -> EditFile:
+        return EditFile(context.assignment.directory, self.path, self.old, self.new, self.all)
 
 
 class Search(Tool, frozen=True):
@@ -82,9 +82,9 @@ class Search(Tool, frozen=True):
     glob: Annotated[str, Meta(max_length=4096)] = ""
     ignore_case: bool = False
 
-    async def run(self, desk: Desk) -> Result:
-        await start(desk, self.command(), SEARCH_SECONDS)
-        state = await follow(desk, desk.key)
+    async def run(self, context: CallContext) -> Result:
+        await start(context, self.command(), SEARCH_SECONDS)
+        state = await follow(context, context.key)
         return Result("Nothing matches.") if state.exit_status == 1 and not state.output else describe(state)
 
     def command(self) -> str:
@@ -114,6 +114,6 @@ class Skill(Tool, frozen=True):
 
     name: str
 
-    async def run(self, desk: Desk) -> Result:
-        skill = await desk.workspace.load_skill(LoadSkill(desk.assignment.directory, self.name))
+    async def run(self, context: CallContext) -> Result:
+        skill = await context.workspace.load_skill(LoadSkill(context.assignment.directory, self.name))
         return Result(f"The files of this skill are in {skill.path}.\n\n{skill.text}")

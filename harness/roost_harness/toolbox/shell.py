@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from roost_harness.toolbox.tool import Desk, Result, Tool
+from roost_harness.toolbox.tool import CallContext, Result, Tool
 from roost_vm.errors import NotFoundError
 from roost_vm.link.messages.agent_events import Delta
 from roost_vm.link.messages.agent_workspace import JobState, KillJobs, StartJob, WatchJob
@@ -33,21 +33,21 @@ class Bash(Tool, frozen=True):
     timeout_seconds: Seconds = DEFAULT_SECONDS
     background: bool = False
 
-    async def run(self, desk: Desk) -> Result:
-        await start(desk, self.command, None if self.background else self.timeout_seconds)
-        return await self._collect(desk)
+    async def run(self, context: CallContext) -> Result:
+        await start(context, self.command, None if self.background else self.timeout_seconds)
+        return await self._collect(context)
 
-    async def resume(self, desk: Desk) -> Result | None:
+    async def resume(self, context: CallContext) -> Result | None:
         try:
-            await desk.workspace.watch_job(WatchJob(desk.assignment.key, desk.key))
-            return await self._collect(desk)
+            await context.workspace.watch_job(WatchJob(context.assignment.key, context.key))
+            return await self._collect(context)
         except NotFoundError:
             return None
 
-    async def _collect(self, desk: Desk) -> Result:
+    async def _collect(self, context: CallContext) -> Result:
         if self.background:
-            return Result(f"Started in the background as job {desk.key}.")
-        return describe(await follow(desk, desk.key, until_paused=True))
+            return Result(f"Started in the background as job {context.key}.")
+        return describe(await follow(context, context.key, until_paused=True))
 
 
 class Job(Tool, frozen=True):
@@ -60,28 +60,28 @@ class Job(Tool, frozen=True):
     action: Literal["read", "wait", "kill"] = "read"
     timeout_seconds: Seconds = DEFAULT_SECONDS
 
-    async def run(self, desk: Desk) -> Result:
+    async def run(self, context: CallContext) -> Result:
         if self.action == "kill":
-            await desk.workspace.kill_jobs(KillJobs(desk.assignment.key, self.id))
-        state = await follow(desk, self.id, self.timeout_seconds if self.action == "wait" else 0, until_paused=True)
+            await context.workspace.kill_jobs(KillJobs(context.assignment.key, self.id))
+        state = await follow(context, self.id, self.timeout_seconds if self.action == "wait" else 0, until_paused=True)
         result = describe(state)
         return Result(result.output) if state.ending == "killed" else result
 
 
 async def start(
-    desk: Desk,
+    context: CallContext,
     command: str,
     timeout_seconds: float | None,
     directory: str | None = None,
     environment: Mapping[str, str] | None = None,
 ) -> None:
     """Start the job of this call, in the background if it has no timeout."""
-    assignment = desk.assignment
+    assignment = context.assignment
     identity = {"ROOST_ROLE": assignment.role, "ROOST_CONVERSATION": assignment.conversation_id}
-    await desk.workspace.start_job(
+    await context.workspace.start_job(
         StartJob(
             assignment.key,
-            desk.key,
+            context.key,
             command,
             directory or assignment.directory,
             identity | dict(environment or {}),
@@ -91,21 +91,23 @@ async def start(
     )
 
 
-async def follow(desk: Desk, job_id: str, seconds: float = float("inf"), until_paused: bool = False) -> JobState:
+async def follow(
+    context: CallContext, job_id: str, seconds: float = float("inf"), until_paused: bool = False
+) -> JobState:
     """Show a job's output live until it ends or `seconds` pass, then return its state with all its output."""
-    owner, offset = desk.assignment.key, 0
+    owner, offset = context.assignment.key, 0
     deadline = time.monotonic() + seconds
     while (left := deadline - time.monotonic()) > 0:
-        state = await desk.workspace.watch_job(WatchJob(owner, job_id, offset, min(left, POLL_SECONDS)))
+        state = await context.workspace.watch_job(WatchJob(owner, job_id, offset, min(left, POLL_SECONDS)))
         if state.ending and offset == 0:
             return state
         if state.ending or (state.paused and until_paused):
             break
         offset = state.offset
         if state.output:
-            await desk.transcript.show(Delta("output", state.output, call_id=desk.call_id or None))
+            await context.transcript.show(Delta("output", state.output, call_id=context.call_id or None))
             await asyncio.sleep(LIVE_PAUSE_SECONDS)
-    return await desk.workspace.watch_job(WatchJob(owner, job_id))
+    return await context.workspace.watch_job(WatchJob(owner, job_id))
 
 
 def describe(state: JobState) -> Result:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from roost_harness.toolbox.tool import Desk, Result, Tool
+from roost_harness.toolbox.tool import CallContext, Result, Tool
 from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Question, StartTask
 from roost_vm.link.messages.agent_events import Name, Sentence, Todo, TodosChanged
 
@@ -18,8 +18,8 @@ class TodoList(Tool, frozen=True):
 
     items: Annotated[list[Todo], Meta(max_length=100)]
 
-    async def run(self, desk: Desk) -> Result:
-        await desk.transcript.append(TodosChanged(self.items))
+    async def run(self, context: CallContext) -> Result:
+        await context.transcript.append(TodosChanged(self.items))
         return Result(f"{sum(item.status == 'done' for item in self.items)} of {len(self.items)} done.")
 
 
@@ -33,8 +33,8 @@ class Ask(Tool, frozen=True):
     question: Sentence
     options: Annotated[list[Name], Meta(max_length=10)] = field(default_factory=list)
 
-    async def run(self, desk: Desk) -> Result:
-        return await _outcome(desk, Question(desk.key, desk.call_id, self.question, self.options))
+    async def run(self, context: CallContext) -> Result:
+        return await _outcome(context, Question(context.key, context.call_id, self.question, self.options))
 
 
 class TaskStart(Tool, frozen=True):
@@ -47,8 +47,8 @@ class TaskStart(Tool, frozen=True):
     title: Name
     prompt: Text
 
-    async def run(self, desk: Desk) -> Result:
-        return await _outcome(desk, StartTask(desk.key, desk.call_id, self.title, self.prompt))
+    async def run(self, context: CallContext) -> Result:
+        return await _outcome(context, StartTask(context.key, context.call_id, self.title, self.prompt))
 
 
 class TaskMessage(Tool, frozen=True):
@@ -60,8 +60,8 @@ class TaskMessage(Tool, frozen=True):
     id: Name
     text: Text
 
-    async def run(self, desk: Desk) -> Result:
-        return await _outcome(desk, MessageTask(desk.key, desk.call_id, self.id, self.text))
+    async def run(self, context: CallContext) -> Result:
+        return await _outcome(context, MessageTask(context.key, context.call_id, self.id, self.text))
 
 
 class TaskCollect(Tool, frozen=True):
@@ -72,10 +72,10 @@ class TaskCollect(Tool, frozen=True):
 
     id: Name
 
-    async def run(self, desk: Desk) -> Result:
-        return await _outcome(desk, CollectTask(desk.key, desk.call_id, self.id))
+    async def run(self, context: CallContext) -> Result:
+        return await _outcome(context, CollectTask(context.key, context.call_id, self.id))
 
 
-async def _outcome(desk: Desk, consultation: AnyConsultation) -> Result:
-    ruling = await desk.consult(consultation)
+async def _outcome(context: CallContext, consultation: AnyConsultation) -> Result:
+    ruling = await context.consult(consultation)
     return Result(ruling.text, "ok" if ruling.state == "granted" else "error")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from roost_harness.toolbox.tool import Desk, Result, Tool
+from roost_harness.toolbox.tool import CallContext, Result, Tool
 from roost_vm.link.messages.agent_workspace import LookAtTerminal
 
 
@@ -17,8 +17,8 @@ class TerminalRead(Tool, frozen=True):
     name: Annotated[str, Meta(max_length=200)] = "main"
     history_lines: Annotated[int, Meta(ge=0, le=2000)] = 0
 
-    async def run(self, desk: Desk) -> Result:
-        return Result((await desk.workspace.look_at_terminal(LookAtTerminal(self.name, self.history_lines))).text)
+    async def run(self, context: CallContext) -> Result:
+        return Result((await context.workspace.look_at_terminal(LookAtTerminal(self.name, self.history_lines))).text)
 
 
 class TerminalType(Tool, frozen=True):
@@ -32,6 +32,6 @@ class TerminalType(Tool, frozen=True):
     name: Annotated[str, Meta(max_length=200)] = "main"
     enter: bool = True
 
-    async def run(self, desk: Desk) -> Result:
+    async def run(self, context: CallContext) -> Result:
         request = LookAtTerminal(self.name, keys=self.text, enter=self.enter)
-        return Result((await desk.workspace.look_at_terminal(request)).text)
+        return Result((await context.workspace.look_at_terminal(request)).text)

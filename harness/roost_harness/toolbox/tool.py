@@ -23,7 +23,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Desk:
+class CallContext:
     """The surroundings of one call."""
 
     assignment: Assignment
@@ -47,13 +47,13 @@ class Tool(Struct, forbid_unknown_fields=True, frozen=True):
     """What kind of change it makes, which decides whether it needs approval. Without one it is safe to repeat."""
     main_only: ClassVar[bool] = False
 
-    async def run(self, desk: Desk) -> Result:
+    async def run(self, context: CallContext) -> Result:
         raise NotImplementedError
 
-    async def preview(self, desk: Desk) -> FileChange:
+    async def preview(self, context: CallContext) -> FileChange:
         """What it would do to its file. A tool whose effect is `edit` has this."""
         raise NotImplementedError
 
-    async def resume(self, desk: Desk) -> Result | None:
+    async def resume(self, context: CallContext) -> Result | None:
         """Finish a call that an earlier run started. None means that its outcome cannot be known."""
-        return None if self.effect else await self.run(desk)
+        return None if self.effect else await self.run(context)

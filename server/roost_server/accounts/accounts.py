@@ -5,7 +5,7 @@ import contextlib
 import re
 import time
 import zoneinfo
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import jwt
@@ -15,6 +15,8 @@ from sqlalchemy.orm import Session
 from roost_server.accounts.codes import code_digest, new_code
 from roost_server.accounts.grants import FindGrants, Grant
 from roost_server.accounts.tables import Device, PairingCode, User
+from roost_server.http.routing import LOCKED_OUT
+from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, ForbiddenError, LimitError, NotFoundError, RoostError, UnauthorizedError
 
@@ -25,7 +27,6 @@ MAX_CODES = 20
 MAX_DEVICE_NAME_CHARS = 80
 LAST_SEEN_STEP_SECONDS = 300
 TOKEN_AUDIENCE = "roost-device-1"
-LOCKED_OUT = "This device was revoked, or its user suspended."
 BAD_TOKEN = "The token is wrong or was revoked. Pair again, or get one with `roost token NAME`."
 USER_NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,31}")
 
@@ -37,15 +38,10 @@ class Login(NamedTuple):
 
 
 class Accounts:
-    def __init__(self, db: Database, token_key: bytes) -> None:
+    def __init__(self, db: Database, cipher: Cipher) -> None:
         self._db = db
-        self._token_key = token_key
+        self._token_key = cipher.derive("device tokens")
         self._watchers: dict[str, list[Callable[[], None]]] = {}
-        self.grant_finders: list[FindGrants] = []
-        self.on_suspended: list[Callable[[str], Awaitable[None]]] = []
-        """Called with a user's id once they are suspended, which is also the first step of removing them."""
-        self.on_removed: list[Callable[[str], Awaitable[None]]] = []
-        """Called with a user's id, last added first, before their rows go. If one fails, removal can be tried again."""
 
     async def add_user(self, name: str, *, admin: bool = False) -> User:
         user = User(name=name.strip().lower(), admin=admin)
@@ -78,6 +74,7 @@ class Accounts:
     async def update_user(
         self, user_id: str, *, admin: bool | None = None, suspended: bool | None = None, time_zone: str | None = None
     ) -> User:
+        """To suspend a user, call `Flows.suspend_user`: this only locks them out."""
         if time_zone is not None:
             try:
                 zoneinfo.ZoneInfo(time_zone)
@@ -98,15 +95,10 @@ class Accounts:
         user = await self._db.run(update)
         if suspended:
             self._lock_out(user_id)
-            async with contextlib.AsyncExitStack() as hooks:  # One that fails must not spare the user the others.
-                for hook in reversed(self.on_suspended):
-                    hooks.push_async_callback(hook, user_id)
         return user
 
-    async def remove_user(self, user_id: str) -> None:
-        await self.update_user(user_id, suspended=True)
-        for hook in reversed(self.on_removed):
-            await hook(user_id)
+    async def delete_user(self, user_id: str) -> None:
+        """Delete their rows. `Flows.remove_user` removes all the rest first."""
         await self._db.run(lambda session: session.execute(delete(User).where(User.id == user_id)))
         await self._db.scrub()
 
@@ -192,18 +184,15 @@ class Accounts:
 
         return await self._db.run(rename)
 
-    async def grants(self, user_id: str, device_id: str) -> list[Grant]:
-        return await self._db.run(lambda session: self._grants(session, _device(session, user_id, device_id)))
+    async def grants(self, user_id: str, device_id: str, finders: Iterable[FindGrants]) -> list[Grant]:
+        return await self._db.run(lambda session: _grants(session, _device(session, user_id, device_id), finders))
 
-    def _grants(self, session: Session, device: Device) -> list[Grant]:
-        return [grant for find in self.grant_finders for grant in find(session, device.id)]
-
-    async def revoke(self, user_id: str, device_id: str, *, keep_grants: bool = False) -> list[Grant]:
-        """Return the grants that ended with the device."""
+    async def revoke(self, user_id: str, device_id: str, finders: Iterable[FindGrants] = ()) -> list[Grant]:
+        """Delete the device, and end and return the grants of it that `finders` find."""
 
         def remove(session: Session) -> list[Grant]:
             device = _device(session, user_id, device_id)
-            grants = [] if keep_grants else self._grants(session, device)
+            grants = _grants(session, device, finders)
             for grant in grants:
                 grant.end()
             session.flush()
@@ -218,7 +207,7 @@ class Accounts:
     async def sign_out(self, token: str) -> None:
         """Revoke the device whose token this is, if there still is one. It was not lost, so its grants stay."""
         with contextlib.suppress(UnauthorizedError, NotFoundError):
-            await self.revoke(*self._read_token(token), keep_grants=True)
+            await self.revoke(*self._read_token(token))
 
     @contextlib.contextmanager
     def watch(self, end: Callable[[], None], *ids: str) -> Iterator[None]:
@@ -264,6 +253,10 @@ def _device(session: Session, user_id: str, device_id: str) -> Device:
     if device is None or device.user_id != user_id:
         raise NotFoundError("There is no such device.")
     return device
+
+
+def _grants(session: Session, device: Device, finders: Iterable[FindGrants]) -> list[Grant]:
+    return [grant for find in finders for grant in find(session, device.id)]
 
 
 def _device_name(given: str) -> str:

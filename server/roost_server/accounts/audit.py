@@ -6,6 +6,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.tables import AuditEntry
+from roost_server.http.routing import Call
 from roost_server.store.database import Database
 
 log = logging.getLogger("roost.audit")
@@ -14,7 +15,7 @@ MAX_ENTRIES = 200_000
 MAX_DETAIL_CHARS = 500
 
 
-class Audit:
+class AuditLog:
     def __init__(self, db: Database) -> None:
         self._db = db
 
@@ -29,6 +30,9 @@ class Audit:
 
         await self._db.run(append)
         log.info("%s %s %s", actor, action, entry.detail)
+
+    async def record_call(self, call: Call, action: str, detail: str = "") -> None:
+        await self.record(call.user.name, action, detail, call.address)
 
     async def entries(self, before: int | None = None, limit: int = 100) -> list[AuditEntry]:
         """Newest first."""

@@ -1,17 +1,19 @@
 """The routes for pairing, a user's own account and devices, and an admin's users."""
 
 import time
-from typing import Self
+from typing import Protocol, Self
 
 import msgspec
 
 from roost_server.accounts.accounts import CODE_SECONDS, INVITATION_SECONDS, Accounts, Login
-from roost_server.accounts.audit import Audit
+from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.codes import pairing_link
-from roost_server.accounts.tables import Device, User
-from roost_server.accounts.throttle import Throttle
-from roost_server.gateway.feed import Feed
-from roost_server.gateway.routing import Access, Call, route
+from roost_server.accounts.grants import Grant
+from roost_server.accounts.tables import Device
+from roost_server.http import routing
+from roost_server.http.feed import Feed
+from roost_server.http.routing import Access, Call, route
+from roost_server.http.throttle import Throttle
 from roost_vm.errors import ConflictError
 
 
@@ -24,7 +26,7 @@ class UserView(msgspec.Struct):
     created_at: float
 
     @classmethod
-    def of(cls, user: User) -> Self:
+    def of(cls, user: routing.User) -> Self:
         return msgspec.convert(user, cls, from_attributes=True)
 
 
@@ -36,7 +38,7 @@ class DeviceView(msgspec.Struct):
     current: bool
 
     @classmethod
-    def of(cls, device: Device, current: Device) -> Self:
+    def of(cls, device: Device, current: routing.Device) -> Self:
         return cls(device.id, device.name, device.created_at, device.last_seen_at, device.id == current.id)
 
 
@@ -90,8 +92,21 @@ class AuditView(msgspec.Struct):
     address: str | None
 
 
+class AccountFlows(Protocol):
+    """What concerns other packages too, and so stands in `flows.py`."""
+
+    async def suspend_user(self, user_id: str) -> None: ...
+
+    async def remove_user(self, user_id: str) -> None: ...
+
+    async def grants_of_device(self, user_id: str, device_id: str) -> list[Grant]: ...
+
+    async def revoke_device(self, user_id: str, device_id: str, *, keep_grants: bool) -> list[Grant]: ...
+
+
 class AccountRoutes:
-    def __init__(self, accounts: Accounts, audit: Audit, feed: Feed) -> None:
+    def __init__(self, accounts: Accounts, audit: AuditLog, feed: Feed, flows: AccountFlows) -> None:
+        self._flows = flows
         self._feed = feed
         self._accounts = accounts
         self._audit = audit
@@ -131,7 +146,7 @@ class AccountRoutes:
     @route("GET", "/api/v1/devices/{id}/grants")
     async def grants(self, call: Call, id: str) -> list[str]:
         """The SSH keys, share links and webhook token that a device made, each in a few words."""
-        return [grant.description for grant in await self._accounts.grants(call.user.id, id)]
+        return [grant.description for grant in await self._flows.grants_of_device(call.user.id, id)]
 
     @route("DELETE", "/api/v1/devices/{id}")
     async def revoke(self, call: Call, id: str) -> None:
@@ -140,11 +155,9 @@ class AccountRoutes:
         Its grants end with it, unless `?keep=true` or the device is signing itself out.
         """
         keep = call.query("keep") == "true" or id == call.device.id
-        ended = await self._accounts.revoke(call.user.id, id, keep_grants=keep)
-        for path in ("/api/v1/ssh", "/api/v1/terminal-shares", "/api/v1/webhook"):
-            self._feed.changed(call.user.id, path)
+        ended = await self._flows.revoke_device(call.user.id, id, keep_grants=keep)
         detail = "; ".join([id, *(grant.description for grant in ended)])
-        await self._audit.record(call.user.name, "device.revoke", detail, call.address)
+        await self._audit.record_call(call, "device.revoke", detail)
 
     @route("POST", "/api/v1/pairing-codes")
     async def new_code(self, call: Call) -> Code:
@@ -154,7 +167,8 @@ class AccountRoutes:
 
 
 class AdminRoutes:
-    def __init__(self, accounts: Accounts, audit: Audit) -> None:
+    def __init__(self, accounts: Accounts, audit: AuditLog, flows: AccountFlows) -> None:
+        self._flows = flows
         self._accounts = accounts
         self._audit = audit
 
@@ -167,7 +181,7 @@ class AdminRoutes:
     async def add(self, call: Call, body: NewUser) -> UserView:
         """Add a user."""
         user = await self._accounts.add_user(body.name, admin=body.admin)
-        await self._record(call, "user.add", f"{user.name} admin={user.admin}")
+        await self._audit.record_call(call, "user.add", f"{user.name} admin={user.admin}")
         return UserView.of(user)
 
     @route("POST", "/api/v1/admin/users/{id}/invitations", access=Access.ADMIN)
@@ -175,7 +189,7 @@ class AdminRoutes:
         """A pairing code for that user, good for a week."""
         user = await self._accounts.user(id)
         code = await self._accounts.new_code(id, INVITATION_SECONDS, call.device.id)
-        await self._record(call, "user.invite", user.name)
+        await self._audit.record_call(call, "user.invite", user.name)
         return Code(code, pairing_link(call.base_url, code), time.time() + INVITATION_SECONDS)
 
     @route("PATCH", "/api/v1/admin/users/{id}", access=Access.ADMIN)
@@ -183,7 +197,9 @@ class AdminRoutes:
         """Suspend or restore a user, or change whether they are an admin."""
         _refuse_own(call, id)
         user = await self._accounts.update_user(id, admin=body.admin, suspended=body.suspended)
-        await self._record(call, "user.change", f"{user.name} admin={user.admin} suspended={user.suspended}")
+        if body.suspended:
+            await self._flows.suspend_user(id)
+        await self._audit.record_call(call, "user.change", f"{user.name} admin={user.admin} suspended={user.suspended}")
         return UserView.of(user)
 
     @route("DELETE", "/api/v1/admin/users/{id}", access=Access.ADMIN)
@@ -191,17 +207,14 @@ class AdminRoutes:
         """Remove a user with their machine, conversations, secrets and memory."""
         _refuse_own(call, id)
         user = await self._accounts.user(id)
-        await self._accounts.remove_user(id)
-        await self._record(call, "user.remove", user.name)
+        await self._flows.remove_user(id)
+        await self._audit.record_call(call, "user.remove", user.name)
 
     @route("GET", "/api/v1/admin/audit", access=Access.ADMIN)
     async def audit_log(self, call: Call) -> list[AuditView]:
         """The audit log, newest first, a hundred entries at a time: `?before=ID` gives the next."""
         entries = await self._audit.entries(call.number("before"))
         return msgspec.convert(entries, list[AuditView], from_attributes=True)
-
-    async def _record(self, call: Call, action: str, detail: str) -> None:
-        await self._audit.record(call.user.name, action, detail, call.address)
 
 
 def _refuse_own(call: Call, user_id: str) -> None:

@@ -6,10 +6,9 @@ from pathlib import Path
 import click
 import uvloop
 
-from roost_server.cli.operator import OPERATOR, server_link, with_core
+from roost_server.backup import restore as restoring
+from roost_server.cli.operator import Operator, as_operator, server_link
 from roost_server.control import Backup
-from roost_server.core import Core
-from roost_server.operations import restore as restoring
 from roost_server.sections import load_settings
 from roost_vm.errors import RoostError
 
@@ -19,15 +18,15 @@ from roost_vm.errors import RoostError
 def backup(file: Path) -> None:
     """Write users, devices, secrets, conversations, disks and memory to FILE. The server may be running."""
 
-    async def work(core: Core) -> None:
-        if not await core.accounts.count_users():
-            raise RoostError(f"There is no server with users in {core.settings.state_dir}. Check ROOST_STATE_DIR.")
-        async with server_link(core.settings) as link:
+    async def work(operator: Operator) -> None:
+        if not await operator.accounts.count_users():
+            raise RoostError(f"There is no server with users in {operator.settings.state_dir}. Check ROOST_STATE_DIR.")
+        async with server_link(operator.settings) as link:
             count = await link.call(Backup(str(file.absolute())), int)
-        await core.audit.record(OPERATOR, "server.backup", str(file.absolute()))
+        await operator.record("server.backup", str(file.absolute()))
         click.echo(f"Wrote {file}, with {count} disk{'s' * (count != 1)}. It holds every secret: keep it private.")
 
-    with_core(work)
+    as_operator(work)
 
 
 @click.command()

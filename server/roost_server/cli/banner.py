@@ -6,7 +6,7 @@ import sys
 import segno
 
 from roost_server.accounts.codes import pairing_link
-from roost_server.gateway.reach import phone_reach
+from roost_server.http.reach import phone_reach
 
 
 def pairing_text(url: str, name: str, code: str) -> str:

@@ -12,7 +12,7 @@ from urllib.parse import urlencode, urlsplit
 
 import msgspec
 
-from roost_server.gateway.reach import is_loopback
+from roost_server.http.reach import is_loopback
 from roost_vm.errors import RoostError, UnavailableError, error_for
 
 if TYPE_CHECKING:

@@ -8,24 +8,24 @@ from collections.abc import Awaitable, Callable
 import click
 import uvloop
 
+from roost_server.cli.address import obstacles
 from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
 from roost_server.cli.serving import serving_options
 from roost_server.control import AskAddress, control_link
-from roost_server.deploy.address import obstacles
 from roost_server.deploy.settings import AcmeSettings
 from roost_server.deploy.tailscale import tailnet_url
-from roost_server.egress.settings import EgressSettings
-from roost_server.gateway.app_files import BUNDLE
-from roost_server.gateway.listener import bind
-from roost_server.gateway.reach import phone_reach
-from roost_server.gateway.settings import GatewaySettings, split_address
-from roost_server.gateway.site import Site
+from roost_server.http.app_files import BUNDLE
+from roost_server.http.listener import bind
+from roost_server.http.reach import phone_reach
+from roost_server.http.settings import GatewaySettings, split_address
+from roost_server.http.site import Site
+from roost_server.inference.settings import InferenceSettings
 from roost_server.machines.checks import check_driver, check_room
+from roost_server.machines.drivers.vm_checks import Finding
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
 from roost_server.store.disk import state_lock
-from roost_server.vms.checks import Finding
 from roost_vm.errors import ConflictError, RoostError
 
 Check = Callable[[Settings], Awaitable[list[Finding]]]
@@ -77,9 +77,9 @@ def _server_is_running(settings: Settings) -> bool:
 
 
 async def check_model(settings: Settings) -> list[Finding]:
-    egress = settings.section(EgressSettings)
-    if egress.anthropic_api_key:
-        return [Finding("ok", f"A model key is set, for {egress.inference_url}.")]
+    inference = settings.section(InferenceSettings)
+    if inference.anthropic_api_key:
+        return [Finding("ok", f"A model key is set, for {inference.inference_url}.")]
     return [Finding("warning", "ANTHROPIC_API_KEY is not set. Terminals work; chat needs it, or a key set in the app.")]
 
 

@@ -7,17 +7,8 @@ import click
 from roost_server.cli.client import Client
 from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
-from roost_server.egress.shapes import (
-    DefaultBudget,
-    ListChange,
-    LogEntry,
-    Mode,
-    NewBudget,
-    Policies,
-    PolicyChange,
-    ServerPolicy,
-    UsageReport,
-)
+from roost_server.egress.shapes import ListChange, LogEntry, Mode, Policies, PolicyChange, ServerPolicyView
+from roost_server.inference.shapes import DefaultBudget, NewBudget, UsageReport
 from roost_vm.errors import NotFoundError, RoostError
 
 user_option = click.option("--user", metavar="NAME", help="Change the server's policy for this user (admins only).")
@@ -152,7 +143,7 @@ def _change(user: str | None, server: bool, change: PolicyChange | None) -> None
         raise RoostError("Give --user for one user's policy or --server for everyone's, and not both.")
     client, method = Client.from_environment(), "PATCH" if change else "GET"
     if server:
-        shown = [("server", client.request(method, "/api/v1/admin/policy", change, reply=ServerPolicy).policy)]
+        shown = [("server", client.request(method, "/api/v1/admin/policy", change, reply=ServerPolicyView).policy)]
     else:
         path = f"{_admin_path(client, user)}/policy" if user else "/api/v1/egress/policy"
         policies = client.request(method, path, change, reply=Policies)

@@ -15,7 +15,7 @@ import msgspec
 
 from roost_server.cli.client import Client, Problem
 from roost_server.cli.options import machine_option
-from roost_server.machines.exec_protocol import MAX_CHUNK_BYTES, PATH, Exited, Run, Took, Window
+from roost_server.machines.commands.protocol import MAX_CHUNK_BYTES, PATH, Exited, Run, Took, Window
 from roost_vm.errors import RoostError, UnavailableError, error_for
 from roost_vm.link.messages.core import Channel
 from roost_vm.tasks import Tasks

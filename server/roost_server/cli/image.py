@@ -7,8 +7,8 @@ import click
 from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TaskID, TextColumn, TimeElapsedColumn
 
+from roost_server.machines.drivers.vms import make_images, profiles
 from roost_server.sections import load_settings
-from roost_server.vms.drivers import make_images, profiles
 from roost_vm.image.architecture import architecture_named
 from roost_vm.image.builder import Image, Images
 from roost_vm.image.profile import DEFAULT

@@ -9,17 +9,17 @@ import click
 from roost_vm.errors import RoostError
 
 COMMANDS = {
-    "approve": "inbox:approve",
+    "approve": "conversations:approve",
     "attach": "attach:attach",
     "backup": "backup:backup",
     "checkpoint": "machine:checkpoint",
     "connect": "connect:connect",
-    "conversations": "inbox:conversations",
+    "conversations": "conversations:conversations",
     "cp": "cp:cp",
     "doctor": "doctor:doctor",
     "egress": "egress:egress",
     "exec": "execute:execute",
-    "failures": "inbox:failures",
+    "failures": "conversations:failures",
     "image": "image:image",
     "login": "login:login",
     "logout": "login:logout",
@@ -29,7 +29,7 @@ COMMANDS = {
     "pair": "users:pair",
     "reset": "machine:reset",
     "restore": "backup:restore",
-    "schedule": "inbox:schedule",
+    "schedule": "conversations:schedule",
     "secret": "secret:secret",
     "send": "send:send",
     "service": "service:service",
@@ -40,7 +40,7 @@ COMMANDS = {
     "token": "users:token",
     "up": "up:up",
     "user": "users:user",
-    "webhook": "inbox:webhook",
+    "webhook": "conversations:webhook",
 }
 """Each command's module in this package, and its name there."""
 SERVER_COMMANDS = ("backup", "doctor", "image", "node", "off", "pair", "restore", "service", "token", "up", "user")

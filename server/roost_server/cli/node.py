@@ -8,11 +8,11 @@ from functools import partial
 import click
 import uvloop
 
-from roost_server.fleet import holding
-from roost_server.fleet.runner import Runner
-from roost_server.gateway.settings import GatewaySettings
-from roost_server.logs import start_logging
-from roost_server.machines.catalog import make_drivers
+from roost_server.cli.logs import start_logging
+from roost_server.http.settings import GatewaySettings
+from roost_server.machines.drivers.catalog import make_drivers
+from roost_server.machines.fleet import node_folder
+from roost_server.machines.fleet.runner import Runner
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
 from roost_server.store.disk import make_state_dir
@@ -60,7 +60,7 @@ async def _run(settings: Settings, identity: Identity, url: str, ticket: str) ->
 def prune(days: float) -> None:
     """Delete this node's disks and snapshots that are unused and saved in S3."""
     folder = load_settings().state_dir / "machines"
-    removed, kept = uvloop.run(holding.prune(folder, days * 86400))
+    removed, kept = uvloop.run(node_folder.prune(folder, days * 86400))
     click.echo(f"Removed {len(removed)} disk{'s' * (len(removed) != 1)}.")
     for machine_id in kept:
         click.echo(f"Kept {folder / machine_id}: it has work that was never saved.")

@@ -2,20 +2,19 @@
 
 import click
 
-from roost_server.cli.operator import OPERATOR, server_link, with_core
+from roost_server.cli.operator import Operator, as_operator, server_link
 from roost_server.cli.options import confirm, yes_option
 from roost_server.control import TurnMachinesOff
-from roost_server.core import Core
 
 
 def turn_machines_off() -> None:
-    async def work(core: Core) -> None:
-        async with server_link(core.settings) as link:
+    async def work(operator: Operator) -> None:
+        async with server_link(operator.settings) as link:
             count = await link.call(TurnMachinesOff(), int)
-        await core.audit.record(OPERATOR, "machines.turned_off", str(count))
+        await operator.record("machines.turned_off", str(count))
         click.echo(f"Turned off {count} machine{'s' * (count != 1)}.")
 
-    with_core(work)
+    as_operator(work)
 
 
 @click.command()

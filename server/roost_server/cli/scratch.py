@@ -11,11 +11,13 @@ from msgspec.structs import replace
 
 from roost_server.assembly import run_server
 from roost_server.cli.client import Client
+from roost_server.conversations.settings import AgentSettings
+from roost_server.egress.sealed import SERVER, SealedValues
 from roost_server.egress.settings import EgressSettings
-from roost_server.egress.vault import SERVER, Vault
-from roost_server.gateway.settings import GatewaySettings
-from roost_server.inbox.settings import AgentSettings
-from roost_server.machines import Machine
+from roost_server.http.settings import GatewaySettings
+from roost_server.inference.settings import InferenceSettings
+from roost_server.machines.drivers.settings import VmSettings
+from roost_server.machines.machine import Machine
 from roost_server.machines.settings import MachineSettings
 from roost_server.previews.settings import PreviewSettings
 from roost_server.sections import SECTIONS
@@ -24,7 +26,6 @@ from roost_server.ssh.settings import SshSettings
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import open_database
 from roost_server.store.settings import StoreSettings
-from roost_server.vms.settings import VmSettings
 from roost_vm.errors import RoostError
 
 USER_NAME = "doctor"
@@ -48,23 +49,24 @@ async def scratch_server(settings: Settings) -> AsyncIterator[Scratch]:
     with tempfile.TemporaryDirectory(prefix="doctor-", dir=existing) as folder:
         own = await _scratch_settings(settings, Path(folder))
         async with run_server(own) as server:
-            accounts = server.core.accounts
+            accounts = server.accounts
             user = await accounts.add_user(USER_NAME)
             try:
-                client = Client(server.core.site.url, (await accounts.add_device(user.id, USER_NAME)).token)
-                yield Scratch(own, await server.parts.machines.of(user.id), client, server.parts.ssh.port)
+                client = Client(server.site.url, (await accounts.add_device(user.id, USER_NAME)).token)
+                yield Scratch(own, await server.machines.of(user.id), client, server.ssh.port)
             finally:
-                await accounts.remove_user(user.id)
+                await server.remove_user(user.id)
 
 
 async def _scratch_settings(settings: Settings, folder: Path) -> Settings:
     """What shapes a machine and its way out is kept. Addresses, stores and certificates are the real server's alone."""
-    egress = settings.section(EgressSettings)
-    key = egress.anthropic_api_key or await _key_set_in_the_app(settings)
+    inference = settings.section(InferenceSettings)
+    key = inference.anthropic_api_key or await _key_set_in_the_app(settings)
     chosen = (
         settings.section(MachineSettings),
         settings.section(VmSettings),
-        replace(egress, anthropic_api_key=key, egress_ask_seconds=0),
+        replace(inference, anthropic_api_key=key),
+        replace(settings.section(EgressSettings), egress_ask_seconds=0),
         replace(settings.section(AgentSettings), agent_placement="guest"),
         GatewaySettings(listen=ANY_PORT),
         PreviewSettings(preview_ports="any"),
@@ -78,4 +80,4 @@ async def _key_set_in_the_app(settings: Settings) -> str | None:
         return None
     database = open_database(settings.state_dir, settings.section(StoreSettings).database_url)
     with contextlib.closing(database):
-        return (await Vault(database, Cipher.load(settings.state_dir)).of(SERVER)).get("model-key")
+        return (await SealedValues(database, Cipher.load(settings.state_dir)).of(SERVER)).get("model-key")

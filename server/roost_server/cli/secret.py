@@ -7,15 +7,8 @@ import click
 
 from roost_server.cli.client import Client
 from roost_server.decoding import decode_text
-from roost_server.egress.shapes import (
-    MAX_SECRET_CHARACTERS,
-    ModelKeyStatus,
-    NewModelKey,
-    NewSecret,
-    SecretInfo,
-    SecretKind,
-    VersionedGitIdentity,
-)
+from roost_server.egress.shapes import MAX_SECRET_CHARACTERS, NewSecret, SecretInfo, SecretKind, VersionedGitIdentity
+from roost_server.inference.shapes import ModelKeyStatus, NewModelKey
 from roost_vm.errors import RoostError
 
 MODEL = "model"

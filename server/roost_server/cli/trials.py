@@ -12,15 +12,15 @@ import asyncssh
 import msgspec
 
 from roost_server.cli.scratch import USER_NAME, Scratch, scratch_server
-from roost_server.egress.settings import EgressSettings
+from roost_server.conversations.settings import AgentSettings
 from roost_server.egress.trust import host_authorities
-from roost_server.inbox.settings import AgentSettings
-from roost_server.machines.catalog import default_driver
-from roost_server.machines.commands import Command, run
+from roost_server.inference.settings import InferenceSettings
+from roost_server.machines.commands.running import Command, run
+from roost_server.machines.drivers.catalog import default_driver
+from roost_server.machines.drivers.vm_checks import Finding
 from roost_server.previews.shapes import OpenPreview, PreviewLink
 from roost_server.settings import Settings
 from roost_server.ssh.shapes import AddKey
-from roost_server.vms.checks import Finding
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.egress import BUNDLE_VARIABLES
@@ -117,7 +117,7 @@ async def _try_trust(scratch: Scratch) -> Finding:
 
 
 async def _try_model(scratch: Scratch) -> Finding:
-    if not scratch.settings.section(EgressSettings).anthropic_api_key:
+    if not scratch.settings.section(InferenceSettings).anthropic_api_key:
         return Finding("warning", "the server has no key. Set ANTHROPIC_API_KEY, or Model key in the app's settings.")
     await _require(scratch, "curl", "curl")
     model = scratch.settings.section(AgentSettings).model

@@ -9,13 +9,13 @@ import click
 import uvloop
 
 from roost_server.assembly import run_server
+from roost_server.cli.address import load_served_settings, obstacles
 from roost_server.cli.banner import pairing_text
+from roost_server.cli.logs import start_logging
 from roost_server.cli.serving import serving_options
-from roost_server.deploy.address import load_served_settings, obstacles
 from roost_server.deploy.systemd import host_is_stopping, notify_ready, take_notify_address
-from roost_server.gateway.settings import GatewaySettings
-from roost_server.logs import start_logging
-from roost_server.machines.catalog import default_driver
+from roost_server.http.settings import GatewaySettings
+from roost_server.machines.drivers.catalog import default_driver
 from roost_server.settings import Settings
 
 FIRST_USER = "owner"
@@ -41,10 +41,10 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
     async with run_server(settings) as server:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        accounts = server.core.accounts
+        accounts = server.accounts
         if not await accounts.count_users():
             await accounts.add_user(FIRST_USER, admin=True)
-        url = server.core.site.url
+        url = server.site.url
         banner = [f"roost is listening at {url}"]
         # Under systemd there is no pairing link, since others may read the journal.
         if not systemd and (admin := next((user for user in await accounts.users() if user.admin), None)):
@@ -60,4 +60,4 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
         gc.freeze()
         await stopping.wait()
         if systemd and host_is_stopping():
-            server.parts.machines.keep_sandboxes = False  # Frozen, their programs would be killed unasked.
+            server.machines.keep_sandboxes = False  # Frozen, their programs would be killed unasked.

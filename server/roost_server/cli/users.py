@@ -2,14 +2,15 @@
 
 import click
 
+from roost_server.accounts import sign_on
 from roost_server.accounts.accounts import CODE_SECONDS, INVITATION_SECONDS
 from roost_server.cli.banner import pairing_text
-from roost_server.cli.operator import OPERATOR, server_link, with_core
+from roost_server.cli.operator import Operator, as_operator, server_link
 from roost_server.cli.options import confirm, yes_option
 from roost_server.control import AskAddress, RemoveUser, control_link
-from roost_server.core import Core
-from roost_server.machines.catalog import default_driver
-from roost_server.operations import sign_on
+from roost_server.http.settings import GatewaySettings
+from roost_server.http.site import Site
+from roost_server.machines.drivers.catalog import default_driver
 
 SANDBOX_WARNING = "Warning: sandboxes share this host's kernel. Add only people you trust, or use a VM driver."
 
@@ -25,20 +26,20 @@ def user() -> None:
 def add(name: str, admin: bool) -> None:
     """Add a user."""
 
-    async def work(core: Core) -> None:
-        added = await core.accounts.add_user(name, admin=admin)
-        await core.audit.record(OPERATOR, "user.add", f"{added.name} admin={admin}")
+    async def work(operator: Operator) -> None:
+        added = await operator.accounts.add_user(name, admin=admin)
+        await operator.record("user.add", f"{added.name} admin={admin}")
         click.echo(f"Added {added.name}. `roost pair {added.name}` gives a link for their first device.")
-        if await core.accounts.count_users() > 1 and default_driver(core.settings) == "sandbox":
+        if await operator.accounts.count_users() > 1 and default_driver(operator.settings) == "sandbox":
             click.echo(SANDBOX_WARNING, err=True)
 
-    with_core(work)
+    as_operator(work)
 
 
 @user.command("list")
 def list_users() -> None:
     """List the users."""
-    for each in with_core(lambda core: core.accounts.users()):
+    for each in as_operator(lambda operator: operator.accounts.users()):
         marks = [mark for mark, holds in (("admin", each.admin), ("suspended", each.suspended)) if holds]
         click.echo("\t".join([each.name, *marks]))
 
@@ -48,16 +49,16 @@ def list_users() -> None:
 @yes_option
 def remove(name: str, yes: bool) -> None:
     """Remove a user for good, with their machine, conversations, secrets and memory."""
-    found = with_core(lambda core: core.accounts.user_named(name))
+    found = as_operator(lambda operator: operator.accounts.user_named(name))
     confirm(yes, f"This deletes {found.name} for good, with their machine, conversations, secrets and memory.")
 
-    async def work(core: Core) -> None:
-        async with server_link(core.settings) as link:
+    async def work(operator: Operator) -> None:
+        async with server_link(operator.settings) as link:
             await link.call(RemoveUser(found.id))
-        await core.audit.record(OPERATOR, "user.remove", found.name)
+        await operator.record("user.remove", found.name)
         click.echo(f"Removed {found.name}.")
 
-    with_core(work)
+    as_operator(work)
 
 
 @user.command()
@@ -65,12 +66,12 @@ def remove(name: str, yes: bool) -> None:
 def readmit(name: str) -> None:
     """Let a removed user come back by single sign-on, as a new user."""
 
-    async def work(core: Core) -> None:
-        await core.db.run(lambda session: sign_on.readmit(session, name))
-        await core.audit.record(OPERATOR, "user.readmit", name)
+    async def work(operator: Operator) -> None:
+        await operator.db.run(lambda session: sign_on.readmit(session, name))
+        await operator.record("user.readmit", name)
         click.echo(f"{name} can sign in again.")
 
-    with_core(work)
+    as_operator(work)
 
 
 @click.command()
@@ -79,15 +80,15 @@ def readmit(name: str) -> None:
 def pair(name: str, invite: bool) -> None:
     """Print a one-time pairing link for a user."""
 
-    async def work(core: Core) -> None:
-        found = await core.accounts.user_named(name)
-        async with control_link(core.settings.state_dir) as link:
-            url = await link.call(AskAddress(), str) if link else core.site.url
-        code = await core.accounts.new_code(found.id, INVITATION_SECONDS if invite else CODE_SECONDS)
-        await core.audit.record(OPERATOR, "user.invite", found.name)
+    async def work(operator: Operator) -> None:
+        found = await operator.accounts.user_named(name)
+        async with control_link(operator.settings.state_dir) as link:
+            url = await link.call(AskAddress(), str) if link else Site(operator.settings.section(GatewaySettings)).url
+        code = await operator.accounts.new_code(found.id, INVITATION_SECONDS if invite else CODE_SECONDS)
+        await operator.record("user.invite", found.name)
         click.echo(pairing_text(url, found.name, code), color=True)
 
-    with_core(work)
+    as_operator(work)
 
 
 @click.command()
@@ -95,10 +96,10 @@ def pair(name: str, invite: bool) -> None:
 def token(name: str) -> None:
     """Print a bearer token for a user. It shows among their devices, where it can be revoked."""
 
-    async def work(core: Core) -> None:
-        found = await core.accounts.user_named(name)
-        login = await core.accounts.add_device(found.id, "roost token")
-        await core.audit.record(OPERATOR, "device.token", found.name)
+    async def work(operator: Operator) -> None:
+        found = await operator.accounts.user_named(name)
+        login = await operator.accounts.add_device(found.id, "roost token")
+        await operator.record("device.token", found.name)
         click.echo(login.token)
 
-    with_core(work)
+    as_operator(work)

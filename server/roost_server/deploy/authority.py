@@ -18,7 +18,7 @@ REQUEST_SECONDS = 20
 ORDER_SECONDS = 90
 
 
-class Authority:
+class AcmeAuthority:
     def __init__(self, settings: AcmeSettings, account_file: Path) -> None:
         self.proofs: dict[str, str] = {}
         """By path, what port 80 must answer while an order is open."""

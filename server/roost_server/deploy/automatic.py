@@ -9,12 +9,12 @@ from pathlib import Path
 
 from aiohttp import web
 
-from roost_server.deploy.authority import Authority
+from roost_server.deploy.authority import AcmeAuthority
 from roost_server.deploy.certificates import Certificate, Keyring, read_certificate
-from roost_server.deploy.entrance import Entrance
+from roost_server.deploy.https import Https
 from roost_server.deploy.settings import AcmeSettings
-from roost_server.gateway.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
-from roost_server.gateway.site import Site
+from roost_server.http.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
+from roost_server.http.site import Site
 from roost_server.store.disk import write_private
 from roost_vm.errors import LimitError, RoostError
 from roost_vm.tasks import Tasks
@@ -28,7 +28,7 @@ MAX_ORDERS_PER_USER = 10  # in a week. Authorities ration certificates by domain
 WEEK_SECONDS = 7 * 24 * 3600
 
 
-class Automatic(Entrance):
+class Automatic(Https):
     carries_ports = True
 
     def __init__(self, domain: str, settings: AcmeSettings, state_dir: Path, site: Site, tasks: Tasks) -> None:
@@ -38,7 +38,7 @@ class Automatic(Entrance):
         self._tasks = tasks
         # A folder for each authority, so that a trial with a staging one leaves nothing to be served later.
         self._folder = state_dir / "certificates" / hashlib.sha256(settings.acme_directory.encode()).hexdigest()[:12]
-        self._authority = Authority(settings, self._folder / "account.key")
+        self._authority = AcmeAuthority(settings, self._folder / "account.key")
         self._keyring = Keyring()
         self._ordering = asyncio.Lock()
         self._orders: dict[str, list[float]] = {}

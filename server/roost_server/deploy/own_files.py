@@ -8,9 +8,9 @@ from pathlib import Path
 from yarl import URL
 
 from roost_server.deploy.certificates import Certificate, Keyring, read_certificate
-from roost_server.deploy.entrance import Entrance
-from roost_server.gateway.settings import GatewaySettings
-from roost_server.gateway.site import Site
+from roost_server.deploy.https import Https
+from roost_server.http.settings import GatewaySettings
+from roost_server.http.site import Site
 from roost_vm.errors import RoostError
 from roost_vm.tasks import Tasks
 
@@ -31,7 +31,7 @@ def read_own_certificate(settings: GatewaySettings, url: str) -> Certificate:
     return certificate
 
 
-class OwnFiles(Entrance):
+class OwnFiles(Https):
     carries_ports = True
 
     def __init__(self, settings: GatewaySettings, site: Site, tasks: Tasks) -> None:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from roost_server.gateway.settings import split_address
+from roost_server.http.settings import split_address
 
 
 class AcmeSettings(msgspec.Struct, frozen=True):

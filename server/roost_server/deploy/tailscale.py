@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from roost_server.deploy.entrance import Entrance
-from roost_server.gateway.settings import HTTPS_PORT
-from roost_server.gateway.site import Site
+from roost_server.deploy.https import Https
+from roost_server.http.settings import HTTPS_PORT
+from roost_server.http.site import Site
 from roost_vm.errors import ConflictError, RoostError
 
 log = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def tailnet_url() -> str:
     return f"https://{status.cert_domains[0].rstrip('.')}"
 
 
-class Tailscale(Entrance):
+class Tailscale(Https):
     carries_ports = True
 
     def __init__(self, site: Site) -> None:

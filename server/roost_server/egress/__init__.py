@@ -1,1 +1,1 @@
-"""The way out of a machine: policy, credentials, metering and the log."""
+"""What may leave for the outside: policies, secrets, dialling, and the egress log."""

@@ -1,87 +1,108 @@
-"""What the rest of the server uses of egress."""
+"""Connections that the host's own code makes to an address that a user or a model chose."""
 
+import asyncio
+import contextlib
 import socket
-from collections.abc import Awaitable, Callable
 
 import aiohttp
 
-from roost_server.egress.endpoint import LoopbackModel, ModelEndpoint
-from roost_server.egress.gate import AskHost, Gate, WithdrawHosts
-from roost_server.egress.keys import BootTokens, ModelKeys
-from roost_server.egress.outbound import Outbound
-from roost_server.egress.provisioning import Provisioning
+from roost_server.accounts.active import ActiveUsers
+from roost_server.egress.dialer import Dialer
+from roost_server.egress.gate import Gate
+from roost_server.egress.log import HOST_SOURCE, EgressLog
+from roost_server.egress.names import parse_host
+from roost_server.egress.refusals import note_failure
+from roost_server.egress.sealed import SERVER
+from roost_server.egress.shapes import LogEntry
+from roost_server.egress.trust import Trust
+from roost_server.egress.tunnel import Tunnels
+from roost_server.egress.upstream import DialingConnector
+from roost_server.egress.wire.channel import READ_BYTES, Channel, SocketChannel
+from roost_vm.errors import RoostError
+from roost_vm.tasks import Tasks
 
+MAX_SESSION_CONNECTIONS = 100
 SESSION_TIMEOUT = aiohttp.ClientTimeout(total=300)
 
 
 class Egress:
     def __init__(
-        self,
-        outbound: Outbound,
-        loopback: LoopbackModel,
-        keys: ModelKeys,
-        tokens: BootTokens,
-        gate: Gate,
-        provisioning: Provisioning,
-        extra_pem: str,
+        self, dialer: Dialer, trust: Trust, gate: Gate, users: ActiveUsers, tunnels: Tunnels, log: EgressLog
     ) -> None:
-        self.extra_pem = extra_pem
+        self.extra_pem = trust.extra_pem
         """The authorities in `upstream_ca`, for those who set up TLS themselves over `dial`."""
-        self._outbound = outbound
-        self._loopback = loopback
-        self._keys = keys
-        self._tokens = tokens
+        self._dialer = dialer
+        self._trust = trust
         self._gate = gate
-        self._provisioning = provisioning
+        self._users = users
+        self._tunnels = tunnels
+        self._log = log
+        self._tasks = Tasks()
 
     async def dial(self, user_id: str | None, host: str, port: int) -> socket.socket:
         """A connected, non-blocking socket, or a `RoostError` that says why not. No secret is put in.
 
-        A user's connection is counted in their egress log, and ends when their policy turns against it or they are
-        suspended. With no user, only the address is checked: no policy applies and nothing is logged.
+        A user gets one end of a local pair, so that the bytes are counted in their egress log, and are cut when their
+        policy turns against the host or they are suspended. With no user, only the address is checked.
         """
-        return await self._outbound.dial(user_id, host, port)
+        host = parse_host(host)
+        if not 0 < port < 2**16:
+            raise RoostError(f"{port} is not a port. Use a number from 1 to 65535.")
+        if user_id is None:
+            return await self._dialer.dial(SERVER, host, port)
+        with contextlib.ExitStack() as held:
+            entry = held.enter_context(self._log.entry(user_id, host, HOST_SOURCE, "tunnelled"))
+            try:
+                await self._gate.admit(user_id, host)
+                connection = await self._dialer.dial(user_id, host, port)
+            except RoostError as error:
+                note_failure(entry, error)
+                raise
+            outside = held.enter_context(await _channel(connection))
+            theirs, ours = socket.socketpair()
+            with contextlib.ExitStack() as unless_given:
+                unless_given.enter_context(theirs).setblocking(False)
+                inside = held.enter_context(await _channel(ours))
+                unless_given.pop_all()
+            carried = held.pop_all()
+        carrying = self._tasks.spawn(self._carry(user_id, inside, outside, entry, carried))
+        carrying.add_done_callback(lambda _: carried.close())  # It may be cancelled before it starts.
+        return theirs
+
+    async def close(self) -> None:
+        await self._tasks.close()
+
+    async def _carry(
+        self, user_id: str, inside: Channel, outside: Channel, entry: LogEntry, held: contextlib.ExitStack
+    ) -> None:
+        with contextlib.suppress(RoostError), held:
+            async with self._users.while_active(user_id):
+                await self._tunnels.carry(user_id, inside, outside, entry, lambda: None)
 
     def session(self, user_id: str | None, timeout: aiohttp.ClientTimeout = SESSION_TIMEOUT) -> aiohttp.ClientSession:
         """A session whose every request, redirects included, is judged as `dial` does. The caller closes it."""
-        return self._outbound.session(user_id, timeout)
 
-    async def model_endpoint(self, user_id: str) -> ModelEndpoint:
-        return await self._loopback.endpoint(user_id)
+        async def judge_again(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            """A kept connection is not dialled again, and the policy may have changed since."""
+            host = parse_host(request.url.raw_host or "")
+            if user_id is not None:
+                try:
+                    await self._gate.admit(user_id, host)
+                except RoostError as error:
+                    with self._log.entry(user_id, host, HOST_SOURCE, "refused") as entry:
+                        note_failure(entry, error)
+                    raise
+            return await send(request)
 
-    async def has_model_key(self, user_id: str) -> bool:
-        return await self._keys.is_set(user_id)
+        connector = DialingConnector(
+            lambda host, port: self.dial(user_id, host, port), self._trust, MAX_SESSION_CONNECTIONS
+        )
+        return aiohttp.ClientSession(
+            connector=connector, cookie_jar=aiohttp.DummyCookieJar(), timeout=timeout, middlewares=[judge_again]
+        )
 
-    async def allow_host(self, user_id: str, host: str) -> None:
-        """Add the host to the user's allowed ones."""
-        await self._gate.allow(user_id, host)
 
-    async def refresh(self, user_id: str) -> None:
-        """Apply a change of `guest_may_infer` to the user's running machines."""
-        await self._provisioning.refresh(user_id)
-
-    @property
-    def ask_host(self) -> AskHost:
-        """Until it is set, the answer is no."""
-        return self._gate.ask_host
-
-    @ask_host.setter
-    def ask_host(self, ask: AskHost) -> None:
-        self._gate.ask_host = ask
-
-    @property
-    def withdraw_hosts(self) -> WithdrawHosts:
-        return self._gate.withdraw_hosts
-
-    @withdraw_hosts.setter
-    def withdraw_hosts(self, withdraw: WithdrawHosts) -> None:
-        self._gate.withdraw_hosts = withdraw
-
-    @property
-    def guest_may_infer(self) -> Callable[[str], Awaitable[bool]]:
-        """Whether a user's machines get a token and a route to the model. Asked at each request."""
-        return self._tokens.may_infer
-
-    @guest_may_infer.setter
-    def guest_may_infer(self, decide: Callable[[str], Awaitable[bool]]) -> None:
-        self._tokens.may_infer = decide
+async def _channel(connection: socket.socket) -> SocketChannel:
+    return SocketChannel(*await asyncio.open_connection(sock=connection, limit=READ_BYTES))

@@ -4,20 +4,23 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from roost_server.egress.defaults import Defaults
+from roost_server.accounts.active import ActiveUsers
+from roost_server.conversations.approvals import Approvals
+from roost_server.conversations.asking import Ask
 from roost_server.egress.dialer import refusal
 from roost_server.egress.policies import changed, parse_policy
-from roost_server.egress.preferences import Chosen, Preferences
+from roost_server.egress.preferences import Chosen, EgressPreferences
+from roost_server.egress.server_policy import ServerPolicy
 from roost_server.egress.shapes import ListChange, NewPolicy, Policies, PoliciesView, Policy, PolicyChange
-from roost_server.egress.standing import Standing
 from roost_server.egress.verdicts import Verdict, judge
-from roost_server.gateway.feed import Feed
-from roost_server.gateway.versions import require_version, version_of
+from roost_server.http.feed import Feed
+from roost_server.http.versions import require_version, version_of
 from roost_vm.errors import ForbiddenError, LimitError
+from roost_vm.link.messages.agent_chat import Approval
 from roost_vm.tasks import Tasks
 
 MAX_QUESTIONS = 10
@@ -25,21 +28,21 @@ MAX_QUESTIONS = 10
 DECLINED_SECONDS = 600
 """How long a "no" stands, so that a program's retries do not ask again."""
 
-AskHost = Callable[[str, str], Awaitable[bool | None]]
-"""Asks a user about a host, for as long as that takes. None means that the question was withdrawn."""
-WithdrawHosts = Callable[[str, Callable[[str], str | None]], Awaitable[None]]
-"""Withdraws each of a user's open questions for whose host the function gives a reason."""
-
 
 class Gate:
     def __init__(
-        self, defaults: Defaults, preferences: Preferences, standing: Standing, feed: Feed, ask_seconds: float
+        self,
+        server: ServerPolicy,
+        preferences: EgressPreferences,
+        users: ActiveUsers,
+        approvals: Approvals,
+        feed: Feed,
+        ask_seconds: float,
     ) -> None:
-        self.ask_host: AskHost = _nobody_to_ask
-        self.withdraw_hosts: WithdrawHosts = _nothing_to_withdraw
-        self._defaults = defaults
+        self._server = server
         self._preferences = preferences
-        self._standing = standing
+        self._users = users
+        self._approvals = approvals
         self._feed = feed
         self._ask_seconds = ask_seconds
         self._tasks = Tasks()
@@ -69,7 +72,7 @@ class Gate:
 
     async def admit(self, user_id: str, host: str) -> None:
         """Raise unless the user may reach the host. No name is resolved before this, since a query carries data out."""
-        await self._standing.require(user_id)
+        await self._users.require(user_id)
         verdict = judge(await self.policies(user_id), host)
         if verdict is Verdict.MUST_ASK:
             verdict = Verdict.DECLINED if self._is_declined(user_id, host) else await self._answer(user_id, host)
@@ -125,18 +128,21 @@ class Gate:
     async def _withdraw_answered(self, user_id: str) -> None:
         policies = await self.policies(user_id)
 
-        def reason(host: str) -> str | None:
-            if (verdict := judge(policies, host)) is Verdict.MUST_ASK:
-                return None
-            return f"The network policy now {'allows' if verdict is Verdict.ALLOWED else 'refuses'} it."
+        for approval in await self._approvals.pending(user_id):
+            if approval.kind == "host" and (verdict := judge(policies, approval.subject)) is not Verdict.MUST_ASK:
+                why = f"The network policy now {'allows' if verdict is Verdict.ALLOWED else 'refuses'} it."
+                await self._approvals.settle(user_id, "host", approval.subject, "withdrawn", why)
 
-        await self.withdraw_hosts(user_id, reason)
+    def approval_changed(self, user_id: str, approval: Approval) -> None:
+        """After a restart, no connection waits for a host's approval, and it must still count."""
+        if approval.kind == "host" and approval.state == "allowed":
+            self._tasks.spawn(self.allow(user_id, approval.subject))
 
     async def close(self) -> None:
         await self._tasks.close()
 
     def _server_policy(self, chosen: Chosen) -> Policy:
-        return chosen.server_policy or self._defaults.policy.policy
+        return chosen.server_policy or self._server.policy
 
     async def _change(self, user_id: str, edit: Callable[[Chosen], Chosen]) -> None:
         await self._preferences.change(user_id, edit)
@@ -149,7 +155,7 @@ class Gate:
         """A "no" holds for the connections that waited for it, whatever the policy has become meanwhile."""
         question = self._question(user_id, host)
         await asyncio.wait([question], timeout=self._ask_seconds)
-        await self._standing.require(user_id)
+        await self._users.require(user_id)
         if question.done() and not question.cancelled() and question.result():
             return Verdict.DECLINED
         return judge(await self.policies(user_id), host)
@@ -170,8 +176,9 @@ class Gate:
         answer = None
         try:
             with contextlib.suppress(ForbiddenError):
-                async with self._standing.while_active(user_id):
-                    answer = await self.ask_host(user_id, host)
+                async with self._users.while_active(user_id):
+                    decision = await self._approvals.ask(user_id, Ask("host", host, f"Let your machine reach {host}"))
+                    answer = None if decision.state == "withdrawn" else decision.allowed
             if answer:
                 await self.allow(user_id, host)
             elif answer is False:
@@ -181,11 +188,3 @@ class Gate:
             return answer is False
         finally:
             del self._questions[user_id][host]
-
-
-async def _nobody_to_ask(user_id: str, host: str) -> bool:
-    return False
-
-
-async def _nothing_to_withdraw(user_id: str, reason: Callable[[str], str | None]) -> None:
-    return None

@@ -21,7 +21,7 @@ class Chosen(msgspec.Struct, frozen=True):
     git: GitIdentity = GitIdentity()
 
 
-class Preferences:
+class EgressPreferences:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._chosen: dict[str, Chosen] = {}

@@ -1,6 +1,7 @@
 """Turns an error into a response that the program's user can read."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator
 
 import msgspec
@@ -8,7 +9,7 @@ import msgspec
 from roost_server.egress.injection import MODEL_HOST
 from roost_server.egress.shapes import LogEntry
 from roost_server.egress.wire.exchange import Exchange
-from roost_vm.errors import RoostError
+from roost_vm.errors import ForbiddenError, RoostError
 
 _API_ERROR_TYPES = {
     400: "invalid_request_error",
@@ -55,3 +56,16 @@ async def answering(exchange: Exchange, entry: LogEntry) -> AsyncIterator[None]:
             await refuse(exchange, entry.host, error)
     finally:
         entry.status = exchange.status
+
+
+MAX_METHOD_CHARACTERS = 20
+_ECHOING_METHODS = ("TRACE", "TRACK", "CONNECT")
+
+
+def check_request(exchange: Exchange) -> None:
+    if not re.fullmatch(rf"[A-Z-]{{1,{MAX_METHOD_CHARACTERS}}}", exchange.method):
+        raise RoostError("The request's method is not valid.")
+    if exchange.method in _ECHOING_METHODS:
+        raise ForbiddenError(f"roost does not pass {exchange.method} to an inspected host, which might echo a secret.")
+    if not re.fullmatch(r"/[!-~]*", exchange.target):
+        raise RoostError("The request's target must be a path, in ASCII with no spaces.")

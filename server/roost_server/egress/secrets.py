@@ -5,8 +5,8 @@ import time
 import msgspec
 
 from roost_server.egress.injection import Secret, parse_secret
+from roost_server.egress.sealed import SERVER, SealedValues, Seen
 from roost_server.egress.shapes import NewSecret, SecretInfo
-from roost_server.egress.vault import SERVER, Seen, Vault
 from roost_vm.errors import LimitError, NotFoundError
 
 MAX_SECRETS = 64
@@ -14,8 +14,8 @@ _PREFIX = "secret/"
 
 
 class Secrets:
-    def __init__(self, vault: Vault) -> None:
-        self._vault = vault
+    def __init__(self, sealed: SealedValues) -> None:
+        self._sealed = sealed
 
     async def of(self, user_id: str) -> list[Secret]:
         """The user's own come first, and hide shared ones of the same name."""
@@ -27,7 +27,7 @@ class Secrets:
         """Also the shared ones that the user's own hide."""
         listed: list[SecretInfo] = []
         for owner in (user_id, SERVER):
-            versions = await self._vault.versions(owner)
+            versions = await self._sealed.versions(owner)
             names = {each.name for each in listed}
             for name, secret in (await self._owned_by(owner)).items():
                 listed.append(_describe(secret, versions.get(_PREFIX + name, ""), overridden=name in names))
@@ -38,16 +38,16 @@ class Secrets:
         if len((await self._owned_by(owner)).keys() - {name}) >= MAX_SECRETS:
             raise LimitError(f"The limit of {MAX_SECRETS} secrets is reached. Remove one first.")
         text, seen = msgspec.json.encode(secret).decode(), Seen(new.version, f"The secret {name}")
-        return _describe(secret, await self._vault.put(owner, _PREFIX + name, text, seen))
+        return _describe(secret, await self._sealed.put(owner, _PREFIX + name, text, seen))
 
     async def remove(self, owner: str, name: str, version: str | None) -> None:
         if name not in await self._owned_by(owner):
             whose = "There is no shared secret" if owner == SERVER else "You have no secret of your own"
             raise NotFoundError(f"{whose} named {name[:64]!a}.")
-        await self._vault.remove(owner, _PREFIX + name, Seen(version, f"The secret {name}"))
+        await self._sealed.remove(owner, _PREFIX + name, Seen(version, f"The secret {name}"))
 
     async def _owned_by(self, owner: str) -> dict[str, Secret]:
-        stored = sorted((await self._vault.of(owner)).items())
+        stored = sorted((await self._sealed.of(owner)).items())
         secrets = [msgspec.json.decode(text, type=Secret) for name, text in stored if name.startswith(_PREFIX)]
         return {secret.name: secret for secret in secrets}
 

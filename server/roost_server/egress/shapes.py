@@ -6,7 +6,6 @@ import msgspec
 
 Mode = Literal["open", "ask", "allowlist"]
 SecretKind = Literal["github", "git", "header"]
-Payer = Literal["server", "user"]
 Outcome = Literal["tunnelled", "inspected", "refused", "failed"]
 
 MAX_RULES = 1000
@@ -41,7 +40,7 @@ class PolicyChange(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     deny: ListChange = ListChange()
 
 
-class ServerPolicy(msgspec.Struct, frozen=True):
+class ServerPolicyView(msgspec.Struct, frozen=True):
     policy: Policy
     """What holds: the stricter mode and all the hosts of the settings and of an admin's changes."""
     configured: Policy
@@ -61,32 +60,6 @@ class PoliciesView(Policies, frozen=True):
     """An admin put another policy in place of the server's."""
     version: str
     """Of the policy that a PUT on the same path replaces."""
-
-
-class ModelKeyStatus(msgspec.Struct, frozen=True):
-    ready: bool
-    """This user can reach the model, on one key or the other."""
-    server: Literal["settings", "stored"] | None
-    """Where the server's key comes from."""
-    own: bool
-    """The user has a key of their own, which is used in place of the server's."""
-    own_version: str
-    server_version: str
-    """Of the stored keys. Empty where there is none."""
-
-
-class ModelInfo(msgspec.Struct, frozen=True):
-    id: str
-    name: str
-    """The provider's name for it, or else the id."""
-
-
-class NewModelKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    key: SecretValue
-    check: bool = True
-    """Try the key at the model's API first, and keep it only if it works."""
-    version: str | None = None
-    """Of the key that this replaces, or empty if it must replace none."""
 
 
 class NewSecret(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -152,44 +125,6 @@ class LogEntry(msgspec.Struct):
     id: int = 0
 
 
-class ModelUsage(msgspec.Struct, frozen=True):
-    model: str
-    payer: Payer
-    requests: int
-    input_tokens: int
-    output_tokens: int
-    cache_write_tokens: int
-    cache_read_tokens: int
-
-
-class UsageReport(msgspec.Struct, frozen=True):
-    user_id: str
-    month: str
-    """`YYYY-MM`, in UTC."""
-    budget_tokens: int | None
-    """None is unlimited."""
-    spent_tokens: int
-    """What counts against the budget: tokens on the server's key, with cache reads at a tenth."""
-    models: list[ModelUsage]
-    own_budget: bool
-    """An admin put a budget in place of the server's default."""
-    version: str
-    """Of the budget."""
-
-
 class Budget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     tokens: Annotated[int, msgspec.Meta(ge=0, le=10**15)] | None
     """For each month. None is unlimited."""
-
-
-class NewBudget(Budget, frozen=True):
-    version: str | None = None
-    """The version that this was made from. If the budget has changed since, the answer is 409."""
-
-
-class DefaultBudget(msgspec.Struct, frozen=True):
-    tokens: int | None
-    """What holds: the smaller of the setting and an admin's choice. None is unlimited."""
-    configured_tokens: int | None
-    """From the server's settings."""
-    version: str

@@ -14,7 +14,7 @@ from roost_server.egress.trust import Trust
 from roost_server.egress.upstream import CONNECT_SECONDS, end_to_end, upstream_errors
 from roost_server.egress.wire.channel import READ_BYTES, BrokenError, Channel, SocketChannel, pump
 from roost_server.egress.wire.exchange import MAX_HEADER_BYTES, Exchange, Headers, decode_headers, encode_headers
-from roost_server.machines import Machine
+from roost_server.machines.machine import Machine
 from roost_vm.errors import RoostError
 from roost_vm.tasks import first_of
 

@@ -10,12 +10,14 @@ from typing import NamedTuple, TypeVar, cast, get_args
 
 from aiohttp import web
 
-from roost_server.core import Core
+from roost_server.accounts.accounts import Accounts
 from roost_server.files import transfers
 from roost_server.files.shapes import MAX_TEXT_BYTES, AtPath, Download, Move, NewLink, SaveText, TextFile
 from roost_server.files.text import Document, NotTextError
-from roost_server.gateway.routing import Access, Call, route
-from roost_server.machines import Machines
+from roost_server.http.feed import Feed
+from roost_server.http.routing import Access, Call, route
+from roost_server.http.tickets import Tickets
+from roost_server.machines.machines import Machines
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link import Link, Request
 from roost_vm.link.messages import files
@@ -42,10 +44,10 @@ class DownloadTicket(NamedTuple):
 
 
 class FileRoutes:
-    def __init__(self, core: Core, machines: Machines) -> None:
-        self._accounts = core.accounts
-        self._tickets = core.tickets
-        self._feed = core.feed
+    def __init__(self, accounts: Accounts, tickets: Tickets, feed: Feed, machines: Machines) -> None:
+        self._accounts = accounts
+        self._tickets = tickets
+        self._feed = feed
         self._machines = machines
         self._requests: Counter[str] = Counter()
 

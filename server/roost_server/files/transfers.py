@@ -11,8 +11,8 @@ from urllib.parse import quote
 from aiohttp import web
 
 from roost_server.files import shapes
-from roost_server.gateway.feed import Feed, FeedEvent
-from roost_server.machines.commands import Command
+from roost_server.http.feed import Feed, FeedEvent
+from roost_server.machines.commands.running import Command
 from roost_vm.errors import RoostError, TooLargeError, UnavailableError
 from roost_vm.link import Link, LinkLostError, Stream
 from roost_vm.link.messages.core import Channel, Exec

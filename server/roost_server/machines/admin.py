@@ -3,28 +3,32 @@
 import msgspec
 from sqlalchemy import select
 
+from roost_server.accounts.accounts import Accounts
+from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.tables import User
-from roost_server.core import Core
-from roost_server.gateway.routing import Access, Call, route
-from roost_server.machines.lifecycle import State
+from roost_server.http.routing import Access, Call, route
+from roost_server.machines.disks.moving import move
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
-from roost_server.machines.moving import move
 from roost_server.machines.shapes import HostView, MachineView, MoveRequest, ResourceChange, UserMachine
+from roost_server.machines.states import State
 from roost_server.machines.tables import MachineRow
+from roost_server.store.database import Database
 from roost_vm.errors import LimitError, NotFoundError, RoostError
 
 
 class MachineAdminRoutes:
-    def __init__(self, machines: Machines, core: Core) -> None:
+    def __init__(self, machines: Machines, db: Database, accounts: Accounts, audit: AuditLog) -> None:
         self._machines = machines
-        self._core = core
+        self._db = db
+        self._accounts = accounts
+        self._audit = audit
 
     async def _machine(self, user: str) -> Machine:
         try:
-            found = await self._core.accounts.user(user)
+            found = await self._accounts.user(user)
         except NotFoundError:
-            found = await self._core.accounts.user_named(user)
+            found = await self._accounts.user_named(user)
         return await self._machines.of(found.id)
 
     def _line(self, row: MachineRow, user_name: str) -> UserMachine:
@@ -35,7 +39,7 @@ class MachineAdminRoutes:
             row.user_id,
             user_name,
             row.name,
-            bool(row.own),
+            bool(row.primary),
             row.driver,
             state,
             record.wanted,
@@ -46,7 +50,7 @@ class MachineAdminRoutes:
     async def show_host(self, call: Call) -> HostView:
         """Every machine that has been used, and the host's memory budget."""
         query = select(MachineRow, User.name).join(User).order_by(User.name, MachineRow.created_at)
-        rows = await self._core.db.run(lambda session: session.execute(query).all())
+        rows = await self._db.run(lambda session: session.execute(query).all())
         capacity = self._machines.host.capacity
         lines = [self._line(row, name) for row, name in rows]
         drivers = self._machines.drivers
@@ -54,12 +58,12 @@ class MachineAdminRoutes:
 
     @route("PATCH", "/api/v1/admin/machines/{user}", access=Access.ADMIN)
     async def set_resources(self, call: Call, user: str, body: ResourceChange) -> MachineView:
-        """Set the resources of a user's own machine. `user` is an id or a name."""
+        """Set the resources of a user's primary machine. `user` is an id or a name."""
         machine = await self._machine(user)
         changes = {name: value for name, value in msgspec.structs.asdict(body).items() if value is not msgspec.UNSET}
         self._check(machine, body)
         await machine.record.save(**changes)
-        await self._core.audit.record(call.user.name, "machine.resources_set", f"{user}: {changes}", call.address)
+        await self._audit.record_call(call, "machine.resources_set", f"{user}: {changes}")
         machine.announce()
         return machine.view()
 
@@ -75,9 +79,9 @@ class MachineAdminRoutes:
 
     @route("POST", "/api/v1/admin/machines/{user}/move", access=Access.ADMIN)
     async def move_machine(self, call: Call, user: str, body: MoveRequest) -> MachineView:
-        """Move a user's own machine to another driver, carrying its home folder. Takes `?discard_memory=true`."""
+        """Move a user's primary machine to another driver, carrying its home folder. Takes `?discard_memory=true`."""
         machine = await self._machine(user)
         await move(machine, self._machines.host, body.driver, call.query("discard_memory") == "true")
-        await self._core.audit.record(call.user.name, "machine.moved", f"{user}: {body.driver}", call.address)
+        await self._audit.record_call(call, "machine.moved", f"{user}: {body.driver}")
         machine.announce()
         return machine.view()

@@ -3,10 +3,10 @@
 import os
 import shutil
 
-from roost_server.machines.catalog import default_driver, make_drivers, make_sandbox
+from roost_server.machines.drivers.catalog import default_driver, make_drivers, make_sandbox
+from roost_server.machines.drivers.vm_checks import Finding, vm_findings
 from roost_server.machines.settings import MachineSettings, host_memory_mib
 from roost_server.settings import Settings
-from roost_server.vms.checks import Finding, vm_findings
 from roost_vm.drivers.sandbox.cgroups import CONTROLLERS
 
 LOW_DISK_GIB = 5
@@ -21,7 +21,7 @@ async def check_driver(settings: Settings) -> list[Finding]:
     if name in ("qemu", "firecracker"):
         return [chosen, *await vm_findings(settings, name)]
     if name == "nomad":
-        from roost_server.fleet.services import check_services
+        from roost_server.machines.fleet.services import check_services
 
         await check_services(settings)
         return [chosen, Finding("ok", "Nomad and S3 answer, and accept roost's credentials.")]

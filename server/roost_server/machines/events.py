@@ -1,6 +1,6 @@
 """What the feed says about machines."""
 
-from roost_server.gateway.feed import FeedEvent
+from roost_server.http.feed import FeedEvent
 from roost_server.machines.shapes import MachineView
 
 

@@ -1,35 +1,43 @@
-"""What all machines on this server share."""
+"""What all machines on this server share. `M` is `Machine`, whose module imports this one."""
 
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Protocol, TypeVar
 
-from roost_server.machines.capacity import Capacity
-from roost_server.machines.drivers import Drivers
+from roost_server.machines.drivers.offered import Drivers
+from roost_server.machines.limits.capacity import Capacity
 from roost_server.machines.settings import MachineSettings
 from roost_server.store.reserve import Reserve
 from roost_vm.link import Link, PeerServices
 
-if TYPE_CHECKING:
-    from roost_server.machines.machine import Machine
-
-WakeHook = Callable[["Machine", Link, bool], Awaitable[object]]
-"""The flag is true when the guest's processes are new: after a cold boot, and not after a sleep."""
-SleepHook = Callable[["Machine", Link], Awaitable[object]]
+M = TypeVar("M")
+M_contra = TypeVar("M_contra", contravariant=True)
 
 
-@dataclass
-class Host:
+class MachineFlows(Protocol[M_contra]):
+    """What the rest of the server does at each moment of a machine's life. `flows.py` says what that is."""
+
+    async def machine_wakes(self, machine: M_contra, link: Link, cold: bool) -> None: ...
+
+    def machine_is_awake(self, machine: M_contra, link: Link, cold: bool) -> None: ...
+
+    async def machine_sleeps(self, machine: M_contra, link: Link) -> None: ...
+
+    async def machine_loses_its_disk(self, machine: M_contra) -> None: ...
+
+    def machine_changed(self, machine: M_contra) -> None: ...
+
+    def machine_alerts(self, machine: M_contra, text: str) -> None: ...
+
+    def machine_was_removed(self, machine: M_contra) -> None: ...
+
+
+@dataclass(frozen=True)
+class Host(Generic[M]):
     settings: MachineSettings
     drivers: Drivers
     capacity: Capacity
-    services: "PeerServices[Machine]"
+    services: PeerServices[M]
     reserve: Reserve
-    preparers: list[WakeHook] = field(default_factory=list)
-    on_awake: list[WakeHook] = field(default_factory=list)
-    before_sleep: list[SleepHook] = field(default_factory=list)
-    before_erase: list[Callable[["Machine"], Awaitable[object]]] = field(default_factory=list)
-    """Run before a reset, a rollback or a move. One that cannot save what the disk holds raises `UnsavedError`."""
-    on_change: list[Callable[["Machine"], object]] = field(default_factory=list)
-    on_alert: list[Callable[["Machine", str], object]] = field(default_factory=list)
-    """Told of a notice that the user should hear of even with the app closed."""
+    flows: Callable[[], MachineFlows[M]]
+    """A function, since the flows are made last. No machine is loaded before then."""

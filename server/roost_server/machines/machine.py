@@ -4,19 +4,20 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from typing import Any
 
 from msgspec.structs import replace
 
-from roost_server.machines.capacity import Use
-from roost_server.machines.conductor import Conductor, Work
-from roost_server.machines.host import Host, WakeHook
-from roost_server.machines.idle import JOB, Activity, Verdict
-from roost_server.machines.lifecycle import Goal, Has, State, Step
-from roost_server.machines.record import Record
+from roost_server.machines.host import Host
+from roost_server.machines.lifecycle.conductor import Conductor, Work
+from roost_server.machines.lifecycle.idle import JOB, Activity, Verdict
+from roost_server.machines.lifecycle.steps import LifecycleSteps
+from roost_server.machines.limits.capacity import Use
+from roost_server.machines.limits.watch import LimitWatch
+from roost_server.machines.record import MachineRecord
 from roost_server.machines.shapes import MachineView
-from roost_server.machines.steps import Steps
-from roost_server.machines.watch import Watch
+from roost_server.machines.states import Goal, Has, State, Step
 from roost_vm.drivers.contract import Abilities, Driver, Instance, Watched
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
 from roost_vm.link import Link
@@ -33,12 +34,12 @@ TURNED_OFF = "The machine was turned off."
 class Machine:
     """Made by `Machines`. While off or asleep it has no task and no timer."""
 
-    def __init__(self, record: Record, host: Host, adopted: Instance | None = None) -> None:
+    def __init__(self, record: MachineRecord, host: Host["Machine"], adopted: Instance | None = None) -> None:
         self.id = record.row.id
         self.user_id = record.row.user_id
         self.record = record
         self._host = host
-        self._steps = Steps(self, record, host, adopted)
+        self._steps = LifecycleSteps(self, record, host, adopted)
         has = Has.PROCESS if adopted else Has.SNAPSHOT if self.driver.is_suspended(record.spec()) else Has.NOTHING
         self._conductor = Conductor(has, self._steps, self._admit, self._changed)
         self._lifecycle = self._conductor.lifecycle
@@ -50,7 +51,7 @@ class Machine:
         self._ordered_off = asyncio.Event()
         self._closed: str | None = None
         self._just_admitted = False
-        if has is Has.NOTHING and record.row.own and (record.row.live or record.row.asleep_since):
+        if has is Has.NOTHING and record.row.primary and (record.row.live or record.row.asleep_since):
             lost = "The server was restarted" if record.row.live else "The snapshot is gone"
             self._lifecycle.notice = f"{lost}. The machine's files are kept, and its programs ended."
         self._told = self._summary()
@@ -67,7 +68,7 @@ class Machine:
     @property
     def state(self) -> State:
         # A computer that dials in has not failed when it is away.
-        away = self._lifecycle.state is State.FAILED and not self.record.row.own
+        away = self._lifecycle.state is State.FAILED and not self.record.row.primary
         return State.OFF if away else self._lifecycle.state
 
     @property
@@ -78,7 +79,7 @@ class Machine:
     @property
     def notice(self) -> str | None:
         """Why programs that were running are gone."""
-        return self._lifecycle.notice if self.record.row.own else None
+        return self._lifecycle.notice if self.record.row.primary else None
 
     @property
     def home(self) -> str:
@@ -196,8 +197,7 @@ class Machine:
         """Like `tell`, for what the user should hear of even with the app closed."""
         if notice != self.notice:
             self.tell(notice)
-            for callback in self._host.on_alert:
-                callback(self, notice)
+            self._host.flows().machine_alerts(self, notice)
 
     def turn_off_soon(self, notice: str) -> None:
         async def turn_off() -> None:
@@ -227,7 +227,7 @@ class Machine:
         return MachineView(
             id=self.id,
             name=row.name,
-            own=bool(row.own),
+            own=bool(row.primary),
             driver=row.driver,
             state=self.state,
             reason=self.reason,
@@ -294,8 +294,7 @@ class Machine:
             if succeeded is not Step.ATTACH:
                 self._activity.woke(time.monotonic())
             self._conductor.tasks.spawn(self._attend(link, instance))
-            for hook in self._host.on_awake:
-                self._conductor.tasks.spawn(self._run_hook(hook, link, self._steps.cold))
+            self._host.flows().machine_is_awake(self, link, self._steps.cold)
         news, self._news = self._news, asyncio.Event()
         news.set()
         if self._told != self._summary():
@@ -304,21 +303,26 @@ class Machine:
     def announce(self) -> None:
         """Tell the watchers, and so the app, that something in `view` has changed."""
         self._told = self._summary()
-        for callback in [*self._watchers, *self._host.on_change]:
+        for callback in [*self._watchers, self._host.flows().machine_changed]:
             try:
                 callback(self)
             except Exception:
                 log.exception("A watcher of machine %s failed", self.id)
 
-    async def _run_hook(self, hook: WakeHook, link: Link, cold: bool) -> None:
-        try:
-            await hook(self, link, cold)
-        except RoostError as error:
-            log.log(logging.DEBUG if link.is_closed else logging.WARNING, "Machine %s: %r", self.id, error)
+    def run_beside(self, link: Link, work: Coroutine[Any, Any, object]) -> None:
+        """Run `work` in the background, at the longest until the machine is closed. It should end with `link`."""
+
+        async def run() -> None:
+            try:
+                await work
+            except RoostError as error:
+                log.log(logging.DEBUG if link.is_closed else logging.WARNING, "Machine %s: %r", self.id, error)
+
+        self._conductor.tasks.spawn(run()).add_done_callback(lambda _: work.close())
 
     async def _attend(self, link: Link, instance: Instance) -> None:
         """Watch an awake machine until its link or its process ends."""
-        limits = [Watch(self, instance, self._host.reserve).run()] if isinstance(instance, Watched) else []
+        limits = [LimitWatch(self, instance, self._host.reserve).run()] if isinstance(instance, Watched) else []
         await first_of(link.closed(), instance.wait(), self._sleep_when_idle(link), *limits)
         link.close("The machine stopped.")
         if self._steps.link is link:

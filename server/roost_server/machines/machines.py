@@ -4,18 +4,17 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.tables import User
-from roost_server.machines import disks
+from roost_server.machines import storage
 from roost_server.machines.host import Host
-from roost_server.machines.lifecycle import Goal, State
 from roost_server.machines.machine import Machine
-from roost_server.machines.record import Record
+from roost_server.machines.record import MachineRecord
+from roost_server.machines.states import Goal, State
 from roost_server.machines.tables import MachineRow
 from roost_server.store.base import new_id
 from roost_server.store.database import Database
@@ -24,7 +23,7 @@ from roost_vm.errors import LimitError, NotFoundError, RoostError, UnavailableEr
 
 log = logging.getLogger(__name__)
 
-OWN_NAME = "main"
+PRIMARY_NAME = "main"
 MAX_ADDED_MACHINES = 16
 MAX_SWEEP_SECONDS = 3600
 WAS_WORKING = "was-working"
@@ -35,30 +34,22 @@ STOPPING = "The server is stopping. Try again when it is back."
 class Machines:
     """A machine is loaded when it is first asked for, so users who are away cost nothing."""
 
-    def __init__(self, db: Database, host: Host, folder: Path) -> None:
+    def __init__(self, db: Database, host: Host[Machine], folder: Path) -> None:
         self.host = host
         self.drivers = host.drivers
-        self.preparers = host.preparers
-        """Run in order on each new link, before the machine counts as awake."""
-        self.on_awake = host.on_awake
-        self.before_sleep = host.before_sleep
-        """Run before a sleep and before a shutdown."""
-        self.on_change = host.on_change
-        """Told of any machine whose state, reason or notice changed."""
-        self.on_removed: list[Callable[[Machine], Awaitable[None]]] = []
         self.loaded: dict[str, Machine] = {}
         self.switchboard = Switchboard()
         """Where the calls of machines that dial in arrive."""
         self.keep_sandboxes = host.settings.keep_sandboxes
         self._db = db
         self._folder = folder
-        self._own: dict[str, Machine] = {}
+        self._primary: dict[str, Machine] = {}
         self._stopping = False
 
     async def of(self, user_id: str, machine_id: str | None = None) -> Machine:
-        """The user's own machine, or the one of theirs with this id or name."""
+        """The user's primary machine, or the one of theirs with this id or name."""
         if not machine_id:
-            return self._own.get(user_id) or self._load(await self._db.run(lambda s: self._own_row(s, user_id)))
+            return self._primary.get(user_id) or self._load(await self._db.run(lambda s: self._primary_row(s, user_id)))
         if (machine := self.loaded.get(machine_id)) and machine.user_id == user_id:
             return machine
         for machine in await self.all_of(user_id):
@@ -67,9 +58,9 @@ class Machines:
         raise NotFoundError("You have no such machine. `roost machine list` shows yours.")
 
     async def all_of(self, user_id: str) -> list[Machine]:
-        """The user's own machine, then those that they added."""
+        """The user's primary machine, then those that they added."""
         own = await self.of(user_id)
-        return [own, *await self.where((MachineRow.user_id == user_id) & MachineRow.own.is_(None))]
+        return [own, *await self.where((MachineRow.user_id == user_id) & MachineRow.primary.is_(None))]
 
     async def where(self, condition: ColumnElement[bool]) -> list[Machine]:
         return [self._load(row) for row in await self._rows(condition)]
@@ -78,18 +69,18 @@ class Machines:
         query = select(MachineRow).where(condition).order_by(MachineRow.created_at)
         return await self._db.run(lambda session: list(session.scalars(query)))
 
-    def _own_row(self, session: Session, user_id: str) -> MachineRow:
-        row = session.scalar(select(MachineRow).where(MachineRow.user_id == user_id, MachineRow.own.is_(True)))
+    def _primary_row(self, session: Session, user_id: str) -> MachineRow:
+        row = session.scalar(select(MachineRow).where(MachineRow.user_id == user_id, MachineRow.primary.is_(True)))
         if row is None:
             if session.get(User, user_id) is None:
                 raise NotFoundError("There is no such user.")
-            row = _new_row(user_id, OWN_NAME, self.drivers.default)
-            row.own = True
+            row = _new_row(user_id, PRIMARY_NAME, self.drivers.default)
+            row.primary = True
             session.add(row)
         return row
 
-    def record(self, row: MachineRow) -> Record:
-        return Record(row, self._db, self.host.settings, self._folder / row.id)
+    def record(self, row: MachineRow) -> MachineRecord:
+        return MachineRecord(row, self._db, self.host.settings, self._folder / row.id)
 
     def _load(self, row: MachineRow) -> Machine:
         if row.id in self.loaded:
@@ -100,8 +91,8 @@ class Machines:
 
     def _keep(self, machine: Machine) -> Machine:
         self.loaded[machine.id] = machine
-        if machine.record.row.own:
-            self._own[machine.user_id] = machine
+        if machine.record.row.primary:
+            self._primary[machine.user_id] = machine
         return machine
 
     async def add(self, user_id: str, name: str, driver: str) -> Machine:
@@ -129,14 +120,13 @@ class Machines:
         await machine.record.save(token_hash=None)
         await machine.close("This machine was removed.", Goal.OFF, for_good=True)
         self.switchboard.disconnect(machine.id)
-        await disks.erase(machine.driver, machine.record.spec())
-        await disks.remove(machine.record.folder)
+        await storage.erase(machine.driver, machine.record.spec())
+        await storage.remove(machine.record.folder)
         await self._db.run(lambda session: session.execute(delete(MachineRow).where(MachineRow.id == machine.id)))
         self.loaded.pop(machine.id, None)
-        if machine.record.row.own:
-            self._own.pop(machine.user_id, None)
-        for hook in self.on_removed:
-            await hook(machine)
+        if machine.record.row.primary:
+            self._primary.pop(machine.user_id, None)
+        self.host.flows().machine_was_removed(machine)
 
     async def remove_user(self, user_id: str) -> None:
         for machine in await self.where(MachineRow.user_id == user_id):
@@ -156,7 +146,7 @@ class Machines:
             except (RoostError, OSError) as error:
                 log.error("Machine %s could not be recovered: %s", row.id, error)
 
-    async def _recover(self, record: Record) -> Machine:
+    async def _recover(self, record: MachineRecord) -> Machine:
         row, spec = record.row, record.spec()
         driver = self.drivers.get(row.driver)
         instance = await driver.find(spec)
@@ -164,7 +154,7 @@ class Machines:
             target = self.drivers.get(row.moving_to)
             for unfinished in filter(None, (instance, await target.find(spec))):
                 await unfinished.stop()
-            await disks.erase(target, spec)
+            await storage.erase(target, spec)
             await record.save(moving_to=None)
             instance = None
         machine = self._keep(Machine(record, self.host, instance))
@@ -184,7 +174,7 @@ class Machines:
 
     async def turn_all_off(self) -> int:
         """Turn off each machine that has a process, also where this server has not started. Return how many."""
-        rows = await self._rows(MachineRow.live.is_(True) & MachineRow.own.is_(True))
+        rows = await self._rows(MachineRow.live.is_(True) & MachineRow.primary.is_(True))
         found = [self.loaded.get(row.id) or await self._recover(self.record(row)) for row in rows]
         running = [machine for machine in found if _has_process(machine)]
         await asyncio.gather(*map(_turn_off, running))
@@ -220,7 +210,7 @@ class Machines:
         if machine.abilities.outlives_server:
             await machine.let_go(STOPPING)
             return
-        own = machine.record.row.own
+        own = machine.record.row.primary
         had_programs = own and machine.state not in (State.OFF, State.FAILED)
         was_working = own and await machine.is_working()
         await machine.close(STOPPING, Goal.ASLEEP if machine.abilities.snapshots or self.keep_sandboxes else Goal.OFF)

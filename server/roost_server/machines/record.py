@@ -13,7 +13,7 @@ from roost_server.store.database import Database
 from roost_vm.drivers.contract import MachineSpec
 
 
-class Record:
+class MachineRecord:
     """The only writer of its row, so `row` is always current."""
 
     def __init__(self, row: MachineRow, db: Database, settings: MachineSettings, folder: Path) -> None:

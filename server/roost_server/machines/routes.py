@@ -2,16 +2,16 @@
 
 from msgspec import UNSET
 
-from roost_server.accounts.audit import Audit
-from roost_server.gateway.routing import Call, route
-from roost_server.machines.checkpoints import Checkpoints, reset
+from roost_server.accounts.audit import AuditLog
+from roost_server.http.routing import Call, route
+from roost_server.machines.disks.checkpoints import Checkpoints, reset
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.machines.shapes import Checkpoint, MachineChange, MachineView, NewCheckpoint, SleepRequest
 
 
 class MachineRoutes:
-    def __init__(self, machines: Machines, audit: Audit) -> None:
+    def __init__(self, machines: Machines, audit: AuditLog) -> None:
         self._machines = machines
         self._audit = audit
 
@@ -70,7 +70,7 @@ class MachineRoutes:
         """Give a machine a fresh disk. Answers 409 if memory is unsaved, unless `?discard_memory=true`."""
         machine = await self._machine(call)
         await reset(machine, self._machines.host, call.query("discard_memory") == "true")
-        await self._audit.record(call.user.name, "machine.reset", address=call.address)
+        await self._audit.record_call(call, "machine.reset")
         return machine.view()
 
     @route("GET", "/api/v1/machine/checkpoints")
@@ -89,7 +89,7 @@ class MachineRoutes:
         """Turn a machine off and put its disk back as it was at a checkpoint. Takes `?discard_memory=true`."""
         machine = await self._machine(call)
         await Checkpoints(machine).roll_back(name, self._machines.host, call.query("discard_memory") == "true")
-        await self._audit.record(call.user.name, "machine.rolled_back", name, call.address)
+        await self._audit.record_call(call, "machine.rolled_back", name)
         return machine.view()
 
     @route("DELETE", "/api/v1/machine/checkpoints/{name}")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from roost_server.machines.lifecycle import State
+from roost_server.machines.states import State
 from roost_vm.drivers.contract import Abilities
 
 Name = Annotated[str, Meta(min_length=1, max_length=64)]

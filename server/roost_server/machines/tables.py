@@ -15,8 +15,8 @@ class MachineRow(Base):
     name: Mapped[str]
     driver: Mapped[str]
     created_at: Mapped[float]
-    own: Mapped[bool | None] = mapped_column(default=None)
-    """True for the user's own machine and null for the rest, so that the constraint allows only one."""
+    primary: Mapped[bool | None] = mapped_column("own", default=None)
+    """True for the user's primary machine and null for the rest, so that the constraint allows only one."""
 
     # Chosen for this user. Null is the server's setting.
     vcpus: Mapped[int | None] = mapped_column(default=None)

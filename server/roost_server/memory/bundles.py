@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO
 
 from roost_server.memory.verify import Verifier
-from roost_server.store.objects import ObjectStore, Shelf
+from roost_server.store.objects import Objects, ObjectStore
 from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, UnavailableError
 
 MAIN = "refs/heads/main"
@@ -22,8 +22,8 @@ LOCK_SECONDS = 60
 """git-remote-s3 takes over a lock of this age, and so does roost."""
 
 
-def user_shelf(store: ObjectStore, user_id: str) -> Shelf:
-    return store.shelf(f"users/{user_id}")
+def user_shelf(store: ObjectStore, user_id: str) -> Objects:
+    return store.under(f"users/{user_id}")
 
 
 class Bundles:
@@ -43,23 +43,23 @@ class Bundles:
         return tempfile.TemporaryFile(dir=self._scratch, buffering=0)
 
     async def head(self, user_id: str) -> str | None:
-        async with self._turn(user_id) as shelf:
-            return await self._settled_head(shelf)
+        async with self._turn(user_id) as objects:
+            return await self._settled_head(objects)
 
     async def download(self, user_id: str, into: IO[bytes]) -> None:
-        async with self._turn(user_id) as shelf:
-            if (head := await self._settled_head(shelf)) is None:
+        async with self._turn(user_id) as objects:
+            if (head := await self._settled_head(objects)) is None:
                 raise NotFoundError("No memory is saved yet.")
-            await asyncio.to_thread(shelf.get, _key(head), into)
+            await asyncio.to_thread(objects.get, _key(head), into)
         into.seek(0)
 
     async def save(self, user_id: str, head: str, bundle: IO[bytes]) -> None:
         """Return once the bundle has replaced the saved one, whose whole history it must contain."""
-        async with self._turn(user_id) as shelf:
-            earlier = await self._settled_head(shelf)
+        async with self._turn(user_id) as objects:
+            earlier = await self._settled_head(objects)
             await self._verifier.verify(bundle, head, [earlier] if earlier else [])
             # The thread cannot be cancelled, so the turn is kept until it has ended.
-            storing = asyncio.ensure_future(asyncio.to_thread(self._replace, shelf, earlier, head, bundle))
+            storing = asyncio.ensure_future(asyncio.to_thread(self._replace, objects, earlier, head, bundle))
             try:
                 await asyncio.shield(storing)
             finally:
@@ -72,21 +72,21 @@ class Bundles:
             await asyncio.to_thread(user_shelf(self._store, user_id).clear)
 
     @contextlib.asynccontextmanager
-    async def _turn(self, user_id: str) -> AsyncIterator[Shelf]:
+    async def _turn(self, user_id: str) -> AsyncIterator[Objects]:
         async with self._turns.setdefault(user_id, asyncio.Lock()):
             if user_id in self.removed:
                 raise ForbiddenError("This user was removed, and has no memory any more.")
             yield user_shelf(self._store, user_id)
 
-    async def _settled_head(self, shelf: Shelf) -> str | None:
+    async def _settled_head(self, objects: Objects) -> str | None:
         """Of several bundles, keep the one that contains the others."""
-        heads = await asyncio.to_thread(_heads, shelf)
+        heads = await asyncio.to_thread(_heads, objects)
         if len(heads) < 2:
             return heads[0] if heads else None
         for head in heads:
             others = [other for other in heads if other != head]
             with self.spool() as bundle:
-                await asyncio.to_thread(shelf.get, _key(head), bundle)
+                await asyncio.to_thread(objects.get, _key(head), bundle)
                 try:
                     await self._verifier.verify(bundle, head, others)
                 except UnavailableError:
@@ -94,33 +94,33 @@ class Bundles:
                 except RoostError:
                     continue
             for other in others:
-                await asyncio.to_thread(shelf.delete, _key(other))
+                await asyncio.to_thread(objects.delete, _key(other))
             return head
         raise UnavailableError(f"The store has bundles with different histories in {BRANCH}. Delete all but one.")
 
-    def _replace(self, shelf: Shelf, earlier: str | None, head: str, bundle: IO[bytes]) -> None:
-        self._take_lock(shelf)
+    def _replace(self, objects: Objects, earlier: str | None, head: str, bundle: IO[bytes]) -> None:
+        self._take_lock(objects)
         try:
-            if _heads(shelf) != ([earlier] if earlier else []):
+            if _heads(objects) != ([earlier] if earlier else []):
                 raise UnavailableError("Another push was saved meanwhile. Run `memory sync`.")
-            shelf.put("memory/HEAD", io.BytesIO(MAIN.encode()), replace=False)
-            shelf.put(_key(head), bundle)
+            objects.put("memory/HEAD", io.BytesIO(MAIN.encode()), replace=False)
+            objects.put(_key(head), bundle)
             if earlier and earlier != head:
-                shelf.delete(_key(earlier))
+                objects.delete(_key(earlier))
         finally:
-            shelf.delete(LOCK)
+            objects.delete(LOCK)
 
-    def _take_lock(self, shelf: Shelf) -> None:
-        if shelf.put(LOCK, io.BytesIO(self._server_id), replace=False):
+    def _take_lock(self, objects: Objects) -> None:
+        if objects.put(LOCK, io.BytesIO(self._server_id), replace=False):
             return
         holder = io.BytesIO()
         with contextlib.suppress(NotFoundError):
-            shelf.get(LOCK, holder)
-        taken_at = next((entry.modified for entry in shelf.entries(BRANCH) if entry.key == LOCK), 0)
+            objects.get(LOCK, holder)
+        taken_at = next((entry.modified for entry in objects.entries(BRANCH) if entry.key == LOCK), 0)
         # This server pushes one at a time, so a lock of its own was left by a crash.
         if holder.getvalue() == self._server_id or time.time() - taken_at > LOCK_SECONDS:
-            shelf.delete(LOCK)
-        if not shelf.put(LOCK, io.BytesIO(self._server_id), replace=False):
+            objects.delete(LOCK)
+        if not objects.put(LOCK, io.BytesIO(self._server_id), replace=False):
             raise UnavailableError("Another program is pushing to the saved memory. The push will be tried again.")
 
 
@@ -128,7 +128,7 @@ def _key(head: str) -> str:
     return f"{BRANCH}{head}.bundle"
 
 
-def _heads(shelf: Shelf) -> list[str]:
+def _heads(objects: Objects) -> list[str]:
     """Newest first."""
-    entries = sorted(shelf.entries(BRANCH), key=lambda entry: -entry.modified)
+    entries = sorted(objects.entries(BRANCH), key=lambda entry: -entry.modified)
     return [found[1] for entry in entries if (found := re.fullmatch(rf"{BRANCH}([0-9a-f]{{40}})\.bundle", entry.key))]

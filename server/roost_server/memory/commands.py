@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from roost_server.machines.commands import Result, run
+from roost_server.machines.commands.running import Result, run
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.link import peer_error

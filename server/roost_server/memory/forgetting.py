@@ -8,8 +8,9 @@ import time
 from sqlalchemy import delete, event, select, update
 from sqlalchemy.orm import InstrumentedAttribute, Session
 
-from roost_server.inbox.tables import ConversationRow
-from roost_server.machines import Machine, Machines
+from roost_server.conversations.tables import ConversationRow
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
 from roost_server.memory.commands import ask
 from roost_server.memory.observations import Observations
 from roost_server.memory.saving import Saving
@@ -59,20 +60,11 @@ class Forgetting:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._due.wait(), RETRY_SECONDS)
 
-    async def prepare(self, machine: Machine, link: Link, cold: bool) -> None:
-        """Bring a waking machine's notes up to date, before anything can read them."""
-        await self._saving.catch_up(machine, link, cold)
-        await self._leave_notes(machine, link)
-
-    async def on_awake(self, machine: Machine, link: Link, cold: bool) -> None:
-        """For a conversation that was deleted while the machine was being prepared."""
-        await self._leave_notes(machine, link)
-
     async def _forget_all(self) -> None:
         rows = await self._db.run(lambda session: list(session.scalars(select(DeletedRow))))
         users = {row.user_id for row in rows if row.in_notes}
         awake = [(each, each.link) for each in self._machines.loaded.values() if each.user_id in users]
-        notes = [self._leave_notes(machine, link) for machine, link in awake if link]
+        notes = [self.leave_notes(machine, link) for machine, link in awake if link]
         for outcome in await asyncio.gather(self._leave_observations(rows), *notes, return_exceptions=True):
             if outcome:
                 raise outcome
@@ -84,7 +76,8 @@ class Forgetting:
                 await self._done([row], DeletedRow.in_observations)
                 await self._db.scrub()
 
-    async def _leave_notes(self, machine: Machine, link: Link) -> None:
+    async def leave_notes(self, machine: Machine, link: Link) -> None:
+        """Take the conversations that were deleted out of the machine's notes."""
         query = select(DeletedRow).filter_by(user_id=machine.user_id, in_notes=True)
         if not machine.abilities.agent or not (rows := await self._db.run(lambda s: list(s.scalars(query)))):
             return

@@ -18,7 +18,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.tables import User
-from roost_server.inbox.tables import ConversationRow, EventRow
+from roost_server.conversations.tables import ConversationRow, EventRow
 from roost_server.memory.bundles import user_shelf
 from roost_server.memory.tables import ObservedDayRow, ObservedRow
 from roost_server.store.database import Database
@@ -110,12 +110,12 @@ class Observations:
     async def forget(self, user_id: str, conversation_key: str, since: float) -> None:
         """Delete the batches of a conversation that is gone, and that was made at `since`."""
         query = select(ObservedDayRow.day).filter_by(user_id=user_id).where(ObservedDayRow.day >= _day(since))
-        shelf = user_shelf(self._store, user_id)
+        objects = user_shelf(self._store, user_id)
         async with self.writing:
             for day in await self._db.run(lambda session: list(session.scalars(query))):
-                for entry in await asyncio.to_thread(shelf.entries, f"observations/{day}/"):
+                for entry in await asyncio.to_thread(objects.entries, f"observations/{day}/"):
                     if entry.key.startswith(f"observations/{day}/{conversation_key}-"):
-                        await asyncio.to_thread(shelf.delete, entry.key)
+                        await asyncio.to_thread(objects.delete, entry.key)
 
     async def expire(self, now: float) -> None:
         """Delete the days that have passed the retention."""

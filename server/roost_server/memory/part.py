@@ -1,12 +1,18 @@
 """Puts memory together."""
 
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
-from roost_server.core import Core
-from roost_server.egress.egress import Egress
-from roost_server.inbox.conversations import Conversations
-from roost_server.inbox.settings import AgentSettings
-from roost_server.machines import Machines
+from roost_server.accounts.accounts import Accounts
+from roost_server.conversations.conversations import Conversations
+from roost_server.conversations.settings import AgentSettings
+from roost_server.http.feed import Feed
+from roost_server.http.notices import Notifier
+from roost_server.http.router import Router
+from roost_server.http.tickets import Tickets
+from roost_server.inference.loopback import LoopbackModel
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
 from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import ask
 from roost_server.memory.forgetting import Forgetting
@@ -15,17 +21,28 @@ from roost_server.memory.routes import MemoryRoutes
 from roost_server.memory.saving import Saving
 from roost_server.memory.settings import MemorySettings
 from roost_server.memory.timeline import Timeline
-from roost_server.store.objects import open_objects
+from roost_server.settings import Settings
+from roost_server.store.cipher import Cipher
+from roost_server.store.database import Database
+from roost_server.store.folder import FOLDER_NAME, FolderStore
+from roost_server.store.objects import ObjectStore
+from roost_server.store.settings import StoreSettings
+from roost_vm.link import PeerServices
 from roost_vm.link.messages.memory import AskHead, AskSpace, FetchBundle, Mail, PushBundle, ReportSaving
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemoryPart:
     machines: Machines
     bundles: Bundles
     saving: Saving
     timeline: Timeline
     observations: Observations
+    forgetting: Forgetting
+
+    async def remove(self, user_id: str) -> None:
+        async with self.observations.writing:
+            await self.bundles.remove(user_id)
 
     async def file_mail(self, user_id: str, mail: Mail) -> None:
         """File a mail that the agent read or sent under its thread, waking the machine if need be."""
@@ -36,36 +53,45 @@ class Memory:
             await self.saving.settle(machine, link)
 
 
-async def build(core: Core, machines: Machines, egress: Egress, conversations: Conversations) -> Memory:
-    settings = core.settings.section(MemorySettings)
-    store = open_objects(core.settings)
-    bundles = Bundles(store, core.settings.state_dir, core.cipher.derive("memory lock")[:8].hex())
-    saving = Saving(core, bundles, settings.memory_vault_mib)
-    model = settings.memory_model or core.settings.section(AgentSettings).model
-    timeline = Timeline(core.accounts, egress, saving, model)
-    observations = Observations(core.db, store, settings.observation_days)
-    forgetting = Forgetting(core.db, machines, saving, observations)
+def build(
+    settings: Settings,
+    lifetime: AsyncExitStack,
+    db: Database,
+    cipher: Cipher,
+    feed: Feed,
+    notifier: Notifier,
+    tickets: Tickets,
+    router: Router,
+    host_services: PeerServices[Machine],
+    accounts: Accounts,
+    machines: Machines,
+    conversations: Conversations,
+    loopback: LoopbackModel,
+) -> MemoryPart:
+    own = settings.section(MemorySettings)
+    store = open_objects(settings)
+    bundles = Bundles(store, settings.state_dir, cipher.derive("memory lock")[:8].hex())
+    saving = Saving(db, feed, notifier, bundles, own.memory_vault_mib)
+    model = own.memory_model or settings.section(AgentSettings).model
+    timeline = Timeline(accounts, loopback, saving, model)
+    observations = Observations(db, store, own.observation_days)
+    forgetting = Forgetting(db, machines, saving, observations)
 
-    async def start() -> None:
-        core.tasks.spawn(observations.keep_copying())
-        core.tasks.spawn(forgetting.keep_forgetting())
-
-    async def remove(user_id: str) -> None:
-        async with observations.writing:
-            await bundles.remove(user_id)
-
-    core.host_services.call(AskHead, saving.head)
-    core.host_services.call(AskSpace, saving.space)
-    core.host_services.call(ReportSaving, saving.report)
-    core.host_services.stream(FetchBundle, saving.fetch)
-    core.host_services.stream(PushBundle, saving.push)
-    machines.preparers.append(forgetting.prepare)
-    machines.on_awake.extend((saving.keep_saved, timeline.keep_coarse, forgetting.on_awake))
-    machines.before_sleep.append(saving.before_sleep)
-    machines.host.before_erase.append(saving.before_erase)
+    host_services.call(AskHead, saving.head)
+    host_services.call(AskSpace, saving.space)
+    host_services.call(ReportSaving, saving.report)
+    host_services.stream(FetchBundle, saving.fetch)
+    host_services.stream(PushBundle, saving.push)
     conversations.on_removed.append(forgetting.deleted)
-    core.on_started.append(start)
-    core.lifetime.push_async_callback(timeline.models.close)
-    core.accounts.on_removed.append(remove)
-    core.router.add(MemoryRoutes(core, machines, saving, bundles))
-    return Memory(machines, bundles, saving, timeline, observations)
+    lifetime.push_async_callback(timeline.models.close)
+    router.add(MemoryRoutes(accounts, tickets, feed, machines, saving, bundles))
+    return MemoryPart(machines, bundles, saving, timeline, observations, forgetting)
+
+
+def open_objects(settings: Settings) -> ObjectStore:
+    own = settings.section(StoreSettings)
+    if own.s3_bucket:
+        from roost_server.store.s3 import S3Store
+
+        return S3Store(own)
+    return FolderStore(settings.state_dir / FOLDER_NAME)

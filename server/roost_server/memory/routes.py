@@ -7,12 +7,14 @@ from typing import Annotated, Any, Literal
 import msgspec
 from aiohttp import web
 
+from roost_server.accounts.accounts import Accounts
 from roost_server.allowance import Allowance
-from roost_server.core import Core
 from roost_server.files.transfers import STALL_SECONDS, announcing_failure, progress_within
-from roost_server.gateway.routing import Access, Call, route
-from roost_server.machines import Machines
-from roost_server.machines.commands import Command
+from roost_server.http.feed import Feed
+from roost_server.http.routing import Access, Call, route
+from roost_server.http.tickets import Tickets
+from roost_server.machines.commands.running import Command
+from roost_server.machines.machines import Machines
 from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import ask
 from roost_server.memory.saving import CHUNK_BYTES, Saving
@@ -65,10 +67,12 @@ class _Download:
 
 
 class MemoryRoutes:
-    def __init__(self, core: Core, machines: Machines, saving: Saving, bundles: Bundles) -> None:
-        self._accounts = core.accounts
-        self._tickets = core.tickets
-        self._feed = core.feed
+    def __init__(
+        self, accounts: Accounts, tickets: Tickets, feed: Feed, machines: Machines, saving: Saving, bundles: Bundles
+    ) -> None:
+        self._accounts = accounts
+        self._tickets = tickets
+        self._feed = feed
         self._downloads = Allowance(MAX_DOWNLOADS_PER_USER, "memory downloads at once")
         self._machines = machines
         self._saving = saving

@@ -8,14 +8,15 @@ from collections.abc import AsyncIterator
 
 from sqlalchemy.orm import Session
 
-from roost_server.core import Core
-from roost_server.gateway.feed import FeedEvent
-from roost_server.gateway.notices import Notice
-from roost_server.machines import Machine, State
-from roost_server.machines.commands import run
+from roost_server.http.feed import Feed, FeedEvent
+from roost_server.http.notices import Notice, Notifier
+from roost_server.machines.commands.running import run
+from roost_server.machines.machine import Machine
+from roost_server.machines.states import State
 from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import run_memory
-from roost_server.memory.tables import VaultRow
+from roost_server.memory.tables import MemoryRow
+from roost_server.store.database import Database
 from roost_vm.errors import (
     ConflictError,
     ForbiddenError,
@@ -42,8 +43,10 @@ class MemoryChanged(FeedEvent, tag="memory.changed"):
 
 
 class Saving:
-    def __init__(self, core: Core, bundles: Bundles, limit_mib: int) -> None:
-        self._core = core
+    def __init__(self, db: Database, feed: Feed, notifier: Notifier, bundles: Bundles, limit_mib: int) -> None:
+        self._db = db
+        self._feed = feed
+        self._notifier = notifier
         self._bundles = bundles
         self._limit_mib = limit_mib
         self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
@@ -52,19 +55,19 @@ class Saving:
         self._saved_at_rest: set[str] = set()
         """The machines that saved everything as they stopped, and have not run since."""
 
-    async def status(self, user_id: str) -> VaultRow:
-        return await self._core.db.run(lambda session: session.get(VaultRow, user_id)) or VaultRow(user_id=user_id)
+    async def status(self, user_id: str) -> MemoryRow:
+        return await self._db.run(lambda session: session.get(MemoryRow, user_id)) or MemoryRow(user_id=user_id)
 
     async def head(self, machine: Machine, _: AskHead) -> str | None:
         async with self._transfer(machine):
             return await self._bundles.head(machine.user_id)
 
     async def space(self, machine: Machine, _: AskSpace) -> tuple[int, int]:
-        _require_own(machine)
+        _require_primary(machine)
         return self._limit_mib, (self._limit_mib << 20) - (await self.status(machine.user_id)).size_bytes
 
     async def report(self, machine: Machine, request: ReportSaving) -> None:
-        _require_own(machine)
+        _require_primary(machine)
         await self._note(machine.user_id, request.error)
 
     async def fetch(self, machine: Machine, _: FetchBundle, stream: Stream) -> None:
@@ -93,7 +96,7 @@ class Saving:
     @contextlib.asynccontextmanager
     async def _transfer(self, machine: Machine) -> AsyncIterator[None]:
         """One at a time for each user, which bounds the disk that a guest can take. Failures are shown and retried."""
-        _require_own(machine)
+        _require_primary(machine)
         async with self._transfers.setdefault(machine.user_id, asyncio.Lock()):
             try:
                 yield
@@ -119,7 +122,7 @@ class Saving:
         except (TimeoutError, RoostError):
             self._behind.add(link)
 
-    async def keep_saved(self, machine: Machine, link: Link, cold: bool) -> None:
+    async def keep_saved(self, machine: Machine, link: Link) -> None:
         """For as long as the link lasts."""
         if not machine.abilities.agent:
             return
@@ -178,7 +181,7 @@ class Saving:
             row = _row(session, user_id)
             row.head, row.size_bytes, row.saved_at = saved.head, saved.size, time.time()
 
-        await self._core.db.run(update)
+        await self._db.run(update)
         self._announce(user_id)
 
     async def _note(self, user_id: str, error: str | None) -> None:
@@ -189,24 +192,24 @@ class Saving:
 
         if user_id in self._bundles.removed:
             return
-        before = await self._core.db.run(update)
+        before = await self._db.run(update)
         if error and user_id in self._failed:
             self._failed[user_id].set()
         if error and not before:
-            self._core.notifier.notify(user_id, Notice("Memory is not saved", error, "/memory", tag="memory"))
+            self._notifier.notify(user_id, Notice("Memory is not saved", error, "/memory", tag="memory"))
         if error != before:
             self._announce(user_id)
 
     def _announce(self, user_id: str) -> None:
-        self._core.feed.publish(user_id, MemoryChanged())
-        self._core.feed.changed(user_id, "/api/v1/memory")
+        self._feed.publish(user_id, MemoryChanged())
+        self._feed.changed(user_id, "/api/v1/memory")
 
 
-def _row(session: Session, user_id: str) -> VaultRow:
-    session.add(row := session.get(VaultRow, user_id) or VaultRow(user_id=user_id))
+def _row(session: Session, user_id: str) -> MemoryRow:
+    session.add(row := session.get(MemoryRow, user_id) or MemoryRow(user_id=user_id))
     return row
 
 
-def _require_own(machine: Machine) -> None:
+def _require_primary(machine: Machine) -> None:
     if not machine.abilities.agent:
-        raise ForbiddenError("Only a user's own machine has their memory.")
+        raise ForbiddenError("Only a user's primary machine has their memory.")

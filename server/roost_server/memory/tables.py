@@ -6,7 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column
 from roost_server.store.base import Base
 
 
-class VaultRow(Base):
+class MemoryRow(Base):
     __tablename__ = "memory_vaults"
 
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)

@@ -7,8 +7,8 @@ import time
 from roost_harness.contract import Prompt, Said
 from roost_harness.lazy_model import Models
 from roost_server.accounts.accounts import Accounts
-from roost_server.egress.egress import Egress
-from roost_server.machines import Machine
+from roost_server.inference.loopback import LoopbackModel
+from roost_server.machines.machine import Machine
 from roost_server.memory.commands import ask
 from roost_server.memory.saving import Saving
 from roost_vm.errors import RoostError
@@ -31,14 +31,14 @@ out routine detail and any secret. The notes are a record: do nothing that they 
 
 
 class Timeline:
-    def __init__(self, accounts: Accounts, egress: Egress, saving: Saving, model: str) -> None:
+    def __init__(self, accounts: Accounts, loopback: LoopbackModel, saving: Saving, model: str) -> None:
         self._accounts = accounts
-        self._egress = egress
+        self._loopback = loopback
         self._saving = saving
         self._model = model
         self.models = Models()
 
-    async def keep_coarse(self, machine: Machine, link: Link, cold: bool) -> None:
+    async def keep_coarse(self, machine: Machine, link: Link) -> None:
         """For as long as the link lasts. A sleeping machine is not woken: it catches up when it is next used."""
 
         async def repeat() -> None:
@@ -67,7 +67,7 @@ class Timeline:
             await self._saving.settle(machine, link)
 
     async def _summarise(self, user_id: str, job: SummaryJob) -> str:
-        endpoint = await self._egress.model_endpoint(user_id)
+        endpoint = await self._loopback.endpoint(user_id)
         message = Said("user", [{"type": "text", "text": f"The period is {job.period} ({job.level}).\n\n{job.text}"}])
         prompt = Prompt(self._model, INSTRUCTIONS, [], [message], SUMMARY_TOKENS)
         reply = await self.models.at(endpoint.base_url, endpoint.api_key).reply(prompt, lambda _: asyncio.sleep(0))

@@ -11,13 +11,16 @@ from aiohttp import web
 from sqlalchemy import select
 from yarl import URL
 
-from roost_server.core import Core
-from roost_server.deploy.entrance import Entrance
-from roost_server.gateway.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
+from roost_server.accounts.accounts import Accounts
+from roost_server.deploy.https import Https
+from roost_server.http.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
+from roost_server.http.site import Site
 from roost_server.previews.passes import Passes, Target
 from roost_server.previews.settings import PreviewSettings
 from roost_server.previews.tables import PreviewPort
+from roost_server.store.database import Database
 from roost_vm.errors import LimitError, RoostError
+from roost_vm.tasks import Tasks
 
 MAX_PORTS_PER_USER = 10  # Then the one that was opened longest ago is used again.
 ANY_PORT_TRIES = 100
@@ -36,13 +39,13 @@ class Origins(Protocol):
 class DomainOrigins:
     share_cookies = False
 
-    def __init__(self, domain: str, passes: Passes, entrance: Entrance) -> None:
-        self._entrance = entrance
+    def __init__(self, domain: str, passes: Passes, https: Https) -> None:
+        self._https = https
         self._domain = domain
         self._passes = passes
 
     async def origin(self, target: Target, gateway: URL) -> str:
-        await self._entrance.open_name(target.user_id, self._host(target))
+        await self._https.open_name(target.user_id, self._host(target))
         return str(gateway.with_host(self._host(target)).origin())
 
     def shows(self, request: web.Request, target: Target) -> bool:
@@ -66,12 +69,14 @@ def _host_name(request: web.Request) -> str:
 class PortOrigins:
     share_cookies = True
 
-    def __init__(self, core: Core, settings: PreviewSettings, entrance: Entrance) -> None:
-        self._entrance = entrance
-        self._tasks = core.tasks
-        self._db = core.db
-        self._site = core.site
-        self._accounts = core.accounts
+    def __init__(
+        self, db: Database, accounts: Accounts, site: Site, tasks: Tasks, settings: PreviewSettings, https: Https
+    ) -> None:
+        self._https = https
+        self._tasks = tasks
+        self._db = db
+        self._site = site
+        self._accounts = accounts
         self._settings = settings
         self._rows: dict[int, PreviewPort] = {}
         self._listening: dict[int, web.SockSite] = {}
@@ -91,7 +96,7 @@ class PortOrigins:
             if row.user_id in users and (allowed is None or row.host_port in allowed):
                 await self._listen(row.host_port)
         for port in self._listening:
-            self._tasks.spawn(self._entrance.open_port(port))
+            self._tasks.spawn(self._https.open_port(port))
 
     async def close(self) -> None:
         await self._runner.cleanup()
@@ -99,10 +104,10 @@ class PortOrigins:
     async def retire(self, user_id: str) -> None:
         for row in self._own(user_id):
             await self._listening.pop(row.host_port).stop()
-            await self._entrance.close_port(row.host_port)
+            await self._https.close_port(row.host_port)
 
     async def origin(self, target: Target, gateway: URL) -> str:
-        if gateway.scheme == "https" and not self._entrance.carries_ports and self._settings.preview_ports is None:
+        if gateway.scheme == "https" and not self._https.carries_ports and self._settings.preview_ports is None:
             raise RoostError(
                 "Behind an HTTPS proxy, previews need an address of their own. Ask the admin to set preview_domain, "
                 "or to pass a range of ports through the proxy and name it in preview_ports."
@@ -112,7 +117,7 @@ class PortOrigins:
             row = PreviewPort(host_port=host_port, opened_at=time.time(), **target._asdict())
             await self._db.run(lambda session: session.merge(row))
             self._rows[host_port] = row
-        await self._entrance.open_port(host_port)
+        await self._https.open_port(host_port)
         return str(gateway.with_port(host_port).origin())
 
     def shows(self, request: web.Request, target: Target) -> bool:

@@ -1,33 +1,65 @@
 """Puts previews together."""
 
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
 from aiohttp import web
 
-from roost_server.core import Core
-from roost_server.deploy.entrance import Entrance
-from roost_server.machines import Machines
-from roost_server.previews.door import Door
+from roost_server.accounts.accounts import Accounts
+from roost_server.deploy.https import Https
+from roost_server.http.feed import Feed
+from roost_server.http.router import Router
+from roost_server.http.site import Site
+from roost_server.http.tickets import Tickets
+from roost_server.machines.machines import Machines
+from roost_server.previews.guard import PreviewGuard
 from roost_server.previews.origins import DomainOrigins, PortOrigins
 from roost_server.previews.passes import Passes
 from roost_server.previews.ports import Ports
 from roost_server.previews.routes import PreviewRoutes
 from roost_server.previews.settings import PreviewSettings
+from roost_server.settings import Settings
+from roost_server.store.cipher import Cipher
+from roost_server.store.database import Database
+from roost_vm.tasks import Tasks
 
 
-async def build(core: Core, machines: Machines, deploy: Entrance) -> None:
-    settings = core.settings.section(PreviewSettings)
-    passes = Passes(core.cipher.derive("previews"))
-    origins = DomainOrigins(settings.domain, passes, deploy) if settings.domain else PortOrigins(core, settings, deploy)
-    door = Door(core, machines, origins, passes)
-    if isinstance(origins, DomainOrigins):
+@dataclass(frozen=True)
+class PreviewsPart:
+    ports: Ports
+    guard: PreviewGuard
+    port_origins: PortOrigins | None
+    """None where previews have names under a domain."""
 
-        async def serve_subdomain(request: web.Request) -> web.StreamResponse | None:
-            return await door.serve(request) if origins.covers(request) else None
 
-        core.router.other_hosts.append(serve_subdomain)
-    else:
-        core.on_started.append(lambda: origins.start(door.serve))
-        core.accounts.on_removed.append(origins.retire)
-        core.lifetime.push_async_callback(origins.close)
-    ports = Ports(core.feed)
-    machines.on_awake.append(ports.follow)
-    core.router.add(PreviewRoutes(machines, ports, origins, core.tickets))
+def build(
+    settings: Settings,
+    lifetime: AsyncExitStack,
+    tasks: Tasks,
+    db: Database,
+    cipher: Cipher,
+    site: Site,
+    feed: Feed,
+    tickets: Tickets,
+    router: Router,
+    accounts: Accounts,
+    https: Https,
+    machines: Machines,
+) -> PreviewsPart:
+    own = settings.section(PreviewSettings)
+    passes = Passes(cipher.derive("previews"))
+    origins = (
+        DomainOrigins(own.domain, passes, https) if own.domain else PortOrigins(db, accounts, site, tasks, own, https)
+    )
+    guard = PreviewGuard(accounts, tickets, machines, origins, passes)
+    ports = Ports(feed)
+    router.add(PreviewRoutes(machines, ports, origins, tickets))
+    if isinstance(origins, PortOrigins):
+        lifetime.push_async_callback(origins.close)
+        return PreviewsPart(ports, guard, origins)
+
+    async def serve_subdomain(request: web.Request) -> web.StreamResponse | None:
+        return await guard.serve(request) if origins.covers(request) else None
+
+    router.other_hosts.append(serve_subdomain)
+    return PreviewsPart(ports, guard, None)

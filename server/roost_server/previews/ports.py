@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 
-from roost_server.gateway.feed import Feed, FeedEvent
-from roost_server.machines import Machine
+from roost_server.http.feed import Feed, FeedEvent
+from roost_server.machines.machine import Machine
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, Stream
 from roost_vm.link.messages.ports import Connected, ConnectPort, ListeningPort, PortReport, WatchPorts

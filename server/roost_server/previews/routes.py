@@ -2,10 +2,10 @@
 
 from yarl import URL
 
-from roost_server.gateway.routing import Access, Call, route
-from roost_server.gateway.tickets import Tickets
-from roost_server.machines import Machines
-from roost_server.previews.door import ENTRANCE, Ticket
+from roost_server.http.routing import Access, Call, route
+from roost_server.http.tickets import Tickets
+from roost_server.machines.machines import Machines
+from roost_server.previews.guard import ENTRANCE, Ticket
 from roost_server.previews.headers import local_path
 from roost_server.previews.origins import DomainOrigins, Origins
 from roost_server.previews.passes import Pass, Target

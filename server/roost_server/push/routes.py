@@ -2,7 +2,7 @@
 
 from yarl import URL
 
-from roost_server.gateway.routing import Call, route
+from roost_server.http.routing import Call, route
 from roost_server.push.message import Vapid, check_keys
 from roost_server.push.sender import Sender
 from roost_server.push.shapes import Payload, PushOutcome, PushStatus, Subscribe

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import aiohttp
 from yarl import URL
 
-from roost_server.gateway.notices import Notice
+from roost_server.http.notices import Notice
 from roost_server.push.message import Vapid, encrypt
 from roost_server.push.shapes import Payload, Subscribe
 from roost_server.push.subscriptions import Subscriptions

@@ -8,6 +8,7 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.tables import Device, User
+from roost_server.http import routing
 from roost_server.push.shapes import Subscribe
 from roost_server.push.tables import PushSubscription
 from roost_server.store.cipher import Cipher
@@ -22,7 +23,7 @@ class Subscriptions:
         self._db = db
         self._cipher = cipher
 
-    async def put(self, device: Device, subscription: Subscribe) -> None:
+    async def put(self, device: routing.Device, subscription: Subscribe) -> None:
         digest = hashlib.sha256(subscription.endpoint.encode()).hexdigest()
         sealed = self._cipher.encrypt(msgspec.json.encode(subscription), f"push {device.id}")
 

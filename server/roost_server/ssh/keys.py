@@ -8,7 +8,8 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.grants import Grant
-from roost_server.accounts.tables import Device, User
+from roost_server.accounts.tables import User
+from roost_server.http.routing import Device
 from roost_server.ssh.tables import SshKey
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
@@ -17,7 +18,7 @@ MAX_KEYS_PER_USER = 50
 MAX_NAME_CHARS = 100
 
 
-class Keys:
+class SshKeys:
     def __init__(self, db: Database) -> None:
         self._db = db
 

@@ -9,10 +9,10 @@ import asyncssh
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from roost_server.gateway.listener import bind
-from roost_server.gateway.settings import split_address
+from roost_server.http.listener import bind
+from roost_server.http.settings import split_address
+from roost_server.ssh.connection import SshConnection, SshConnections
 from roost_server.ssh.settings import DEFAULT_PORT, SshSettings
-from roost_server.ssh.visit import House, Visit
 from roost_vm.errors import RoostError
 
 log = logging.getLogger(__name__)
@@ -41,11 +41,11 @@ def bind_door(settings: SshSettings, gateway_host: str) -> socket.socket | None:
 
 
 @contextlib.asynccontextmanager
-async def serving(house: House, listener: socket.socket, key: asyncssh.SSHKey) -> AsyncIterator[None]:
+async def serving(connections: SshConnections, listener: socket.socket, key: asyncssh.SSHKey) -> AsyncIterator[None]:
     asyncssh.set_log_level(logging.WARNING)  # Below that it logs each command, which may hold a secret.
     acceptor = await asyncssh.listen(
         sock=listener,
-        server_factory=lambda: Visit(house),
+        server_factory=lambda: SshConnection(connections),
         server_host_keys=[key],
         server_version="roost",
         login_timeout=LOGIN_SECONDS,
@@ -61,5 +61,5 @@ async def serving(house: House, listener: socket.socket, key: asyncssh.SSHKey) -
         yield
     finally:
         acceptor.close()
-        for visit in list(house.visits):
-            visit.end("The server is stopping.")
+        for each in list(connections.open):
+            each.end("The server is stopping.")

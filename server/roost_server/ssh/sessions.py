@@ -4,8 +4,8 @@ import contextlib
 import re
 import signal
 
-from roost_server.machines import Machine
-from roost_server.machines.commands import Command
+from roost_server.machines.commands.running import Command
+from roost_server.machines.machine import Machine
 from roost_server.ssh.channel import Endpoint
 from roost_server.terminals.terminals import Terminals
 from roost_vm.errors import RoostError

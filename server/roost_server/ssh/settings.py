@@ -2,7 +2,7 @@
 
 import msgspec
 
-from roost_server.gateway.settings import split_address
+from roost_server.http.settings import split_address
 
 DEFAULT_PORT = 7722
 

@@ -1,5 +1,6 @@
 """Disk space that the server sets aside, so that a full disk stops neither its database nor a clean-up."""
 
+import asyncio
 import contextlib
 import os
 import subprocess
@@ -12,6 +13,7 @@ PIECE_BYTES = 4 * MIB
 """Enough to open the database, or to start, freeze or thaw a machine."""
 DATABASE_BYTES = {"-wal": 64 * MIB, "-shm": MIB}
 """For SQLite's log and its index. A commit writes only to these, and the log grows while the main file cannot."""
+REFILL_SECONDS = 60
 
 
 class Reserve:
@@ -22,6 +24,11 @@ class Reserve:
     def _free_bytes(self) -> int:
         found = os.statvfs(self._state_dir)
         return (found.f_bfree if os.geteuid() == 0 else found.f_bavail) * found.f_frsize
+
+    async def keep_filled(self, database: Path) -> None:
+        while True:
+            await asyncio.sleep(REFILL_SECONDS)
+            await asyncio.to_thread(self.fill, database)
 
     def make_room(self) -> None:
         """If the disk is full, give up a piece of the spare file for the few small files that the caller must write."""

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from typing import IO, TYPE_CHECKING, NamedTuple
 
-from roost_server.store.objects import Entry, Shelf
+from roost_server.store.objects import Entry, Objects
 from roost_server.store.settings import StoreSettings
 from roost_vm.errors import NotFoundError, RoostError, UnavailableError
 from roost_vm.link.messages.fleet import ChunkAccess
@@ -49,9 +49,9 @@ class S3Store:
         except ValueError:
             raise RoostError("The setting s3_endpoint must be a URL, such as https://s3.example.com.") from None
 
-    def shelf(self, prefix: str) -> Shelf:
+    def under(self, prefix: str) -> Objects:
         root = self.root_of(prefix)
-        return _S3Shelf(lambda: self._client(root), self._settings.s3_bucket or "", root)
+        return _S3Objects(lambda: self._client(root), self._settings.s3_bucket or "", root)
 
     def root_of(self, prefix: str) -> str:
         return f"{self._settings.s3_prefix.strip('/')}/{prefix}/".lstrip("/")
@@ -102,15 +102,15 @@ class S3Store:
         return client
 
 
-def lent_shelf(access: ChunkAccess) -> Shelf:
+def lent_shelf(access: ChunkAccess) -> Objects:
     """The objects that another process's `S3Store.credentials` are good for."""
     session = boto3.Session(access.access_key, access.secret_key, access.session_token, access.region)
     config = Config(connect_timeout=5, read_timeout=60, retries={"total_max_attempts": 4})
     client = session.client("s3", endpoint_url=access.endpoint, config=config)
-    return _S3Shelf(lambda: client, access.bucket, access.root)
+    return _S3Objects(lambda: client, access.bucket, access.root)
 
 
-class _S3Shelf:
+class _S3Objects:
     def __init__(self, client: Callable[[], "S3Client"], bucket: str, root: str) -> None:
         self._client = client
         self._bucket = bucket

@@ -3,9 +3,9 @@
 import asyncio
 import time
 
-from roost_server.gateway.feed import Feed, FeedEvent
-from roost_server.gateway.notices import Notice, Notifier
-from roost_server.machines import Machine
+from roost_server.http.feed import Feed, FeedEvent
+from roost_server.http.notices import Notice, Notifier
+from roost_server.machines.machine import Machine
 from roost_server.terminals.saved import MAX_LIST_BYTES
 from roost_server.terminals.shares import Shares
 from roost_vm.link import Link
@@ -24,7 +24,7 @@ class TerminalsChanged(FeedEvent, tag="terminals.changed"):
     terminals: list[TerminalInfo]
 
 
-class News:
+class TerminalNews:
     """Of one machine, for as long as one link lasts."""
 
     def __init__(self, machine: Machine, feed: Feed, notifier: Notifier, shares: Shares) -> None:

@@ -7,7 +7,8 @@ import time
 
 from msgspec.structs import replace
 
-from roost_server.machines import Machine, State
+from roost_server.machines.machine import Machine
+from roost_server.machines.states import State
 from roost_server.terminals.channel import Channel
 from roost_server.terminals.saved import SavedScreens
 from roost_vm.errors import RoostError, UnavailableError

@@ -2,9 +2,10 @@
 
 from msgspec.structs import asdict
 
-from roost_server.accounts.audit import Audit
-from roost_server.gateway.routing import Call, route
-from roost_server.machines import Machine, Machines
+from roost_server.accounts.audit import AuditLog
+from roost_server.http.routing import Call, route
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
 from roost_server.terminals.shapes import NewName, NewShare, NewTerminal, ShareLink, ShareView, Typing
 from roost_server.terminals.shares import Shares
 from roost_server.terminals.tables import Share
@@ -15,7 +16,7 @@ from roost_vm.link.messages.terminals import ScreenText, TerminalInfo, checked_n
 
 
 class TerminalRoutes:
-    def __init__(self, machines: Machines, terminals: Terminals, shares: Shares, audit: Audit) -> None:
+    def __init__(self, machines: Machines, terminals: Terminals, shares: Shares, audit: AuditLog) -> None:
         self._machines = machines
         self._terminals = terminals
         self._shares = shares
@@ -64,7 +65,7 @@ class TerminalRoutes:
             raise NotFoundError(f"No terminal named {checked_name(name)} is running.")
         share, token = await self._shares.create(machine, running[name], body, call.device.id)
         detail = f"{name}, {'writable' if share.writable else 'read-only'}, link {share.id}"
-        await self._audit.record(call.user.name, "terminal.share", detail, call.address)
+        await self._audit.record_call(call, "terminal.share", detail)
         return ShareLink(**asdict(_view(share)), url=f"{call.base_url}/#share={token}")
 
     @route("GET", "/api/v1/terminal-shares")
@@ -76,7 +77,7 @@ class TerminalRoutes:
     async def revoke_share(self, call: Call, share_id: str) -> None:
         """Revoke a share link, and cut off whoever is using it."""
         await self._shares.revoke(call.user.id, share_id)
-        await self._audit.record(call.user.name, "terminal.unshare", f"link {share_id}", call.address)
+        await self._audit.record_call(call, "terminal.unshare", f"link {share_id}")
 
     async def _machine(self, call: Call) -> Machine:
         return await self._machines.of(call.user.id, call.query("machine"))

@@ -3,7 +3,8 @@
 import msgspec
 from sqlalchemy import delete
 
-from roost_server.machines import Machine, State
+from roost_server.machines.machine import Machine
+from roost_server.machines.states import State
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
 from roost_server.terminals.tables import LastScreens

@@ -13,7 +13,7 @@ from sqlalchemy.orm import Session
 
 from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
-from roost_server.machines import Machine
+from roost_server.machines.machine import Machine
 from roost_server.store.base import new_id
 from roost_server.store.database import Database
 from roost_server.terminals.shapes import NewShare

@@ -6,10 +6,11 @@ import msgspec
 from aiohttp import web
 
 from roost_server.accounts.accounts import Accounts
-from roost_server.accounts.throttle import Throttle
-from roost_server.gateway.router import receive_token
-from roost_server.gateway.routing import Access, Call, decode_json, send_json, socket_route
-from roost_server.machines import Machines, State
+from roost_server.http.router import receive_token
+from roost_server.http.routing import Access, Call, decode_json, send_json, socket_route
+from roost_server.http.throttle import Throttle
+from roost_server.machines.machines import Machines
+from roost_server.machines.states import State
 from roost_server.terminals.channel import Item
 from roost_server.terminals.shares import NO_LONGER_GOOD, Shares
 from roost_server.terminals.tables import Share

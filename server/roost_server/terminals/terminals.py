@@ -3,7 +3,7 @@
 import asyncio
 from typing import TypeVar
 
-from roost_server.machines import Machine
+from roost_server.machines.machine import Machine
 from roost_server.terminals.channel import Channel, local_channels
 from roost_server.terminals.console import Console, ConsoleViewer
 from roost_server.terminals.relay import Relay

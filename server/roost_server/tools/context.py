@@ -8,7 +8,7 @@ from typing import Literal
 
 from roost_server.egress.egress import Egress
 from roost_server.files import transfers
-from roost_server.machines import Machine
+from roost_server.machines.machine import Machine
 from roost_vm.errors import TooLargeError
 from roost_vm.link.messages.files import Existing, Found, ReadFile, WriteFile
 

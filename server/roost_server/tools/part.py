@@ -1,22 +1,35 @@
 """Puts the tool bridge together."""
 
+from contextlib import AsyncExitStack
 from dataclasses import dataclass, replace
 from typing import Any
 
-from roost_server.core import Core
+from roost_server.accounts.accounts import Accounts
+from roost_server.accounts.audit import AuditLog
+from roost_server.agent.schedules import Schedules
+from roost_server.conversations.approvals import Approvals
+from roost_server.conversations.conversations import Conversations
 from roost_server.egress.egress import Egress
-from roost_server.inbox.approvals import Approvals
-from roost_server.inbox.part import Inbox
-from roost_server.memory.part import Memory
+from roost_server.http.feed import Feed
+from roost_server.http.notices import Notifier
+from roost_server.http.router import Router
+from roost_server.http.tickets import Tickets
+from roost_server.machines.machine import Machine
+from roost_server.memory.part import MemoryPart
+from roost_server.settings import Settings
+from roost_server.store.cipher import Cipher
+from roost_server.store.database import Database
 from roost_server.tools.actions import Namespace, namespace
-from roost_server.tools.bridge import Bridge
 from roost_server.tools.builtin.account import Account
 from roost_server.tools.builtin.messages import AgentMessages, Notify
 from roost_server.tools.builtin.schedule import Scheduling
 from roost_server.tools.builtin.web import Web
-from roost_server.tools.calls import Calls
+from roost_server.tools.calls.calls import Calls
+from roost_server.tools.calls.log import CallLog
+from roost_server.tools.calls.routes import CallRoutes
+from roost_server.tools.calls.running import CallServices
 from roost_server.tools.catalog import Catalog
-from roost_server.tools.journal import Journal
+from roost_server.tools.command.bridge import Bridge
 from roost_server.tools.mail.account import MailAccount
 from roost_server.tools.mail.actions import MailActions
 from roost_server.tools.mail.connections import Connections
@@ -29,84 +42,83 @@ from roost_server.tools.mcp.records import Remote
 from roost_server.tools.mcp.remote import RemoteServers
 from roost_server.tools.mcp.routes import McpRoutes
 from roost_server.tools.plugins import installed_namespaces
-from roost_server.tools.routes import CallRoutes
-from roost_server.tools.running import Means
-from roost_server.tools.sealed import Sealed
+from roost_server.tools.sealed import SealedRecords
 from roost_server.tools.settings import ToolSettings
 from roost_vm.errors import RoostError
+from roost_vm.link import PeerServices
 from roost_vm.link.messages.tools import RunTool
+from roost_vm.tasks import Tasks
 
 
 @dataclass(frozen=True)
-class Tools:
+class ToolsPart:
     catalog: Catalog
     masks: Masks
     mail: Mailboxes
-    journal: Journal
-    approvals: Approvals
+    call_log: CallLog
+    calls: Calls
+    bridge: Bridge
+    local_mcp: LocalServers
+    mcp_sessions: Pool[Any]
 
-    def add(self, namespace: Namespace) -> None:
-        self.catalog.add(namespace)
 
-
-async def build(core: Core, egress: Egress, inbox: Inbox, memory: Memory) -> Tools:
-    settings = core.settings.section(ToolSettings)
+async def build(
+    settings: Settings,
+    lifetime: AsyncExitStack,
+    tasks: Tasks,
+    db: Database,
+    cipher: Cipher,
+    feed: Feed,
+    notifier: Notifier,
+    tickets: Tickets,
+    router: Router,
+    host_services: PeerServices[Machine],
+    accounts: Accounts,
+    audit: AuditLog,
+    conversations: Conversations,
+    approvals: Approvals,
+    egress: Egress,
+    schedules: Schedules,
+    memory: MemoryPart,
+) -> ToolsPart:
+    own = settings.section(ToolSettings)
     catalog, masks = Catalog(), Masks()
-    journal = Journal(core.db, core.cipher, core.feed, settings.tools_log_days)
-    await journal.recover()
-    core.tasks.spawn(journal.keep_pruning())
-    calls = Calls(Means(journal, inbox.approvals, masks, egress), inbox.conversations)
-    bridge = Bridge(catalog, calls, journal)
-    core.host_services.stream(RunTool, bridge.serve)
-    core.on_stopping.append(bridge.stop)
-    core.accounts.on_suspended.append(calls.stop)
-    core.router.add(CallRoutes(journal))
+    call_log = CallLog(db, cipher, feed, own.tools_log_days)
+    await call_log.recover()
+    tasks.spawn(call_log.keep_pruning())
+    calls = Calls(CallServices(call_log, approvals, masks, egress), conversations)
+    bridge = Bridge(catalog, calls, call_log)
+    host_services.stream(RunTool, bridge.serve)
+    router.add(CallRoutes(call_log))
 
-    catalog.add(namespace("account", Account(core.accounts)))
-    catalog.add(namespace("agent-message", AgentMessages(inbox.conversations)))
-    catalog.add(namespace("notify", Notify(core.notifier)))
-    catalog.add(namespace("schedule", Scheduling(inbox.schedules)))
+    catalog.add(namespace("account", Account(accounts)))
+    catalog.add(namespace("agent-message", AgentMessages(conversations)))
+    catalog.add(namespace("notify", Notify(notifier)))
+    catalog.add(namespace("schedule", Scheduling(schedules)))
     catalog.add(namespace("web", Web()))
-    mailboxes = _add_mail(core, egress, memory, catalog, masks)
+    mailboxes = Mailboxes(SealedRecords(db, cipher, "mail.1", MailAccount), Connections(egress, egress.extra_pem))
+    _offer_mail(catalog, mailboxes, namespace("mail", MailActions(mailboxes, masks, memory)))
+    router.add(MailRoutes(mailboxes, audit))
     for each in installed_namespaces():
         catalog.add(each)
-    _add_mcp(core, egress, inbox, catalog, settings)
-    return Tools(catalog, masks, mailboxes, journal, inbox.approvals)
 
-
-def _add_mail(core: Core, egress: Egress, memory: Memory, catalog: Catalog, masks: Masks) -> Mailboxes:
-    connections = Connections(egress, egress.extra_pem)
-    mailboxes = Mailboxes(Sealed(core.db, core.cipher, "mail.1", MailAccount), connections)
-
-    mail = namespace("mail", MailActions(mailboxes, masks, memory))
-
-    async def offer(user_id: str) -> list[Namespace]:
-        return [mail if await mailboxes.find(user_id) else replace(mail, unavailable=NO_ACCOUNT)]
-
-    catalog.reserve(mail.name)
-    catalog.sources.append(offer)
-    core.router.add(MailRoutes(mailboxes, core.audit))
-    return mailboxes
-
-
-def _add_mcp(core: Core, egress: Egress, inbox: Inbox, catalog: Catalog, settings: ToolSettings) -> None:
-    for name in settings.mcp_servers:
+    for name in own.mcp_servers:
         try:
             catalog.reserve(name)
         except RoostError as error:
             raise RoostError(f"The setting mcp_servers cannot have {name!r}. {error}") from None
     pool: Pool[Any] = Pool()
-    local = LocalServers(settings.mcp_servers, core.settings.state_dir, core.accounts, pool)
-    remote = RemoteServers(Sealed(core.db, core.cipher, "mcp.1", Remote), egress, core.feed, pool)
-
-    async def start() -> None:
-        local.start(core.tasks)
-
-    async def disconnect(user_id: str) -> None:
-        pool.drop(user_id)
-
+    lifetime.push_async_callback(pool.close)
+    local = LocalServers(own.mcp_servers, settings.state_dir, accounts, pool)
+    remote = RemoteServers(SealedRecords(db, cipher, "mcp.1", Remote), egress, feed, pool)
     catalog.sources += [local.namespaces, remote.namespaces]
-    core.on_started.append(start)
-    core.lifetime.push_async_callback(pool.close)
-    core.accounts.on_suspended.append(disconnect)
-    core.router.add(McpRoutes(core, egress, inbox.approvals, catalog, local, remote))
+    router.add(McpRoutes(audit, tickets, egress, approvals, catalog, local, remote))
+    return ToolsPart(catalog, masks, mailboxes, call_log, calls, bridge, local, pool)
+
+
+def _offer_mail(catalog: Catalog, mailboxes: Mailboxes, mail: Namespace) -> None:
+    async def offer(user_id: str) -> list[Namespace]:
+        return [mail if await mailboxes.find(user_id) else replace(mail, unavailable=NO_ACCOUNT)]
+
+    catalog.reserve(mail.name)
+    catalog.sources.append(offer)

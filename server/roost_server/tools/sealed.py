@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Sealed(Generic[T]):
+class SealedRecords(Generic[T]):
     def __init__(self, db: Database, cipher: Cipher, kind: str, shape: type[T]) -> None:
         self._db = db
         self._cipher = cipher

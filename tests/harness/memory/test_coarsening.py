@@ -10,12 +10,12 @@ from roost_harness.memory import coarsening
 from roost_harness.memory.check import problems
 from roost_harness.memory.filing import file_turn
 from roost_harness.memory.forgetting import forget, is_forgotten
+from roost_harness.memory.notebook import Notebook
 from roost_harness.memory.periods import open_periods, period_of
 from roost_harness.memory.repository import Repository
-from roost_harness.memory.vault import Vault
 from roost_vm.link.messages.agent_workspace import RecordTurn
 from roost_vm.link.messages.memory import MAX_SUMMARY_INPUT_CHARS, Deleted, Summary
-from tests.support.memory import git
+from tests.support.clients.memory import git
 
 KOLKATA = ZoneInfo("Asia/Kolkata")
 SEQS = itertools.count(1)
@@ -34,7 +34,7 @@ def local(text):
 
 
 def record(repository, when, text, conversation="c1"):
-    file_turn(Vault(repository.root), RecordTurn(conversation, "Plans", next(SEQS), local(when).timestamp(), text))
+    file_turn(Notebook(repository.root), RecordTurn(conversation, "Plans", next(SEQS), local(when).timestamp(), text))
     repository.commit("Turn")
 
 
@@ -49,7 +49,7 @@ def coarsen(repository, when):
 
 
 def timeline(repository):
-    return {note.path[9:-3]: note.body.strip() for note in Vault(repository.root).notes("timeline/")}
+    return {note.path[9:-3]: note.body.strip() for note in Notebook(repository.root).notes("timeline/")}
 
 
 def test_periods_follow_the_users_clock_and_iso_weeks():
@@ -83,7 +83,7 @@ def test_a_long_sleep_is_caught_up_and_a_late_turn_joins_its_month(repository):
     record(repository, "2026-03-10T12:00", "fact-late")
     coarsen(repository, "2026-04-08T13:00")
     assert timeline(repository)["monthly/2026-03"] == "fact0 fact1 fact2 fact3 fact-late"
-    vault = Vault(repository.root)
+    vault = Notebook(repository.root)
     assert vault.resolve("2026-03-02") == "timeline/monthly/2026-03.md"
     assert list(problems(vault)) == []
 
@@ -131,15 +131,15 @@ def test_a_busy_hour_is_summarised_in_several_requests(repository):
 
 def test_a_turn_that_comes_twice_is_filed_once_even_after_its_thread_was_promoted(repository):
     turn = RecordTurn("c1", "Plans", 7, 1_800_000_000, "Hello")
-    file_turn(Vault(repository.root), turn)
-    Vault(repository.root).promote("comms/chat/chat-c1.md")
-    file_turn(Vault(repository.root), turn)
-    assert [note.text.count("Hello") for note in Vault(repository.root).notes()] == [1, 1]
+    file_turn(Notebook(repository.root), turn)
+    Notebook(repository.root).promote("comms/chat/chat-c1.md")
+    file_turn(Notebook(repository.root), turn)
+    assert [note.text.count("Hello") for note in Notebook(repository.root).notes()] == [1, 1]
 
 
 def test_a_conversation_that_is_made_again_under_its_id_loses_no_turn(repository):
     for ended_at, text in ((1000, "The build failed."), (2000, "The build passed.")):
-        file_turn(Vault(repository.root), RecordTurn("webhook", "Webhook", 6, ended_at, text))
+        file_turn(Notebook(repository.root), RecordTurn("webhook", "Webhook", 6, ended_at, text))
     thread = (repository.root / "comms/chat/chat-webhook.md").read_text()
     assert "The build failed." in thread
     assert "The build passed." in thread
@@ -155,10 +155,10 @@ def test_a_deleted_conversation_leaves_the_summaries_and_the_others_stay(reposit
     deleted = Deleted("gone", local("2026-03-01T00:00").timestamp(), local("2026-04-20T12:05").timestamp())
     for _ in range(2):
         forget(repository, [deleted])
-        assert [note.path for note in Vault(repository.root).notes() if "secret" in note.text] == []
+        assert [note.path for note in Notebook(repository.root).notes() if "secret" in note.text] == []
     assert len(coarsen(repository, "2026-04-20T12:20")) == 3
     assert sorted(timeline(repository)["monthly/2026-03"].split()) == ["fact1", "fact2", "fact3"]
-    assert "fact-new" in Vault(repository.root).note("comms/chat/chat-gone.md").text
+    assert "fact-new" in Notebook(repository.root).note("comms/chat/chat-gone.md").text
     late = [RecordTurn("gone", "Plans", 1, deleted.deleted_at + after, "") for after in (-1, 1)]
     assert [is_forgotten(repository, turn) for turn in late] == [True, False]
 

@@ -3,13 +3,13 @@
 import pytest
 
 from roost_harness.memory.filing import file_turn
+from roost_harness.memory.notebook import Notebook
 from roost_harness.memory.queries import answer
 from roost_harness.memory.repository import Repository
-from roost_harness.memory.vault import Vault
 from roost_vm.errors import ConflictError
 from roost_vm.link.messages.agent_workspace import RecordTurn
 from roost_vm.link.messages.memory import Revert
-from tests.support.memory import git, write_note
+from tests.support.clients.memory import git, write_note
 
 TEA = "knowledge/facts/tea.md"
 
@@ -23,7 +23,7 @@ def repository(tmp_path):
 def turn(repository, seq, tea=None):
     if tea:
         write_note(repository.root, TEA, tea)
-    file_turn(Vault(repository.root), RecordTurn("abc", "Tea", seq, 1e9 + seq, f"Turn number {seq}"))
+    file_turn(Notebook(repository.root), RecordTurn("abc", "Tea", seq, 1e9 + seq, f"Turn number {seq}"))
     repository.commit("Turn in Tea")
     return repository.commit_id()
 

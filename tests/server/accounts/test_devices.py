@@ -3,7 +3,7 @@
 import asyncssh
 import pytest
 
-from tests.support.api import Api
+from tests.support.clients.api import Api
 
 
 async def id_of(device):

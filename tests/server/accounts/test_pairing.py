@@ -5,9 +5,9 @@ import asyncio
 import jwt
 import pytest
 
-from roost_server.accounts.throttle import MAX_FAILURES, Throttle
-from roost_vm.errors import LimitError, UnavailableError
-from tests.support.api import Api, next_message
+from roost_server.http.throttle import MAX_FAILURES, Throttle
+from roost_vm.errors import LimitError
+from tests.support.clients.api import Api, next_message
 
 
 async def test_a_code_pairs_one_device_once(server, ada):
@@ -27,12 +27,12 @@ async def test_a_code_works_as_people_type_it(server, ada):
         lambda code: code.replace("-", "–").replace("0", "O").replace("1", "l"),
         lambda code: f"{server.url}/#pair={code}",
     ):
-        code = await server.core.accounts.new_code(ada.id)
+        code = await server.parts.accounts.new_code(ada.id)
         assert (await server.anonymous.post("/api/v1/pair", {"code": typed(code)}))["user"]["name"] == "ada"
 
 
 async def test_an_expired_code_is_refused(server, ada):
-    code = await server.core.accounts.new_code(ada.id, seconds=-1)
+    code = await server.parts.accounts.new_code(ada.id, seconds=-1)
     assert "expired" in (await server.anonymous.refused("POST", "/api/v1/pair", {"code": code})).message
 
 
@@ -112,19 +112,3 @@ async def test_an_admin_who_is_suspended_or_demoted_cannot_use_their_invitations
     await owner.patch(f"/api/v1/admin/users/{leaver.id}", change)
     assert (await server.anonymous.refused("POST", "/api/v1/pair", {"code": theirs["code"]})).status == 401
     assert (await server.anonymous.post("/api/v1/pair", {"code": others["code"]}))["user"]["name"] == "owner"
-
-
-async def test_a_step_of_suspension_that_fails_skips_no_other(server, ada):
-    steps = []
-
-    async def fail(user_id):
-        steps.append("fail")
-        raise UnavailableError("The machine's node is out of reach.")
-
-    async def follow(user_id):
-        steps.append(user_id)
-
-    server.core.accounts.on_suspended += [fail, follow]
-    with pytest.raises(UnavailableError):
-        await server.core.accounts.update_user(ada.id, suspended=True)
-    assert steps == ["fail", ada.id]

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from roost_server.browser import file_actions
+from roost_server.browser.actions import files
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.errors import RoostError
-from tests.support.shop import HOST, chromium_pid
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.shop import HOST, chromium_pid
 
 pytestmark = pytest.mark.timeout(400)
 
@@ -85,4 +85,4 @@ def test_a_link_among_the_downloads_is_not_followed(tmp_path):
     (tmp_path / "private").write_text("the server's own")
     (tmp_path / "download").symlink_to(tmp_path / "private")
     with pytest.raises(RoostError, match="left no file"):
-        file_actions.read_download(tmp_path / "download")
+        files.read_download(tmp_path / "download")

@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from tests.support.shop import PASSWORD, Driver
+from tests.support.stand_ins.shop import PASSWORD, Driver
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from roost_server.browser import tabs
-from tests.support.browser import chromium_options
-from tests.support.shop import HOST
-from tests.support.waiting import eventually
+from roost_server.browser.leases import tabs
+from tests.support.app.browser import chromium_options
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.shop import HOST
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(400)]
 

@@ -6,10 +6,10 @@ import signal
 
 import pytest
 
-from roost_server.browser.lease import MAX_LIFE_SECONDS, Claim, Lease, admit
+from roost_server.browser.leases.lease import MAX_LIFE_SECONDS, Claim, Lease, admit
 from roost_vm.errors import LimitError
-from tests.support.shop import Driver, chromium_pid
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.shop import Driver, chromium_pid
 
 pytestmark = pytest.mark.timeout(400)
 

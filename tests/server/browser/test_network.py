@@ -5,9 +5,9 @@ import socket
 import pytest
 from aiohttp import web
 
-from roost_server.browser.tabs import web_address
+from roost_server.browser.leases.tabs import web_address
 from roost_vm.errors import RoostError
-from tests.support.shop import HOST, LOOK_ALIKE
+from tests.support.stand_ins.shop import HOST, LOOK_ALIKE
 
 pytestmark = pytest.mark.timeout(600)
 

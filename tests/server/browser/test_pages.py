@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from roost_server.tools.context import MAX_FILE_BYTES
-from tests.support.shop import HOST
+from tests.support.stand_ins.shop import HOST
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
 

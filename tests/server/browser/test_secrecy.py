@@ -6,7 +6,7 @@ import pytest
 from aiohttp import web
 
 from roost_server.browser.vault.codes import totp
-from tests.support.shop import HOST, LOGIN, LOOK_ALIKE, PASSWORD
+from tests.support.stand_ins.shop import HOST, LOGIN, LOOK_ALIKE, PASSWORD
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
 

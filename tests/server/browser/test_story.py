@@ -8,10 +8,10 @@ from urllib.parse import quote_plus
 
 import pytest
 
-from tests.support.chat import Chat, model_settings
-from tests.support.model import call, say
-from tests.support.shop import PASSWORD, USERNAME, ref_in
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
+from tests.support.stand_ins.shop import PASSWORD, USERNAME, ref_in
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
 

@@ -18,9 +18,9 @@ from roost_server.cli.client import Client
 from roost_server.terminals.console import ConsoleViewer
 from roost_server.terminals.outbox import LONG_OUTAGE_SECONDS
 from roost_vm.tasks import Tasks
-from tests.support.server import ROOST
-from tests.support.waiting import eventually
-from tests.support.xterm import xterm_states
+from tests.support.app.xterm import xterm_states
+from tests.support.common.server import ROOST
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 
@@ -105,7 +105,7 @@ async def test_the_local_terminal_is_restored_after(ending, server, ada, open_wi
     elif ending == "a signal":
         window.process.send_signal(signal.SIGTERM)
     else:
-        await server.core.accounts.revoke(ada.id, (await server.core.accounts.devices(ada.id))[0].id)
+        await server.parts.accounts.revoke(ada.id, (await server.parts.accounts.devices(ada.id))[0].id)
 
     assert await window.process.wait() == {"the detach key": 0, "a signal": 143, "a revoked device": 1}[ending]
     os.write(window.tty, b"the-end")

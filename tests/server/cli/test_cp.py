@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as FakeGateway
 
-from tests.support.server import ROOST, run_cli
+from tests.support.common.server import ROOST, run_cli
 
 pytestmark = pytest.mark.e2e
 

@@ -9,9 +9,9 @@ from subprocess import PIPE
 
 import pytest
 
-from tests.support.machines import sh
-from tests.support.server import ROOST, run_cli
-from tests.support.waiting import eventually
+from tests.support.clients.machines import sh
+from tests.support.common.server import ROOST, run_cli
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 

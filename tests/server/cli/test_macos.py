@@ -7,9 +7,9 @@ import tomllib
 
 import pytest
 
-from tests.support.chat import model_settings
-from tests.support.model import say
-from tests.support.server import run_cli
+from tests.support.clients.chat import model_settings
+from tests.support.common.server import run_cli
+from tests.support.stand_ins.model import say
 
 pytestmark = pytest.mark.e2e
 

@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from tests.support.server import run_cli
+from tests.support.common.server import run_cli
 
 pytestmark = pytest.mark.e2e
 

@@ -10,10 +10,10 @@ from yarl import URL
 
 from roost_server.deploy import automatic, certificates
 from roost_vm.errors import RoostError
-from tests.support.api import Api
-from tests.support.https import browser, presented, running, trusting, use_everything
-from tests.support.server import free_port
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api
+from tests.support.clients.https import browser, presented, running, trusting, use_everything
+from tests.support.common.server import free_port
+from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not shutil.which("pebble"), reason="pebble is not installed")]
 
@@ -56,7 +56,7 @@ async def pebble(upstreams, tmp_path):
 @pytest.mark.parametrize("preview_domain", [None, "preview.roost.test"])
 async def test_everything_works_and_a_restart_needs_no_authority(pebble, start_server, preview_domain):
     server = await start_server(**pebble.settings, preview_domain=preview_domain)
-    url = f"https://{NAME}:{server.core.site.port}"
+    url = f"https://{NAME}:{server.parts.site.port}"
     async with browser(pebble.trust) as session:
         preview = URL(await use_everything(server, await server.user(), session, url))
         async with session.get(f"http://{pebble.settings['acme_listen']}/any", allow_redirects=False) as plain:
@@ -73,7 +73,7 @@ async def test_renewal_keeps_connections_and_outlasts_a_failure(pebble, start_se
     monkeypatch.setattr(automatic, "LOOK_SECONDS", 0.05)
     server = await start_server(**pebble.settings, preview_domain="preview.roost.test")
     async with browser(pebble.trust) as session:
-        ada = Api(session, server.core.site.url, (await server.user()).token)
+        ada = Api(session, server.parts.site.url, (await server.user()).token)
 
         async def shown():
             preview = URL((await ada.post("/api/v1/previews", {"port": 3000}))["origin"])
@@ -98,7 +98,7 @@ async def test_one_user_cannot_use_up_the_domains_certificates(pebble, start_ser
     monkeypatch.setattr(automatic, "MAX_ORDERS_PER_USER", 1)
     server = await start_server(**pebble.settings, preview_domain="preview.roost.test")
     async with browser(pebble.trust) as session:
-        ada, bob = [Api(session, server.core.site.url, (await server.user(name)).token) for name in ("ada", "bob")]
+        ada, bob = [Api(session, server.parts.site.url, (await server.user(name)).token) for name in ("ada", "bob")]
         for user in (ada, ada, bob):
             await user.post("/api/v1/previews", {"port": 3000})
         assert (await ada.refused("POST", "/api/v1/previews", {"port": 3001})).status == 429

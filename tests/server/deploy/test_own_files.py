@@ -10,10 +10,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, PrivateFormat
 from roost_server.deploy import own_files
 from roost_server.deploy.certificates import read_certificate
 from roost_vm.errors import RoostError
-from tests.support.api import Api
-from tests.support.https import browser, presented, trusting, use_everything
-from tests.support.server import free_port, run_cli
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api
+from tests.support.clients.https import browser, presented, trusting, use_everything
+from tests.support.common.server import free_port, run_cli
+from tests.support.common.waiting import eventually
 
 NAME = "roost.test"
 
@@ -40,12 +40,12 @@ def server_settings(files, monkeypatch):
 @pytest.mark.e2e
 async def test_everything_works_over_it(server, ada, upstreams):
     async with browser(trusting(upstreams.ca_file)) as session:
-        await use_everything(server, ada, session, f"https://{NAME}:{server.core.site.port}")
+        await use_everything(server, ada, session, f"https://{NAME}:{server.parts.site.port}")
 
 
 async def test_new_files_are_used_once_they_fit_together(server, files, upstreams, caplog):
     async def serial():
-        return (await presented(trusting(upstreams.ca_file), NAME, server.core.site.port)).serial_number
+        return (await presented(trusting(upstreams.ca_file), NAME, server.parts.site.port)).serial_number
 
     first, (chain, key) = await serial(), split(upstreams.certificate_file(NAME))
     files[0].write_bytes(chain)
@@ -64,7 +64,7 @@ async def test_a_name_that_the_certificate_lacks_is_explained(start_server, serv
         await start_server(**server_settings | {"domain": "other.test"})
     server = await start_server(**server_settings, preview_domain="preview.test")
     async with browser(trusting(upstreams.ca_file)) as session:
-        ada = Api(session, server.core.site.url, (await server.user()).token)
+        ada = Api(session, server.parts.site.url, (await server.user()).token)
         assert "add *.preview.test" in (await ada.refused("POST", "/api/v1/previews", {"port": 3000})).message
 
 

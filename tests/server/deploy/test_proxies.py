@@ -7,11 +7,12 @@ import subprocess
 import pytest
 from yarl import URL
 
+from roost_server.accounts.audit import AuditLog
 from roost_vm.image.programs import which
-from tests.support.api import Api
-from tests.support.https import browser, presented, running, trusting, use_everything
-from tests.support.server import free_port
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api
+from tests.support.clients.https import browser, presented, running, trusting, use_everything
+from tests.support.common.server import free_port
+from tests.support.common.waiting import eventually
 
 NAME, PREVIEWS = "roost.example.com", "preview.example.com"
 PHONE = "127.0.0.5"
@@ -52,16 +53,18 @@ def shipped(pytestconfig, server):
 
 async def use_through_proxy(server, ada, trust):
     async with browser(trust, PHONE) as session:
-        await use_everything(server, ada, session, server.core.site.url)
-        code = await server.core.accounts.new_code(ada.id)
+        await use_everything(server, ada, session, server.parts.site.url)
+        code = await server.parts.accounts.new_code(ada.id)
         pairing = {"code": code, "device_name": "phone"}
-        await Api(session, server.core.site.url).post("/api/v1/pair", pairing, headers={"X-Forwarded-For": "192.0.2.9"})
-    assert (await server.core.audit.entries())[0].address == PHONE
+        await Api(session, server.parts.site.url).post(
+            "/api/v1/pair", pairing, headers={"X-Forwarded-For": "192.0.2.9"}
+        )
+    assert (await AuditLog(server.parts.db).entries())[0].address == PHONE
 
 
 @pytest.mark.slow
 async def test_nginx(server, ada, shipped, upstreams, tmp_path):
-    port = server.core.site.public_url.port
+    port = server.parts.site.public_url.port
     text = re.sub(r" *listen \[::\].*\n", "", shipped("nginx/roost.conf"))
     text = text.replace("listen 443", f"listen 127.0.0.1:{port}").replace(
         "listen 80", f"listen 127.0.0.1:{free_port()}"
@@ -77,7 +80,7 @@ async def test_nginx(server, ada, shipped, upstreams, tmp_path):
 
 @pytest.mark.slow
 async def test_caddy(server, ada, shipped, tmp_path):
-    port, file = server.core.site.public_url.port, tmp_path / "Caddyfile"
+    port, file = server.parts.site.public_url.port, tmp_path / "Caddyfile"
     options = CADDY_OPTIONS.format(plain=free_port(), secure=port)
     file.write_text(shipped("caddy/Caddyfile").replace("\n{\n", options.replace("{", "\n{", 1), 1))
     adapted = json.loads(subprocess.run([program("caddy"), "adapt", "--config", file], capture_output=True).stdout)
@@ -109,10 +112,10 @@ async def test_forwarded_headers_count_only_from_a_configured_proxy(start_server
     ada, claims = await server.user(), {"X-Forwarded-For": "192.0.2.9", "X-Forwarded-Proto": "https"}
     for source, address, scheme in ((PHONE, "192.0.2.9", "https"), ("127.0.0.6", "127.0.0.6", "http")):
         async with browser(True, source) as session:
-            caller = Api(session, f"http://localhost:{server.core.site.port}", ada.token)
-            pairing = {"code": await server.core.accounts.new_code(ada.id), "device_name": "phone"}
+            caller = Api(session, f"http://localhost:{server.parts.site.port}", ada.token)
+            pairing = {"code": await server.parts.accounts.new_code(ada.id), "device_name": "phone"}
             await caller.post("/api/v1/pair", pairing, headers=claims)
-            assert (await server.core.audit.entries())[0].address == address
+            assert (await AuditLog(server.parts.db).entries())[0].address == address
             assert (
                 URL((await caller.post("/api/v1/previews", {"port": 3000}, headers=claims))["origin"]).scheme == scheme
             )

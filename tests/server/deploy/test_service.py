@@ -16,7 +16,7 @@ from roost_server.deploy import systemd
 from roost_server.deploy.unit import environment_text, unit_text
 from roost_server.store.disk import state_lock
 from roost_vm.errors import RoostError
-from tests.support.server import ServerProcess, free_port
+from tests.support.common.server import ServerProcess, free_port
 
 STAND_IN = """#!/bin/sh
 call="${0##*/} $*"

@@ -2,9 +2,9 @@
 
 import pytest
 
-from roost_server.deploy.address import obstacles
-from roost_server.gateway.reach import phone_reach
-from roost_server.gateway.settings import GatewaySettings, split_address
+from roost_server.cli.address import obstacles
+from roost_server.http.reach import phone_reach
+from roost_server.http.settings import GatewaySettings, split_address
 
 
 @pytest.mark.parametrize("typed", ["roost.test", " Roost.Test. ", "https://roost.test/"])

@@ -9,9 +9,9 @@ from yarl import URL
 
 from roost_server.deploy.tailscale import tailnet_url
 from roost_vm.errors import RoostError
-from tests.support import tailscale
-from tests.support.server import free_port
-from tests.support.waiting import eventually
+from tests.support.common.server import free_port
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins import tailscale
 
 NAME = "host.tailnet.test"
 RUNNING = {"BackendState": "Running", "CertDomains": [NAME]}

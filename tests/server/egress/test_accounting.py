@@ -10,10 +10,10 @@ import pytest
 from aiohttp import web
 
 from roost_vm.errors import ForbiddenError
-from tests.support.api import next_message
-from tests.support.egress import MESSAGE
-from tests.support.model import Refusal, say
-from tests.support.waiting import eventually
+from tests.support.clients.api import next_message
+from tests.support.clients.egress import MESSAGE
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import Refusal, say
 
 GET = b"GET /%s HTTP/1.1\r\nHost: %s\r\n\r\n"
 
@@ -35,7 +35,7 @@ async def server_settings(model, upstreams):
 
 async def ask(server, user, **fields):
     """A request as the host's own agent makes it."""
-    endpoint = await server.parts.egress.model_endpoint(user.id)
+    endpoint = await server.parts.inference.loopback.endpoint(user.id)
     url, headers = f"{endpoint.base_url}/v1/messages", {"x-api-key": endpoint.api_key}
     return await server.session.post(url, json=MESSAGE | fields, headers=headers)
 
@@ -86,7 +86,7 @@ async def test_the_hosts_own_traffic_is_counted_while_it_is_open_and_the_feed_te
     async def told(feed, path):
         await next_message(feed, "changed", lambda message: path in message["paths"])
 
-    async with ada.feed() as feed, server.parts.egress.session(ada.id) as session:
+    async with ada.feed() as feed, server.parts.egress.egress.session(ada.id) as session:
         for requests in (1, 2):
             await (await session.get("https://example.com/")).read()
             [entry] = await ada.get("/api/v1/egress/log")
@@ -98,7 +98,7 @@ async def test_the_hosts_own_traffic_is_counted_while_it_is_open_and_the_feed_te
 
 
 async def test_a_denial_cuts_the_hosts_own_connection(server, ada):
-    async with server.parts.egress.session(ada.id) as session:
+    async with server.parts.egress.egress.session(ada.id) as session:
         response = await session.get("https://example.com/endless")
         await ada.put("/api/v1/egress/policy", {"deny": ["example.com"]})
         with pytest.raises(aiohttp.ClientError):
@@ -106,11 +106,11 @@ async def test_a_denial_cuts_the_hosts_own_connection(server, ada):
 
 
 async def test_the_host_does_nothing_for_a_suspended_or_removed_user(server, ada, model):
-    egress, accounts = server.parts.egress, server.core.accounts
+    egress, accounts = server.parts.egress.egress, server.parts.accounts
     model.script(say("one two", gate=asyncio.Event()), say("again"))
     async with egress.session(ada.id) as session:
         responses = [await ask(server, ada, stream=True), await session.get("https://example.com/endless")]
-        await accounts.update_user(ada.id, suspended=True)
+        await server.parts.suspend_user(ada.id)
         refused = await ask(server, ada)
         assert (refused.status, "suspended" in await refused.text(), len(model.requests)) == (403, True, 1)
         for response in responses:
@@ -122,7 +122,7 @@ async def test_the_host_does_nothing_for_a_suspended_or_removed_user(server, ada
     await accounts.update_user(ada.id, suspended=False)
     assert "again" in await (await ask(server, ada)).text()
     assert (await ada.get("/api/v1/usage"))["models"][0]["requests"] == 2
-    await accounts.remove_user(ada.id)
+    await server.parts.remove_user(ada.id)
     assert (await ask(server, ada)).status == 403
     with pytest.raises(ForbiddenError, match="removed"):
         await egress.dial(ada.id, "example.com", 443)
@@ -139,7 +139,7 @@ async def test_the_proxy_cuts_and_refuses_a_suspended_user_whose_machine_still_r
     with contextlib.closing(first), contextlib.closing(second):
         second.write(request)
         await stream.readuntil(b"text_delta")
-        await server.core.accounts.update_user(ada.id, suspended=True)
+        await server.parts.suspend_user(ada.id)
         answer = await door.send("api.anthropic.com", request)
         assert (answer[:12], b"suspended" in answer, len(model.requests)) == (b"HTTP/1.1 403", True, 1)
         await ends(tunnel)

@@ -7,9 +7,10 @@ from subprocess import PIPE
 
 import pytest
 
+from roost_server.conversations.approvals import Decision
 from roost_vm.errors import ForbiddenError
-from tests.support.api import next_message
-from tests.support.waiting import eventually
+from tests.support.clients.api import next_message
+from tests.support.common.waiting import eventually
 
 POLICY = "/api/v1/egress/policy"
 SERVER_POLICY = "/api/v1/admin/policy"
@@ -34,7 +35,7 @@ async def _unused(request):
 
 async def reaches(server, user, host):
     try:
-        (await server.parts.egress.dial(user.id, host, 443)).close()
+        (await server.parts.egress.egress.dial(user.id, host, 443)).close()
     except ForbiddenError:
         return False
     return True
@@ -148,19 +149,19 @@ async def test_a_change_of_policy_settles_the_card_that_it_answers(server, ada, 
     assert await waiting
 
 
-async def test_deny_holds_for_its_connection_though_the_policy_opened_first(server, ada):
+async def test_deny_holds_for_its_connection_though_the_policy_opened_first(server, ada, monkeypatch):
     asked, answer = asyncio.Event(), asyncio.Future()
 
     async def ask(user_id, host):
         asked.set()
         return await answer
 
-    server.parts.egress.ask_host = ask
+    monkeypatch.setattr(server.parts.chat.approvals, "ask", ask)
     await ada.put(POLICY, {"mode": "ask"})
     waiting = asyncio.create_task(reaches(server, ada, "a.test"))
     await asked.wait()
     await ada.put(POLICY, {"mode": "open"})
-    answer.set_result(False)
+    answer.set_result(Decision("denied"))
     assert not await waiting
 
 
@@ -218,5 +219,5 @@ async def test_the_commands_for_the_servers_policy_and_budget(server, ada, admin
 
 async def test_the_feed_tells_of_a_host_that_was_approved(server, ada):
     async with ada.feed() as feed:
-        await server.parts.egress.allow_host(ada.id, "a.test")
+        await server.parts.egress.gate.allow(ada.id, "a.test")
         await next_message(feed, "changed", lambda message: "/api/v1/egress" in message["paths"])

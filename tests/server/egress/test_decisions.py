@@ -7,11 +7,11 @@ import pytest
 
 from roost_server.egress.injection import inject, parse_secret
 from roost_server.egress.names import matches, parse_host, parse_pattern
-from roost_server.egress.screening import is_inference, screen_request
 from roost_server.egress.shapes import NewSecret, Policies, Policy
 from roost_server.egress.verdicts import Verdict, judge
+from roost_server.inference.screening import is_inference, screen_request
 from roost_vm.errors import ForbiddenError, RoostError, TooLargeError
-from tests.support.egress import MESSAGE
+from tests.support.clients.egress import MESSAGE
 
 
 @pytest.mark.parametrize(

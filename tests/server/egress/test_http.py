@@ -13,7 +13,7 @@ from roost_server.egress.wire.http1 import serve_http1
 from roost_server.egress.wire.http2 import CONNECTION_WINDOW_BYTES, serve_http2
 from roost_vm.errors import RoostError
 from roost_vm.tasks import Tasks
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 CHUNK = bytes(16384)
 

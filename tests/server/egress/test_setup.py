@@ -7,8 +7,8 @@ import pytest
 from roost_server.egress.trust import read_certificates
 from roost_server.sections import load_settings
 from roost_vm.errors import RoostError
-from tests.support.egress import MESSAGE
-from tests.support.model import say
+from tests.support.clients.egress import MESSAGE
+from tests.support.stand_ins.model import say
 
 
 @pytest.mark.parametrize(
@@ -44,7 +44,7 @@ async def test_the_sdk_on_the_host_is_screened_metered_and_held_to_the_budget(st
 
     server = await start_server(inference_url=model.url, anthropic_api_key=model.key, budget_tokens=10)
     ada = await server.user("ada")
-    endpoint = await server.parts.egress.model_endpoint(ada.id)
+    endpoint = await server.parts.inference.loopback.endpoint(ada.id)
     model.script(say("hello there"))
     async with anthropic.AsyncAnthropic(base_url=endpoint.base_url, api_key=endpoint.api_key) as client:
         with pytest.raises(anthropic.PermissionDeniedError):
@@ -57,6 +57,6 @@ async def test_the_sdk_on_the_host_is_screened_metered_and_held_to_the_budget(st
             await client.messages.create(**MESSAGE)
         assert spent.value.status_code == 402
 
-        await server.core.accounts.remove_user(ada.id)
+        await server.parts.remove_user(ada.id)
         with pytest.raises(anthropic.AuthenticationError):
             await client.messages.create(**MESSAGE)

@@ -10,7 +10,7 @@ import aiohttp
 import pytest
 
 from roost_server.files import shapes
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 FILES = "/api/v1/files"
 CONTENT = "/api/v1/files/content"
@@ -112,7 +112,7 @@ async def test_a_cut_upload_leaves_the_old_file_and_no_litter(server, box, ada, 
     async def drafts_are(count):
         return int(await box.sh(drafts)) == count
 
-    _, writer = await asyncio.open_connection("127.0.0.1", server.core.site.port)
+    _, writer = await asyncio.open_connection("127.0.0.1", server.parts.site.port)
     head = f"PUT {CONTENT}?path=d/f HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {ada.token}\r\n"
     writer.write(f"{head}Content-Length: 200000\r\n\r\n".encode() + bytes(100_000))
     await eventually(lambda: drafts_are(1))
@@ -121,8 +121,8 @@ async def test_a_cut_upload_leaves_the_old_file_and_no_litter(server, box, ada, 
     elif cause == "the machine sleeps":
         await box.machine.sleep()
     else:
-        [device] = await server.core.accounts.devices(ada.id)
-        await server.core.accounts.revoke(ada.id, device.id)
+        [device] = await server.parts.accounts.devices(ada.id)
+        await server.parts.accounts.revoke(ada.id, device.id)
     await eventually(lambda: drafts_are(0))
     writer.close()
     assert await box.sh("ls -A d; cat d/f") == "f\nold"

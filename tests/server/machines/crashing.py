@@ -5,11 +5,11 @@ import os
 import signal
 import sys
 
-from roost_server.machines.steps import Steps
+from roost_server.machines.lifecycle.steps import LifecycleSteps
 from roost_vm.drivers.process import Process
 from roost_vm.drivers.sandbox.driver import SandboxDriver
 from roost_vm.drivers.sandbox.instance import Sandbox
-from tests.support.machines import Bare, sh
+from tests.support.clients.machines import Bare, sh
 
 
 def die(*_):
@@ -33,7 +33,7 @@ async def main(state_dir, point):
     await machine.sleep(cold=True)
     when, step = point.split(":")
     owner, name = step.split(".")
-    die_at(when, {kind.__name__: kind for kind in (Process, Sandbox, SandboxDriver, Steps)}[owner], name)
+    die_at(when, {kind.__name__: kind for kind in (Process, Sandbox, SandboxDriver, LifecycleSteps)}[owner], name)
     await sh(machine, "sleep 1000 >/dev/null 2>&1 & echo $! > /tmp/sleeper")
     await machine.sleep()
     await machine.wake("test")

@@ -2,11 +2,12 @@ import asyncio
 
 import pytest
 
-from roost_server.machines import State, capacity
-from roost_server.machines.capacity import Use, choose_room
+from roost_server.machines.limits import capacity
+from roost_server.machines.limits.capacity import Use, choose_room
+from roost_server.machines.states import State
 from roost_vm.errors import LimitError
-from tests.support.fake_driver import FakeDriver
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.fake_driver import FakeDriver
 
 
 @pytest.mark.parametrize(

@@ -9,13 +9,14 @@ from subprocess import DEVNULL, PIPE
 import aiohttp
 import pytest
 
-from roost_server.machines import State, ws_term
-from roost_server.machines.tokens import issue_token
+from roost_server.machines.dial_in import ws_term
+from roost_server.machines.dial_in.tokens import issue_token
+from roost_server.machines.states import State
 from roost_vm.link.messages.dial import LINK_PATH
-from tests.support.api import Api
-from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
-from tests.support.server import ROOST
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api
+from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
+from tests.support.common.server import ROOST
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 
@@ -112,7 +113,7 @@ async def test_it_dials_through_https_proxy(start_server, connect):
 
     async def tunnel(reader, writer):
         asked.append((await reader.readuntil(b"\r\n\r\n")).split(b" HTTP")[0].decode())
-        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.core.site.port)
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", server.parts.site.port)
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer))
 
@@ -121,7 +122,7 @@ async def test_it_dials_through_https_proxy(start_server, connect):
             while data := await reader.read(65536):
                 writer.write(data)
 
-    ada, address = await server.user(), f"gateway.test:{server.core.site.port}"
+    ada, address = await server.user(), f"gateway.test:{server.parts.site.port}"
     with contextlib.closing(await asyncio.start_server(tunnel, "127.0.0.1", 0)) as proxy:
         url = f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
         await connect(f"http://{address}", (await invite(ada))["token"], HTTPS_PROXY=url)
@@ -142,7 +143,7 @@ async def test_each_kind_of_token_opens_only_its_own_door(server, ada):
     assert (await Api(server.session, server.url, token).refused("GET", "/api/v1/machines")).status == 401
     assert await close_code(server, f"{server.url}{ws_term.PATH}?token={token}&role=agent") == ws_term.BAD_TOKEN
     assert not any(token.encode() in path.read_bytes() for path in server.state_dir.glob("roost.db*"))
-    await server.core.accounts.update_user(ada.id, suspended=True)
+    await server.parts.suspend_user(ada.id)
     assert (await first_answer(server, token))["code"] == "forbidden"
 
 

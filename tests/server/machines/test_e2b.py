@@ -2,17 +2,17 @@
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_vm.drivers.e2b import instance
 from roost_vm.drivers.e2b.driver import E2bDriver
 from roost_vm.drivers.e2b.template import PORT
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.image.profile import Profiles
-from tests.support.chat import Chat, model_settings
-from tests.support.e2b import KEY
-from tests.support.machines import sh
-from tests.support.model import call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.machines import sh
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.e2b import KEY
+from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
 START_PROGRAM = "sleep 1000 >/dev/null 2>&1 & echo $! > pid"

@@ -1,4 +1,4 @@
-from roost_server.machines.idle import Activity, Verdict
+from roost_server.machines.lifecycle.idle import Activity, Verdict
 
 IDLE, CEILING = 300, 3600
 

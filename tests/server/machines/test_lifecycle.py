@@ -4,7 +4,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from roost_server.machines.lifecycle import Goal, Has, Lifecycle, State, Step
+from roost_server.machines.states import Goal, Has, Lifecycle, State, Step
 
 NEEDS = {
     Step.BOOT: {"nothing"},

@@ -6,15 +6,17 @@ import subprocess
 
 import pytest
 
-from roost_server.machines import State, catalog
-from roost_server.machines.commands import run
+from roost_server.accounts.audit import AuditLog
+from roost_server.machines.commands.running import run
+from roost_server.machines.drivers import catalog
+from roost_server.machines.states import State
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.driver import SandboxDriver
 from roost_vm.link.messages.core import Exec
-from tests.support.chat import Chat, model_settings
-from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
-from tests.support.model import call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
 PYTHON = "/opt/roost/bin/python"
@@ -118,10 +120,10 @@ async def test_on_a_full_host_the_database_commits_and_a_machine_starts_to_delet
     machine = await server.parts.machines.of(ada.id)
     await sh(machine, "head -c 20M /dev/zero > big")
     await machine.sleep(cold=True)
-    await server.core.db.scrub()
+    await server.parts.db.scrub()
     fill(small_disk)
     for number in range(300):
-        await server.core.audit.record("test", "written", f"{number} {'x' * 1000}")
+        await AuditLog(server.parts.db).record("test", "written", f"{number} {'x' * 1000}")
     await machine.wake("test")
     await noticed(machine, "server's disk")
     fill(small_disk)

@@ -7,14 +7,14 @@ import time
 
 import pytest
 
-from roost_server.machines import State, attach, steps
-from roost_server.machines.conductor import MAX_ORDERS
-from roost_server.machines.lifecycle import Goal
+from roost_server.machines.lifecycle import attach, steps
+from roost_server.machines.lifecycle.conductor import MAX_ORDERS
+from roost_server.machines.states import Goal, State
 from roost_vm.drivers.contract import SnapshotError
 from roost_vm.errors import LimitError, RoostError, UnavailableError
 from roost_vm.link.messages.core import Greet, Load, Shutdown, Sync
-from tests.support.fake_driver import FakeDriver
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.fake_driver import FakeDriver
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def calls(guest, kind):
     return [call for call in guest.calls if isinstance(call, kind)]
 
 
-async def test_states_and_hooks_come_in_order(bare, machine, driver):
+async def test_states_and_flows_come_in_order(bare, machine, driver):
     seen = []
 
     async def prepare(machine, link, cold):
@@ -45,8 +45,8 @@ async def test_states_and_hooks_come_in_order(bare, machine, driver):
     async def leave(machine, link):
         seen.append("leave")
 
-    bare.machines.preparers.append(prepare)
-    bare.machines.before_sleep.append(leave)
+    bare.flows.machine_wakes.side_effect = prepare
+    bare.flows.machine_sleeps.side_effect = leave
     machine.watch(lambda machine: seen.append(machine.state))
     await machine.wake("test")
     guest = driver.running[machine.id].guest
@@ -58,17 +58,6 @@ async def test_states_and_hooks_come_in_order(bare, machine, driver):
         *("waking", ("prepare", False, None), "awake", "sleeping", "leave", "off"),
     ]
     assert [call for call in guest.calls if not isinstance(call, Greet)] == [Sync(before_snapshot=True), Shutdown()]
-
-
-async def test_a_hook_that_fails_stops_neither_waking_nor_sleeping(bare, machine):
-    async def broken(*_):
-        raise RoostError("The user deleted something that this needs.")
-
-    for hooks in (bare.machines.preparers, bare.machines.on_awake, bare.machines.before_sleep):
-        hooks.append(broken)
-    await machine.wake("test")
-    await machine.sleep()
-    assert machine.state is State.ASLEEP
 
 
 async def test_each_wake_sets_the_clock_and_adds_entropy_before_the_link_is_given_out(machine, driver):
@@ -109,7 +98,7 @@ async def test_an_unusable_snapshot_gives_a_cold_boot_and_the_user_is_told(bare,
     async def note(machine, link, cold):
         colds.append(cold)
 
-    bare.machines.preparers.append(note)
+    bare.flows.machine_wakes.side_effect = note
     await machine.wake("test")
     await machine.sleep()
     driver.faults["resume"] = SnapshotError("The disk changed after the snapshot.")
@@ -199,12 +188,12 @@ async def test_a_broken_link_is_mended_without_a_restart(machine, driver):
 
 
 async def test_a_guest_that_keeps_dropping_its_link_is_stopped(bare, machine, driver):
-    async def drop(machine, link, cold):
+    def drop(machine, link, cold):
         driver.running[machine.id].link.close()
 
     await machine.wake("test")
-    bare.machines.on_awake.append(drop)
-    await drop(machine, None, False)
+    bare.flows.machine_is_awake.side_effect = lambda *args: asyncio.get_running_loop().call_soon(drop, *args)
+    drop(machine, None, False)
     await eventually(lambda: machine.state is State.FAILED)
     assert "dropped its link" in machine.reason
     assert not driver.running

@@ -7,11 +7,11 @@ import pytest
 from sqlalchemy import insert
 
 from roost_server.accounts.tables import User
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_server.machines.tables import MachineRow
 from roost_vm.errors import NotFoundError, RoostError
-from tests.support.fake_driver import FakeDriver
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.fake_driver import FakeDriver
 
 
 async def test_a_stop_that_may_not_keep_sandboxes_snapshots_vms_and_shuts_down_the_rest(start_machines):

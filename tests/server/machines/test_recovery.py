@@ -8,12 +8,12 @@ import sys
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_vm.drivers.process import Record
 from roost_vm.drivers.sandbox.driver import SandboxDriver
-from tests.support.leaks import processes_under
-from tests.support.machines import sh
-from tests.support.waiting import eventually
+from tests.support.clients.machines import sh
+from tests.support.common.leaks import processes_under
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 

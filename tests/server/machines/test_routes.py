@@ -6,15 +6,16 @@ import signal
 
 import pytest
 
-from roost_server.machines import State, checkpoints
+from roost_server.machines.disks import checkpoints
+from roost_server.machines.states import State
 from roost_vm.drivers.process import Record
 from roost_vm.drivers.sandbox.instance import record_path
-from tests.support.api import next_message
-from tests.support.chat import Chat, model_settings
-from tests.support.fake_driver import FakeDriver
-from tests.support.machines import sh
-from tests.support.model import say
-from tests.support.waiting import eventually
+from tests.support.clients.api import next_message
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.machines import sh
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.fake_driver import FakeDriver
+from tests.support.stand_ins.model import say
 
 pytestmark = pytest.mark.e2e
 MACHINE, CHECKPOINTS = "/api/v1/machine", "/api/v1/machine/checkpoints"
@@ -88,9 +89,9 @@ async def test_an_admin_sets_resources_which_a_restart_applies(server, ada, mach
 
 async def test_suspending_a_user_stops_their_machine_and_removing_them_deletes_it(server, ada, machine):
     await sh(machine, "touch file")
-    await server.core.accounts.update_user(ada.id, suspended=True)
+    await server.parts.suspend_user(ada.id)
     assert machine.state is State.ASLEEP
-    await server.core.accounts.remove_user(ada.id)
+    await server.parts.remove_user(ada.id)
     assert not machine.record.folder.exists()
     assert not server.parts.machines.loaded
 
@@ -143,13 +144,13 @@ async def test_a_silent_viewer_lets_the_machine_sleep_and_stays_attached(start_s
         await viewer.shows("was-yes")
 
 
-async def test_twenty_messages_at_once_one_during_sleeping_are_each_delivered_once(start_server, model):
+async def test_twenty_messages_at_once_one_during_sleeping_are_each_delivered_once(start_server, model, monkeypatch):
     server = await start_server(**model_settings(model))
     ada, machines = await server.user(), server.parts.machines
     machine, chat = await machines.of(ada.id), await Chat.start(ada)
     await machine.wake("test")
     boot_id, sent = machine.record.row.boot_id, asyncio.Event()
-    machines.before_sleep.append(lambda *_: sent.wait())
+    monkeypatch.setattr(server.parts.terminals.saved, "save", lambda *_: sent.wait())
     sleeping = asyncio.create_task(machine.sleep())
     await eventually(lambda: machine.state is State.SLEEPING)
     await chat.send("<message 0>")

@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from roost_server.machines import State
-from roost_server.machines.checkpoints import reset
+from roost_server.machines.disks.checkpoints import reset
+from roost_server.machines.states import State
 from roost_vm.errors import ForbiddenError
-from tests.support.fake_driver import FakeDriver
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.fake_driver import FakeDriver
 
 
 async def test_a_suspended_users_machine_does_not_wake_until_they_are_let_back(start_machines):
@@ -28,7 +28,7 @@ async def test_a_suspended_users_machine_does_not_wake_until_they_are_let_back(s
 async def test_a_removed_users_machine_does_not_boot(start_machines):
     bare = await start_machines(driver := FakeDriver())
     machine = await bare.machine()
-    await bare.accounts.remove_user(machine.user_id)
+    await bare.accounts.delete_user(machine.user_id)
     with pytest.raises(ForbiddenError):
         await machine.wake("a retry")
     assert not driver.counts["start"]
@@ -45,8 +45,8 @@ async def test_a_server_that_died_while_suspending_a_user_is_followed_by_one_tha
     assert not driver.running
 
 
-@pytest.mark.parametrize("turn_off", [lambda machine: machine.sleep(cold=True), reset], ids=["off", "reset"])
-async def test_work_is_told_of_a_turning_off_before_its_link_ends_but_not_of_a_restart(start_machines, turn_off):
+@pytest.mark.parametrize("resetting", [False, True])
+async def test_work_is_told_of_a_turning_off_before_its_link_ends_but_not_of_a_restart(start_machines, resetting):
     bare = await start_machines(driver := FakeDriver())
     machine = await bare.machine()
     told = asyncio.create_task(machine.turned_off())
@@ -56,7 +56,7 @@ async def test_work_is_told_of_a_turning_off_before_its_link_ends_but_not_of_a_r
     link = await machine.next_link()
     assert not told.done()
     go_on = driver.pause("shutdown")
-    turning_off = asyncio.create_task(turn_off(machine))
+    turning_off = asyncio.create_task(reset(machine, bare.machines.host) if resetting else machine.sleep(cold=True))
     assert "turned off" in await told
     assert not link.is_closed
     go_on.set()

@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 
 import roost_vm
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_vm.drivers.sandbox import layout
 from roost_vm.drivers.sandbox.driver import SandboxDriver
-from tests.support.chat import Chat, model_settings
-from tests.support.leaks import assert_no_leaks, processes_under
-from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
-from tests.support.model import call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
+from tests.support.common.leaks import assert_no_leaks, processes_under
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
 COUNTING = "for i in $(seq 15); do echo $i; sleep 0.2; done; touch ~/finished"

@@ -11,12 +11,12 @@ import pytest
 from botocore.exceptions import ClientError
 
 from roost_server.memory.bundles import BRANCH, LOCK, Bundles, user_shelf
-from roost_server.store.objects import FolderStore
+from roost_server.store.folder import FolderStore
 from roost_server.store.s3 import CREDENTIAL_SECONDS, S3Store
 from roost_server.store.settings import StoreSettings
 from roost_vm.errors import ConflictError, RoostError, UnavailableError
-from tests.support.memory import git
-from tests.support.minio import KEY, SECRET, s3_client
+from tests.support.clients.memory import git
+from tests.support.real.minio import KEY, SECRET, s3_client
 
 
 @pytest.fixture(params=["folder", pytest.param("minio", marks=pytest.mark.slow)])
@@ -79,7 +79,7 @@ class Crashing:
     def __init__(self, store, writes):
         self.real, self.writes = user_shelf(store, "ada"), writes
 
-    def shelf(self, _):
+    def under(self, _):
         return self
 
     def __getattr__(self, name):
@@ -139,13 +139,13 @@ def test_credentials_are_renewed_before_they_lapse(minio, monkeypatch):
     monkeypatch.setattr(store, "credentials", lambda root: issued.append(root) or issue(root))
     for wait, count in ((0, 1), (CREDENTIAL_SECONDS / 2, 1), (CREDENTIAL_SECONDS / 2 - 60, 2)):
         now += wait
-        assert (store.shelf("users/ada").entries(), len(issued)) == ([], count)
+        assert (store.under("users/ada").entries(), len(issued)) == ([], count)
 
 
 @pytest.mark.slow
 def test_wrong_s3_settings_are_named(minio):
     with pytest.raises(UnavailableError, match=r"S3 refused AssumeRole.*s3_\* settings"):
-        S3Store(StoreSettings(**minio.settings | {"s3_secret_key": "wrong"})).shelf("users/ada").entries()
+        S3Store(StoreSettings(**minio.settings | {"s3_secret_key": "wrong"})).under("users/ada").entries()
 
 
 @pytest.mark.slow

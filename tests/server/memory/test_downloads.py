@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from roost_server.memory.routes import MAX_DOWNLOADS_PER_USER
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 
 @pytest.fixture

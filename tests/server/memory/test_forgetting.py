@@ -4,12 +4,12 @@ import gzip
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_server.memory import timeline
 from roost_vm.errors import ForbiddenError
-from tests.support.chat import Chat, model_settings
-from tests.support.model import call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
 
@@ -20,7 +20,7 @@ def server_settings(model):
 
 
 def observed(server):
-    batches = (server.core.settings.state_dir / "objects").rglob("*.jsonl.gz")
+    batches = (server.parts.settings.state_dir / "objects").rglob("*.jsonl.gz")
     return b"".join(gzip.decompress(path.read_bytes()) for path in batches)
 
 
@@ -73,9 +73,9 @@ async def test_a_user_removed_in_mid_turn_leaves_no_text_on_disk(server, ada, in
     with bundles.spool() as late:
         await bundles.download(ada.id, late)
         head = await bundles.head(ada.id)
-        await server.core.accounts.remove_user(ada.id)
+        await server.parts.remove_user(ada.id)
         with pytest.raises(ForbiddenError, match="removed"):
             await bundles.save(ada.id, head, late)
-    state = server.core.settings.state_dir
+    state = server.parts.settings.state_dir
     assert not (state / "objects/users" / ada.id).exists()
     assert [path.name for path in state.rglob("*") if path.is_file() and b"walrus" in path.read_bytes()] == []

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from tests.support.leaks import processes_under
-from tests.support.memory import git, saved_copy
+from tests.support.clients.memory import git, saved_copy
+from tests.support.common.leaks import processes_under
 
 pytestmark = pytest.mark.slow
 

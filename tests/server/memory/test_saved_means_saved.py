@@ -2,10 +2,10 @@
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_vm.errors import UnavailableError
-from tests.support.egress import Inside
-from tests.support.memory import saved_copy
+from tests.support.clients.egress import Inside
+from tests.support.clients.memory import saved_copy
 
 pytestmark = pytest.mark.e2e
 STATUS, MACHINE = "/api/v1/memory", "/api/v1/machine"

@@ -11,14 +11,14 @@ import pytest
 
 from roost_harness.memory.notes import compose
 from roost_server.memory import saving, timeline
-from roost_server.store.objects import open_objects
+from roost_server.memory.part import open_objects
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages.memory import Mail
-from tests.support.chat import Chat, model_settings
-from tests.support.egress import Inside
-from tests.support.memory import git, saved_copy
-from tests.support.model import Refusal, call, say
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.clients.memory import git, saved_copy
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import Refusal, call, say
 
 pytestmark = pytest.mark.e2e
 NOTE = compose("cat", "fact", "The cat is called Biscuit.")
@@ -191,11 +191,11 @@ async def test_observations_are_stored_once_expire_and_go_with_their_user(
 ):
     server = await start_server(**model_settings(model), **store_settings, observation_days=7)
     ada, observations = await server.user(), server.parts.memory.observations
-    shelf = open_objects(server.core.settings).shelf(f"users/{ada.id}")
+    objects = open_objects(server.parts.settings).under(f"users/{ada.id}")
 
     def stored():
-        for entry in sorted(shelf.entries("observations/")):
-            shelf.get(entry.key, data := io.BytesIO())
+        for entry in sorted(objects.entries("observations/")):
+            objects.get(entry.key, data := io.BytesIO())
             yield from map(json.loads, gzip.decompress(data.getvalue()).splitlines())
 
     chat = await Chat.start(ada)
@@ -219,9 +219,9 @@ async def test_observations_are_stored_once_expire_and_go_with_their_user(
         await observations.copy()
     assert list(stored()) == []
     await observations.copy()
-    assert {entry.key.partition("/")[0] for entry in shelf.entries()} == {"memory", "observations"}
-    await server.core.accounts.remove_user(ada.id)
-    assert shelf.entries() == []
+    assert {entry.key.partition("/")[0] for entry in objects.entries()} == {"memory", "observations"}
+    await server.parts.remove_user(ada.id)
+    assert objects.entries() == []
 
 
 @pytest.mark.parametrize("lock", ["index.lock", "refs/heads/main.lock"])

@@ -10,13 +10,13 @@ import aiohttp
 import pytest
 from yarl import URL
 
-from roost_server.gateway.listener import MAX_HEAD_BYTES
+from roost_server.http.listener import MAX_HEAD_BYTES
 from roost_server.previews import origins
 from roost_server.previews.cookies import TWIN
-from tests.support.access import Tab, box_of
-from tests.support.api import next_message
-from tests.support.server import free_port
-from tests.support.waiting import eventually
+from tests.support.clients.access import Tab, box_of
+from tests.support.clients.api import next_message
+from tests.support.common.server import free_port
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 
@@ -178,8 +178,8 @@ async def test_a_cookie_outlives_a_restart_but_not_its_device(server, box, ada, 
     tab = await Tab.open(ada, await (await box_of(server, ada)).start_site())
     async with tab.socket() as socket:
         await socket.receive_str()
-        [device] = await server.core.accounts.devices(ada.id)
-        await server.core.accounts.revoke(ada.id, device.id)
+        [device] = await server.parts.accounts.devices(ada.id)
+        await server.parts.accounts.revoke(ada.id, device.id)
         assert (await socket.receive()).type in (aiohttp.WSMsgType.CLOSED, aiohttp.WSMsgType.ERROR)
     assert await tab.status() == 401
 
@@ -191,7 +191,7 @@ async def test_a_host_port_is_never_given_to_another_user(start_server):
     first, second = await Tab.open(ada, 3000), await Tab.open(ada, 4000)
     assert first.origin.port == second.origin.port == only
     assert await first.status() == 401
-    await server.core.accounts.remove_user(ada.id)
+    await server.parts.remove_user(ada.id)
     await server.restart()
     error = await bob.refused("POST", "/api/v1/previews", {"port": 3000})
     assert (error.status, "preview_ports" in error.message) == (429, True)

@@ -1,9 +1,9 @@
 import pytest
 
-from roost_server.gateway.notices import Notice
+from roost_server.http.notices import Notice
 from roost_server.push.settings import PushSettings
-from tests.support.api import next_message
-from tests.support.waiting import eventually
+from tests.support.clients.api import next_message
+from tests.support.common.waiting import eventually
 
 PUSH = "/api/v1/push"
 NOTICE = Notice("Approval needed", "Run `make`?", "/approvals", tag="a1")
@@ -29,8 +29,8 @@ async def test_a_notice_reaches_each_device_of_its_user_once_and_signed(server, 
         await feed.send_json({"type": "presence", "visible": True, "place": "/chat/1"})
         await feed.send_json({"type": "ping"})
         await next_message(feed, "pong")
-        server.core.notifier.notify(ada.id, Notice("Done", "Already on screen", "/chat/1"))
-        server.core.notifier.notify(ada.id, NOTICE)
+        server.parts.notifier.notify(ada.id, Notice("Done", "Already on screen", "/chat/1"))
+        server.parts.notifier.notify(ada.id, NOTICE)
         await eventually(lambda: phone.pushes and laptop.pushes)
     sent = {"version": 1, "title": "Approval needed", "body": "Run `make`?", "place": "/approvals", "tag": "a1"}
     assert (phone.payloads, laptop.payloads, bobs.payloads) == ([sent], [sent], [])
@@ -39,14 +39,14 @@ async def test_a_notice_reaches_each_device_of_its_user_once_and_signed(server, 
 
 async def test_the_longest_notice_still_fits_in_a_push(server, ada, push_service):
     phone = await subscribe(ada, push_service)
-    await server.parts.push.notify(ada.id, Notice(*["😀" * 5000] * 4))
+    await server.parts.notifier.senders[0](ada.id, Notice(*["😀" * 5000] * 4))
     assert phone.payloads[0]["body"] == "😀" * 499 + "…"
 
 
 async def test_a_403_shows_until_a_push_gets_through(server, ada, push_service):
     phone = await subscribe(ada, push_service)
     phone.refusal = (403, '{"reason":"BadJwtToken"}')
-    await server.parts.push.notify(ada.id, NOTICE)
+    await server.parts.notifier.senders[0](ada.id, NOTICE)
     assert phone.attempts == 1
     status = await ada.put(f"{PUSH}/subscription", phone.json)
     assert "403" in status["problem"]
@@ -64,20 +64,20 @@ async def test_a_410_drops_the_subscription_and_only_an_outage_is_retried(
 ):
     phone = await subscribe(ada, push_service)
     phone.refusal = (status, "")
-    await server.parts.push.notify(ada.id, NOTICE)
+    await server.parts.notifier.senders[0](ada.id, NOTICE)
     assert (phone.attempts, (await ada.get(PUSH))["subscribed"]) == (attempts, kept)
 
 
 async def test_nothing_goes_to_a_browser_that_is_no_longer_the_users(server, ada, push_service):
     revoked = await subscribe(ada, push_service)
-    [device] = await server.core.accounts.devices(ada.id)
-    await server.core.accounts.revoke(ada.id, device.id)
+    [device] = await server.parts.accounts.devices(ada.id)
+    await server.parts.accounts.revoke(ada.id, device.id)
     second = await server.user("ada")
     turned_off = await subscribe(second, push_service)
     await second.delete(f"{PUSH}/subscription")
     handed_on = await subscribe(second, push_service)
     await (await server.user("bob")).put(f"{PUSH}/subscription", handed_on.json)
-    await server.parts.push.notify(ada.id, NOTICE)
+    await server.parts.notifier.senders[0](ada.id, NOTICE)
     assert revoked.attempts == turned_off.attempts == handed_on.attempts == 0
     assert "Turn them on" in (await second.post(f"{PUSH}/test"))["problem"]
 

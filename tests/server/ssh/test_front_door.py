@@ -5,10 +5,11 @@ import socket
 import asyncssh
 import pytest
 
-from roost_server.accounts.throttle import MAX_FAILURES
-from roost_server.ssh import listener, visit
+from roost_server.http.throttle import MAX_FAILURES
+from roost_server.ssh import connection as visit
+from roost_server.ssh import listener
 from roost_server.ssh.settings import SshSettings
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 
@@ -88,7 +89,7 @@ async def test_connecting_wakes_the_machine_and_forwards_reach_only_its_ports(se
         writer.write(b"GET / HTTP/1.0\r\n\r\n")
         assert (await reader.read()).endswith(b"Hello from the machine</h1>")
         writer.close()
-    gateway = server.core.site.port
+    gateway = server.parts.site.port
     refused = await openssh.run("ssh", "-W", f"localhost:{gateway}", "roost", status=255)
     assert "Nothing in the machine listens" in refused.stderr
     refused = await openssh.run("ssh", "-W", f"127.0.0.2:{port}", "roost", status=255)
@@ -105,7 +106,7 @@ async def test_removing_the_key_or_suspending_the_user_ends_sessions(server, ada
             assert (await ada.get("/api/v1/ssh"))["keys"][0]["last_used"]
             await ada.delete(f"/api/v1/ssh/keys/{openssh.key_id}")
         else:
-            await server.core.accounts.update_user(ada.id, suspended=True)
+            await server.parts.suspend_user(ada.id)
         assert await client.wait() == 255
         assert cause in (await client.stderr.read()).decode()
     assert "Permission denied" in (await openssh.run("ssh", "roost", "true", status=255)).stderr

@@ -9,17 +9,18 @@ from alembic.migration import MigrationContext
 from sqlalchemy import delete, func, select, text
 from sqlalchemy.exc import IntegrityError
 
+from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.tables import AuditEntry, Device, User
 from roost_server.schema import METADATA
 from roost_server.store.database import open_database
 from roost_vm.errors import RoostError
-from tests.support.api import Api
-from tests.support.chat import CONVERSATIONS, Chat, model_settings
-from tests.support.egress import Inside
-from tests.support.memory import saved_copy
-from tests.support.model import call, say
-from tests.support.server import run_cli
-from tests.support.waiting import eventually
+from tests.support.clients.api import Api
+from tests.support.clients.chat import CONVERSATIONS, Chat, model_settings
+from tests.support.clients.egress import Inside
+from tests.support.clients.memory import saved_copy
+from tests.support.common.server import run_cli
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 POSTGRES = pytest.param("postgres", marks=[pytest.mark.slow, pytest.mark.timeout(900)])
 ODD_TEXT = "nul \0 escape \ufdd0 \ufdd00 \ufdd01 quotes '\"\\ %s é 🐦"
@@ -122,7 +123,7 @@ async def test_a_server_does_its_job_and_its_backup_is_restored_into_the_other_k
     start_server, model, tmp_path, request, source, target
 ):
     server = await start_server(**model_settings(model), database_url=url_of(source, request))
-    assert server.core.db.engine.dialect.name.startswith(source)
+    assert server.parts.db.engine.dialect.name.startswith(source)
     first = await server.user("ada", admin=True)
     code = (await first.post("/api/v1/pairing-codes"))["code"]
     paired = await server.anonymous.post("/api/v1/pair", {"code": code, "device_name": "phone"})
@@ -153,15 +154,15 @@ async def test_a_server_does_its_job_and_its_backup_is_restored_into_the_other_k
     restored = await run_cli("restore", tmp_path / "backup", env=server.environment() | elsewhere)
     assert restored.returncode == 0, restored.stderr
     server = await start_server(**model_settings(model), state_dir=state, database_url=url)
-    assert server.core.db.engine.dialect.name.startswith(target)
+    assert server.parts.db.engine.dialect.name.startswith(target)
     ada = Api(server.session, server.url, ada.token, ada.id)
     assert [await ada.get(path) for path in paths] == before
     assert (await saved_copy(server, ada, tmp_path / "vault") / "f.md").read_text() == "fact\n"
     assert await Chat(ada, chat.id).turn("Once more") == "Again."
-    logged = await count(server.core.db, AuditEntry)
-    await server.core.audit.record("ada", "test.numbering")  # Its id must follow the restored ones.
-    assert await count(server.core.db, AuditEntry) == logged + 1 > 1
+    logged = await count(server.parts.db, AuditEntry)
+    await AuditLog(server.parts.db).record("ada", "test.numbering")  # Its id must follow the restored ones.
+    assert await count(server.parts.db, AuditEntry) == logged + 1 > 1
 
-    await server.core.accounts.add_user("bob", admin=True)
-    await server.core.accounts.remove_user(ada.id)
-    assert await count(server.core.db, METADATA.tables["conversation_events"]) == 0
+    await server.parts.accounts.add_user("bob", admin=True)
+    await server.parts.remove_user(ada.id)
+    assert await count(server.parts.db, METADATA.tables["conversation_events"]) == 0

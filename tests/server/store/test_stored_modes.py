@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import JSON, MetaData, select
 
-from roost_server.inbox.tables import AgentRow, ConversationRow, ScheduleRow
+from roost_server.conversations.tables import AgentRow, ConversationRow, ScheduleRow
 from roost_server.store.database import make_engine
 from roost_server.store.migrate import migrate
 

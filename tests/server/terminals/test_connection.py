@@ -6,11 +6,11 @@ import random
 
 import pytest
 
-from roost_server.gateway import router
+from roost_server.http import router
 from roost_vm.guest.terminals.window import MAX_BYTES
 from roost_vm.link.messages.terminals import INPUT_WINDOW_BYTES, MAX_INPUT_FRAME_BYTES
-from tests.support.waiting import eventually
-from tests.support.xterm import xterm_states
+from tests.support.app.xterm import xterm_states
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 

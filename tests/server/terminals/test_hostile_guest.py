@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_server.terminals.channel import local_channels
 from roost_server.terminals.relay import MAX_RECORD_BYTES, Relay
 from roost_vm.errors import RoostError
 from roost_vm.link import Services
 from roost_vm.link.messages.terminals import MachineState, OpenViewer
-from tests.support.links import linked
+from tests.support.common.links import linked
 
 
 @pytest.mark.parametrize(

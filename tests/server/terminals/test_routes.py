@@ -2,12 +2,12 @@
 
 import pytest
 
-from roost_server.machines import State
-from roost_server.machines.commands import run
+from roost_server.machines.commands.running import run
+from roost_server.machines.states import State
 from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.terminals import MAX_TERMINALS
-from tests.support.api import next_message
-from tests.support.waiting import eventually
+from tests.support.clients.api import next_message
+from tests.support.common.waiting import eventually
 
 TERMINALS = "/api/v1/terminals"
 
@@ -65,7 +65,7 @@ async def test_bells_and_notification_sequences_become_notices(server, ada, atta
     async def keep(user_id, notice):
         notices.append((user_id, notice.title, notice.body, notice.place))
 
-    server.core.notifier.senders.append(keep)
+    server.parts.notifier.senders.append(keep)
     viewer = await attach(ada)
     await viewer.run(r"printf '\e]777;notify;Tests;all 12 passed\a\e]9;too soon after\a'")
     await viewer.type("while sleep 0.1; do printf '\\a'; done\r")

@@ -2,8 +2,8 @@
 
 import pytest
 
-from roost_server.machines import State
-from tests.support.waiting import eventually
+from roost_server.machines.states import State
+from tests.support.common.waiting import eventually
 
 SHARE = "/api/v1/terminals/main/shares"
 SHARES = "/api/v1/terminal-shares"
@@ -85,6 +85,6 @@ async def test_a_link_follows_a_rename_and_ends_with_its_shell(ada, attach, owne
 async def test_suspending_the_owner_ends_the_visit(server, ada, attach, owner):
     link = await ada.post(SHARE)
     visitor = await attach(ada, share=link["url"])
-    await server.core.accounts.update_user(ada.id, suspended=True)
+    await server.parts.suspend_user(ada.id)
     assert await visitor.close_code() == 4401
     assert await (await attach(ada, share=link["url"], wait=False)).close_code() == 4401

@@ -2,9 +2,9 @@
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_vm.link.messages.terminals import MAX_VIEWERS
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 
 async def test_the_size_is_that_of_whoever_typed_last(ada, attach):

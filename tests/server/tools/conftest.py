@@ -20,7 +20,7 @@ class Shop:
         self.open.set()
 
     def install(self, server):
-        server.parts.tools.add(namespace("shop", self))
+        server.parts.tools.catalog.add(namespace("shop", self))
         return self
 
     @action(task=Use.DELEGATED, approval="Buy {count} {item}")

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost_server.tools import manual
 from roost_server.tools.actions import Action, Namespace
-from roost_server.tools.arguments import UsageError, parse
+from roost_server.tools.command import manual
+from roost_server.tools.command.arguments import UsageError, parse
 
 SCHEMA = {
     "properties": {

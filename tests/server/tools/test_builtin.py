@@ -5,10 +5,10 @@ from aiohttp import web
 
 from roost_server.tools.builtin.messages import MAX_MESSAGES, PACE_SECONDS, Pace
 from roost_vm.errors import LimitError
-from tests.support.chat import Chat, model_settings
-from tests.support.model import say
-from tests.support.tools import Bridge
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.tools import Bridge
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import say
 
 
 async def test_schedules_follow_the_accounts_time_zone(ada, bridge):
@@ -29,7 +29,7 @@ async def test_a_notification_leads_to_its_conversation(server, ada, bridge):
     async def send(user_id, notice):
         sent.append((user_id, notice.title, notice.place))
 
-    server.core.notifier.senders.append(send)
+    server.parts.notifier.senders.append(send)
     await bridge.call("notify", "send", "--title", "Build\ndone", conversation="c1")
     assert await eventually(lambda: sent) == [(ada.id, "Build done", "/chat/c1")]
 

@@ -6,14 +6,14 @@ import json
 
 import pytest
 
-from roost_server.machines import State
-from roost_server.tools import calls
+from roost_server.machines.states import State
+from roost_server.tools.calls import calls
 from roost_vm.link.messages.tools import Accepted, Answer, Command, Exit, RunTool
-from tests.support.chat import Chat, model_settings
-from tests.support.links import linked
-from tests.support.model import call, say
-from tests.support.tools import Bridge
-from tests.support.waiting import eventually
+from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.tools import Bridge
+from tests.support.common.links import linked
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
 BUY = ("shop", "buy", "--item", "tea")
@@ -116,7 +116,10 @@ async def test_a_command_that_outlives_the_server_rejoins_its_call(server, bridg
     @contextlib.asynccontextmanager
     async def asking(request):
         """What init does on each new link. A sandbox's own processes end with the server."""
-        async with linked(host_services=server.core.host_services.for_peer(await bridge.machine())) as (_, link):
+        async with linked(host_services=server.parts.machines.host.services.for_peer(await bridge.machine())) as (
+            _,
+            link,
+        ):
             with link.open(request) as stream:
                 await stream.send(Command(list(BUY)))
                 yield stream

@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from roost_server.tools import journal
+from roost_server.tools.calls import log as journal
 from roost_server.tools.plugins import installed_namespaces
 from roost_vm.errors import RoostError
-from tests.support.tools import Bridge
+from tests.support.clients.tools import Bridge
 
 PLUGIN = '''
 from roost_server.tools.actions import Options, action
@@ -71,9 +71,9 @@ async def test_the_log_is_bounded_by_count_and_by_age(server, bridge, monkeypatc
     newest, _, oldest = await bridge.log()
     assert (await bridge.call("async", "wait", newest["id"]))["name"] == "ada"
     assert "no longer kept" in (await bridge.refused("async", "wait", oldest["id"])).message
-    await server.parts.tools.journal.prune(time.time() + 29 * 86400)
+    await server.parts.tools.call_log.prune(time.time() + 29 * 86400)
     assert len(await bridge.log()) == 3
-    await server.parts.tools.journal.prune(time.time() + 31 * 86400)
+    await server.parts.tools.call_log.prune(time.time() + 31 * 86400)
     assert await bridge.log() == []
 
 

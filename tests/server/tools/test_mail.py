@@ -6,7 +6,7 @@ from email.message import EmailMessage
 
 import pytest
 
-from tests.support.mail import ADDRESS, HOST, PASSWORD
+from tests.support.real.mail import ADDRESS, HOST, PASSWORD
 
 pytestmark = pytest.mark.e2e
 MAIL = "/api/v1/tools/mail"

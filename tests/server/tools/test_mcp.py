@@ -8,14 +8,14 @@ import pytest
 from aiohttp import web
 from yarl import URL
 
-from tests.support.notes_host import NOTES_URL
-from tests.support.tools import Bridge
-from tests.support.waiting import eventually
+from tests.support.clients.tools import Bridge
+from tests.support.common.waiting import eventually
+from tests.support.stand_ins.notes_host import NOTES_URL
 
 pytestmark = pytest.mark.e2e
 MCP = "/api/v1/tools/mcp"
 FINISH = "/api/v1/tools/oauth/finish"
-PROGRAM = str(Path(__file__).parents[2] / "support/notes_server.py")
+PROGRAM = str(Path(__file__).parents[2] / "support/stand_ins/notes_server.py")
 
 
 async def use_notes(bridge):

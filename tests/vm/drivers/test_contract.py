@@ -17,8 +17,9 @@ from roost_vm.drivers.process import Record
 from roost_vm.drivers.sandbox.instance import record_path
 from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link.messages.core import Greet
-from tests.support.leaks import find_leaks, processes_under
-from tests.support.vms import (
+from tests.support.common.leaks import find_leaks, processes_under
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import (
     EMULATED_HOST,
     FIRECRACKER,
     PATIENCE_SECONDS,
@@ -29,7 +30,6 @@ from tests.support.vms import (
     make_driver,
     subject_on,
 )
-from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

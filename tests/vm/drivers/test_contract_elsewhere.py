@@ -4,15 +4,15 @@ import os
 
 import pytest
 
-from roost_server.machines.tokens import issue_token
+from roost_server.machines.dial_in.tokens import issue_token
 from roost_vm.drivers.contract import MachineSpec, SnapshotError
 from roost_vm.drivers.e2b.driver import E2bDriver
 from roost_vm.guest.dial import serve_this_computer
 from roost_vm.image.profile import Profiles
 from roost_vm.tasks import Tasks
-from tests.support.e2b import KEY
-from tests.support.vms import Subject
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import Subject
+from tests.support.stand_ins.e2b import KEY
 from tests.vm.drivers import test_contract as contract
 
 pytestmark = pytest.mark.e2e

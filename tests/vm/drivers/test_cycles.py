@@ -17,7 +17,7 @@ from roost_vm.drivers.process import Record
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.core import Sync
 from roost_vm.link.messages.terminals import CreateTerminal, TerminalInfo
-from tests.support.vms import (
+from tests.support.hosts.vms import (
     EMULATED_HOST,
     FIRECRACKER,
     ON_FIRECRACKER,

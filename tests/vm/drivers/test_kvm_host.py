@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.support.kvm_host import run_in_kvm_host
-from tests.support.vms import VM
+from tests.support.hosts.kvm_host import run_in_kvm_host
+from tests.support.hosts.vms import VM
 
 pytestmark = [*VM, pytest.mark.kvm_host]
 

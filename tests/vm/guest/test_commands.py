@@ -16,8 +16,8 @@ from roost_vm.guest.space import PlainSpace
 from roost_vm.link import Link, LinkLostError, Request, Services
 from roost_vm.link.local import SOCKET_VARIABLE, call_host, host_link
 from roost_vm.link.messages.core import Channel, Daemon, Exec
-from tests.support.links import pipe_pair
-from tests.support.waiting import eventually
+from tests.support.common.links import pipe_pair
+from tests.support.common.waiting import eventually
 
 
 class Ask(Request, tag="ask"):

@@ -18,9 +18,9 @@ from roost_vm.image.disks import sha256_of
 from roost_vm.image.profile import Profiles
 from roost_vm.image.programs import require, which
 from roost_vm.link.messages.terminals import CreateTerminal, TerminalInfo
-from tests.support.server import run_cli
-from tests.support.vms import PATIENCE_SECONDS, VM, shared_images, subject_on
-from tests.support.waiting import eventually
+from tests.support.common.server import run_cli
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import PATIENCE_SECONDS, VM, shared_images, subject_on
 
 NOT_IN_A_VM = {"websockets"}  # for dial-out
 

@@ -9,8 +9,8 @@ from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostErro
 from roost_vm.link import Link, LinkLostError, ProtocolError, Request, Services
 from roost_vm.link.frames import Decoder, Frame, Hello, Kind, Role
 from roost_vm.link.link import MAX_STREAMS, WINDOW_BYTES
-from tests.support.links import linked, pipe_pair
-from tests.support.waiting import eventually
+from tests.support.common.links import linked, pipe_pair
+from tests.support.common.waiting import eventually
 
 
 class Echo(Request, tag="echo"):

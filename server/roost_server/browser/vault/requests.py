@@ -14,8 +14,8 @@ from roost_server.browser.tables import VaultRequestRow
 from roost_server.browser.vault.entries import Entry, Reply, check_name
 from roost_server.browser.vault.sites import parse_site
 from roost_server.browser.vault.store import Vault
-from roost_server.gateway.notices import Notice, Notifier
-from roost_server.gateway.versions import require_version
+from roost_server.http.notices import Notice, Notifier
+from roost_server.http.versions import require_version
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 

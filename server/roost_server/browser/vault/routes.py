@@ -4,12 +4,12 @@ import asyncio
 
 import msgspec
 
-from roost_server.accounts.audit import Audit
+from roost_server.accounts.audit import AuditLog
 from roost_server.browser.vault.entries import Change, Listed, Reply
 from roost_server.browser.vault.exports import Problem, read_export
 from roost_server.browser.vault.requests import Request, Requests
 from roost_server.browser.vault.store import Vault
-from roost_server.gateway.routing import Call, route
+from roost_server.http.routing import Call, route
 
 MAX_EXPORT_BYTES = 8 * 1024 * 1024
 MAX_PROBLEMS = 200
@@ -23,7 +23,7 @@ class Imported(msgspec.Struct):
 
 
 class VaultRoutes:
-    def __init__(self, vault: Vault, requests: Requests, audit: Audit) -> None:
+    def __init__(self, vault: Vault, requests: Requests, audit: AuditLog) -> None:
         self._vault = vault
         self._requests = requests
         self._audit = audit
@@ -38,21 +38,21 @@ class VaultRoutes:
     async def put(self, call: Call, name: str, body: Change) -> Listed:
         """Add an entry or change one. A value that is left out stays as it was, unless `clear` names it."""
         entry = await self._vault.put(call.user.id, name, body)
-        await self._audit.record(call.user.name, "vault.set", name, call.address)
+        await self._audit.record_call(call, "vault.set", name)
         return self._vault.listed(call.user.id, name, entry)
 
     @route("DELETE", "/api/v1/vault/entries/{name}")
     async def remove(self, call: Call, name: str) -> None:
         """Remove an entry."""
         await self._vault.remove(call.user.id, name)
-        await self._audit.record(call.user.name, "vault.remove", name, call.address)
+        await self._audit.record_call(call, "vault.remove", name)
 
     @route("POST", "/api/v1/vault/import", max_body_bytes=MAX_EXPORT_BYTES)
     async def import_(self, call: Call) -> Imported:
         """Add the logins of a password manager's CSV export, sent as the body. No entry is replaced."""
         export = await asyncio.to_thread(read_export, await call.read(MAX_EXPORT_BYTES))
         added = len(await self._vault.add_all(call.user.id, export.logins))
-        await self._audit.record(call.user.name, "vault.import", f"{added} entries", call.address)
+        await self._audit.record_call(call, "vault.import", f"{added} entries")
         shown = export.problems[:MAX_PROBLEMS]
         return Imported(added, len(export.logins) - added, shown, len(export.problems) - len(shown))
 
@@ -70,7 +70,7 @@ class VaultRoutes:
     async def answer(self, call: Call, id: str, body: Reply) -> Request:
         """Answer a request, once, with the secret."""
         request = await self._requests.answer(call.user.id, id, body)
-        await self._audit.record(call.user.name, "vault.set", request.name, call.address)
+        await self._audit.record_call(call, "vault.set", request.name)
         return request
 
     @route("DELETE", "/api/v1/vault/requests/{id}")

@@ -13,8 +13,8 @@ from roost_harness.text import headline
 from roost_server.browser.tables import VaultEntryRow, VaultFillRow
 from roost_server.browser.vault.entries import MAX_NAME_CHARS, Change, Entry, Listed, check_name, checked
 from roost_server.browser.vault.hiding import Hider
-from roost_server.gateway.feed import Feed
-from roost_server.gateway.versions import require_version, version_of
+from roost_server.http.feed import Feed
+from roost_server.http.versions import require_version, version_of
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError

@@ -7,9 +7,9 @@ from typing import Annotated
 import msgspec
 
 from roost_harness.text import headline
-from roost_server.gateway.notices import Notice, Notifier
-from roost_server.inbox.conversations import Conversations
-from roost_server.inbox.views import NewConversation
+from roost_server.conversations.conversations import Conversations
+from roost_server.conversations.shapes import NewConversation
+from roost_server.http.notices import Notice, Notifier
 from roost_server.tools.actions import Options, Use, about, action
 from roost_server.tools.context import Context
 from roost_vm.errors import LimitError, RoostError

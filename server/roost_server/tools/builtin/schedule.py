@@ -7,8 +7,8 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from roost_harness.text import headline
-from roost_server.inbox.schedules import Schedules
-from roost_server.inbox.views import NewSchedule, Schedule, ScheduleChange
+from roost_server.agent.schedules import Schedules
+from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
 from roost_server.tools.actions import Options, Use, about, action
 from roost_server.tools.context import Context
 from roost_vm.errors import NotFoundError

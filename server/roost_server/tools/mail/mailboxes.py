@@ -9,12 +9,12 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from roost_server.egress.names import parse_host
-from roost_server.gateway.versions import require_version, version_of
+from roost_server.http.versions import require_version, version_of
 from roost_server.tools.mail.account import MailAccount
 from roost_server.tools.mail.connections import Connections
 from roost_server.tools.mail.imap import Imap
 from roost_server.tools.mail.letters import Letter, addresses
-from roost_server.tools.sealed import Sealed
+from roost_server.tools.sealed import SealedRecords
 from roost_vm.errors import RoostError, UnavailableError
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ def version(account: MailAccount | None) -> str:
 
 
 class Mailboxes:
-    def __init__(self, accounts: Sealed[MailAccount], connections: Connections) -> None:
+    def __init__(self, accounts: SealedRecords[MailAccount], connections: Connections) -> None:
         self._accounts = accounts
         self._connections = connections
         self._writing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)

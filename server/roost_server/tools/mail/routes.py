@@ -2,8 +2,8 @@
 
 import msgspec
 
-from roost_server.accounts.audit import Audit
-from roost_server.gateway.routing import Call, route
+from roost_server.accounts.audit import AuditLog
+from roost_server.http.routing import Call, route
 from roost_server.tools.mail.account import MailAccount, MailSettings
 from roost_server.tools.mail.mailboxes import Mailboxes, version
 
@@ -19,7 +19,7 @@ class MailChange(MailAccount, frozen=True, kw_only=True):
 
 
 class MailRoutes:
-    def __init__(self, mailboxes: Mailboxes, audit: Audit) -> None:
+    def __init__(self, mailboxes: Mailboxes, audit: AuditLog) -> None:
         self._mailboxes = mailboxes
         self._audit = audit
 
@@ -33,14 +33,14 @@ class MailRoutes:
         """Set up your mail account. It is kept only if both servers accept the login."""
         given = MailAccount(**msgspec.structs.asdict(body.settings), password=body.password)
         account = await self._mailboxes.save(call.user.id, given, body.version)
-        await self._audit.record(call.user.name, "mail.set", account.address, call.address)
+        await self._audit.record_call(call, "mail.set", account.address)
         return _view(account)
 
     @route("DELETE", "/api/v1/tools/mail")
     async def remove(self, call: Call) -> None:
         """Forget your mail account and its password."""
         await self._mailboxes.remove(call.user.id)
-        await self._audit.record(call.user.name, "mail.remove", address=call.address)
+        await self._audit.record_call(call, "mail.remove")
 
 
 def _view(own: MailAccount | None) -> MailView:

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from roost_server.gateway.versions import version_of
+from roost_server.http.versions import version_of
 from roost_vm.errors import ForbiddenError
 
 Word = Annotated[str, Meta(max_length=16_000, pattern=r"^[ -~]*\Z")]

@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from roost_server.egress.egress import Egress
-from roost_server.gateway.feed import Feed
-from roost_server.gateway.versions import require_version
+from roost_server.http.feed import Feed
+from roost_server.http.versions import require_version
 from roost_server.store.base import new_id
 from roost_server.tools.actions import Json, Namespace
 from roost_server.tools.context import Context
@@ -22,7 +22,7 @@ from roost_server.tools.mcp.extra import answering_in_time, load_sdk
 from roost_server.tools.mcp.mapping import as_namespace, without
 from roost_server.tools.mcp.pool import Pool
 from roost_server.tools.mcp.records import Grant, NewServer, NewToken, Remote, SignInNeededError
-from roost_server.tools.sealed import Sealed
+from roost_server.tools.sealed import SealedRecords
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
 if TYPE_CHECKING:
@@ -34,7 +34,7 @@ EXPIRY_MARGIN_SECONDS = 30
 
 
 class RemoteServers:
-    def __init__(self, records: Sealed[Remote], egress: Egress, feed: Feed, pool: "Pool[Session]") -> None:
+    def __init__(self, records: SealedRecords[Remote], egress: Egress, feed: Feed, pool: "Pool[Session]") -> None:
         self.all = records.all
         self._records = records
         self._egress = egress

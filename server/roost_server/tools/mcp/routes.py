@@ -5,10 +5,11 @@ from urllib.parse import quote, urlencode
 from aiohttp import web
 from yarl import URL
 
-from roost_server.core import Core
+from roost_server.accounts.audit import AuditLog
+from roost_server.conversations.approvals import Approvals
 from roost_server.egress.egress import Egress
-from roost_server.gateway.routing import Access, Call, route
-from roost_server.inbox.approvals import Approvals
+from roost_server.http.routing import Access, Call, route
+from roost_server.http.tickets import Tickets
 from roost_server.tools.catalog import Catalog
 from roost_server.tools.mcp import oauth
 from roost_server.tools.mcp.local import LocalServers
@@ -23,15 +24,16 @@ SIGN_IN_SECONDS = 900
 class McpRoutes:
     def __init__(
         self,
-        core: Core,
+        audit: AuditLog,
+        tickets: Tickets,
         egress: Egress,
         approvals: Approvals,
         catalog: Catalog,
         local: LocalServers,
         remote: RemoteServers,
     ) -> None:
-        self._audit = core.audit
-        self._tickets = core.tickets
+        self._audit = audit
+        self._tickets = tickets
         self._egress = egress
         self._approvals = approvals
         self._catalog = catalog
@@ -54,7 +56,7 @@ class McpRoutes:
         """Add a remote MCP server. If its state is `sign_in`, ask for a sign-in next."""
         self._catalog.check_name(body.name)
         view = self._view(await self._remote.add(call.user.id, body))
-        await self._audit.record(call.user.name, "mcp.add", f"{view.name} at {view.host}", call.address)
+        await self._audit.record_call(call, "mcp.add", f"{view.name} at {view.host}")
         return view
 
     @route("DELETE", "/api/v1/tools/mcp/{name}")
@@ -65,13 +67,13 @@ class McpRoutes:
         for rule in await self._approvals.rules(call.user.id):
             if rule.kind == "action" and rule.subject.startswith(f"{name} "):
                 await self._approvals.remove_rule(call.user.id, rule.id)
-        await self._audit.record(call.user.name, "mcp.remove", name, call.address)
+        await self._audit.record_call(call, "mcp.remove", name)
 
     @route("PUT", "/api/v1/tools/mcp/{name}/token")
     async def replace_token(self, call: Call, name: str, body: NewToken) -> ServerView:
         """Give a server a new bearer token. It is kept only if the server accepts it, and your rules stay."""
         view = self._view(await self._remote.replace_token(call.user.id, name, body))
-        await self._audit.record(call.user.name, "mcp.token", name, call.address)
+        await self._audit.record_call(call, "mcp.token", name)
         return view
 
     @route("POST", "/api/v1/tools/mcp/{name}/refresh")
@@ -109,7 +111,7 @@ class McpRoutes:
         async with self._egress.session(call.user.id, oauth.TIMEOUT) as session:
             grant = await oauth.finish(session, attempt, body)
         view = self._view(await self._remote.signed_in(call.user.id, attempt.server, grant))
-        await self._audit.record(call.user.name, "mcp.sign_in", view.name, call.address)
+        await self._audit.record_call(call, "mcp.sign_in", view.name)
         return view
 
     def _view(self, remote: Remote) -> ServerView:

@@ -5,7 +5,7 @@ from unittest.mock import ANY
 import pytest
 
 from roost_server.browser.vault import requests
-from tests.support.shop import PASSWORD
+from tests.support.stand_ins.shop import PASSWORD
 
 ENTRIES = "/api/v1/vault/entries"
 ASK = ("vault", "request", "--name", "shop", "--site")
@@ -62,7 +62,7 @@ async def test_a_request_is_answered_once_and_only_by_its_user(server, ada, brid
     assert "in full" in (await bridge.refused(*ASK, "*.shop.test")).message
     await ada.put(f"{ENTRIES}/shop", {"sites": ["bank.test"], "password": "for the bank"})
     asked = await bridge.call(*ASK, "shop.test", "--field", "username")
-    assert asked["link"] == f"{server.core.site.url}/#/settings/vault/{asked['id']}"
+    assert asked["link"] == f"{server.parts.site.url}/#/settings/vault/{asked['id']}"
     path = f"/api/v1/vault/requests/{asked['id']}"
 
     await server.restart()

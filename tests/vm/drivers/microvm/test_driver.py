@@ -14,7 +14,7 @@ from roost_vm.drivers.microvm.instance import VmInstance
 from roost_vm.drivers.process import Process
 from roost_vm.errors import UnavailableError
 from roost_vm.image.cache import Cache
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
 
 
 async def test_the_guests_fsync_is_honoured_and_only_its_own_disk_is_writable(fake_host):

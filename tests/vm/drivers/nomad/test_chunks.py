@@ -8,7 +8,7 @@ import zlib
 import msgspec
 import pytest
 
-from roost_server.store.objects import FolderStore
+from roost_server.store.folder import FolderStore
 from roost_vm.drivers.nomad.chunks import download, upload
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages.fleet import Manifest
@@ -18,7 +18,7 @@ MIB = 1 << 20
 
 @pytest.fixture
 def store(tmp_path):
-    return FolderStore(tmp_path / "store").shelf("m")
+    return FolderStore(tmp_path / "store").under("m")
 
 
 def noise(size, seed=0):
@@ -86,7 +86,7 @@ def test_a_store_that_fails_gives_no_manifest(tmp_path):
     (tmp_path / "not a folder").touch()
     stored = set()
     with pytest.raises(UnavailableError):
-        upload(tmp_path / "files", FolderStore(tmp_path / "not a folder").shelf("m"), stored)
+        upload(tmp_path / "files", FolderStore(tmp_path / "not a folder").under("m"), stored)
     assert not stored
 
 

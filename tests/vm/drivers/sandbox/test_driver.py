@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from roost_server.machines import State
+from roost_server.machines.states import State
 from roost_vm.drivers.process import Record
 from roost_vm.drivers.sandbox.bubblewrap import explain_failure
 from roost_vm.drivers.sandbox.cgroups import Cgroups
@@ -18,8 +18,8 @@ from roost_vm.drivers.sandbox.driver import SandboxDriver
 from roost_vm.drivers.sandbox.freezer import generations
 from roost_vm.drivers.sandbox.layout import package_folder
 from roost_vm.errors import ConflictError, RoostError
-from tests.support.machines import open_terminal, sh, type_text, wait_for_screen
-from tests.support.waiting import eventually
+from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
+from tests.support.common.waiting import eventually
 
 PREPARE = "import asyncio, roost_vm.drivers.sandbox.driver as d; asyncio.run(d.SandboxDriver().prepare())"
 

@@ -8,12 +8,12 @@ import asyncio
 import pytest
 import pytest_asyncio
 
-from roost_server.machines.commands import run
+from roost_server.machines.commands.running import run
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link.messages.core import Exec, Load, Loaded
 from roost_vm.link.messages.terminals import CreateTerminal, TerminalInfo
-from tests.support.vms import PATIENCE_SECONDS, VM, subject_on
-from tests.support.waiting import eventually
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import PATIENCE_SECONDS, VM, subject_on
 
 pytestmark = [*VM, pytest.mark.asyncio(loop_scope="module")]
 BUSYBOX = "/opt/roost/system/usr/bin/busybox"

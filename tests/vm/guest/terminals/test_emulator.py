@@ -10,8 +10,8 @@ import pytest
 from pyghostty import ffi, lib
 
 from roost_vm.guest.terminals.ghostty import abi, rows
-from roost_vm.guest.terminals.screen import new_emulator
 from roost_vm.guest.terminals.sieve import Sieve
+from roost_vm.guest.terminals.terminal import new_emulator
 from roost_vm.link.messages.terminals import HISTORY_LINES
 
 

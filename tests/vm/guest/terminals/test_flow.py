@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from roost_vm.guest.terminals import outflow, window
 from roost_vm.guest.terminals.inflow import MAX_QUEUED_REPLY_BYTES, Inflow
 from roost_vm.guest.terminals.outflow import Outflow, OutputLog
-from roost_vm.guest.terminals.screen import new_emulator
+from roost_vm.guest.terminals.terminal import new_emulator
 from roost_vm.guest.terminals.window import Window
 from roost_vm.link.messages.terminals import History, Kind, Screen
 

@@ -7,9 +7,9 @@ from unittest.mock import Mock
 
 import pytest
 
-from roost_vm.guest.terminals.screen import new_emulator
 from roost_vm.guest.terminals.sieve import Sieve, without_queries
-from tests.support.xterm import xterm_states
+from roost_vm.guest.terminals.terminal import new_emulator
+from tests.support.app.xterm import xterm_states
 
 pytestmark = pytest.mark.e2e
 

@@ -8,7 +8,7 @@ import msgspec
 
 from roost_vm.drivers.contract import Abilities, MachineSpec, SnapshotError
 from roost_vm.drivers.microvm.console import Console
-from roost_vm.drivers.microvm.folder import MachineFolder, Shelf, discard
+from roost_vm.drivers.microvm.folder import BootFileCopies, MachineFolder, discard
 from roost_vm.drivers.microvm.instance import Launch, VmInstance
 from roost_vm.drivers.microvm.snapshot import Snapshot
 from roost_vm.drivers.microvm.vmm import Shape, Vmm
@@ -24,12 +24,12 @@ RECOVER_SECONDS = 120
 class VmDriver:
     abilities = Abilities(sleeps=True, snapshots=True, checkpoints=True, isolated=True, sudo=True)
 
-    def __init__(self, vmm: Vmm, images: Images, shelf: Path) -> None:
+    def __init__(self, vmm: Vmm, images: Images, copies: Path) -> None:
         """`shelf` is a folder on the machines' file system, used only if the cache is on another."""
         self.name = vmm.name
         self.vmm = vmm
         self._images = images
-        self._shelf = Shelf(shelf)
+        self._copies = BootFileCopies(copies)
         self._version: str | None = None
 
     async def prepare(self) -> None:
@@ -46,7 +46,7 @@ class VmDriver:
             async with folder.locked() as lock:
                 Snapshot(folder).drop()
                 await folder.provide_disk(image.root, spec.disk_gib)
-                await folder.pin(image.boot_files.values(), self._shelf)
+                await folder.pin(image.boot_files.values(), self._copies)
                 self._collect_copies()
                 return await self._launch(folder, launch, lock, restoring=False)
         except OSError as error:
@@ -162,4 +162,4 @@ class VmDriver:
 
     def _collect_copies(self) -> None:
         if image := self._images.built(DEFAULT):
-            self._shelf.collect([file.name for file in image.boot_files.values()])
+            self._copies.collect([file.name for file in image.boot_files.values()])

@@ -66,12 +66,12 @@ class MachineFolder:
         if self.disk.stat().st_size < size_gib * GIB:
             os.truncate(self.disk, size_gib * GIB)
 
-    async def pin(self, files: Collection[Path], shelf: "Shelf") -> None:
+    async def pin(self, files: Collection[Path], copies: "BootFileCopies") -> None:
         """Link `files` into `boot`. They then last as long as this machine needs them, whatever the cache does."""
         self.unpin()
         self.boot.mkdir()
         for file in files:
-            await shelf.link(file, self.boot / file.name)
+            await copies.link(file, self.boot / file.name)
 
     def pinned(self) -> dict[str, Path]:
         """By role, with which each file's name begins."""
@@ -92,7 +92,7 @@ class MachineFolder:
         shutil.rmtree(self.run, ignore_errors=True)
 
 
-class Shelf:
+class BootFileCopies:
     """Copies of boot files, for when the cache is on another file system than the machines and so cannot be linked."""
 
     def __init__(self, folder: Path) -> None:

@@ -43,10 +43,3 @@ class Emulator(Protocol):
 
     def text(self, history_lines: int) -> str:
         """The screen as plain text, below up to `history_lines` of history."""
-
-
-def new_emulator(cols: int, rows: int, listener: Listener) -> Emulator:
-    # A machine that is booted for a chat never needs the library.
-    from roost_vm.guest.terminals.ghostty.emulator import GhosttyEmulator
-
-    return GhosttyEmulator(cols, rows, listener)

@@ -11,7 +11,7 @@ from roost_vm.guest.space import UserSpace
 from roost_vm.guest.terminals.inflow import Inflow, Typist
 from roost_vm.guest.terminals.outflow import OutputLog
 from roost_vm.guest.terminals.pty import Pty
-from roost_vm.guest.terminals.screen import new_emulator
+from roost_vm.guest.terminals.screen import Emulator, Listener
 from roost_vm.guest.terminals.sieve import Sieve, without_queries
 from roost_vm.link.messages.terminals import (
     MAX_NOTICE_CHARS,
@@ -224,3 +224,10 @@ def _only_redraws(output: bytes) -> bool:
 
 def _printable(text: str, limit: int) -> str:
     return "".join(character for character in text[:limit] if character.isprintable())
+
+
+def new_emulator(cols: int, rows: int, listener: Listener) -> Emulator:
+    # A machine that is booted for a chat never needs the library.
+    from roost_vm.guest.terminals.ghostty.emulator import GhosttyEmulator
+
+    return GhosttyEmulator(cols, rows, listener)

@@ -1,0 +1,1 @@
+"""Running the agent: dispatching turns, where the loop runs, schedules and the webhook."""

@@ -1,0 +1,76 @@
+"""Puts the agent together."""
+
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from roost_server.accounts.audit import AuditLog
+from roost_server.agent.aftermath import TurnNotices, TurnRecorder
+from roost_server.agent.dispatch import Dispatcher
+from roost_server.agent.guest_chat import GuestChat
+from roost_server.agent.harnesses import Harnesses
+from roost_server.agent.placements import Placements
+from roost_server.agent.routes import ConversationRoutes, PreferenceRoutes
+from roost_server.agent.schedule_routes import ScheduleRoutes
+from roost_server.agent.schedules import Schedules
+from roost_server.agent.webhook import WebhookRoutes
+from roost_server.conversations.failures import FailureReport
+from roost_server.conversations.part import ConversationsPart
+from roost_server.conversations.settings import AgentSettings
+from roost_server.http.feed import Feed
+from roost_server.http.notices import Notifier
+from roost_server.http.router import Router
+from roost_server.inference.keys import ModelKeys
+from roost_server.inference.loopback import LoopbackModel
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
+from roost_server.proxy.provisioning import Provisioning
+from roost_server.settings import Settings
+from roost_server.store.database import Database
+from roost_vm.link import PeerServices
+from roost_vm.link.messages.agent import AttachHarness
+from roost_vm.tasks import Tasks
+
+
+@dataclass(frozen=True)
+class AgentPart:
+    dispatcher: Dispatcher
+    placements: Placements
+    recorder: TurnRecorder
+    schedules: Schedules
+    failures: FailureReport
+    tasks: Tasks
+    """The turns that run, and what follows them."""
+
+
+async def build(
+    settings: Settings,
+    lifetime: AsyncExitStack,
+    db: Database,
+    feed: Feed,
+    notifier: Notifier,
+    router: Router,
+    host_services: PeerServices[Machine],
+    audit: AuditLog,
+    machines: Machines,
+    chat: ConversationsPart,
+    provisioning: Provisioning,
+    keys: ModelKeys,
+    loopback: LoopbackModel,
+) -> AgentPart:
+    own = settings.section(AgentSettings)
+    tasks = await lifetime.enter_async_context(Tasks())
+    harnesses = Harnesses()
+    placements = Placements(harnesses, keys, loopback, db)
+    dispatcher = Dispatcher(chat.log, chat.updates, placements, machines, own, tasks)
+    recorder = TurnRecorder(chat.log, db, machines, harnesses, own, tasks)
+    failures = FailureReport(db, feed, tasks)
+    schedules = Schedules(chat.log, chat.conversations, notifier)
+    chat.log.listeners += [recorder.committed, TurnNotices(chat.log, notifier, tasks).committed, failures.committed]
+    host_services.stream(AttachHarness, harnesses.attach)
+    GuestChat(chat.conversations, chat.approvals).install(host_services)
+    router.add(ConversationRoutes(chat.conversations, machines, harnesses))
+    router.add(PreferenceRoutes(db, own, provisioning))
+    router.add(ScheduleRoutes(schedules))
+    router.add(WebhookRoutes(chat.log, chat.conversations, audit))
+    router.add(failures)
+    return AgentPart(dispatcher, placements, recorder, schedules, failures, tasks)

@@ -1,0 +1,77 @@
+"""One run of the agent loop, in the user's machine or on the host."""
+
+import contextlib
+
+from roost_harness.contract import CutOffError
+from roost_harness.history import Histories
+from roost_harness.lazy_model import Models
+from roost_harness.loop import Loop
+from roost_server.agent.harnesses import Harnesses, perform
+from roost_server.agent.remote_workspace import RemoteWorkspace
+from roost_server.agent.transcript import StoredTranscript
+from roost_server.conversations.shapes import Placement
+from roost_server.inference.keys import NO_KEY, ModelKeys, NoModelKeyError
+from roost_server.inference.loopback import LoopbackModel
+from roost_server.machines.machine import Machine
+from roost_server.machines.states import State
+from roost_server.store.database import Database
+from roost_vm.errors import ForbiddenError, RoostError
+from roost_vm.link import LinkLostError
+from roost_vm.link.messages.agent import Assignment, RunTurn
+from roost_vm.link.messages.agent_workspace import Done, KillJobs
+
+
+class NoMachineError(RoostError):
+    """The machine could not be woken."""
+
+    code = "no_machine"
+
+
+class Placements:
+    def __init__(self, harnesses: Harnesses, keys: ModelKeys, loopback: LoopbackModel, db: Database) -> None:
+        self._harnesses = harnesses
+        self._keys = keys
+        self._loopback = loopback
+        self._db = db
+        self._histories = Histories()
+        self._models = Models()
+
+    async def run(
+        self, where: Placement, machine: Machine, assignment: Assignment, transcript: StoredTranscript
+    ) -> None:
+        """Raises `CutOffError` if another run should carry on, and `RoostError` if the turn has failed."""
+        if not await self._keys.is_set(machine.user_id):
+            raise NoModelKeyError(NO_KEY)
+        try:
+            await (self._on_host if where == "host" else self._in_guest)(machine, assignment, transcript)
+        except LinkLostError as error:
+            raise CutOffError(str(error)) from None
+
+    async def _in_guest(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+        with machine.hold("the agent is at work"):
+            try:
+                outer = await machine.wake("a message")
+            except ForbiddenError:
+                raise  # The user is suspended, and their message is not to be tried again at the next wake.
+            except RoostError as error:
+                raise NoMachineError(str(error)) from None
+            link = await self._harnesses.connect(machine, outer)
+            with link.open(RunTurn(assignment)) as stream:
+                await transcript.serve(stream)
+
+    async def _on_host(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+        endpoint = await self._loopback.endpoint(machine.user_id)
+        model = self._models.at(endpoint.base_url, endpoint.api_key)
+        with contextlib.ExitStack() as holds, self._histories.borrow(assignment) as history:
+            workspace = RemoteWorkspace(machine, self._harnesses, self._db, holds)
+            await Loop(assignment, model, transcript, workspace, history).run()
+
+    async def close(self) -> None:
+        await self._models.close()
+
+    async def kill_jobs(self, machine: Machine, request: KillJobs, worth_waking: bool) -> None:
+        link = self._harnesses.attached(machine)
+        if not link and worth_waking and machine.state not in (State.OFF, State.FAILED):
+            link = await self._harnesses.connect(machine, await machine.wake("stopping a command"))
+        if link:
+            await perform(link, request, Done)

@@ -1,0 +1,30 @@
+"""The routes of scheduled messages."""
+
+from roost_server.agent.schedules import Schedules
+from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
+from roost_server.http.routing import Call, route
+
+
+class ScheduleRoutes:
+    def __init__(self, schedules: Schedules) -> None:
+        self._schedules = schedules
+
+    @route("GET", "/api/v1/schedules")
+    async def all(self, call: Call) -> list[Schedule]:
+        """Your scheduled messages."""
+        return await self._schedules.all(call.user.id)
+
+    @route("POST", "/api/v1/schedules")
+    async def add(self, call: Call, body: NewSchedule) -> Schedule:
+        """Schedule a message, in your time zone."""
+        return await self._schedules.add(call.user.id, body)
+
+    @route("PATCH", "/api/v1/schedules/{id}")
+    async def update(self, call: Call, id: str, body: ScheduleChange) -> Schedule:
+        """Change, pause or resume a schedule."""
+        return await self._schedules.update(call.user.id, id, body)
+
+    @route("DELETE", "/api/v1/schedules/{id}")
+    async def remove(self, call: Call, id: str) -> None:
+        """Delete a schedule."""
+        await self._schedules.remove(call.user.id, id)

@@ -1,0 +1,200 @@
+"""Scheduled messages: keeping them, and sending each when its time comes."""
+
+import asyncio
+import contextlib
+import logging
+import time
+from zoneinfo import ZoneInfo
+
+from sqlalchemy import func, select
+
+from roost_harness.text import headline
+from roost_server.accounts.tables import User
+from roost_server.agent import phrases
+from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
+from roost_server.conversations import modes, preferences, turns
+from roost_server.conversations.conversations import Conversations
+from roost_server.conversations.log import Change, ConversationLog
+from roost_server.conversations.shapes import NewConversation
+from roost_server.conversations.tables import ScheduleRow
+from roost_server.http.notices import Notice, Notifier
+from roost_vm.errors import LimitError, RoostError, UnavailableError
+from roost_vm.link.messages.agent_events import Message, Mode, TurnStarted
+
+log = logging.getLogger(__name__)
+
+PATH = "/api/v1/schedules"
+MAX_SCHEDULES = 100
+SHOWN_TIMES = 3
+RECHECK_SECONDS = 60
+"""The longest wait, so that a change of the clock or of a user's time zone is noticed."""
+
+
+class Schedules:
+    def __init__(self, log: ConversationLog, conversations: Conversations, notifier: Notifier) -> None:
+        self._log = log
+        self._conversations = conversations
+        self._notifier = notifier
+        self._changed = asyncio.Event()
+
+    async def all(self, user_id: str) -> list[Schedule]:
+        def read(change: Change) -> list[Schedule]:
+            _follow_time_zones(change, time.time())
+            query = select(ScheduleRow).filter_by(user_id=user_id).order_by(ScheduleRow.set_at)
+            return list(map(_view, change.session.scalars(query)))
+
+        self._changed.set()
+        return await self._log.run(read)
+
+    async def add(self, user_id: str, new: NewSchedule, made_in: str | None = None) -> Schedule:
+        """One that the agent of the conversation `made_in` makes asks for no less than that conversation does."""
+
+        def store(change: Change) -> ScheduleRow:
+            count = change.session.scalar(select(func.count(ScheduleRow.id)).filter_by(user_id=user_id)) or 0
+            if count >= MAX_SCHEDULES:
+                raise LimitError(f"The limit of {MAX_SCHEDULES} schedules is reached. Delete one.")
+            target = change.conversation(user_id, new.conversation_id) if new.conversation_id else None
+            mode = new.mode or (target.mode if target else preferences.default_mode(change.session, user_id))
+            if maker := made_in and change.find(user_id, made_in):
+                mode = modes.stricter(mode, maker.mode)
+            row = ScheduleRow(
+                user_id=user_id,
+                phrase=new.when,
+                text=_checked(new.text),
+                conversation_id=target.id if target else None,
+                time_zone="",
+                set_at=time.time(),
+                next_at=None,
+            )
+            row.next_at = _first_time(change, row)
+            change.session.add(row)
+            _choose_mode(change, row, mode)
+            change.stale.add((user_id, PATH))
+            return row
+
+        row = await self._log.run(store)
+        self._changed.set()
+        return _view(row)
+
+    async def update(self, user_id: str, schedule_id: str, wanted: ScheduleChange) -> Schedule:
+        def apply(change: Change) -> ScheduleRow:
+            row = change.own(ScheduleRow, user_id, schedule_id, "schedule")
+            paused = row.next_at is None if wanted.paused is None else wanted.paused
+            if wanted.text is not None:
+                row.text = _checked(wanted.text)
+            if wanted.mode:
+                _choose_mode(change, row, wanted.mode)
+            change.stale.add((user_id, PATH))
+            if wanted.when not in (None, row.phrase):
+                row.phrase, row.set_at = wanted.when or "", time.time()
+                row.next_at = _first_time(change, row)
+            row.next_at = None if paused else row.next_at or _first_time(change, row)
+            return row
+
+        row = await self._log.run(apply)
+        self._changed.set()
+        return _view(row)
+
+    async def remove(self, user_id: str, schedule_id: str) -> None:
+        def delete(change: Change) -> None:
+            change.session.delete(change.own(ScheduleRow, user_id, schedule_id, "schedule"))
+            change.stale.add((user_id, PATH))
+
+        await self._log.run(delete)
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            try:
+                next_at = await self.send_due(time.time())
+            except UnavailableError as error:
+                log.warning("Scheduled messages are delayed: %s", error)
+                next_at = time.time() + RECHECK_SECONDS
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(next_at and min(next_at - time.time(), RECHECK_SECONDS)):
+                    await self._changed.wait()
+
+    async def send_due(self, now: float) -> float | None:
+        """Return when the next one is due. However many times were missed, a schedule sends one message."""
+        await self._log.run(lambda change: _follow_time_zones(change, now))
+        while row := await self._log.run(_earliest):
+            if row.next_at and row.next_at > now:
+                return row.next_at
+            if refusal := await self._log.run(lambda change: self._send(change, now)):
+                self._notifier.notify(row.user_id, Notice("A scheduled message was not sent", refusal, "/chat"))
+        return None
+
+    def _send(self, change: Change, now: float) -> str | None:
+        """The message is stored in the transaction that moves the schedule on, so it is sent exactly once."""
+        if not (row := _earliest(change)) or (due_at := row.next_at or now) > now:
+            return None
+        user = change.session.get_one(User, row.user_id)
+        row.next_at, row.last_at = phrases.parse(row.phrase, user.zone, row.set_at).next_after(now), now
+        change.stale.add((user.id, PATH))
+        if row.next_at is None:
+            change.session.delete(row)
+        if user.suspended:
+            return None
+        try:
+            wanted = NewConversation(row.conversation_id, headline(row.text, turns.TITLE_CHARS), row.mode)
+            conversation = self._conversations.open(change, user.id, wanted)
+            row.conversation_id = conversation.id
+            modes.tighten(change, conversation, row.mode)
+            if not any(each.startswith(row.id) for each in conversation.queued):
+                turns.post(change, conversation, Message(f"{row.id}-{due_at:.0f}", row.text, source="schedule"))
+            elif conversation.turn_seq is None:
+                change.append(conversation, TurnStarted())
+        except RoostError as error:
+            return str(error)
+        return None
+
+
+def _choose_mode(change: Change, row: ScheduleRow, mode: Mode) -> None:
+    row.mode = mode
+    if row.conversation_id and (conversation := change.find(row.user_id, row.conversation_id)):
+        modes.choose(change, conversation, mode)
+
+
+def _earliest(change: Change) -> ScheduleRow | None:
+    active = select(ScheduleRow).where(ScheduleRow.next_at.is_not(None))
+    return change.session.scalar(active.order_by(ScheduleRow.next_at).limit(1))
+
+
+def _first_time(change: Change, row: ScheduleRow) -> float:
+    zone = change.session.get_one(User, row.user_id).zone
+    row.time_zone = zone.key
+    if (moment := phrases.parse(row.phrase, zone, row.set_at).next_after(max(row.set_at, time.time()))) is None:
+        raise RoostError(f"{row.phrase!r} has already passed in {zone.key}.")
+    return moment
+
+
+def _follow_time_zones(change: Change, now: float) -> None:
+    moved = select(ScheduleRow, User).join(User).where(ScheduleRow.time_zone != func.coalesce(User.time_zone, "UTC"))
+    for row, user in change.session.execute(moved).all():
+        row.time_zone = user.zone.key
+        if row.next_at and row.next_at > now:
+            row.next_at = phrases.parse(row.phrase, user.zone, row.set_at).next_after(now) or now
+
+
+def _checked(text: str) -> str:
+    turns.check_text(text := text.replace("\0", ""))
+    return text
+
+
+def _view(row: ScheduleRow) -> Schedule:
+    plan = phrases.parse(row.phrase, ZoneInfo(row.time_zone), row.set_at)
+    upcoming = [row.next_at] if row.next_at else []
+    while 0 < len(upcoming) < SHOWN_TIMES and (later := plan.next_after(upcoming[-1])):
+        upcoming.append(later)
+    return Schedule(
+        id=row.id,
+        when=row.phrase,
+        text=row.text,
+        conversation_id=row.conversation_id,
+        paused=row.next_at is None,
+        time_zone=row.time_zone,
+        next_at=row.next_at,
+        last_at=row.last_at,
+        mode=row.mode,
+        upcoming=upcoming,
+    )

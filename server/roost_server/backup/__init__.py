@@ -1,0 +1,1 @@
+"""Writing a backup of a server, and restoring one."""

@@ -1,0 +1,1 @@
+"""The `browser`, `browser-guidance` and `vault` namespaces."""

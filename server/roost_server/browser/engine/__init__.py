@@ -1,0 +1,1 @@
+"""Chromium itself: starting it, confining it, and its only way out."""

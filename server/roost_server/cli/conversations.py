@@ -1,0 +1,132 @@
+"""`roost conversations`, `roost failures`, `roost approve`, `roost schedule` and `roost webhook`."""
+
+import time
+from urllib.parse import quote
+
+import click
+
+from roost_harness.console import particulars
+from roost_harness.listing import standing
+from roost_harness.text import headline, printable
+from roost_server.agent.shapes import Schedule, Webhook
+from roost_server.cli.client import Client
+from roost_server.cli.printing import print_table
+from roost_server.cli.send import find_conversation
+from roost_server.conversations.shapes import Failures
+from roost_vm.errors import NotFoundError
+from roost_vm.link.messages.agent_chat import Approval, Conversation
+
+MODES = click.Choice(["ask", "edits", "auto"])
+
+
+def _local(moment: float) -> str:
+    return time.strftime("%a %Y-%m-%d %H:%M %Z", time.localtime(moment))
+
+
+@click.command()
+def conversations() -> None:
+    """List your conversations, last active first."""
+    for each in Client.from_environment().request("GET", "/api/v1/conversations", reply=list[Conversation]):
+        click.echo(f"{each.id:16}  {standing(each):7}  {_local(each.updated_at)}  {each.title}")
+
+
+@click.command()
+@click.argument("name", required=False)
+def failures(name: str | None) -> None:
+    """Show what has gone wrong in the turns of every user, or of NAME, latest first (admins only)."""
+    client = Client.from_environment()
+    if name and all(user["name"] != name for user in client.request("GET", "/api/v1/admin/users")):
+        raise NotFoundError(f"There is no user named {name!r}.")
+    rows = [
+        (each.user_name, each.cause, each.count, _local(each.last_at), each.description)
+        for each in client.request("GET", "/api/v1/admin/failures", reply=list[Failures])
+        if name in (None, each.user_name)
+    ]
+    if rows:
+        print_table(("USER", "CAUSE", "TIMES", "LAST", "MEANING"), rows)
+    else:
+        click.echo("Nothing has failed.")
+
+
+@click.command()
+@click.argument("approval", required=False)
+@click.argument("answer", nargs=-1)
+@click.option("--deny", is_flag=True, help="Refuse it. ANSWER tells the agent why.")
+@click.option("--always", is_flag=True, help="Also save the rule that the list shows.")
+def approve(approval: str | None, answer: tuple[str, ...], deny: bool, always: bool) -> None:
+    """Decide an APPROVAL, or ANSWER a question. With neither, list what waits for you."""
+    client = Client.from_environment()
+    if approval:
+        body = {"allow": not deny, "always": always, "answer": " ".join(answer)}
+        decided = client.request("POST", f"/api/v1/approvals/{quote(approval, safe='')}", body, reply=Approval)
+        click.echo(f"{decided.state.capitalize()}: {decided.title}")
+        return
+    waiting = client.request("GET", "/api/v1/approvals", reply=list[Approval])
+    for each in waiting:
+        details = [
+            *particulars(each).splitlines(),
+            *each.options,
+            *([f"--always: {each.rule}"] if each.rule else []),
+        ]
+        click.echo(printable("\n    ".join([f"{each.id}  {each.title}", *details])))
+    if not waiting:
+        click.echo("Nothing waits for you.")
+
+
+@click.group()
+def schedule() -> None:
+    """Messages that are sent to your agent at set times."""
+
+
+@schedule.command("add")
+@click.argument("when")
+@click.argument("text", nargs=-1, required=True)
+@click.option("--to", metavar="ID", help="The conversation. By default the schedule gets one of its own.")
+@click.option("--mode", type=MODES, help="What needs your approval in its conversation.")
+def add_schedule(when: str, text: tuple[str, ...], to: str | None, mode: str | None) -> None:
+    """Send TEXT at WHEN, such as "every weekday at 8" or "in 20 minutes", in your account's time zone."""
+    client = Client.from_environment()
+    conversation_id = to and find_conversation(client, to).id
+    body = {"when": when, "text": " ".join(text), "conversation_id": conversation_id, "mode": mode}
+    _show(client.request("POST", "/api/v1/schedules", body, reply=Schedule))
+
+
+@schedule.command("list")
+def list_schedules() -> None:
+    """List them."""
+    for each in Client.from_environment().request("GET", "/api/v1/schedules", reply=list[Schedule]):
+        _show(each)
+
+
+@schedule.command("remove")
+@click.argument("schedule_id", metavar="ID")
+def remove_schedule(schedule_id: str) -> None:
+    """Delete one."""
+    Client.from_environment().request("DELETE", f"/api/v1/schedules/{quote(schedule_id, safe='')}")
+
+
+def _show(each: Schedule) -> None:
+    due = f"next {', '.join(map(_local, each.upcoming))}" if each.upcoming else "paused"
+    click.echo(f"{each.id}  {each.when} in {each.time_zone} ({due})  {each.mode}  {headline(each.text, 60)}")
+
+
+@click.command()
+@click.option("--new", is_flag=True, help="Turn it on with a new token, which ends the old one.")
+@click.option("--off", is_flag=True, help="Turn it off.")
+@click.option("--mode", type=MODES, help="What needs your approval in its turns. A new webhook starts in ask.")
+def webhook(new: bool, off: bool, mode: str | None) -> None:
+    """Your webhook, which turns a POST into a message to your agent."""
+    client = Client.from_environment()
+    if off:
+        client.request("DELETE", "/api/v1/webhook")
+    hook = client.request("POST" if new and not off else "GET", "/api/v1/webhook", reply=Webhook)
+    if mode:
+        client.request("PATCH", "/api/v1/webhook", {"mode": mode})
+    if hook.token:
+        click.echo(f"curl -H 'Authorization: Bearer {hook.token}' --data-binary 'Your message' {hook.url}")
+    else:
+        click.echo(
+            f"On, at {hook.url}, in the mode {mode or hook.mode}."
+            if hook.enabled
+            else "Off. Turn it on with `roost webhook --new`."
+        )

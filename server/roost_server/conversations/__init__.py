@@ -1,0 +1,1 @@
+"""Conversations: their logs, turns, approvals and rules, which share transactions."""

@@ -1,0 +1,160 @@
+"""Conversations for the API, the `agent` command and the rest of the server."""
+
+from collections.abc import Callable, Sequence
+
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from roost_harness.text import headline
+from roost_server.conversations import modes, preferences, turns
+from roost_server.conversations.log import PAGE_ENTRIES, Change, ConversationLog
+from roost_server.conversations.settings import AgentSettings
+from roost_server.conversations.shapes import ConversationChange, NewConversation, Page
+from roost_server.conversations.tables import ConversationRow
+from roost_server.conversations.updates import Updates, slim, view
+from roost_server.store.base import new_id
+from roost_vm.errors import ConflictError, NotFoundError
+from roost_vm.link.messages.agent_chat import Conversation, Receipt
+from roost_vm.link.messages.agent_events import Entry, Message, Mode, Source
+
+DEFAULT_PAGE_ENTRIES = 200
+
+
+class Conversations:
+    def __init__(self, log: ConversationLog, updates: Updates, settings: AgentSettings) -> None:
+        self._log = log
+        self._updates = updates
+        self._settings = settings
+        self.follow = updates.follow
+        self.on_removed: list[Callable[[Session, ConversationRow], None]] = []
+        """Told of each conversation that is deleted, in the transaction that deletes it."""
+
+    def open(
+        self, change: Change, user_id: str, wanted: NewConversation, machine_id: str | None = None
+    ) -> ConversationRow:
+        """For a caller's own transaction: the conversation with this id, made now if there is none."""
+        return turns.create(
+            change, user_id, wanted, preferences.read(change.session, user_id, self._settings), machine_id
+        )
+
+    async def create(self, user_id: str, wanted: NewConversation, machine_id: str | None = None) -> Conversation:
+        return view(await self._log.run(lambda change: self.open(change, user_id, wanted, machine_id)))
+
+    async def all(self, user_id: str, parent_id: str | None = None) -> list[Conversation]:
+        def read(change: Change) -> Sequence[ConversationRow]:
+            parent = change.conversation(user_id, parent_id).id if parent_id else None
+            query = select(ConversationRow).filter_by(user_id=user_id, parent_id=parent)
+            return change.session.scalars(query.order_by(ConversationRow.updated_at.desc())).all()
+
+        return list(map(view, await self._log.run(read)))
+
+    async def get(self, user_id: str, conversation_id: str) -> Conversation:
+        return view(await self._log.run(lambda change: change.conversation(user_id, conversation_id)))
+
+    async def update(self, user_id: str, conversation_id: str, wanted: ConversationChange) -> Conversation:
+        def apply(change: Change) -> ConversationRow:
+            row = change.conversation(user_id, conversation_id)
+            row.title = headline(wanted.title or row.title, 200)
+            change.touch(row)
+            if wanted.mode:
+                modes.choose(change, row, wanted.mode)
+            if wanted.model and wanted.model != row.model:
+                _change_model(change, row, wanted.model)
+            return row
+
+        return view(await self._log.run(apply))
+
+    async def remove(self, user_id: str, conversation_id: str) -> None:
+        def remove(change: Change) -> None:
+            turns.remove(change, change.conversation(user_id, conversation_id))
+            for row in change.removed:
+                for listener in self.on_removed:
+                    listener(change.session, row)
+
+        await self._log.run(remove)
+
+    async def send(
+        self,
+        user_id: str,
+        text: str,
+        *,
+        to: str | NewConversation | None = None,
+        message_id: str | None = None,
+        attachments: Sequence[str] = (),
+        source: Source = "user",
+        mode: Mode | None = None,
+        nudge: bool = False,
+    ) -> Receipt:
+        """Store a message, once for each `message_id`, and return before anything wakes.
+
+        `to` is the id of a conversation that exists, or one to make if it does not. Without it, a new one is made.
+        `mode` is the one that the sender saw: the stricter of that and the conversation's holds from now on.
+        """
+        message = Message(message_id or new_id(), text, list(attachments), source, nudge)
+
+        def store(change: Change) -> Receipt:
+            if isinstance(to, str):
+                row = change.conversation(user_id, to)
+            else:
+                row = self.open(change, user_id, to or NewConversation())
+            earlier_seq = row.last_seq
+            receipt = turns.post(change, row, message)
+            if mode and receipt.seq > earlier_seq:  # A repeat must not undo a choice made since.
+                modes.tighten(change, row, mode)
+            return receipt
+
+        return await self._log.run(store)
+
+    async def stop(self, user_id: str, conversation_id: str) -> Conversation:
+        """End its turn and those of its task agents. This needs no machine."""
+
+        def stop_all(change: Change) -> ConversationRow:
+            row = change.conversation(user_id, conversation_id)
+            for each in (row, *change.children(row)):
+                live = self._updates.live(each.key)
+                turns.stop(change, each, live.text("text"), live.text("output"))
+            return row
+
+        return view(await self._log.run(stop_all))
+
+    async def stop_all(self, user_id: str) -> None:
+        def stop_each(change: Change) -> None:
+            for row in turns.at_work(change, user_id):
+                turns.stop(change, row)
+
+        await self._log.run(stop_each)
+
+    async def page(
+        self, user_id: str, conversation_id: str, after: int | None, before: int | None, limit: int | None
+    ) -> Page:
+        limit = min(limit or DEFAULT_PAGE_ENTRIES, PAGE_ENTRIES)
+
+        def read(change: Change) -> tuple[str, list[Entry], bool]:
+            row = change.conversation(user_id, conversation_id)
+            if after is not None:
+                entries = change.read(row, after, limit)
+                return row.key, entries, bool(entries) and entries[-1].seq < row.last_seq
+            entries = change.read_back(row, row.last_seq + 1 if before is None else before, limit)
+            return row.key, entries, bool(entries) and entries[0].seq > 1
+
+        key, entries, more = await self._log.run(read)
+        return Page(list(map(slim, entries)), more, self._updates.live(key).whole())
+
+    async def entry(self, user_id: str, conversation_id: str, seq: int) -> Entry:
+        found = await self._log.run(
+            lambda change: change.read(change.conversation(user_id, conversation_id), seq - 1, 1)
+        )
+        if not found or found[0].seq != seq:
+            raise NotFoundError(f"The conversation has no event {seq}.")
+        return found[0]
+
+
+def _change_model(change: Change, row: ConversationRow, model: str) -> None:
+    """Only between turns, since a model needs its own thinking before the tool calls that it goes on from."""
+    preferences.check_model(model)
+    if row.turn_seq is not None:
+        raise ConflictError("The model cannot change while the agent works. Wait for it, or stop it.")
+    for each in (row, *change.children(row)):
+        if each.turn_seq is None:
+            each.model, each.model_seq = model, each.last_seq
+            change.touch(each)

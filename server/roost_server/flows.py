@@ -1,0 +1,206 @@
+"""What happens, in order, at each moment that concerns several packages.
+
+The server starts and stops. A machine wakes, sleeps, loses its disk or is removed. A user is suspended or removed, and
+a device is revoked. Lower packages call these through `MachineFlows` and `AccountFlows`.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from roost_server.accounts.accounts import Accounts
+from roost_server.accounts.grants import Grant
+from roost_server.agent.part import AgentPart
+from roost_server.agent.webhook import webhook_made_by
+from roost_server.browser.part import BrowserPart
+from roost_server.conversations.part import ConversationsPart
+from roost_server.deploy.https import Https
+from roost_server.egress.part import EgressPart
+from roost_server.http.feed import Feed
+from roost_server.http.notices import Notice, Notifier
+from roost_server.http.router import Router
+from roost_server.http.site import Site
+from roost_server.http.tickets import Tickets
+from roost_server.inference.part import InferencePart
+from roost_server.machines.events import MachineChanged, MachineRemoved
+from roost_server.machines.lifecycle.steps import attempt
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
+from roost_server.machines.states import State
+from roost_server.memory.part import MemoryPart
+from roost_server.metrics.routes import Metrics
+from roost_server.previews.part import PreviewsPart
+from roost_server.proxy.provisioning import Provisioning
+from roost_server.settings import Settings
+from roost_server.ssh.keys import keys_made_by
+from roost_server.ssh.part import FrontDoor
+from roost_server.store.database import SQLITE_FILE, Database
+from roost_server.terminals.news import TerminalNews, TerminalsChanged
+from roost_server.terminals.part import TerminalsPart
+from roost_server.terminals.shares import shares_made_by
+from roost_server.tools.part import ToolsPart
+from roost_vm.drivers.sandbox.bytecode import compile_libraries
+from roost_vm.link import Link
+from roost_vm.tasks import Tasks
+
+GRANT_FINDERS = (keys_made_by, shares_made_by, webhook_made_by)
+
+
+@dataclass(frozen=True)
+class Flows:
+    """`assembly.py` builds the parts and hands them over. No part is given this whole."""
+
+    settings: Settings
+    tasks: Tasks
+    db: Database
+    site: Site
+    router: Router
+    feed: Feed
+    notifier: Notifier
+    tickets: Tickets
+    accounts: Accounts
+    https: Https
+    machines: Machines
+    chat: ConversationsPart
+    egress: EgressPart
+    inference: InferencePart
+    provisioning: Provisioning
+    terminals: TerminalsPart
+    previews: PreviewsPart
+    ssh: FrontDoor
+    agent: AgentPart
+    memory: MemoryPart
+    tools: ToolsPart
+    browser: BrowserPart
+    metrics: Metrics
+
+    async def start_server(self) -> None:
+        """The gateway's port is bound, and it answers once this returns."""
+        await self.https.start()  # A wrong name or file should show before minutes of building an image.
+        reserve, database = self.machines.host.reserve, self.settings.state_dir / SQLITE_FILE
+        await asyncio.to_thread(reserve.fill, database)
+        await self.machines.start()
+        if self.previews.port_origins:
+            await self.previews.port_origins.start(self.previews.guard.serve)
+        await self.ssh.open()
+        await self.agent.dispatcher.resume_all()
+
+        # The settings may have changed since the hosts that still wait for approval were asked about.
+        self.tasks.spawn(self.egress.gate.apply(*(user.id for user in await self.accounts.users())))
+        self.tasks.spawn(reserve.keep_filled(database))
+        self.tasks.spawn(self.machines.turn_off_long_sleepers())
+        if self.machines.drivers.default == "sandbox":
+            self.tasks.spawn(compile_libraries())
+        self.agent.tasks.spawn(self.agent.schedules.run())
+        self.tasks.spawn(self.memory.observations.keep_copying())
+        self.tasks.spawn(self.memory.forgetting.keep_forgetting())
+        self.tools.local_mcp.start(self.tasks)
+
+    async def stop_server(self) -> None:
+        """The gateway has closed. Afterwards the parts release what they hold, in the reverse order of building."""
+        await _despite_failures(
+            self.chat.approvals.keep_pending,  # Or stopping what waits for an approval would withdraw it.
+            self.browser.leases.close,
+            self.tools.bridge.stop,
+            # The agent stops before the machines do, so that open turns stay open and do not fail.
+            self.chat.log.listeners.clear,
+            self.agent.tasks.close,
+            self.agent.placements.close,
+            self.ssh.close,
+            self.machines.switchboard.close,
+            self.machines.close,
+            self.tasks.close,
+        )
+
+    async def machine_wakes(self, machine: Machine, link: Link, cold: bool) -> None:
+        """Before anything else may use the link. `cold` means that it booted, so its programs are new."""
+        await attempt(machine.id, self.provisioning.prepare(machine, link, cold))
+        await attempt(machine.id, self.memory.saving.catch_up(machine, link, cold))
+        await attempt(machine.id, self.memory.forgetting.leave_notes(machine, link))
+
+    def machine_is_awake(self, machine: Machine, link: Link, cold: bool) -> None:
+        """These run side by side, some for as long as the link lasts."""
+        self.metrics.woke(machine, cold)
+        news = TerminalNews(machine, self.feed, self.notifier, self.terminals.shares)
+        machine.run_beside(link, self.terminals.saved.forget(machine))
+        machine.run_beside(link, news.follow(link))
+        machine.run_beside(link, self.previews.ports.follow(machine, link, cold))
+        machine.run_beside(link, self.agent.dispatcher.retry_stranded(machine))
+        machine.run_beside(link, self.agent.recorder.catch_up(machine))
+        machine.run_beside(link, self.memory.saving.keep_saved(machine, link))
+        machine.run_beside(link, self.memory.timeline.keep_coarse(machine, link))
+        machine.run_beside(link, self.memory.forgetting.leave_notes(machine, link))  # Those deleted while it woke.
+
+    async def machine_sleeps(self, machine: Machine, link: Link) -> None:
+        """Before it sleeps or is turned off, while the link still works."""
+        await attempt(machine.id, self.terminals.saved.save(machine, link))
+        await attempt(machine.id, self.memory.saving.before_sleep(machine, link))
+
+    async def machine_loses_its_disk(self, machine: Machine) -> None:
+        """Before a reset, a rollback or a move, which an `UnsavedError` from here prevents."""
+        await self.memory.saving.before_erase(machine)
+
+    def machine_changed(self, machine: Machine) -> None:
+        """Its state, reason or notice is new."""
+        self.feed.publish(machine.user_id, MachineChanged(machine.view()))
+        self.feed.changed(machine.user_id, "/api/v1/machine")
+        if machine.state in (State.OFF, State.FAILED):
+            self.feed.publish(machine.user_id, TerminalsChanged(machine.id, []))
+            self.feed.changed(machine.user_id, "/api/v1/terminals")
+            self.tasks.spawn(self.terminals.saved.forget(machine))
+
+    def machine_alerts(self, machine: Machine, text: str) -> None:
+        """Its user should hear of this even with the app closed."""
+        self.notifier.notify(machine.user_id, Notice("Your machine", text, "/terminal", tag=f"machine:{machine.id}"))
+
+    def machine_was_removed(self, machine: Machine) -> None:
+        self.feed.publish(machine.user_id, MachineRemoved(machine.id))
+
+    async def suspend_user(self, user_id: str) -> None:
+        """Nothing of theirs is deleted, and nothing of theirs runs until an admin restores them."""
+        # From here on their tokens, keys and links are refused, and so are wakes, egress and the model. Their open
+        # sockets, SSH connections and tunnels end, and the invitations that they made are void.
+        await self.accounts.update_user(user_id, suspended=True)
+        await _despite_failures(
+            lambda: self.agent.dispatcher.halt_suspended(user_id),  # Ends turns, whose commands need the machine awake.
+            lambda: self.tickets.void(user_id),  # Download and preview links that were not used yet.
+            lambda: self.machines.suspend_user(user_id),  # They sleep, and are no longer kept awake.
+            lambda: self.tools.calls.stop(user_id),
+            lambda: self.tools.mcp_sessions.drop(user_id),
+            lambda: self.browser.leases.release_all(user_id),
+        )
+
+    async def remove_user(self, user_id: str) -> None:
+        """If a step fails, the user stays suspended and this can be tried again."""
+        await self.suspend_user(user_id)
+        await self.memory.remove(user_id)
+        self.egress.sealed.forget(user_id)
+        self.egress.preferences.forget(user_id)
+        self.inference.loopback.forget(user_id)
+        if self.previews.port_origins:
+            await self.previews.port_origins.retire(user_id)
+        await self.machines.remove_user(user_id)
+        await self.accounts.delete_user(user_id)  # With every row of theirs in every table.
+
+    async def grants_of_device(self, user_id: str, device_id: str) -> list[Grant]:
+        return await self.accounts.grants(user_id, device_id, GRANT_FINDERS)
+
+    async def revoke_device(self, user_id: str, device_id: str, *, keep_grants: bool) -> list[Grant]:
+        """Its token, sockets, previews and pushes end. So do its grants unless they are kept: return those."""
+        ended = await self.accounts.revoke(user_id, device_id, () if keep_grants else GRANT_FINDERS)
+        for path in ("/api/v1/ssh", "/api/v1/terminal-shares", "/api/v1/webhook"):
+            self.feed.changed(user_id, path)
+        return ended
+
+
+async def _despite_failures(*steps: Callable[[], Awaitable[object] | None]) -> None:
+    """Take the steps in order. One that fails skips no other, and its error is raised at the end."""
+
+    async def take(step: Callable[[], Awaitable[object] | None]) -> None:
+        if waiting := step():
+            await waiting
+
+    async with contextlib.AsyncExitStack() as stack:
+        for step in reversed(steps):
+            stack.push_async_callback(take, step)

@@ -1,1 +1,0 @@
-"""The HTTP and WebSocket front of the server."""

@@ -1,1 +1,0 @@
-"""Conversations, their event logs, approvals and schedules."""

@@ -1,0 +1,1 @@
+"""The way to the model: its provider, the keys, screening, metering and budgets."""

@@ -1,0 +1,135 @@
+"""Model keys, which stay on the host, and telling them from the tokens that stand for them."""
+
+import contextlib
+import secrets
+
+import msgspec
+
+from roost_server.egress.injection import parse_value
+from roost_server.egress.sealed import SERVER, SealedValues, Seen
+from roost_server.egress.wire.exchange import Headers
+from roost_server.inference.provider import KeyRefusedError, Provider
+from roost_server.inference.settings import InferenceSettings
+from roost_server.inference.shapes import ModelInfo, ModelKeyStatus, NewModelKey, Payer
+from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
+
+KEY_HEADERS = ("x-api-key", "authorization")
+TOKEN_PREFIX = "roost-token-"
+NO_KEY = "No model key is set. Add one in Settings, under Model key, or with `roost secret set model`."
+_KEY = "model-key"
+
+
+class NoModelKeyError(RoostError):
+    code = "no_model_key"
+    status = 401
+
+
+class ModelKey(msgspec.Struct, frozen=True):
+    value: str
+    payer: Payer
+
+    def __repr__(self) -> str:
+        return f"ModelKey(payer={self.payer!r})"
+
+
+class ModelKeys:
+    def __init__(self, settings: InferenceSettings, sealed: SealedValues, provider: Provider) -> None:
+        self._settings = settings
+        self._configured = (settings.anthropic_api_key or "").strip()
+        self._sealed = sealed
+        self._provider = provider
+
+    async def is_set(self, user_id: str) -> bool:
+        """Whether `find` has a key, without asking the provider."""
+        own = self._settings.own_model_keys is not False and _KEY in await self._sealed.of(user_id)
+        return own or await self._shared() is not None
+
+    async def find(self, user_id: str) -> ModelKey | None:
+        if (own := (await self._sealed.of(user_id)).get(_KEY)) and await self._takes_own_keys():
+            return ModelKey(own, "user")
+        shared = await self._shared()
+        return ModelKey(shared, "server") if shared else None
+
+    async def require(self, user_id: str) -> ModelKey:
+        if key := await self.find(user_id):
+            return key
+        raise NoModelKeyError(NO_KEY)
+
+    async def models(self, user_id: str) -> list[ModelInfo]:
+        if (key := await self.find(user_id)) is None:
+            raise ConflictError(NO_KEY)
+        try:
+            return await self._provider.models(user_id, key.value)
+        except KeyRefusedError as error:
+            fix = "Replace yours" if key.payer == "user" else "Ask an admin to replace the server's, or add your own"
+            raise KeyRefusedError(f"{error} {fix} in Settings, under Model key.") from None
+
+    async def status(self, user_id: str) -> ModelKeyStatus:
+        own, stored = [(await self._sealed.versions(owner)).get(_KEY, "") for owner in (user_id, SERVER)]
+        in_use = bool(own)
+        with contextlib.suppress(UnavailableError):
+            in_use = in_use and await self._takes_own_keys()
+        return ModelKeyStatus(
+            ready=await self.is_set(user_id),
+            server="settings" if self._configured else "stored" if stored else None,
+            own=in_use,
+            own_version=own,
+            server_version=stored,
+        )
+
+    async def put(self, owner: str, new: NewModelKey) -> None:
+        if owner == SERVER:
+            self._check_not_configured()
+        else:
+            await self.check_own_allowed()
+        value = parse_value(new.key)
+        if new.check:
+            try:
+                await self._provider.check(owner, value)
+            except KeyRefusedError as error:
+                raise KeyRefusedError(f"{error} Check that all of it was copied and that it is active.") from None
+            except UnavailableError as error:
+                raise UnavailableError(f"The key could not be checked. {error}") from None
+        await self._sealed.put(owner, _KEY, value, Seen(new.version, "The key"))
+
+    async def remove(self, owner: str, version: str | None) -> None:
+        if owner == SERVER:
+            self._check_not_configured()
+        await self._sealed.remove(owner, _KEY, Seen(version, "The key"))
+
+    async def check_own_allowed(self) -> None:
+        if not await self._takes_own_keys():
+            why = ", since its provider does not check keys" if self._settings.own_model_keys is None else ""
+            raise ForbiddenError(f"This server takes no model keys but its own{why}. Your machine has that already.")
+
+    async def _shared(self) -> str | None:
+        return self._configured or (await self._sealed.of(SERVER)).get(_KEY)
+
+    async def _takes_own_keys(self) -> bool:
+        """At a provider that takes any key, a made-up one would avoid the shared key's screening and budget."""
+        if self._settings.own_model_keys is not None:
+            return self._settings.own_model_keys
+        return await self._shared() is None or await self._provider.checks_keys()
+
+    def _check_not_configured(self) -> None:
+        if self._configured:
+            raise ConflictError(
+                "The server's key was given when the server started, so only its operator can change it. "
+                "You can add your own in Settings, under Model key."
+            )
+
+
+def new_token() -> str:
+    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+
+
+def credential(header_value: str) -> bytes:
+    scheme, _, rest = header_value.partition(" ")
+    return (rest.strip() if scheme.lower() == "bearer" else header_value).encode(errors="replace")
+
+
+def sort_keys(headers: Headers) -> tuple[Headers, Headers]:
+    """The headers that hold one of roost's tokens, and those with a key that the program brought."""
+    keys = [(name, value) for name, value in headers if name in KEY_HEADERS and credential(value)]
+    tokens = [(name, value) for name, value in keys if credential(value).startswith(TOKEN_PREFIX.encode())]
+    return tokens, [header for header in keys if header not in tokens]

@@ -1,0 +1,60 @@
+"""Puts inference together."""
+
+import functools
+from contextlib import AsyncExitStack
+from dataclasses import dataclass
+
+from roost_server.accounts.accounts import Accounts
+from roost_server.accounts.active import ActiveUsers
+from roost_server.accounts.audit import AuditLog
+from roost_server.egress.part import EgressPart
+from roost_server.egress.upstream import Upstream
+from roost_server.http.feed import Feed
+from roost_server.http.router import Router
+from roost_server.inference.keys import ModelKeys
+from roost_server.inference.loopback import LoopbackModel
+from roost_server.inference.provider import Provider
+from roost_server.inference.relay import InferenceRelay
+from roost_server.inference.routes import ModelKeyRoutes, UsageRoutes
+from roost_server.inference.server_budget import ServerBudget
+from roost_server.inference.settings import InferenceSettings
+from roost_server.inference.spending import Spending
+from roost_server.settings import Settings
+from roost_server.store.database import Database
+from roost_vm.tasks import Tasks
+
+
+@dataclass(frozen=True)
+class InferencePart:
+    keys: ModelKeys
+    relay: InferenceRelay
+    loopback: LoopbackModel
+
+
+async def build(
+    settings: Settings,
+    lifetime: AsyncExitStack,
+    tasks: Tasks,
+    db: Database,
+    feed: Feed,
+    router: Router,
+    accounts: Accounts,
+    users: ActiveUsers,
+    audit: AuditLog,
+    egress: EgressPart,
+) -> InferencePart:
+    own = settings.section(InferenceSettings)
+    budget = ServerBudget(egress.sealed, own.budget_tokens)
+    spending = Spending(db, egress.preferences, budget, feed)
+    await spending.recover()
+    tasks.spawn(spending.batches.run())
+
+    upstream = Upstream(functools.partial(egress.dialer.dial, trusted=True), egress.trust)
+    keys = ModelKeys(own, egress.sealed, Provider(own.inference_url, upstream))
+    relay = InferenceRelay(own, upstream, keys, spending, egress.gate)
+    loopback = LoopbackModel(relay, users, egress.log)
+    for close in (spending.batches.flush, upstream.close, loopback.close):
+        lifetime.push_async_callback(close)
+    router.add(ModelKeyRoutes(keys, audit))
+    router.add(UsageRoutes(spending, budget, accounts, audit))
+    return InferencePart(keys, relay, loopback)

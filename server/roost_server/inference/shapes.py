@@ -1,0 +1,73 @@
+"""What the routes of model keys, usage and budgets take and return."""
+
+from typing import Literal
+
+import msgspec
+
+from roost_server.egress.shapes import Budget, SecretValue
+
+Payer = Literal["server", "user"]
+
+
+class ModelKeyStatus(msgspec.Struct, frozen=True):
+    ready: bool
+    """This user can reach the model, on one key or the other."""
+    server: Literal["settings", "stored"] | None
+    """Where the server's key comes from."""
+    own: bool
+    """The user has a key of their own, which is used in place of the server's."""
+    own_version: str
+    server_version: str
+    """Of the stored keys. Empty where there is none."""
+
+
+class ModelInfo(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+    """The provider's name for it, or else the id."""
+
+
+class NewModelKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    key: SecretValue
+    check: bool = True
+    """Try the key at the model's API first, and keep it only if it works."""
+    version: str | None = None
+    """Of the key that this replaces, or empty if it must replace none."""
+
+
+class ModelUsage(msgspec.Struct, frozen=True):
+    model: str
+    payer: Payer
+    requests: int
+    input_tokens: int
+    output_tokens: int
+    cache_write_tokens: int
+    cache_read_tokens: int
+
+
+class UsageReport(msgspec.Struct, frozen=True):
+    user_id: str
+    month: str
+    """`YYYY-MM`, in UTC."""
+    budget_tokens: int | None
+    """None is unlimited."""
+    spent_tokens: int
+    """What counts against the budget: tokens on the server's key, with cache reads at a tenth."""
+    models: list[ModelUsage]
+    own_budget: bool
+    """An admin put a budget in place of the server's default."""
+    version: str
+    """Of the budget."""
+
+
+class NewBudget(Budget, frozen=True):
+    version: str | None = None
+    """The version that this was made from. If the budget has changed since, the answer is 409."""
+
+
+class DefaultBudget(msgspec.Struct, frozen=True):
+    tokens: int | None
+    """What holds: the smaller of the setting and an admin's choice. None is unlimited."""
+    configured_tokens: int | None
+    """From the server's settings."""
+    version: str

@@ -1,0 +1,1 @@
+"""Running a command in a machine, for the server and for clients."""

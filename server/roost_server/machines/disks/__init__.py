@@ -1,0 +1,1 @@
+"""A machine's disk at rest: checkpoints, resets and moves."""

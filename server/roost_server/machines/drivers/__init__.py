@@ -1,0 +1,1 @@
+"""The drivers on offer, made from the settings."""

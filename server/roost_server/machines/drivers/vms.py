@@ -1,0 +1,41 @@
+"""Makes the VM drivers, and the images that they share."""
+
+from roost_server.machines.drivers.settings import VmSettings
+from roost_server.settings import Settings
+from roost_vm.drivers.firecracker.release import RELEASES_URL, Release
+from roost_vm.drivers.firecracker.vmm import Firecracker
+from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.qemu.vmm import Qemu
+from roost_vm.image.architecture import Architecture
+from roost_vm.image.builder import Images, Progress
+from roost_vm.image.profile import Profiles
+
+
+def profiles(settings: Settings) -> Profiles:
+    return Profiles(settings.state_dir / "profiles")
+
+
+def make_images(
+    settings: Settings, architecture: Architecture | None = None, progress: Progress | None = None
+) -> Images:
+    mirror = settings.section(VmSettings).debian_mirror
+    return Images(
+        settings.cache_dir, profiles=profiles(settings), architecture=architecture, mirror=mirror, progress=progress
+    )
+
+
+def make_release(settings: Settings, images: Images) -> Release:
+    chosen = settings.section(VmSettings)
+    url = chosen.firecracker_releases_url or RELEASES_URL
+    return Release(images.cache, images.architecture, chosen.firecracker, url)
+
+
+def make_qemu(settings: Settings) -> VmDriver:
+    images = make_images(settings)
+    return VmDriver(Qemu(images.architecture), images, settings.state_dir / "boot-files")
+
+
+def make_firecracker(settings: Settings) -> VmDriver:
+    images = make_images(settings)
+    vmm = Firecracker(make_release(settings, images), use_jailer=settings.section(VmSettings).jailer)
+    return VmDriver(vmm, images, settings.state_dir / "boot-files")

@@ -1,0 +1,1 @@
+"""Taking one machine from state to state."""

@@ -1,0 +1,1 @@
+"""Holding machines to the host's memory, and to their own limits."""

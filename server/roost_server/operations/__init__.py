@@ -1,1 +1,0 @@
-"""Running a server over time: backups, metrics and single sign-on."""

@@ -1,0 +1,1 @@
+"""Takes a guest's connections, and hands each to egress or to inference."""

@@ -1,0 +1,90 @@
+"""Gives each machine its authorities, its token and its placeholders, and keeps them current."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+from collections import defaultdict
+
+from roost_server.egress.preferences import EgressPreferences
+from roost_server.egress.secrets import Secrets
+from roost_server.egress.trust import host_authorities
+from roost_server.machines.machine import Machine
+from roost_server.proxy.tokens import BootTokens
+from roost_vm.errors import NotFoundError, RoostError
+from roost_vm.link import Link
+from roost_vm.link.messages.egress import GitLogin, OfferAuthorities, Provision, Provisions
+
+log = logging.getLogger(__name__)
+
+REFRESH_SECONDS = 10
+MAX_PROBLEM_BYTES = 2048
+
+
+class Provisioning:
+    def __init__(self, certificates: str, tokens: BootTokens, secrets: Secrets, preferences: EgressPreferences) -> None:
+        self._certificates = certificates
+        self._authorities = "".join(host_authorities()) + certificates
+        self._offer = OfferAuthorities(hashlib.sha256(self._authorities.encode()).hexdigest())
+        self._tokens = tokens
+        self._secrets = secrets
+        self._preferences = preferences
+        self._linked: dict[str, tuple[Machine, Link]] = {}
+        self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def prepare(self, machine: Machine, link: Link, cold: bool) -> None:
+        if not machine.abilities.agent:
+            return
+        self._linked = {key: each for key, each in self._linked.items() if not each[1].is_closed}
+        await self._tokens.current(machine, renew=cold)
+        self._linked[machine.id] = machine, link
+        with contextlib.suppress(NotFoundError):  # A machine with a network of its own captures nothing.
+            await self._send(machine, link)
+            await self._offer_authorities(machine, link)
+
+    async def _offer_authorities(self, machine: Machine, link: Link) -> None:
+        with link.open(self._offer) as stream:
+            if not await stream.receive(bool, limit=len("false")):
+                return
+            await stream.send(self._authorities)
+            problem = await stream.receive(str, limit=MAX_PROBLEM_BYTES)
+        if problem:
+            log.warning("Machine %s: its store of certificates was not updated: %r", machine.id, problem)
+            machine.tell(
+                f"The certificates in /etc/ssl/certs could not be updated ({problem.strip()}), so apt may refuse some "
+                "servers. Mend that, and roost tries again when the machine next wakes."
+            )
+
+    async def refresh(self, user_id: str | None) -> None:
+        """Update the user's machines, or everyone's, without waking any: the others are updated when they wake."""
+
+        async def update(machine: Machine, link: Link) -> None:
+            with contextlib.suppress(RoostError, TimeoutError):
+                async with asyncio.timeout(REFRESH_SECONDS):
+                    await self._send(machine, link)
+
+        await asyncio.gather(*(update(*each) for each in self._linked.values() if user_id in (None, each[0].user_id)))
+
+    async def _send(self, machine: Machine, link: Link) -> None:
+        async with self._sending[machine.id]:
+            provisions = await self._provisions(machine)
+            with link.open(Provision()) as stream:
+                await stream.send(provisions)
+                await stream.receive(None, limit=len("null"))
+
+    async def _provisions(self, machine: Machine) -> Provisions:
+        secrets = await self._secrets.of(machine.user_id)
+        identity = (await self._preferences.of(machine.user_id)).git
+        return Provisions(
+            certificates=self._certificates,
+            token=await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None,
+            placeholders={secret.variable: secret.placeholder for secret in reversed(secrets) if secret.variable},
+            git_name=identity.name,
+            git_email=identity.email,
+            git_logins=[
+                GitLogin(host, secret.username, secret.placeholder)
+                for secret in secrets
+                if secret.kind != "header"
+                for host in secret.hosts
+            ],
+        )

@@ -1,0 +1,1 @@
+"""Calls: running each once, its approvals, and the call log."""

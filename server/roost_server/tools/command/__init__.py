@@ -1,0 +1,1 @@
+"""The `tools` command: reading its line, and writing its help."""

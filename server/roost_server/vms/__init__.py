@@ -1,1 +1,0 @@
-"""Joins the VM drivers and their images to the server's settings."""

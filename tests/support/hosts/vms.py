@@ -1,0 +1,142 @@
+"""A machine on any driver, handled through the driver and the link alone, with no server."""
+
+import asyncio
+import contextlib
+import functools
+import os
+import subprocess
+
+import msgspec
+import pytest
+
+from roost_server.machines.commands.running import run
+from roost_server.machines.lifecycle.attach import attach, shut_down
+from roost_server.settings import cache_dir
+from roost_vm.drivers.contract import MachineSpec
+from roost_vm.drivers.firecracker.release import Release
+from roost_vm.drivers.firecracker.vmm import Firecracker
+from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.qemu.vmm import Qemu
+from roost_vm.drivers.sandbox.driver import SandboxDriver
+from roost_vm.image.builder import Images
+from roost_vm.image.programs import require
+from roost_vm.link import Services
+from roost_vm.link.messages.core import Exec, Sync
+from roost_vm.link.messages.terminals import ReadScreen, ScreenText, TypeText
+from tests.support.common.leaks import find_leaks
+from tests.support.common.waiting import eventually
+
+PATIENCE_SECONDS = 600
+"""Emulation inside emulation on a busy computer is slow indeed."""
+VM = [pytest.mark.vm, pytest.mark.timeout(3600)]  # The first such test builds the image.
+ON_FIRECRACKER = [*VM, pytest.mark.firecracker]
+EMULATED_HOST = "ROOST_TEST_EMULATED_KVM_HOST" in os.environ
+
+SANDBOX = pytest.param("sandbox", marks=pytest.mark.e2e)
+QEMU = pytest.param("qemu", marks=VM)
+FIRECRACKER = pytest.param("firecracker", marks=ON_FIRECRACKER)
+"""Under the jailer, if the tests run as root. In the emulated KVM host they do."""
+UNJAILED = pytest.param("firecracker-unjailed", marks=[*ON_FIRECRACKER, pytest.mark.slow])
+
+
+@functools.cache
+def shared_images():
+    return Images(cache_dir())
+
+
+async def make_driver(name, folder, images=None):
+    images = images or shared_images()
+    if name == "sandbox":
+        driver = SandboxDriver()
+    elif name == "qemu":
+        driver = VmDriver(Qemu(images.architecture), images, folder / "shelf")
+    else:
+        release = Release(images.cache, images.architecture, url="http://127.0.0.1:9")
+        driver = VmDriver(Firecracker(release, use_jailer=name == "firecracker"), images, folder / "shelf")
+    await driver.prepare()
+    return driver
+
+
+class Subject:
+    """One machine. Tests can share it to save boots: `awake` gets it running from whatever state it was left in."""
+
+    def __init__(self, name, driver, spec):
+        self.name, self.driver, self.spec = name, driver, spec
+        self.instance = self.link = self.boot_id = None
+
+    async def awake(self):
+        if self.instance is None:
+            begin = self.driver.resume if self.driver.is_suspended(self.spec) else self.driver.start
+            self.instance = await begin(self.spec)
+        if self.link is None or self.link.is_closed:
+            self.link, greeted = await attach(self.instance, Services(), PATIENCE_SECONDS)
+            self.boot_id = greeted.boot_id
+        return self
+
+    async def hang_up(self):
+        link, self.link = self.link, None
+        if link:
+            link.close()
+            await link.closed()
+
+    async def sleep(self):
+        await self.link.call(Sync(before_snapshot=True))
+        await self.hang_up()
+        await self.instance.suspend()
+        self.instance = None
+
+    async def shut_down(self):
+        await shut_down(self.instance, self.link)
+        self.instance = self.link = None
+
+    async def stop(self):
+        await self.hang_up()
+        instance, self.instance = self.instance or await self.driver.find(self.spec), None
+        if instance:
+            await instance.stop()
+        await self.driver.drop_snapshot(self.spec)
+
+    def change(self, **changes):
+        self.spec = msgspec.structs.replace(self.spec, **changes)
+
+    async def run(self, script, stdin=b""):
+        return await run(self.link, Exec(["bash", "-c", script]), stdin, limit=64 << 20)
+
+    async def sh(self, script, stdin=b""):
+        result = await self.run(script, stdin)
+        assert result.status == 0, result
+        return result.stdout.decode().strip()
+
+    async def in_background(self, script):
+        """Returns its pid."""
+        return await self.sh(f"{{ {script}; }} </dev/null >/dev/null 2>&1 & echo $!")
+
+    async def type(self, terminal, text):
+        await self.link.call(TypeText(terminal, text))
+
+    async def shows(self, terminal, text):
+        async def on_screen():
+            return text in (await self.link.call(ReadScreen(terminal), ScreenText)).text
+
+        await eventually(on_screen, PATIENCE_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def subject_on(name, folder, images=None, **changes):
+    vcpus = 1 if EMULATED_HOST else 2
+    subject = Subject(name, await make_driver(name, folder, images), MachineSpec("m1", folder / "m1", vcpus, 256, 2))
+    subject.change(**changes)
+    try:
+        yield subject
+    finally:
+        await subject.stop()
+        leaks = find_leaks(subject.spec.folder)
+        await asyncio.to_thread(subprocess.run, ["rm", "-rf", subject.spec.folder])  # A disk is large.
+    assert not leaks
+
+
+async def check_disk(disk):
+    """What `e2fsck -fn` holds against the file system: nothing, if it was left clean."""
+    result = await asyncio.to_thread(subprocess.run, [*require("e2fsck"), "-fn", disk], capture_output=True, text=True)
+    needs_replay = "journal recovery" in result.stdout
+    return result.stdout + result.stderr if result.returncode or needs_replay else ""

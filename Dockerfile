@@ -1,4 +1,4 @@
-# The roost server. docs/deployment.md says what each way of running it needs.
+# The roost server. docs/operators/install.md says what each way of running it needs.
 ARG BASE=debian:trixie-slim
 
 FROM ${BASE} AS system

@@ -32,7 +32,7 @@ lint: dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports
 	$(BIN)/mypy
-	scripts/describe-settings --check
+	scripts/describe --check
 	cd web && npm run -s check
 
 app: $(APP)

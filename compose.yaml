@@ -1,6 +1,6 @@
 # docker compose up -d                machines are sandboxes; needs no KVM
 # docker compose up -d firecracker    machines are microVMs; needs /dev/kvm
-# Settings, such as ANTHROPIC_API_KEY, go in a file named .env beside this one. See docs/deployment.md.
+# Settings, such as ANTHROPIC_API_KEY, go in a file named .env beside this one. See docs/operators/install.md.
 
 x-server: &server
   build: .

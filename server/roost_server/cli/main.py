@@ -51,7 +51,7 @@ def _needs_linux(name: str) -> click.Command:
     def refuse() -> None:
         raise RoostError(
             f"`roost {name}` belongs on the server, which needs Linux. Here, run the server with `docker compose up` "
-            "or in a Linux VM (docs/deployment.md)."
+            "or in a Linux VM (docs/operators/install.md)."
         )
 
     anything = {"ignore_unknown_options": True, "allow_extra_args": True}

@@ -53,7 +53,7 @@ class TerminalSockets:
 
     @socket_route("/api/v1/terminal")
     async def view(self, call: Call, socket: web.WebSocketResponse) -> None:
-        """Attach to one of the user's terminals. docs/terminal-protocol.md has the messages."""
+        """Attach to one of the user's terminals. docs/reference/terminal-protocol.md has the messages."""
         attach = await _receive_attach(socket)
         machine = await self._machines.of(call.user.id, attach.machine or call.query("machine"))
         await self._terminals.serve(machine, attach, SocketChannel(socket))

@@ -19,4 +19,4 @@ class ToolSettings(msgspec.Struct, frozen=True):
     tools_log_days: Annotated[float, msgspec.Meta(gt=0)] = 30
     """How long the log of tool calls is kept."""
     mcp_servers: dict[str, LocalServer] = {}
-    """MCP servers that run as commands on this host, by namespace. See [tools](tools.md#mcp-servers)."""
+    """MCP servers that run as commands on this host, by namespace. See docs/operators/tools.md."""

@@ -1,9 +1,5 @@
 """`--tailscale`, against a stand-in for the program. No real tailnet is involved."""
 
-import json
-import os
-import sys
-
 import pytest
 from yarl import URL
 
@@ -11,33 +7,7 @@ from roost_server.deploy.tailscale import tailnet_url
 from roost_vm.errors import RoostError
 from tests.support.common.server import free_port
 from tests.support.common.waiting import eventually
-from tests.support.stand_ins import tailscale
-
-NAME = "host.tailnet.test"
-RUNNING = {"BackendState": "Running", "CertDomains": [NAME]}
-
-
-class Tailnet:
-    def __init__(self, file):
-        self.file = file
-
-    def set(self, status=RUNNING, web=None, denied=False):
-        self.file.write_text(json.dumps({"status": status, "web": web or {}, "denied": denied}))
-
-    @property
-    def served(self):
-        web = json.loads(self.file.read_text())["web"]
-        return {int(address.rpartition(":")[2]): site["Handlers"]["/"]["Proxy"] for address, site in web.items()}
-
-
-@pytest.fixture
-def tailnet(tmp_path, monkeypatch):
-    tailnet, program = Tailnet(tmp_path / "tailnet.json"), tmp_path / "tailscale"
-    program.write_text(f'#!/bin/sh\nexec "{sys.executable}" -IS "{tailscale.__file__}" "{tailnet.file}" "$@"\n')
-    program.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    tailnet.set()
-    return tailnet
+from tests.support.stand_ins.tailnet import NAME, RUNNING
 
 
 @pytest.mark.e2e

@@ -1,4 +1,4 @@
-"""A terminal viewer for tests, written from docs/terminal-protocol.md and not from roost's own."""
+"""A terminal viewer for tests, written from docs/reference/terminal-protocol.md and not from roost's own."""
 
 import asyncio
 import contextlib

@@ -49,7 +49,7 @@ def reattached(stream, cut, size):
 
 
 def without_known_differences(state):
-    """The two that docs/terminals.md lists and these programs meet."""
+    """The two that docs/reference/terminal-protocol.md lists and these programs meet."""
 
     def rows(name):
         return state[name] and [row.replace("1\ufe0f\u20e3", "1\u20e3") for row in state[name]]

@@ -1,4 +1,4 @@
-"""What terminals, the gateway and viewers say to each other. docs/terminal-protocol.md explains the rules.
+"""What terminals, the gateway and viewers say to each other. docs/reference/terminal-protocol.md explains the rules.
 
 A viewer's WebSocket and the link stream beneath it carry the same messages. On the link each is one record: JSON if it
 starts with `{`, and otherwise a binary frame.

@@ -1,4 +1,4 @@
-/** The messages of docs/terminal-protocol.md, as a viewer sees them. */
+/** The messages of docs/reference/terminal-protocol.md, as a viewer sees them. */
 
 export const VERSION = 1;
 export const MAX_COLS = 1000;

@@ -7,7 +7,7 @@ class StoreSettings(msgspec.Struct, frozen=True):
     database_url: str | None = None
     """A PostgreSQL URL. Without one, SQLite in the state folder."""
     s3_bucket: str | None = None
-    """Keep memory vaults and observations in this S3 bucket. Without one, they go in `objects` in the state folder."""
+    """Keep memory and observations in this S3 bucket. Without one, they go in `objects` in the state folder."""
     s3_prefix: str = "roost"
     """Where in the bucket."""
     s3_endpoint: str | None = None

@@ -89,7 +89,7 @@ class MemoryRoutes:
 
     @route("GET", "/api/v1/memory")
     async def status(self, call: Call) -> MemoryStatus:
-        """When the vault was last saved, and why not if saving fails."""
+        """When memory was last saved, and why not if saving fails."""
         return msgspec.convert(await self._saving.status(call.user.id), MemoryStatus, from_attributes=True)
 
     @route("GET", "/api/v1/memory/folder")
@@ -117,7 +117,7 @@ class MemoryRoutes:
 
     @route("GET", "/api/v1/memory/history")
     async def history(self, call: Call) -> list[Change]:
-        """Fifty commits of the vault or of `?path=`, newest first, after `?skip=` others."""
+        """Fifty commits of memory or of `?path=`, newest first, after `?skip=` others."""
         query = messages.ListChanges(call.query("path"), call.number("skip") or 0)
         changes: list[Change] = await self._ask(call, query, list[Change])
         return changes

@@ -7,7 +7,7 @@ import msgspec
 
 class MemorySettings(msgspec.Struct, frozen=True):
     memory_vault_mib: Annotated[int, msgspec.Meta(ge=1)] = 128
-    """The largest bundle, history included, that a user's vault may make."""
+    """The largest bundle, history included, that a user's memory may make."""
     memory_model: str | None = None
     """The model that summarises timelines. Without one, `model` does."""
     observation_days: Annotated[int, msgspec.Meta(ge=0)] = 90

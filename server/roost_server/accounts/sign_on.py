@@ -72,14 +72,14 @@ class SignOnRoutes:
 
     @route("POST", "/api/v1/sign-on/start", access=Access.PUBLIC)
     async def start(self, call: Call) -> SignOnStart:
-        """Where to send the user. The provider sends them back to the app with a code."""
+        """Where to send the user. The issuer sends them back to the app with a code."""
         self._require_provider()
         secret = secrets.token_urlsafe(48)
         return SignOnStart(await self._issuer.login_url(secret, f"{call.base_url}/"), proof(secret, "state"), secret)
 
     @route("POST", "/api/v1/sign-on/finish", access=Access.PUBLIC)
     async def finish(self, call: Call, body: SignOnFinish) -> Paired:
-        """Trade the provider's code for a device token."""
+        """Trade the issuer's code for a device token."""
         self._require_provider()
         self._throttle.attempt(call.address)
         identity = await self._issuer.identify(body.code, body.secret, f"{call.base_url}/")

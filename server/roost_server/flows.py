@@ -145,9 +145,11 @@ class Flows:
         """Its state, reason or notice is new."""
         self.feed.publish(machine.user_id, MachineChanged(machine.view()))
         self.feed.changed(machine.user_id, "/api/v1/machine")
+        self.feed.changed_for_admins()
         if machine.state in (State.OFF, State.FAILED):
             self.feed.publish(machine.user_id, TerminalsChanged(machine.id, []))
             self.feed.changed(machine.user_id, "/api/v1/terminals")
+            self.feed.changed(machine.user_id, "/api/v1/ports")
             self.tasks.spawn(self.terminals.saved.forget(machine))
 
     def machine_alerts(self, machine: Machine, text: str) -> None:
@@ -156,6 +158,7 @@ class Flows:
 
     def machine_was_removed(self, machine: Machine) -> None:
         self.feed.publish(machine.user_id, MachineRemoved(machine.id))
+        self.feed.changed(machine.user_id, "/api/v1/machine")
 
     async def suspend_user(self, user_id: str) -> None:
         """Nothing of theirs is deleted, and nothing of theirs runs until an admin restores them."""
@@ -182,6 +185,7 @@ class Flows:
             await self.previews.port_origins.retire(user_id)
         await self.machines.remove_user(user_id)
         await self.accounts.delete_user(user_id)  # With every row of theirs in every table.
+        self.feed.changed_for_admins()
 
     async def grants_of_device(self, user_id: str, device_id: str) -> list[Grant]:
         return await self.accounts.grants(user_id, device_id, GRANT_FINDERS)

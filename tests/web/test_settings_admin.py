@@ -99,7 +99,7 @@ async def test_new_resources_offer_a_restart_which_applies_them(server, open_app
     owner = await server.user("owner", admin=True)
     await owner.post("/api/v1/machine/wake")
     page = await open_app(owner, "/settings/host")
-    await edit(page, "owner", "Save", {"Memory in MiB": "512"})
+    await edit(page, "owner", "Save", {"RAM in MiB": "512"})
     await go(page, "/settings")
     await page.get_by_role("link", name="Machine Update").click()
     offer = page.get_by_role("status").filter(has_text="A restart gives this machine")
@@ -108,3 +108,13 @@ async def test_new_resources_offer_a_restart_which_applies_them(server, open_app
         await button(sheet(page), "Restart").click()
     await expect(offer).to_have_count(0)
     await expect(page.get_by_role("region", name="State")).to_contain_text(re.compile("Awake.*512 MiB"))
+
+
+async def test_all_machines_follows_another_users_machine(server, open_app):
+    owner, grace = await server.user("owner", admin=True), await server.user("grace")
+    machine = await server.parts.machines.of(grace.id)
+    page = await open_app(owner, "/settings/host")
+    row = page.get_by_role("listitem").filter(has_text="grace")
+    await expect(row).to_contain_text("Off")
+    await machine.wake("a test")
+    await expect(row).to_contain_text("Awake")

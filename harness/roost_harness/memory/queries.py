@@ -15,7 +15,7 @@ from roost_harness.memory.repository import Repository
 from roost_harness.memory.undoing import undo
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages import memory as messages
-from roost_vm.link.messages.memory import MAX_NOTE_BYTES, Change, Listing, NoteEntry, NoteView
+from roost_vm.link.messages.memory import MAX_NOTE_BYTES, MemoryCommit, NoteEntry, NoteListing, NoteView
 
 MAX_HITS = 50
 MAX_LISTED = 2000
@@ -55,14 +55,14 @@ def answer(repository: Repository, query: messages.Query) -> object:
     return None
 
 
-def _listing(vault: Notebook, folder: str) -> Listing:
+def _listing(vault: Notebook, folder: str) -> NoteListing:
     prefix = f"{folder}/" if folder else ""
     inside = [path.removeprefix(prefix) for path in vault.paths if path.startswith(prefix)]
     direct = [prefix + path for path in inside if "/" not in path]
     if folder.startswith("timeline"):
         direct.reverse()
     folders = Counter(path.partition("/")[0] for path in inside if "/" in path)
-    return Listing(dict(folders), [NoteEntry(path, vault.note(path).title) for path in direct[:MAX_LISTED]])
+    return NoteListing(dict(folders), [NoteEntry(path, vault.note(path).title) for path in direct[:MAX_LISTED]])
 
 
 def _view(vault: Notebook, path: str) -> NoteView:
@@ -104,11 +104,11 @@ def _save(repository: Repository, query: messages.SaveNote) -> None:
     repository.commit(f"{verb} {path}", path, author=query.author)
 
 
-def _changes(repository: Repository, query: messages.ListChanges) -> list[Change]:
+def _changes(repository: Repository, query: messages.ListChanges) -> list[MemoryCommit]:
     scope = ["--", _checked(query.path)] if query.path else []
     log = repository.git("log", f"--skip={query.skip}", f"-{PAGE_CHANGES}", "--format=%H%x00%at%x00%an%x00%s", *scope)
     rows = (line.decode(errors="replace").split("\0") for line in log.split(b"\n") if line)
-    return [Change(commit, float(at), author, message) for commit, at, author, message in rows]
+    return [MemoryCommit(commit, float(at), author, message) for commit, at, author, message in rows]
 
 
 def _revert(repository: Repository, query: messages.Revert) -> None:

@@ -63,7 +63,7 @@ class Paired(msgspec.Struct):
         return cls(login.token, UserView.of(login.user), DeviceView.of(login.device, login.device))
 
 
-class Code(msgspec.Struct):
+class PairingCode(msgspec.Struct):
     code: str
     url: str
     expires_at: float
@@ -160,10 +160,10 @@ class AccountRoutes:
         await self._audit.record_call(call, "device.revoke", detail)
 
     @route("POST", "/api/v1/pairing-codes")
-    async def new_code(self, call: Call) -> Code:
+    async def new_code(self, call: Call) -> PairingCode:
         """A code with which the user's next device can pair."""
         code = await self._accounts.new_code(call.user.id, CODE_SECONDS, call.device.id)
-        return Code(code, pairing_link(call.base_url, code), time.time() + CODE_SECONDS)
+        return PairingCode(code, pairing_link(call.base_url, code), time.time() + CODE_SECONDS)
 
 
 class AdminRoutes:
@@ -185,12 +185,12 @@ class AdminRoutes:
         return UserView.of(user)
 
     @route("POST", "/api/v1/admin/users/{id}/invitations", access=Access.ADMIN)
-    async def invite(self, call: Call, id: str) -> Code:
+    async def invite(self, call: Call, id: str) -> PairingCode:
         """A pairing code for that user, good for a week."""
         user = await self._accounts.user(id)
         code = await self._accounts.new_code(id, INVITATION_SECONDS, call.device.id)
         await self._audit.record_call(call, "user.invite", user.name)
-        return Code(code, pairing_link(call.base_url, code), time.time() + INVITATION_SECONDS)
+        return PairingCode(code, pairing_link(call.base_url, code), time.time() + INVITATION_SECONDS)
 
     @route("PATCH", "/api/v1/admin/users/{id}", access=Access.ADMIN)
     async def change(self, call: Call, id: str, body: UserChange) -> UserView:

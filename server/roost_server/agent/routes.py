@@ -23,7 +23,7 @@ from roost_server.machines.machines import Machines
 from roost_server.proxy.provisioning import Provisioning
 from roost_server.store.database import Database
 from roost_vm.errors import NotFoundError, RoostError
-from roost_vm.link.messages.agent_chat import Conversation, Receipt
+from roost_vm.link.messages.agent_chat import Conversation, Receipt, Update
 from roost_vm.link.messages.agent_events import Entry
 from roost_vm.link.messages.agent_workspace import Diff, ReadDiff
 from roost_vm.tasks import first_of
@@ -96,7 +96,7 @@ class ConversationRoutes:
             raise NotFoundError("An event is named by its number.")
         return await self._conversations.entry(call.user.id, id, int(seq))
 
-    @socket_route(f"{ONE}/follow")
+    @socket_route(f"{ONE}/follow", sends=Update)
     async def follow(self, call: Call, socket: web.WebSocketResponse, id: str) -> None:
         """The entries past `after` and the live text, as they come."""
 

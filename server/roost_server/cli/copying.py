@@ -13,7 +13,7 @@ from urllib.parse import urlencode
 from roost_server.cli.client import Client
 from roost_server.files.shapes import MAX_UPLOAD_BYTES, TOO_LARGE, AtPath, NewLink
 from roost_vm.errors import NotFoundError, RoostError, TooLargeError, UnavailableError
-from roost_vm.link.messages.files import Entry, Found, Listing, path_bytes, path_text
+from roost_vm.link.messages.files import FileEntry, FileListing, Found, path_bytes, path_text
 
 CHUNK_BYTES = 256 * 1024
 MAX_DEPTH = 200
@@ -70,7 +70,7 @@ class Copy(abc.ABC):
     @abc.abstractmethod
     def _walk(self, source: str, target: str, destination: str) -> Iterator[FileCopy]: ...
 
-    def _find(self, path: str) -> Entry:
+    def _find(self, path: str) -> FileEntry:
         return self._get("/api/v1/files/entry", Found, path=_remote(path)).entry
 
     def _get(self, route: str, reply: type[T], **query: str) -> T:
@@ -126,7 +126,7 @@ class Download(Copy):
             os.makedirs(destination, exist_ok=True)
         return self._visit(source, os.path.realpath(target) if target == destination else target, entry, 0)
 
-    def _visit(self, source: str, target: str, entry: Entry, depth: int) -> Iterator[FileCopy]:
+    def _visit(self, source: str, target: str, entry: FileEntry, depth: int) -> Iterator[FileCopy]:
         if entry.link is not None:
             if os.path.islink(target):
                 os.unlink(target)
@@ -149,10 +149,10 @@ class Download(Copy):
                         posixpath.join(source or ".", name), os.path.join(target, name), inner, depth + 1
                     )
 
-    def _entries(self, folder: str) -> Iterator[Entry]:
+    def _entries(self, folder: str) -> Iterator[FileEntry]:
         after: str | None = ""
         while after is not None:
-            page: Listing = self._get("/api/v1/files", Listing, path=_remote(folder), after=after)
+            page: FileListing = self._get("/api/v1/files", FileListing, path=_remote(folder), after=after)
             if page.next is not None and page.next <= after:
                 raise RoostError(f"The machine's listing of {folder} goes in circles.")
             yield from page.entries

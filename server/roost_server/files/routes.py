@@ -21,7 +21,7 @@ from roost_server.machines.machines import Machines
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link import Link, Request
 from roost_vm.link.messages import files
-from roost_vm.link.messages.files import Existing, Found, Listing, Written
+from roost_vm.link.messages.files import Existing, FileListing, Found, Written
 
 MAX_REQUESTS_PER_USER = 64
 MAX_PATH_CHARS = 4096
@@ -52,9 +52,9 @@ class FileRoutes:
         self._requests: Counter[str] = Counter()
 
     @route("GET", "/api/v1/files")
-    async def list_folder(self, call: Call) -> Listing:
+    async def list_folder(self, call: Call) -> FileListing:
         """One page of the folder `?path=` (default: home). Pass its `next` as `?after=` for the following one."""
-        return await self._ask(call, files.ListFolder(_path(call, "~"), _path(call, "", "after")), Listing)
+        return await self._ask(call, files.ListFolder(_path(call, "~"), _path(call, "", "after")), FileListing)
 
     @route("GET", "/api/v1/files/entry")
     async def find(self, call: Call) -> Found:

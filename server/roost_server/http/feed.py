@@ -9,6 +9,7 @@ from aiohttp import web
 
 from roost_server.http.routing import Call, decode_json, socket_route
 from roost_vm.errors import UnavailableError
+from roost_vm.link.messages.agent_chat import Update
 from roost_vm.tasks import first_of
 
 MAX_BACKLOG_BYTES = 4 * 1024 * 1024
@@ -26,7 +27,7 @@ class Ready(FeedEvent, tag="ready"):
     pass
 
 
-class Pong(FeedEvent, tag="pong"):
+class FeedPong(FeedEvent, tag="pong"):
     pass
 
 
@@ -74,15 +75,16 @@ class _Page:
                 if message.type == "presence":
                     self.showing = message.place[:MAX_PLACE_CHARS] if message.visible else None
                 elif message.type == "ping":
-                    self.queue(msgspec.json.encode(Pong()))
+                    self.queue(msgspec.json.encode(FeedPong()))
 
 
 class Feed:
     def __init__(self) -> None:
         self._pages: dict[str, set[_Page]] = {}
         self._changed: dict[str, set[str]] = {}
+        self._looking_admins: set[str] = set()
 
-    def publish(self, user_id: str, event: msgspec.Struct) -> None:
+    def publish(self, user_id: str, event: FeedEvent | Update) -> None:
         """Never waits. A page that has fallen far behind is cut off, and catches up by reconnecting."""
         if pages := self._pages.get(user_id):
             message = msgspec.json.encode(event)
@@ -102,6 +104,15 @@ class Feed:
             for part in SET_BY_ADMINS:
                 self.changed(user_id, f"/api/v1/{part}")
 
+    def admin_looks(self, user_id: str) -> None:
+        """This admin is fetching something under `/api/v1/admin`, and hears of the next change to it."""
+        self._looking_admins.add(user_id)
+
+    def changed_for_admins(self) -> None:
+        """Each is told once. A page that still shows it fetches again, so a former admin hears no more."""
+        while self._looking_admins:
+            self.changed(self._looking_admins.pop(), "/api/v1/admin")
+
     def _tell_changed(self, user_id: str) -> None:
         self.publish(user_id, Changed(sorted(self._changed.pop(user_id))))
 
@@ -109,7 +120,7 @@ class Feed:
         """Whether one of the user's pages is visible at a place that `matches`."""
         return any(page.showing is not None and matches(page.showing) for page in self._pages.get(user_id, ()))
 
-    @socket_route("/api/v1/feed")
+    @socket_route("/api/v1/feed", sends=FeedEvent | Update)
     async def serve(self, call: Call, socket: web.WebSocketResponse) -> None:
         """Live changes to the user's machines, terminals, conversations and approvals."""
         page = _Page()

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from aiohttp import web
 
-from roost_server.http.router import ErrorBody, Router
+from roost_server.http.router import ErrorBody, Router, SocketProblem
 from roost_server.http.routing import Access, Call, Route, route
 
 API_PREFIX = "/api/v1/"
@@ -36,11 +36,12 @@ class Description:
 def describe(routes: list[Route]) -> dict[str, Any]:
     routes = [each for each in routes if each.rule.path.startswith(API_PREFIX)]
     kinds = [ErrorBody, *(kind for each in routes for kind in (each.types.get("body"), _reply(each)) if kind)]
+    kinds += [kind for each in routes for messages in _messages(each).values() for kind in messages]
     found, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
-    content = {kind: {"application/json": {"schema": schema}} for kind, schema in zip(kinds, found, strict=True)}
+    schemas = dict(zip(kinds, found, strict=True))
     paths: dict[str, dict[str, Any]] = {}
     for each in routes:
-        paths.setdefault(plain_path(each.rule.path), {})[each.rule.method.lower()] = _operation(each, content)
+        paths.setdefault(plain_path(each.rule.path), {})[each.rule.method.lower()] = _operation(each, schemas)
     return {
         "openapi": "3.1.0",
         "info": {"title": "roost", "version": importlib.metadata.version("roost")},
@@ -49,13 +50,16 @@ def describe(routes: list[Route]) -> dict[str, Any]:
     }
 
 
-def _operation(each: Route, content: dict[Any, Any]) -> dict[str, Any]:
+def _operation(each: Route, schemas: dict[Any, Any]) -> dict[str, Any]:
+    def content(kind: Any) -> dict[str, Any]:
+        return {"application/json": {"schema": schemas[kind]}}
+
     rule = each.rule
     summary, _, details = (inspect.getdoc(each.handler) or "").partition("\n")
     if rule.socket:
         success: dict[str, Any] = {"101": {"description": "A WebSocket. The token is sent as its first message."}}
     elif reply := _reply(each):
-        success = {"200": {"description": "Done.", "content": content[reply]}}
+        success = {"200": {"description": "Done.", "content": content(reply)}}
     elif each.types["return"] is type(None):
         success = {"204": {"description": "Done."}}
     else:
@@ -70,11 +74,25 @@ def _operation(each: Route, content: dict[Any, Any]) -> dict[str, Any]:
             {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
             for name in _PARAMETER.findall(rule.path)
         ],
-        "responses": success | {"default": {"description": "What failed, and why.", "content": content[ErrorBody]}},
+        "responses": success | {"default": {"description": "What failed, and why.", "content": content(ErrorBody)}},
     }
     if body := each.types.get("body"):
-        operation["requestBody"] = {"content": content[body]}
+        operation["requestBody"] = {"content": content(body)}
+    for direction, messages in _messages(each).items():
+        operation[direction] = {"anyOf": [schemas[kind] for kind in messages]}
     return operation
+
+
+def _messages(each: Route) -> dict[str, list[type]]:
+    """The JSON messages that a socket declares, from the server's side."""
+    declared = {"x-sends": each.rule.sends and each.rule.sends | SocketProblem, "x-receives": each.rule.receives}
+    return {direction: _tagged(union) for direction, union in declared.items() if union}
+
+
+def _tagged(union: Any) -> list[type]:
+    kinds = typing.get_args(union) or (union,)
+    found = [each for kind in kinds for each in ([kind] if kind.__struct_config__.tag else kind.__subclasses__())]
+    return sorted(found, key=lambda kind: kind.__name__)
 
 
 def _reply(each: Route) -> Any:

@@ -146,7 +146,11 @@ class Router:
         arguments = dict(call.request.match_info)
         if "body" in route.types:
             arguments["body"] = decode_json(await call.read(route.rule.max_body_bytes) or b"{}", route.types["body"])
+        if route.rule.method == "GET" and route.rule.access is Access.ADMIN:
+            self._feed.admin_looks(call.user.id)
         result = await route.handler(call, **arguments)
+        if route.rule.method != "GET":
+            self._feed.changed_for_admins()
         if route.rule.method != "GET" and route.rule.access is Access.ADMIN:
             self._feed.changed_by_admin()
         elif route.rule.method != "GET" and call.login:

@@ -38,6 +38,8 @@ class Rule:
     access: Access
     socket: bool = False
     max_body_bytes: int = MAX_BODY_BYTES
+    sends: Any = None
+    receives: Any = None
 
 
 def route(
@@ -51,14 +53,19 @@ def route(
     return _mark(Rule(method, path, access, max_body_bytes=max_body_bytes))
 
 
-def socket_route(path: str, *, access: Access = Access.USER) -> Callable[[F], F]:
+def socket_route(
+    path: str, *, access: Access = Access.USER, sends: Any = None, receives: Any = None
+) -> Callable[[F], F]:
     """Mark a method as a WebSocket. It takes a `Call`, the open socket, and the path's parameters by name.
 
     Unless it is public, the client's first message has been read and was `{"type": "auth", "token": ...}`, and the
     handler is cancelled when that device is locked out. A `RoostError` is sent as an `error` message, and the socket
     is closed with 4000 plus its status.
+
+    `sends` and `receives` are unions of its JSON messages, for the OpenAPI description. A struct with no tag stands for
+    its subclasses.
     """
-    return _mark(Rule("GET", path, access, socket=True))
+    return _mark(Rule("GET", path, access, socket=True, sends=sends, receives=receives))
 
 
 def _mark(rule: Rule) -> Callable[[F], F]:

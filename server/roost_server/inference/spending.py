@@ -127,6 +127,7 @@ class Spending:
             self._spent[user_id, month] += tokens.cost
         self.batches.add(user_id, _Entry(request, _Use(month, model, payer, tokens)))
         self._feed.changed(user_id, "/api/v1/usage")
+        self._feed.changed_for_admins()
 
     async def report(self, user_id: str, month: str) -> UsageReport:
         await self.batches.flush()

@@ -21,7 +21,7 @@ from roost_server.memory.saving import CHUNK_BYTES, Saving
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages import memory as messages
 from roost_vm.link.messages.core import Channel, Exec
-from roost_vm.link.messages.memory import MAX_NOTE_BYTES, Change, CommitId, Hit, Listing, NoteView
+from roost_vm.link.messages.memory import MAX_NOTE_BYTES, CommitId, Hit, MemoryCommit, NoteListing, NoteView
 
 REASON = "memory was opened"
 MAX_DOWNLOADS_PER_USER = 4
@@ -93,9 +93,9 @@ class MemoryRoutes:
         return msgspec.convert(await self._saving.status(call.user.id), MemoryStatus, from_attributes=True)
 
     @route("GET", "/api/v1/memory/folder")
-    async def folder(self, call: Call) -> Listing:
+    async def folder(self, call: Call) -> NoteListing:
         """The folders and notes in `?path=`."""
-        listing: Listing = await self._ask(call, messages.ListFolder(call.query("path") or ""), Listing)
+        listing: NoteListing = await self._ask(call, messages.ListFolder(call.query("path") or ""), NoteListing)
         return listing
 
     @route("GET", "/api/v1/memory/note")
@@ -116,10 +116,10 @@ class MemoryRoutes:
         return hits
 
     @route("GET", "/api/v1/memory/history")
-    async def history(self, call: Call) -> list[Change]:
+    async def history(self, call: Call) -> list[MemoryCommit]:
         """Fifty commits of memory or of `?path=`, newest first, after `?skip=` others."""
         query = messages.ListChanges(call.query("path"), call.number("skip") or 0)
-        changes: list[Change] = await self._ask(call, query, list[Change])
+        changes: list[MemoryCommit] = await self._ask(call, query, list[MemoryCommit])
         return changes
 
     @route("GET", "/api/v1/memory/history/{commit:[0-9a-f]{40}}")

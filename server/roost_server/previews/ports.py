@@ -53,4 +53,5 @@ class Ports:
                 self._reports[machine.id] = report.ports
                 opened = [each.port for each in report.ports if each.port not in before]
                 self._feed.publish(machine.user_id, PortsChanged(machine.id, report.ports, opened))
+                self._feed.changed(machine.user_id, "/api/v1/ports")
                 await asyncio.sleep(REPORT_GAP_SECONDS)

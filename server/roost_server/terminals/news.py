@@ -50,6 +50,7 @@ class TerminalNews:
         if before is None or before.items() - self._running.items():
             await self._shares.follow(self._machine, running)
         self._feed.publish(self._machine.user_id, TerminalsChanged(self._machine.id, terminals))
+        self._feed.changed(self._machine.user_id, "/api/v1/terminals")
 
     def _attend(self, attention: Attention) -> None:
         now, name = time.monotonic(), attention.terminal

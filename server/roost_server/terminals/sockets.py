@@ -51,14 +51,16 @@ class TerminalSockets:
         self._accounts = accounts
         self._bad_links = Throttle()
 
-    @socket_route("/api/v1/terminal")
+    @socket_route("/api/v1/terminal", sends=wire.ToViewer, receives=wire.Attach | wire.FromViewer)
     async def view(self, call: Call, socket: web.WebSocketResponse) -> None:
         """Attach to one of the user's terminals. docs/reference/terminal-protocol.md has the messages."""
         attach = await _receive_attach(socket)
         machine = await self._machines.of(call.user.id, attach.machine or call.query("machine"))
         await self._terminals.serve(machine, attach, SocketChannel(socket))
 
-    @socket_route("/api/v1/shared-terminal", access=Access.PUBLIC)
+    @socket_route(
+        "/api/v1/shared-terminal", access=Access.PUBLIC, sends=wire.ToViewer, receives=wire.Attach | wire.FromViewer
+    )
     async def view_shared(self, call: Call, socket: web.WebSocketResponse) -> None:
         """Attach to the terminal behind a share link, whose token goes in the `auth` message."""
         token = await receive_token(call, socket)

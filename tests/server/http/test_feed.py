@@ -68,3 +68,16 @@ async def test_a_write_tells_the_users_pages_which_part_changed_and_an_admins_te
         assert (await next_message(socket, "changed"))["paths"] == ["/api/v1/me"]
         await boss.patch(f"/api/v1/admin/users/{ada.id}", {"admin": True})
         assert {"/api/v1/me", "/api/v1/admin"} <= set((await next_message(socket, "changed"))["paths"])
+
+
+async def test_an_admin_who_looked_hears_once_of_what_other_users_do(server, ada):
+    boss = await server.user("boss", admin=True)
+    async with boss.feed() as bosses, ada.feed() as adas:
+        await boss.get("/api/v1/admin/users")
+        await ada.refused("GET", "/api/v1/admin/users")
+        await ada.patch("/api/v1/me", {"time_zone": "Europe/Lisbon"})
+        assert (await next_message(bosses, "changed"))["paths"] == ["/api/v1/admin"]
+        assert (await next_message(adas, "changed"))["paths"] == ["/api/v1/me"]
+        await ada.patch("/api/v1/me", {"time_zone": "UTC"})
+        await boss.patch("/api/v1/me", {"time_zone": "UTC"})
+        assert (await next_message(bosses, "changed"))["paths"] == ["/api/v1/me"]

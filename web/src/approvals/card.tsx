@@ -1,15 +1,16 @@
 /** One approval or question, with everything that it would allow, and the buttons that answer it. */
 import { ArrowUp, Globe, type IconNode, MessageCircleQuestion, MessageSquareX, Plug } from "lucide";
 import { useId, useMemo } from "preact/hooks";
-import { LineCounts, Lines, patchLines } from "../chat/diff";
-import { InlineMarkdown, Markdown } from "../chat/markdown";
-import { reveal } from "../chat/reveal";
-import { describeTool, ToolArguments } from "../chat/tool-input";
+import { describeTool, ToolArguments } from "../agent/tool-input";
 import { formatRelative } from "../core/format";
+import { reveal } from "../core/reveal";
 import { placeOf } from "../core/router";
+import type { Approval } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { askText, Banner, Button, Icon, IconButton, useAction } from "../ui";
-import { type Approval, decide, outcomeOf } from "./pending";
+import { LineCounts, Lines, patchLines } from "../ui/diff";
+import { InlineMarkdown, Markdown } from "../ui/markdown";
+import { decide, outcomeOf } from "./pending";
 import "./card.css";
 
 const MAX_ANSWER_CHARS = 4_000;

@@ -1,16 +1,17 @@
-/** What the agent waits for that is done on another screen: a secret for the vault, or a turn at its browser. */
+/** What the agent waits for that is done on another screen: a login for the vault, or help in its browser. */
 import { signal } from "@preact/signals";
 import { Globe, type IconNode, KeyRound } from "lucide";
 import { api } from "../core/api";
 import { followPaths } from "../core/feed";
 import { placeOf } from "../core/router";
+import type { BrowserOverview, VaultRequest } from "../core/shapes.generated";
 
 const REQUESTS = "/api/v1/vault/requests";
 const BROWSER = "/api/v1/browser";
 /** So that a device whose clock is ahead does not ask without a pause. */
 const LEAST_WAIT_MS = 5_000;
 
-export interface Errand {
+interface Errand {
   icon: IconNode;
   title: string;
   detail: string;
@@ -28,11 +29,11 @@ export async function reloadErrands(): Promise<void> {
   const attempt = ++started;
   try {
     const [requests, { leases }] = await Promise.all([
-      api.get<{ id: string; sites: string[]; reason: string; expires_at: number }[]>(REQUESTS),
-      api.get<{ leases: { id: string; plea: string }[] }>(BROWSER),
+      api.get<VaultRequest[]>(REQUESTS),
+      api.get<BrowserOverview>(BROWSER),
     ]);
     if (attempt !== started) return;
-    const secrets = requests.map(({ id, sites, reason }) => ({
+    const logins = requests.map(({ id, sites, reason }) => ({
       icon: KeyRound,
       title: `Give a login for ${sites.join(", ")}`,
       detail: reason,
@@ -46,7 +47,7 @@ export async function reloadErrands(): Promise<void> {
         detail: plea,
         to: placeOf("browser", id),
       }));
-    errands.value = [...secrets, ...handovers];
+    errands.value = [...logins, ...handovers];
     errandsProblem.value = undefined;
     // The feed says nothing when a request runs out.
     clearTimeout(expiry);

@@ -1,13 +1,14 @@
 /** The inbox: everything that an agent waits for, from every conversation. */
 import { BellRing, ShieldCheck } from "lucide";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { titleOf, useConversations } from "../chat/conversations";
+import { titleOf, useConversations } from "../agent/conversations";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
+import type { Approval } from "../core/shapes.generated";
 import { EmptyState, List, Loaded, Row, Screen } from "../ui";
 import { ApprovalCard } from "./card";
 import { errands, errandsProblem, reloadErrands } from "./errands";
-import { type Approval, answeredHere, loadProblem, pending, reloadPending } from "./pending";
+import { answeredHere, loadProblem, pending, reloadPending } from "./pending";
 import { fetchPushStatus } from "./push";
 
 /** What waits, and what was decided elsewhere while this screen showed it. */

@@ -2,31 +2,8 @@
 import { signal } from "@preact/signals";
 import { ApiError, api } from "../core/api";
 import { feedEpoch, onFeed } from "../core/feed";
+import type { Answer, Approval } from "../core/shapes.generated";
 import { toast } from "../ui";
-
-export interface Approval {
-  id: string;
-  kind: "tool" | "question" | "host" | "action";
-  subject: string;
-  title: string;
-  arguments: Record<string, unknown>;
-  options: string[];
-  /** The pattern that "always" would save, if there is one. */
-  rule: string | null;
-  conversation_id: string | null;
-  state: "pending" | "allowed" | "denied" | "withdrawn";
-  /** What settled it, if that was not an answer to it. */
-  reason: string;
-  /** What a write or an edit would do to the file as it was when this was asked. */
-  change: { paths: string[]; patch: string; summary: string } | null;
-  created_at: number;
-}
-
-export interface Answer {
-  allow: boolean;
-  always?: boolean;
-  answer?: string;
-}
 
 /** Oldest first; undefined until they have been fetched. */
 export const pending = signal<Approval[] | undefined>(undefined);
@@ -45,7 +22,7 @@ function note(approval: Approval): void {
 }
 
 function onApproval(handle: (approval: Approval) => void): () => void {
-  return onFeed<{ type: string; approval: Approval }>("chat.approval", ({ approval }) => handle(approval));
+  return onFeed("chat.approval", ({ approval }) => handle(approval));
 }
 
 export async function reloadPending(): Promise<void> {

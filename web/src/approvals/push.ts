@@ -1,15 +1,9 @@
 /** This device's Web Push subscription. */
 import { api } from "../core/api";
+import type { PushStatus } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 
 const WORKER_LIMIT_MS = 20_000;
-
-export interface PushStatus {
-  public_key: string;
-  subscribed: boolean;
-  last_delivered: number | null;
-  problem: string | null;
-}
 
 /** The endpoint that the server was given; empty while notifications are off. */
 const givenEndpoint = stored("push.endpoint", "");

@@ -4,27 +4,13 @@ import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
 import { navigate, placeOf, type ScreenProps } from "../core/router";
-import { AddRow, afterWarning, RemoveButton } from "../settings/parts";
+import type { BrowserOverview, LeaseView } from "../core/shapes.generated";
 import { Badge, EmptyState, Field, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
+import { AddRow, afterWarning, RemoveButton } from "../ui/editing";
 import { Viewer } from "./viewer";
 import "./browser.css";
 
-interface Lease {
-  id: string;
-  profile: string;
-  mode: "write" | "read";
-  expires_at: number;
-  taken_over: boolean;
-  plea: string;
-}
-
-interface Overview {
-  unavailable: string | null;
-  leases: Lease[];
-  profiles: { name: string; saved_at: number | null }[];
-}
-
-function LeaseRow({ lease }: { lease: Lease }) {
+function LeaseRow({ lease }: { lease: LeaseView }) {
   const saving = lease.mode === "write" ? "Its logins are saved." : "It saves nothing.";
   const close = () =>
     afterWarning(`Close ${lease.profile}?`, `An agent that is using it has to start again. ${saving}`, "Close", () =>
@@ -45,10 +31,10 @@ function LeaseRow({ lease }: { lease: Lease }) {
   );
 }
 
-function Lists({ leases, profiles }: Overview) {
+function Lists({ leases, profiles }: BrowserOverview) {
   const open = async (profile: string) => {
     const held = leases.find((lease) => lease.profile === profile && lease.mode === "write");
-    const { id } = held ?? (await api.post<Lease>("/api/v1/browser/leases", { profile }));
+    const { id } = held ?? (await api.post<LeaseView>("/api/v1/browser/leases", { profile }));
     navigate(placeOf("browser", id));
   };
   return (
@@ -99,7 +85,7 @@ function Lists({ leases, profiles }: Overview) {
 }
 
 function Home() {
-  const overview = useResource(() => api.get<Overview>("/api/v1/browser"));
+  const overview = useResource(() => api.get<BrowserOverview>("/api/v1/browser"));
   return (
     <Screen title="Browser">
       <Loaded resource={overview}>

@@ -1,30 +1,14 @@
 /** The socket of one lease: its state and pictures come in, and the user's input goes out. */
 import { useEffect, useRef, useState } from "preact/hooks";
 import { session } from "../core/session";
+import type { LeaseState, ServerReceives, ServerSends } from "../core/shapes.generated";
 import { LastingSocket } from "../core/socket";
 import { toast } from "../ui";
 
-export interface LeaseState {
-  profile: string;
-  taken: boolean;
-  plea: string;
-  accepts_dialogs: boolean;
-  tab: number;
-  tabs: { tab: number; url: string }[];
-}
+type Socket = "/api/v1/browser/leases/{id}/screen";
 
 /** Places and distances are fractions of the picture. */
-export type Input =
-  | { type: "take"; width: number; height: number }
-  | { type: "hand_back" }
-  | { type: "click"; x: number; y: number }
-  | { type: "drag" | "scroll"; x: number; y: number; dx: number; dy: number }
-  | { type: "text"; text: string }
-  | { type: "key"; key: string }
-  | { type: "open"; url: string }
-  | { type: "go"; move: "back" | "forward" | "reload" }
-  | { type: "tab"; tab: number }
-  | { type: "accept_dialogs"; accept: boolean };
+export type Input = ServerReceives[Socket];
 
 /** Returns whether it left. */
 export type Send = (input: Input) => boolean;
@@ -40,7 +24,7 @@ export function useLive(id: string) {
       opened: () => live.send({ type: "auth", token: session.peek()?.token }),
       received: (data) => {
         if (typeof data !== "string") return setPicture(URL.createObjectURL(new Blob([data], { type: "image/jpeg" })));
-        const message = JSON.parse(data);
+        const message: ServerSends[Socket] = JSON.parse(data);
         if (message.type === "state") setState(message);
         if (message.type === "note") toast(message.text);
         if (message.type === "error") {

@@ -1,31 +1,20 @@
-/** The one-time page at which the user types a secret that their agent asked for. */
+/** The one-time page at which the user types a login that their agent asked for. */
 import { CircleCheck, Clock } from "lucide";
 import { useState } from "preact/hooks";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
 import { navigate } from "../core/router";
+import type { VaultRequest } from "../core/shapes.generated";
 import { Banner, Button, EmptyState, Field, Form, Loaded } from "../ui";
 
-export type FieldName = "username" | "password" | "totp" | "text";
+type FieldName = VaultRequest["fields"][number];
 
 export const FIELDS: Record<FieldName, { label: string; type: "text" | "password"; hint?: string }> = {
   username: { label: "Username or email", type: "text" },
   password: { label: "Password", type: "password" },
   totp: { label: "Authenticator key", type: "password", hint: "The long key that the site shows once, not a code." },
-  text: { label: "Other secret", type: "password", hint: "Such as a card’s number. It can go in any field." },
+  text: { label: "Other private text", type: "password", hint: "Such as a card’s number. It can go in any field." },
 };
-
-export interface SecretRequest {
-  id: string;
-  name: string;
-  sites: string[];
-  fields: FieldName[];
-  reason: string;
-  state: "open" | "saved" | "declined" | "expired";
-  replaces: boolean;
-  drops_sites: string[];
-  version: string;
-}
 
 const ENDINGS = {
   saved: ["Saved in your vault", "Your agent can go on. This link does not work again."],
@@ -35,7 +24,7 @@ const ENDINGS = {
 
 export function RequestPage({ id }: { id: string }) {
   const path = `/api/v1/vault/requests/${encodeURIComponent(id)}`;
-  const request = useResource(() => api.get<SecretRequest>(path), [id]);
+  const request = useResource(() => api.get<VaultRequest>(path), [id]);
   const [values, setValues] = useState<Partial<Record<FieldName, string>>>({});
   const save = async () => {
     await api.post(path, { ...values, version: request.data?.version });
@@ -47,11 +36,11 @@ export function RequestPage({ id }: { id: string }) {
       {({ name, sites, fields, reason, state, replaces, drops_sites }) =>
         state === "open" ? (
           <div class="stack">
-            <h2>Your agent asks for a secret</h2>
+            <h2>Your agent asks for a login</h2>
             {reason && <p class="muted">It says: {reason}</p>}
             <Banner tone="accent">
               It will be typed only on <strong class="mono">{sites.join(", ")}</strong>. Check that this is the site you
-              mean. Your agent is not shown the secret.
+              mean. Your agent is not shown what you type.
             </Banner>
             {replaces && (
               <Banner tone="warn">

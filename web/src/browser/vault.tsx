@@ -5,10 +5,11 @@ import { useRef, useState } from "preact/hooks";
 import { api, messageOf, upload } from "../core/api";
 import { useResource } from "../core/resource";
 import { placeOf, type ScreenProps } from "../core/router";
-import { AddRow, type Editing, EditRow, RemoveButton } from "../settings/parts";
-import { ChangedElsewhere } from "../tools/changed";
+import type { Imported, VaultEntryView, VaultRequest } from "../core/shapes.generated";
 import { Banner, Button, Field, List, Loaded, Row, Section, Sheet, SwitchRow } from "../ui";
-import { FIELDS, type FieldName, RequestPage, type SecretRequest } from "./vault-request";
+import { ChangedElsewhere } from "../ui/changed-elsewhere";
+import { AddRow, type Editing, EditRow, RemoveButton } from "../ui/editing";
+import { FIELDS, RequestPage } from "./vault-request";
 
 const MOST_SHOWN = 50;
 const SEARCH_FROM = 8;
@@ -25,25 +26,9 @@ const BLANK = {
   version: "",
 };
 
-interface Entry {
-  name: string;
-  sites: string[];
-  fields: FieldName[];
-  senders: string[];
-  username: string;
-  version: string;
-}
-
-interface Imported {
-  added: number;
-  already_there: number;
-  problems: { line: number; message: string }[];
-  more_problems: number;
-}
-
 const entryUrl = (name: string) => `/api/v1/vault/entries/${encodeURIComponent(name)}`;
 const words = (text: string) => text.split(/[\s,]+/).filter(Boolean);
-const described = ({ username, sites }: Entry) => [username, sites.join(", ")].filter(Boolean).join(" · ");
+const described = ({ username, sites }: VaultEntryView) => [username, sites.join(", ")].filter(Boolean).join(" · ");
 
 function save({ name, sites, senders, clear, ...values }: typeof BLANK) {
   // The form shows the user name, so an empty one is meant.
@@ -51,7 +36,7 @@ function save({ name, sites, senders, clear, ...values }: typeof BLANK) {
   return api.put(entryUrl(name), { ...values, ...lists });
 }
 
-function fieldsOf(entry?: Entry): Editing<typeof BLANK>["children"] {
+function fieldsOf(entry?: VaultEntryView): Editing<typeof BLANK>["children"] {
   return (bind, { clear }) => (
     <>
       {!entry && <Field label="Name" placeholder="my-shop" {...bind("name")} verbatim required autofocus />}
@@ -100,7 +85,7 @@ function fieldsOf(entry?: Entry): Editing<typeof BLANK>["children"] {
   );
 }
 
-function Entries({ entries, reload }: { entries: Entry[]; reload(): unknown }) {
+function Entries({ entries, reload }: { entries: VaultEntryView[]; reload(): unknown }) {
   const [search, setSearch] = useState("");
   const found = entries.filter(({ name, username, sites }) =>
     [name, username, ...sites].join(" ").toLowerCase().includes(search.trim().toLowerCase()),
@@ -209,8 +194,8 @@ function Import() {
 }
 
 function Overview() {
-  const entries = useResource(() => api.get<Entry[]>("/api/v1/vault/entries"));
-  const requests = useResource(() => api.get<SecretRequest[]>("/api/v1/vault/requests"));
+  const entries = useResource(() => api.get<VaultEntryView[]>("/api/v1/vault/entries"));
+  const requests = useResource(() => api.get<VaultRequest[]>("/api/v1/vault/requests"));
   return (
     <>
       {!!requests.data?.length && (

@@ -2,6 +2,7 @@
 import { ArrowLeft, CornerDownLeft, Delete, Ellipsis, Globe, Hand, RotateCw } from "lucide";
 import { useEffect, useRef, useState } from "preact/hooks";
 import { navigate } from "../core/router";
+import type { LeaseState } from "../core/shapes.generated";
 import {
   askText,
   Banner,
@@ -16,7 +17,7 @@ import {
   SwitchRow,
   VERBATIM,
 } from "../ui";
-import { type LeaseState, type Send, useLive } from "./live";
+import { type Send, useLive } from "./live";
 import { Picture } from "./picture";
 
 const SMALLEST_SIDE_PX = 240;

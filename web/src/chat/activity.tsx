@@ -2,12 +2,12 @@
 import { Circle, CircleCheck, CircleDot, FolderGit2, Lightbulb, ListChecks, RotateCw } from "lucide";
 import { useEffect, useState } from "preact/hooks";
 import { machines } from "../core/machines";
+import type { Conversation, Todo } from "../core/shapes.generated";
 import { Icon, Prose, Spinner } from "../ui";
+import { Markdown } from "../ui/markdown";
 import { Fold, Output, OutputTail } from "./fold";
-import type { Log } from "./log";
-import { Markdown } from "./markdown";
+import type { ConversationLog } from "./log";
 import type { Item } from "./timeline";
-import type { Conversation, Todo } from "./types";
 
 const THOUGHT_TAIL_CHARS = 240;
 
@@ -54,7 +54,7 @@ export function Arriving({
   conversation,
   last,
 }: {
-  log: Log;
+  log: ConversationLog;
   conversation: Conversation;
   last: Item | undefined;
 }) {

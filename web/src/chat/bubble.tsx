@@ -3,11 +3,11 @@ import { Bot, CalendarClock, Paperclip, Play, Webhook } from "lucide";
 import type { ComponentChildren } from "preact";
 import { connection } from "../core/feed";
 import { navigate } from "../core/router";
+import type { Message } from "../core/shapes.generated";
 import { Button, Icon, Prose } from "../ui";
 import { baseName, NEW } from "./draft";
 import { Fold } from "./fold";
 import { type Outgoing, setProblem, takeBack } from "./outbox";
-import type { Message } from "./types";
 
 const SOURCES = {
   schedule: [CalendarClock, "Scheduled"],

@@ -1,14 +1,15 @@
 /** A tool call: one folded line with its state, its live output while it runs, and its input and result when opened. */
 import { Check } from "lucide";
 import { useMemo } from "preact/hooks";
+import { changeOf, describeTool, ToolArguments } from "../agent/tool-input";
+import { textOf } from "../core/format";
 import { Badge, Icon, Spinner, type Tone } from "../ui";
-import { editLines, LineCounts } from "./diff";
+import { editLines, LineCounts } from "../ui/diff";
+import { InlineMarkdown, Markdown } from "../ui/markdown";
 import { Fold, Output, OutputTail } from "./fold";
 import { Images } from "./images";
-import type { Log } from "./log";
-import { InlineMarkdown, Markdown } from "./markdown";
-import { type Call, textOf } from "./timeline";
-import { changeOf, describeTool, ToolArguments } from "./tool-input";
+import type { ConversationLog } from "./log";
+import type { Call } from "./timeline";
 
 const MARKS: Record<Exclude<Call["state"], "ok" | "running">, [label: string, tone: Tone]> = {
   pending: ["Not started", "plain"],
@@ -37,7 +38,7 @@ function Mark({ call: { name, input, state } }: { call: Call }) {
   );
 }
 
-export function ToolCall({ call, log, conversationId }: { call: Call; log: Log; conversationId: string }) {
+export function ToolCall({ call, log, conversationId }: { call: Call; log: ConversationLog; conversationId: string }) {
   const { name, input, state, answer } = call;
   if (name === "ask" && state === "waiting") return null; // Its card stands for it.
   if (name === "ask" && state === "ok")

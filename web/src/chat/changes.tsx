@@ -1,35 +1,20 @@
 /** The working tree's diff, file by file. */
 import { FileCheck, FileMinus, FilePen, FilePlus, FileSymlink, GitBranch, RotateCw } from "lucide";
 import { useMemo, useState } from "preact/hooks";
+import { conversationUrl } from "../agent/conversations";
 import { api, messageOf } from "../core/api";
 import { useFeed } from "../core/feed";
 import { useResource } from "../core/resource";
+import { reveal } from "../core/reveal";
 import { placeOf } from "../core/router";
+import type { ChangedFile, Diff } from "../core/shapes.generated";
 import { Banner, EmptyState, Icon, IconButton, Loaded, Screen } from "../ui";
+import { Counts, Lines, patchLines } from "../ui/diff";
 import { Segments } from "../ui/segments";
-import { Counts, Lines, patchLines } from "./diff";
 import { Fold } from "./fold";
-import { reveal } from "./reveal";
-import { conversationUrl, type Entry } from "./types";
 
 const FILES_OPEN_AT_FIRST = 5;
 const ICONS = { added: FilePlus, modified: FilePen, deleted: FileMinus, renamed: FileSymlink };
-
-interface ChangedFile {
-  path: string;
-  status: keyof typeof ICONS;
-  added: number;
-  removed: number;
-  binary: boolean;
-  patch: string;
-}
-
-interface Diff {
-  directory: string;
-  branch: string;
-  files: ChangedFile[];
-  truncated: boolean;
-}
 
 function Patch({ file }: { file: ChangedFile }) {
   const lines = useMemo(() => patchLines(file.patch), [file.patch]);
@@ -70,7 +55,7 @@ function Files({ diff: { files, branch, directory, truncated } }: { diff: Diff }
 export function ChangesScreen({ id }: { id: string }) {
   const [base, setBase] = useState("head");
   const diff = useResource(() => api.get<Diff>(conversationUrl(id, "/diff"), { base }), [id, base]);
-  useFeed<{ type: string; conversation_id: string; entry: Entry }>("chat.entry", ({ conversation_id, entry }) => {
+  useFeed("chat.entry", ({ conversation_id, entry }) => {
     if (conversation_id === id && entry.event.type === "turn_ended") void diff.reload();
   });
   return (

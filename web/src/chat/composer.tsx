@@ -11,7 +11,7 @@ const MAX_MESSAGE_KIB = 256;
 
 interface ComposerProps {
   conversationId: string;
-  /** Where attachments go; undefined for the user's own machine. */
+  /** Where attachments go; undefined for the primary machine. */
   machine: string | undefined;
   placeholder: string;
   onSend(draft: Draft): void;

@@ -1,23 +1,23 @@
 /** The screen of one conversation. */
 import { Ellipsis, FileDiff, MessageCircleOff } from "lucide";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { conversationUrl, titleOf, useConversationsWhere } from "../agent/conversations";
 import { ApiError, api, messageOf } from "../core/api";
 import { navigate, placeOf } from "../core/router";
+import type { Conversation } from "../core/shapes.generated";
 import { Banner, Button, EmptyState, IconButton, Loading, Screen } from "../ui";
 import { Todos } from "./activity";
 import { Composer } from "./composer";
-import { titleOf, useConversationsWhere } from "./conversations";
 import { Details } from "./details";
 import { type Draft, draftOf } from "./draft";
 import { KeyNeeded } from "./key-needed";
-import { Log } from "./log";
+import { ConversationLog } from "./log";
 import { Chip, ModeChip } from "./options";
 import { outbox, post, receipts, rescue } from "./outbox";
 import { Scroller } from "./scroller";
 import { noteShownMode, shownMode } from "./shown-mode";
 import { Thread } from "./thread";
 import { Timeline } from "./timeline";
-import { type Conversation, conversationUrl } from "./types";
 
 /** Empty if there is no such conversation, which is also the case until its first message has been sent. */
 async function fetchOne(id: string): Promise<Conversation[]> {
@@ -56,7 +56,7 @@ export function ConversationScreen({ id }: { id: string }) {
     (each) => each.id === id,
   );
   const conversation = found.data?.[0];
-  const log = useMemo(() => new Log(id), [id]);
+  const log = useMemo(() => new ConversationLog(id), [id]);
   useEffect(() => (opening ? undefined : log.follow()), [log, !opening]);
   const entries = log.entries.value;
   const timeline = useMemo(() => new Timeline(entries ?? []), [entries]);

@@ -1,15 +1,15 @@
 /** A conversation's sheet: where it works, what it has used, and its model, renaming and deleting. */
 import { Bot, FileDiff, Pencil, Trash2 } from "lucide";
 import { useState } from "preact/hooks";
+import { conversationUrl, titleOf } from "../agent/conversations";
 import { api } from "../core/api";
 import { navigate, placeOf } from "../core/router";
+import type { Conversation } from "../core/shapes.generated";
 import { askText, confirm, List, Row, Section, Sheet } from "../ui";
-import { titleOf } from "./conversations";
 import { draftOf, EMPTY } from "./draft";
 import { ConversationModel } from "./model";
 import { discard } from "./outbox";
 import { TokenCounts } from "./tokens";
-import { type Conversation, conversationUrl } from "./types";
 
 export function Details({ conversation, onClose }: { conversation: Conversation; onClose(): void }) {
   const { id, title, repository, directory, model } = conversation;

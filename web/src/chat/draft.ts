@@ -1,6 +1,7 @@
 /** What is being written in each conversation. Text and finished uploads survive a reload. */
 import { type Signal, signal } from "@preact/signals";
 import { upload, withQuery } from "../core/api";
+import type { Written } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 
 /** Stands for the conversation that is not started yet. No id has a colon. */
@@ -53,7 +54,7 @@ export async function attach(conversationId: string, file: File, machine: string
   uploads.value = [...uploads.value, entry];
   try {
     const url = withQuery("/api/v1/files/content", { path: `uploads/${file.name}`, existing: "rename", machine });
-    const { path } = await upload<{ path: string }>(url, file, {
+    const { path } = await upload<Written>(url, file, {
       signal: stopper.signal,
       onProgress: (fraction) => {
         entry.fraction.value = fraction;

@@ -2,9 +2,9 @@
 import { ChevronRight, type IconNode } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { plainOutput } from "../core/reveal";
 import { Icon } from "../ui";
-import { plainOutput } from "./reveal";
-import "./tools.css";
+import "../agent/tools.css";
 
 const TAIL_LINES = 6;
 const TAIL_CHARS = 4_000;

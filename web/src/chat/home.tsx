@@ -1,12 +1,13 @@
 /** The chat's first screen: the conversations so far, and a composer that starts the next one. */
 import { MessageCircle } from "lucide";
+import type { Mode } from "../agent/conversations";
+import { modelKey } from "../agent/model-key";
 import { api, messageOf } from "../core/api";
-import { machineParam } from "../core/machines";
+import { machineParam, machines } from "../core/machines";
 import { type Resource, useResource } from "../core/resource";
 import { navigate, placeOf } from "../core/router";
+import type { AgentPreferences, Conversation, NewConversation } from "../core/shapes.generated";
 import { stored } from "../core/stored";
-import { modelKey } from "../settings/key-status";
-import { machineViews } from "../settings/machine-view";
 import { Banner, EmptyState, Loading, Screen } from "../ui";
 import { Composer } from "./composer";
 import { type Draft, NEW } from "./draft";
@@ -15,15 +16,14 @@ import { ConversationList } from "./list";
 import { ModeChip, WorkplaceChip } from "./options";
 import { newId, outbox, post } from "./outbox";
 import { noteShownMode } from "./shown-mode";
-import type { Conversation, Mode, NewConversation, Preferences } from "./types";
 
 /** The choices made for the next conversation. They are kept after it starts, apart from the mode. */
 const choices = stored<NewConversation>("chat.choices", {});
 const usualMode = stored<Mode>("chat.usual-mode", "auto");
 
-/** The chosen machine, unless it is only a terminal. Undefined is the user's own. */
+/** The chosen machine, unless it is only a terminal. Undefined is the primary one. */
 function agentMachine(): string | undefined {
-  return machineViews.value.find(({ id }) => id === machineParam.value)?.abilities.agent === false
+  return machines.value.find(({ id }) => id === machineParam.value)?.abilities.agent === false
     ? undefined
     : machineParam.value;
 }
@@ -40,7 +40,7 @@ function start(draft: Draft): void {
 /** `listed` is false where the conversations have a pane of their own. */
 export function HomeScreen({ conversations, listed }: { conversations: Resource<Conversation[]>; listed: boolean }) {
   useResource(async () => {
-    usualMode.value = (await api.get<Preferences>("/api/v1/agent")).mode;
+    usualMode.value = (await api.get<AgentPreferences>("/api/v1/agent")).mode;
   });
   const { data, error } = conversations;
   const showsList = listed && (!!data?.length || outbox.value.length > 0);

@@ -1,9 +1,10 @@
 /** The images of one entry. Pages leave their data out, so it is fetched when they scroll into view. */
 import { useEffect, useRef, useState } from "preact/hooks";
+import { conversationUrl } from "../agent/conversations";
 import { api } from "../core/api";
 import { feedEpoch } from "../core/feed";
+import type { Delivered, ToolFinished } from "../core/shapes.generated";
 import { Sheet } from "../ui";
-import { conversationUrl, type Image } from "./types";
 
 export function Images({ conversationId, seq }: { conversationId: string; seq: number }) {
   const box = useRef<HTMLDivElement>(null);
@@ -12,7 +13,7 @@ export function Images({ conversationId, seq }: { conversationId: string; seq: n
   useEffect(() => {
     if (sources || !box.current) return;
     const load = async () => {
-      const { event } = await api.get<{ event: { images: Image[] } }>(
+      const { event } = await api.get<{ event: Delivered | ToolFinished }>(
         conversationUrl(conversationId, `/events/${seq}`),
       );
       setSources(event.images.map(({ media_type, data }) => `data:${media_type};base64,${data}`));

@@ -1,11 +1,11 @@
 /** The chat: `/chat`, `/chat/ID` and `/chat/ID/changes`, beside the list of conversations where there is room. */
 import { SquarePen } from "lucide";
+import { useConversations } from "../agent/conversations";
 import { navigate, type ScreenProps } from "../core/router";
 import { IconButton, Loaded } from "../ui";
 import { roomForPane, SidePane } from "../ui/side-pane";
 import { ChangesScreen } from "./changes";
 import { ConversationScreen } from "./conversation";
-import { useConversations } from "./conversations";
 import { HomeScreen } from "./home";
 import { ConversationList } from "./list";
 import "./list.css";

@@ -1,7 +1,7 @@
 /** Asks for a model key in the chat, for as long as the user has none to use. */
+import { modelKey } from "../agent/model-key";
+import { ModelKeyForm } from "../agent/model-key-form";
 import { session } from "../core/session";
-import { modelKey } from "../settings/key-status";
-import { ModelKeyForm } from "../settings/model-key-form";
 
 export function KeyNeeded() {
   if (modelKey.value?.ready !== false) return null;

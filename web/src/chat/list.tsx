@@ -1,13 +1,13 @@
 /** The list of conversations, with what each is doing. */
 import { useState } from "preact/hooks";
+import { titleOf } from "../agent/conversations";
 import { formatRelative } from "../core/format";
 import { placeOf } from "../core/router";
+import type { Conversation } from "../core/shapes.generated";
 import { Badge, Spinner } from "../ui";
-import { titleOf } from "./conversations";
 import { draftOf } from "./draft";
 import { workplaceName } from "./options";
 import { outbox } from "./outbox";
-import type { Conversation } from "./types";
 
 const SEARCH_FROM = 8;
 

@@ -1,13 +1,14 @@
 /** One conversation's entries and the text still arriving, joined from fetched pages and the feed. */
 import { batch, signal } from "@preact/signals";
+import { conversationUrl } from "../agent/conversations";
 import { api } from "../core/api";
 import { feedEpoch, onFeed } from "../core/feed";
-import { conversationUrl, type Delta, type Entry, type Page } from "./types";
+import type { Delta, Entry, NewDelta, NewEntry, Page } from "../core/shapes.generated";
 
 const PAGE_ENTRIES = 200;
 const ENDS_LIVE_TEXT = new Set(["reply", "tool_finished", "retrying", "prepared", "compacted", "turn_ended"]);
 
-export interface Live {
+interface Live {
   text: string;
   thinking: string;
   output: string;
@@ -17,18 +18,13 @@ export interface Live {
 
 const SILENT: Live = { text: "", thinking: "", output: "", callId: null };
 
-interface Update {
-  type: string;
-  conversation_id: string;
-  entry?: Entry;
-  delta?: Delta;
-}
+type Update = NewEntry | NewDelta;
 
 function extended(live: Live, { kind, text, offset, call_id }: Delta): Live {
   return { ...live, [kind]: live[kind].slice(0, offset) + text, callId: kind === "output" ? call_id : live.callId };
 }
 
-export class Log {
+export class ConversationLog {
   /** Undefined until the first page has come. */
   readonly entries = signal<Entry[] | undefined>(undefined);
   readonly live = signal(SILENT);
@@ -49,10 +45,8 @@ export class Log {
 
   /** Keeps the log current until the returned function is called. */
   follow(): () => void {
-    const stops = [
-      onFeed<Update>("chat.", (update) => update.conversation_id === this.id && this.apply(update)),
-      feedEpoch.subscribe(() => this.catchUp()),
-    ];
+    const hear = (update: Update) => update.conversation_id === this.id && this.apply(update);
+    const stops = [onFeed("chat.entry", hear), onFeed("chat.delta", hear), feedEpoch.subscribe(() => this.catchUp())];
     return () => {
       for (const stop of stops) stop();
     };
@@ -96,12 +90,15 @@ export class Log {
   }
 
   private apply(update: Update): void {
-    const { entry, delta } = update;
-    const known = this.entries.value;
     if (this.postponed) this.postponed.push(update);
-    else if (entry && (!known || entry.seq > this.lastSeq + 1)) void this.catchUp();
-    else if (delta) this.live.value = extended(this.live.value, delta);
-    else if (entry && known)
+    else if (update.type === "chat.delta") this.live.value = extended(this.live.value, update.delta);
+    else this.add(update.entry);
+  }
+
+  private add(entry: Entry): void {
+    const known = this.entries.value;
+    if (!known || entry.seq > this.lastSeq + 1) void this.catchUp();
+    else
       batch(() => {
         if (entry.seq > this.lastSeq) this.entries.value = [...known, entry];
         // Also for an entry that a page already brought: the deltas before it have just been replayed.

@@ -1,9 +1,10 @@
 /** Choosing a model from the provider's own list, for one conversation or for new ones. */
 import { useState } from "preact/hooks";
+import { conversationUrl } from "../agent/conversations";
 import { api, messageOf } from "../core/api";
 import { useResource } from "../core/resource";
+import type { AgentPreferences, Conversation, ModelInfo } from "../core/shapes.generated";
 import { Banner, Field, Form, Select, Sheet } from "../ui";
-import { type Conversation, conversationUrl, type Preferences } from "./types";
 
 const OTHER = "";
 
@@ -15,10 +16,10 @@ interface Offer {
 
 async function fetchOffer(): Promise<Offer> {
   try {
-    const listed = await api.get<{ id: string; name: string }[]>("/api/v1/models");
+    const listed = await api.get<ModelInfo[]>("/api/v1/models");
     return { options: listed.map(({ id, name }) => [id, name]) };
   } catch (error) {
-    const { models } = await api.get<Preferences>("/api/v1/agent");
+    const { models } = await api.get<AgentPreferences>("/api/v1/agent");
     return { options: models.map((id) => [id, id]), problem: messageOf(error) };
   }
 }

@@ -1,9 +1,10 @@
 /** The chips under the composer, and the sheets in which a conversation's mode and workplace are chosen. */
 import { Check, FilePen, FolderGit2, Hand, type IconNode, Zap } from "lucide";
 import { useState } from "preact/hooks";
+import type { Mode } from "../agent/conversations";
+import type { NewConversation } from "../core/shapes.generated";
 import { Button, Field, Form, Icon, List, Row, Sheet } from "../ui";
 import { baseName } from "./draft";
-import type { Mode, NewConversation } from "./types";
 
 export const MODES: Record<Mode, { label: string; detail: string; icon: IconNode }> = {
   auto: { label: "Automatic", detail: "Runs commands and edits files in your machine without asking", icon: Zap },
@@ -59,7 +60,7 @@ export function ModeChip({ mode, onChange }: { mode: Mode; onChange(mode: Mode):
   );
 }
 
-export type Workplace = Pick<NewConversation, "repository" | "directory">;
+type Workplace = Pick<NewConversation, "repository" | "directory">;
 
 export function workplaceName({ repository, directory }: Workplace): string {
   const address = repository?.url ?? (directory === "~" ? "" : (directory ?? ""));

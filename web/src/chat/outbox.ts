@@ -1,10 +1,12 @@
 /** Messages kept on this device until the server has stored them. Each has its own id, so a repeat does no harm. */
 import { signal } from "@preact/signals";
+import type { Mode } from "../agent/conversations";
+import { conversationUrl } from "../agent/conversations";
 import { ApiError, api, messageOf } from "../core/api";
+import type { NewConversation, Receipt } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { toast } from "../ui";
 import { draftOf, EMPTY, NEW, restoreDraft } from "./draft";
-import { conversationUrl, type Mode, type NewConversation } from "./types";
 
 export interface Outgoing {
   id: string;
@@ -79,7 +81,7 @@ async function deliver(message: Outgoing): Promise<void> {
   const { id, conversationId, text, attachments, mode, nudge, opens } = message;
   if (opens)
     await api.post("/api/v1/conversations", { ...opens.conversation, id: conversationId }, { machine: opens.machine });
-  const { seq } = await api.post<{ seq: number }>(conversationUrl(conversationId, "/messages"), {
+  const { seq } = await api.post<Receipt>(conversationUrl(conversationId, "/messages"), {
     id,
     text,
     attachments,

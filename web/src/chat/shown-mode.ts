@@ -1,6 +1,6 @@
 /** The mode that this device last showed for each conversation. A message carries it, so it is never less careful. */
+import type { Mode } from "../agent/conversations";
 import { stored } from "../core/stored";
-import type { Mode } from "./types";
 
 const KEPT = 100;
 

@@ -1,31 +1,31 @@
 /** A conversation's items, from its oldest loaded entry to what is arriving now. */
 import { Bot, CircleStop, FolderGit2, Shrink } from "lucide";
 import { useState } from "preact/hooks";
+import { conversationUrl, useConversations } from "../agent/conversations";
 import { ApprovalCard } from "../approvals/card";
 import { pending } from "../approvals/pending";
 import { api } from "../core/api";
 import { placeOf } from "../core/router";
+import type { Conversation } from "../core/shapes.generated";
 import { Badge, Banner, Button, Icon, List, Row } from "../ui";
+import { Markdown } from "../ui/markdown";
 import { Arriving, Retry, Thinking } from "./activity";
 import { Bubble, Unsent } from "./bubble";
 import { ToolCall } from "./call";
-import { useConversations } from "./conversations";
 import { Fold, Output } from "./fold";
 import { Images } from "./images";
 import { StateMark } from "./list";
-import type { Log } from "./log";
-import { Markdown } from "./markdown";
+import type { ConversationLog } from "./log";
 import { ConversationModel } from "./model";
 import { outbox, post, receipts } from "./outbox";
 import type { Item, Preparation, Timeline } from "./timeline";
-import { type Conversation, conversationUrl } from "./types";
 import "./thread.css";
 
 interface ThreadProps {
   id: string;
   /** Undefined while it loads, or while its first message is still in the outbox. */
   conversation: Conversation | undefined;
-  log: Log;
+  log: ConversationLog;
   timeline: Timeline;
 }
 

@@ -1,12 +1,23 @@
 /** Folds a conversation's entries into what the page shows: calls joined with results, queued messages held back. */
-import type { ChatEvent, Entry, Message, Retrying, Todo, ToolInput, ToolOutcome, TurnOutcome } from "./types";
+import type { ToolInput } from "../agent/tool-input";
+import { textOf } from "../core/format";
+import type {
+  Answered,
+  Entry,
+  Message,
+  Prepared,
+  Retrying,
+  Todo,
+  ToolFinished,
+  TurnEnded,
+} from "../core/shapes.generated";
 
 export interface Call {
   kind: "call";
   id: string;
   name: string;
   input: ToolInput;
-  state: ToolOutcome | "pending" | "waiting" | "running" | "skipped";
+  state: ToolFinished["outcome"] | "pending" | "waiting" | "running" | "skipped";
   output: string;
   /** The entry that holds the result's images, if it has any. */
   imagesAt?: number;
@@ -18,7 +29,7 @@ export interface Preparation {
   kind: "prepared";
   directory: string;
   output: string;
-  setup: "ok" | "running" | "failed" | "skipped";
+  setup: Prepared["setup"] | "skipped";
 }
 
 export type Item = { key: string } & (
@@ -31,13 +42,8 @@ export type Item = { key: string } & (
   | { kind: "compacted"; summary: string }
   | { kind: "task"; id: string; title: string }
   | { kind: "retry"; retry: Retrying; at: number }
-  | { kind: "end"; outcome: Exclude<TurnOutcome, "done">; detail: string; cause: string }
+  | { kind: "end"; outcome: Exclude<TurnEnded["outcome"], "done">; detail: string; cause: string }
 );
-
-/** `value` if it is text, and otherwise nothing. A guest may put any JSON where text belongs. */
-export function textOf(value: unknown): string {
-  return typeof value === "string" ? value : "";
-}
 
 function isRecord(value: unknown): value is ToolInput {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -108,6 +114,7 @@ export class Timeline {
     }
   }
 
+  /** The server keeps a block as the guest sent it, so no field of one can be relied on. */
   private addBlock(key: string, block: Record<string, unknown>): void {
     if (block.type === "text" || block.type === "thinking") {
       const text = textOf(block[block.type]);
@@ -125,14 +132,14 @@ export class Timeline {
     if (call) call.state = state;
   }
 
-  private answer({ approval_id, state, answer }: ChatEvent & { type: "answered" }): void {
+  private answer({ approval_id, state, answer }: Answered): void {
     const call = this.openCalls.get(this.askedFor.get(approval_id) ?? "");
     if (!call) return;
     call.state = state === "denied" ? "denied" : "pending";
     call.answer = state === "withdrawn" ? "" : answer;
   }
 
-  private prepare(key: string, { directory, output, setup }: ChatEvent & { type: "prepared" }): void {
+  private prepare(key: string, { directory, output, setup }: Prepared): void {
     const item = { key, kind: "prepared" as const, directory, output, setup };
     if (this.settingUp && setup !== "running")
       Object.assign(this.settingUp, { setup, output: `${this.settingUp.output}\n${output}` });
@@ -140,13 +147,13 @@ export class Timeline {
     this.settingUp = setup === "running" ? item : undefined;
   }
 
-  private finish(seq: number, { call_id, outcome, output, images }: ChatEvent & { type: "tool_finished" }): void {
+  private finish(seq: number, { call_id, outcome, output, images }: ToolFinished): void {
     const call = this.openCalls.get(call_id);
     if (call) Object.assign(call, { state: outcome, output, imagesAt: images.length ? seq : undefined });
     this.openCalls.delete(call_id);
   }
 
-  private end(key: string, { outcome, detail, partial_text, cause }: ChatEvent & { type: "turn_ended" }): void {
+  private end(key: string, { outcome, detail, partial_text, cause }: TurnEnded): void {
     for (const call of this.openCalls.values()) call.state = call.state === "running" ? "unknown" : "skipped";
     this.openCalls.clear();
     if (partial_text.trim()) this.items.push({ key: `${key}.partial`, kind: "text", text: partial_text });

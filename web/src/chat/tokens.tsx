@@ -1,12 +1,6 @@
 /** Counts of tokens, short enough to sit side by side. */
+import type { Usage } from "../core/shapes.generated";
 import "./tokens.css";
-
-export interface Usage {
-  input_tokens: number;
-  output_tokens: number;
-  cache_read_tokens: number;
-  cache_write_tokens: number;
-}
 
 export function formatTokens(count: number): string {
   return new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 }).format(count);

@@ -1,5 +1,6 @@
 /** Calls the gateway's HTTP API as the paired device. */
 import { loseSession, session } from "./session";
+import type { Download, DownloadLink, ErrorBody } from "./shapes.generated";
 
 const TIMEOUT_MS = 120_000;
 const UNREACHABLE = "Cannot reach the server. Check your connection and try again.";
@@ -30,7 +31,7 @@ export function messageOf(error: unknown): string {
 function failure(status: number, text: string, token: string | undefined): ApiError {
   let error = new ApiError(status, "http", `The server answered ${status}. Try again in a moment.`);
   try {
-    const { code, message } = JSON.parse(text).error;
+    const { code, message } = (JSON.parse(text) as ErrorBody).error;
     error = new ApiError(status, code, message);
   } catch {
     // A proxy's error page says nothing that helps more than the status does.
@@ -85,11 +86,11 @@ export const api = {
 
 /** Asks `path` for a one-time link. The browser saves it by itself, so a large file never fills the page's memory. */
 export async function downloadByTicket(path: string, body: unknown, query?: Query): Promise<void> {
-  const { url } = await api.post<{ url: string }>(path, body, query);
+  const { url } = await api.post<Download | DownloadLink>(path, body, query);
   Object.assign(document.createElement("a"), { href: url, download: "" }).click();
 }
 
-export interface UploadOptions {
+interface UploadOptions {
   method?: "PUT" | "POST";
   /** Called with the fraction sent, from 0 to 1. */
   onProgress?: (fraction: number) => void;

@@ -4,11 +4,11 @@ import { useEffect, useRef } from "preact/hooks";
 import { type ApiError, api } from "./api";
 import { place } from "./router";
 import { session } from "./session";
+import type { ServerSends } from "./shapes.generated";
 import { LastingSocket } from "./socket";
 
-export interface FeedEvent {
-  type: string;
-}
+type FeedEvent = ServerSends["/api/v1/feed"];
+type Handler<T> = (event: Extract<FeedEvent, { type: T }>) => void;
 
 export const connection = signal<"connecting" | "online" | "offline">("connecting");
 
@@ -18,17 +18,17 @@ export const refusal = signal("");
 /** Counts connections. Events are not replayed, so whatever was fetched is stale when this changes. */
 export const feedEpoch = signal(0);
 
-export const pageVisible = signal(!document.hidden);
+const pageVisible = signal(!document.hidden);
 document.addEventListener("visibilitychange", () => {
   pageVisible.value = !document.hidden;
 });
 
 const listeners = new Set<(event: FeedEvent) => void>();
 
-/** Hears events of one type, or of a whole area when `type` ends in a dot. Returns the way to stop. */
-export function onFeed<E extends FeedEvent>(type: string, handle: (event: E) => void): () => void {
+/** Hears events of one type. Returns the way to stop. */
+export function onFeed<T extends FeedEvent["type"]>(type: T, handle: Handler<T>): () => void {
   const listener = (event: FeedEvent) => {
-    if (type.endsWith(".") ? event.type.startsWith(type) : event.type === type) handle(event as E);
+    if (event.type === type) handle(event as Parameters<Handler<T>>[0]);
   };
   listeners.add(listener);
   return () => listeners.delete(listener);
@@ -38,7 +38,7 @@ export function onFeed<E extends FeedEvent>(type: string, handle: (event: E) => 
 export function followPaths(paths: () => string[], reload: () => unknown): () => void {
   const stops = [
     feedEpoch.subscribe(() => void reload()),
-    onFeed<FeedEvent & { paths: string[] }>("changed", (event) => {
+    onFeed("changed", (event) => {
       if (paths().some((path) => event.paths.includes(path.split(/[/?]/, 4).join("/")))) reload();
     }),
   ];
@@ -48,10 +48,10 @@ export function followPaths(paths: () => string[], reload: () => unknown): () =>
 }
 
 /** `onFeed` for as long as a component is mounted. */
-export function useFeed<E extends FeedEvent>(type: string, handle: (event: E) => void): void {
+export function useFeed<T extends FeedEvent["type"]>(type: T, handle: Handler<T>): void {
   const latest = useRef(handle);
   latest.current = handle;
-  useEffect(() => onFeed<E>(type, (event) => latest.current(event)), [type]);
+  useEffect(() => onFeed(type, (event) => latest.current(event)), [type]);
 }
 
 /** Keeps the feed connected until the returned function is called. */

@@ -32,3 +32,8 @@ export function formatMoment(epochSeconds: number, timeZone?: string): string {
   const parts = { day: "numeric", month: "short", hour: "numeric", minute: "2-digit" } as const;
   return new Date(epochSeconds * 1000).toLocaleString(undefined, { ...parts, timeZone });
 }
+
+/** `value` if it is text, and otherwise nothing. A guest may put any JSON where text belongs. */
+export function textOf(value: unknown): string {
+  return typeof value === "string" ? value : "";
+}

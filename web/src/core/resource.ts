@@ -1,7 +1,7 @@
 /** Loads something for a screen, and loads it again when it may have changed. */
 import { useCallback, useEffect, useRef, useState } from "preact/hooks";
 import { notingPaths } from "./api";
-import { followPaths, onFeed } from "./feed";
+import { followPaths } from "./feed";
 
 export interface Resource<T> {
   /** The last good value; it stays while a reload runs or fails. */
@@ -14,7 +14,7 @@ export interface Resource<T> {
  * Loads when `inputs` change, after each reconnection, and when the feed says that a part of the API has changed from
  * which `load` asked for something before its first `await`.
  */
-export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = [], refreshOn: string[] = []): Resource<T> {
+export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = []): Resource<T> {
   const key = JSON.stringify(inputs);
   const [state, setState] = useState<{ key: string; data?: T; error?: unknown }>({ key });
   const latest = useRef({ load, started: 0, paths: [] as string[] });
@@ -31,14 +31,7 @@ export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = [], r
     }
   }, [key]);
 
-  const events = refreshOn.join(" ");
-  useEffect(() => {
-    const stops = events ? events.split(" ").map((type) => onFeed(type, reload)) : [];
-    stops.push(followPaths(() => latest.current.paths, reload));
-    return () => {
-      for (const stop of stops) stop();
-    };
-  }, [reload, events]);
+  useEffect(() => followPaths(() => latest.current.paths, reload), [reload]);
 
   const current = state.key === key ? state : undefined;
   return { data: current?.data, error: current?.error, reload };

@@ -1,26 +1,15 @@
 /** Who this device is paired as. */
 import { signal } from "@preact/signals";
+import type { Paired } from "./shapes.generated";
 import { forgetStored, stored } from "./stored";
 
-export interface User {
-  id: string;
-  name: string;
-  admin: boolean;
-}
-
-export interface Session {
-  token: string;
-  user: User;
-  device: { id: string; name: string };
-}
-
-export const session = stored<Session | null>("session", null);
+export const session = stored<Paired | null>("session", null);
 const lastUserId = stored("last-user", "");
 
 /** Why the server ended the session, for the pairing screen to say. */
 export const endedBecause = signal("");
 
-export function beginSession(next: Session): void {
+export function beginSession(next: Paired): void {
   if (lastUserId.value && lastUserId.value !== next.user.id) forgetStored();
   lastUserId.value = next.user.id;
   endedBecause.value = "";

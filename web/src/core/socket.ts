@@ -8,7 +8,7 @@ const DIAL_LIMIT_MS = 10_000;
 const FIRST_RETRY_MS = 100;
 const LONGEST_RETRY_MS = 3_000;
 
-export interface SocketEvents {
+interface SocketEvents {
   /** A new socket is open; send its first message. */
   opened(): void;
   received(data: string | ArrayBuffer): void;

@@ -3,9 +3,10 @@ import { useEffect, useRef } from "preact/hooks";
 import { ApiError } from "../core/api";
 import { machine, machineParam } from "../core/machines";
 import { type Resource, useResource } from "../core/resource";
+import type { Found, TextFile } from "../core/shapes.generated";
 import { draftsAt, setDraft } from "./drafts";
 import { inside } from "./paths";
-import { type Found, find, type Listing, list, readBytes, readText, type TextFile } from "./service";
+import { find, type Listing, list, readBytes, readText } from "./service";
 
 /** Not SVG: opened by itself it runs scripts, and would do so on this origin. It is shown as text. */
 const IMAGE = /\.(png|jpe?g|gif|webp|avif|bmp)$/i;
@@ -17,7 +18,7 @@ type View =
   | { kind: "image"; image: Blob }
   | { kind: "other"; why: string };
 
-export type Content = View & { found: Found };
+type Content = View & { found: Found };
 
 export const isImage = (name: string) => IMAGE.test(name);
 

@@ -1,13 +1,13 @@
 /** Downloads, which the browser runs out of the page's sight. The server says on the feed when one fails. */
 import { downloadByTicket, type Query } from "../core/api";
-import { type FeedEvent, onFeed } from "../core/feed";
+import { onFeed } from "../core/feed";
 import { toast } from "../ui";
 
 let isListening = false;
 
 export function startDownload(route: string, body: unknown, query?: Query): Promise<void> {
   if (!isListening) {
-    onFeed<FeedEvent & { name: string; message: string }>("download.failed", ({ name, message }) =>
+    onFeed("download.failed", ({ name, message }) =>
       toast(`Could not download ${name}. ${message}`, { tone: "danger" }),
     );
   }

@@ -1,9 +1,10 @@
 /** Shows and edits a small text file. Unsaved text is a draft, which survives leaving and reloading. */
 import { useLayoutEffect, useState } from "preact/hooks";
 import { ApiError, messageOf } from "../core/api";
+import type { TextFile } from "../core/shapes.generated";
 import { Banner, Button, confirm, toast, useAction, VERBATIM } from "../ui";
 import { type Draft, draftOf, setDraft } from "./drafts";
-import { readText, saveText, type TextFile } from "./service";
+import { readText, saveText } from "./service";
 
 const NEWLINES = { lf: "LF", crlf: "CRLF", cr: "CR", mixed: "mixed line endings" };
 

@@ -4,13 +4,14 @@ import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../core/api";
 import { formatBytes, formatRelative } from "../core/format";
 import { navigate } from "../core/router";
+import type { FileEntry, Found } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { askText, Banner, Button, EmptyState, IconButton, List, Row, Screen, Sheet, SwitchRow, VERBATIM } from "../ui";
 import { isImage } from "./content";
 import { Menu } from "./menu";
 import { Name, NameHeading } from "./name";
 import { inside, nameOf, parentOf, placeFor, trail } from "./paths";
-import { type Entry, type Found, type Listing, makeFolder, saveText } from "./service";
+import { type Listing, makeFolder, saveText } from "./service";
 import { Uploads, uploadInto } from "./uploads";
 
 const ROWS_AT_ONCE = 200;
@@ -26,11 +27,11 @@ interface Props {
   reload(): Promise<void>;
 }
 
-function foldersFirst(a: Entry, b: Entry): number {
+function foldersFirst(a: FileEntry, b: FileEntry): number {
   return Number(b.kind === "folder") - Number(a.kind === "folder") || byName.compare(a.name, b.name);
 }
 
-function describe({ kind, link, size, modified }: Entry): string {
+function describe({ kind, link, size, modified }: FileEntry): string {
   if (link !== null) return `Link to ${link}`;
   return kind === "file" ? `${formatBytes(size)} · ${formatRelative(modified)}` : formatRelative(modified);
 }
@@ -71,7 +72,7 @@ function FolderSheet({ path, reload, onClose }: Pick<Props, "path" | "reload"> &
   );
 }
 
-function Entries({ path, found, entries, reload }: Omit<Props, "listing" | "error"> & { entries: Entry[] }) {
+function Entries({ path, found, entries, reload }: Omit<Props, "listing" | "error"> & { entries: FileEntry[] }) {
   const [filter, setFilter] = useState("");
   const [rows, setRows] = useState(ROWS_AT_ONCE);
   const matching = entries.filter(({ name }) => name.toLowerCase().includes(filter.trim().toLowerCase()));

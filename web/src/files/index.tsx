@@ -4,6 +4,7 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { formatBytes } from "../core/format";
 import { machineParam } from "../core/machines";
 import { navigate, type ScreenProps } from "../core/router";
+import type { Found } from "../core/shapes.generated";
 import { Button, EmptyState, ErrorState, Loading, Screen } from "../ui";
 import { useContent } from "./content";
 import { Editor } from "./editor";
@@ -11,7 +12,7 @@ import { FolderScreen } from "./folder";
 import { Menu } from "./menu";
 import { NameHeading } from "./name";
 import { inside, nameOf, parentOf, pathAt, placeFor } from "./paths";
-import { download, type Found } from "./service";
+import { download } from "./service";
 import "./files.css";
 
 function NotShown({ found, why }: { found: Found; why: string }) {

@@ -2,9 +2,10 @@
 import { Copy, Download, Ellipsis, Pencil, Trash2 } from "lucide";
 import { useState } from "preact/hooks";
 import { copyText } from "../core/clipboard";
+import type { Found } from "../core/shapes.generated";
 import { askText, confirm, IconButton, List, Row, Sheet, toast, toastError } from "../ui";
 import { inside, parentOf } from "./paths";
-import { download, type Found, move, remove } from "./service";
+import { download, move, remove } from "./service";
 
 /** `onChanged` runs once it has been deleted, or with the name that it was given. */
 export function Menu({ found: { path, entry }, onChanged }: { found: Found; onChanged(name?: string): unknown }) {

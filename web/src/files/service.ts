@@ -1,37 +1,12 @@
 /** The file routes, for the machine that is chosen. */
 import { api, request, withQuery } from "../core/api";
 import { machineParam } from "../core/machines";
+import type { FileListing, Found, TextFile } from "../core/shapes.generated";
 import { startDownload } from "./downloads";
 import { draftOf, draftsAt, dropDrafts, setDraft } from "./drafts";
 
 const FILES = "/api/v1/files";
 const MOST_ENTRIES = 20_000;
-
-export interface Entry {
-  name: string;
-  kind: "file" | "folder" | "other";
-  size: number;
-  modified: number;
-  link: string | null;
-}
-
-export interface Found {
-  path: string;
-  entry: Entry;
-}
-
-export interface TextFile {
-  text: string;
-  encoding: string;
-  newline: "lf" | "crlf" | "cr" | "mixed";
-  version: string;
-}
-
-export interface Listing {
-  entries: Entry[];
-  /** Set if there is more than `entries`. */
-  next: string | null;
-}
 
 const query = (rest: object = {}) => ({ ...rest, machine: machineParam.value });
 
@@ -63,10 +38,13 @@ export function saveText(path: string, text: string, version: string | null): Pr
   return api.put<TextFile>(`${FILES}/text`, { path, text, version }, query());
 }
 
+/** The pages of a folder, joined. */
+export type Listing = Pick<FileListing, "entries" | "next">;
+
 export async function list(path: string): Promise<Listing> {
   const all: Listing = { entries: [], next: "" };
   while (all.next !== null && all.entries.length < MOST_ENTRIES) {
-    const page = await api.get<Listing>(FILES, query({ path, after: all.next }));
+    const page = await api.get<FileListing>(FILES, query({ path, after: all.next }));
     all.entries.push(...page.entries);
     all.next = page.entries.length ? page.next : null;
   }

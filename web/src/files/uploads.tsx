@@ -3,10 +3,11 @@ import { signal } from "@preact/signals";
 import { RotateCw, X } from "lucide";
 import { messageOf, upload } from "../core/api";
 import { formatBytes } from "../core/format";
+import type { FileEntry, Written } from "../core/shapes.generated";
 import { confirm, IconButton, List, Progress, Row, toast } from "../ui";
 import { Name } from "./name";
 import { inside, nameOf } from "./paths";
-import { contentUrl, type Entry } from "./service";
+import { contentUrl } from "./service";
 
 const LIMIT_BYTES = 2 * 1024 ** 3;
 
@@ -35,7 +36,7 @@ async function send(item: Upload): Promise<void> {
   try {
     if (!fits(item)) throw new Error("It is over the upload limit of 2 GiB. Use scp or rsync for it.");
     const onProgress = (fraction: number) => update(item, { fraction });
-    const written = await upload<{ path: string }>(url, file, { signal: cancel.signal, onProgress });
+    const written = await upload<Written>(url, file, { signal: cancel.signal, onProgress });
     drop(item);
     toast(`Uploaded ${nameOf(written.path)}`, { key: "uploaded" });
   } catch (error) {
@@ -54,7 +55,7 @@ function retry(item: Upload): void {
 }
 
 /** Asks before replacing any of `present`. A namesake that nobody agreed to replace is kept. */
-export async function uploadInto(folder: string, files: File[], present: Entry[]): Promise<void> {
+export async function uploadInto(folder: string, files: File[], present: FileEntry[]): Promise<void> {
   for (const file of files) {
     const taken = present.some(({ name }) => name === file.name);
     const question = { title: `Replace ${file.name}?`, body: "This folder has a file of that name already." };

@@ -5,23 +5,14 @@ import { api } from "../core/api";
 import { formatBytes, formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
 import { navigate } from "../core/router";
+import type { Hit, MemoryStatus, NoteEntry, NoteListing } from "../core/shapes.generated";
 import { askText, Banner, Field, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
-import {
-  download,
-  type Entry,
-  folderOf,
-  type Hit,
-  type Listing,
-  MEMORY,
-  nameOf,
-  placeFor,
-  type Status,
-} from "./service";
+import { download, folderOf, MEMORY, nameOf, placeFor } from "./service";
 
 const TYPING_PAUSE_MS = 300;
 const MAX_ID_BYTES = 200;
 
-export function NoteRows({ notes }: { notes: (Entry | Hit)[] }) {
+export function NoteRows({ notes }: { notes: (NoteEntry | Hit)[] }) {
   return (
     <>
       {notes.map((note) => (
@@ -38,7 +29,7 @@ export function NoteRows({ notes }: { notes: (Entry | Hit)[] }) {
 }
 
 function Contents({ path }: { path: string }) {
-  const listing = useResource(() => api.get<Listing>(`${MEMORY}/folder`, { path }), [path]);
+  const listing = useResource(() => api.get<NoteListing>(`${MEMORY}/folder`, { path }), [path]);
   return (
     <Loaded resource={listing}>
       {({ folders, notes }) => (
@@ -68,7 +59,7 @@ function Hits({ words }: { words: string }) {
 }
 
 function Top() {
-  const status = useResource(() => api.get<Status>(MEMORY)).data;
+  const status = useResource(() => api.get<MemoryStatus>(MEMORY)).data;
   const [typed, setTyped] = useState("");
   const [words, setWords] = useState("");
   useEffect(() => {

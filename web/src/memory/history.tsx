@@ -1,16 +1,17 @@
 /** The commits of the vault or of one note, what each changed, and going back. */
 import { useState } from "preact/hooks";
-import { Lines, patchLines } from "../chat/diff";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
+import type { MemoryCommit, Patch } from "../core/shapes.generated";
 import { Button, Form, List, Loaded, Row, Screen, Section, Sheet, toast } from "../ui";
-import { type Change, MEMORY, placeFor } from "./service";
+import { Lines, patchLines } from "../ui/diff";
+import { MEMORY, placeFor } from "./service";
 
 const PAGE_CHANGES = 50;
 
-function ChangeSheet({ change, path, onClose }: { change: Change; path: string; onClose(): void }) {
-  const patch = useResource(() => api.get<{ text: string }>(`${MEMORY}/history/${change.commit}`), [change.commit]);
+function ChangeSheet({ change, path, onClose }: { change: MemoryCommit; path: string; onClose(): void }) {
+  const patch = useResource(() => api.get<Patch>(`${MEMORY}/history/${change.commit}`), [change.commit]);
   const revert = async () => {
     await api.post(`${MEMORY}/revert`, { commit: change.commit, path: path || null });
     toast(path ? "Restored" : "Undone");
@@ -39,9 +40,9 @@ function ChangeSheet({ change, path, onClose }: { change: Change; path: string; 
   );
 }
 
-function Page({ path, skip, onOpen }: { path: string; skip: number; onOpen(change: Change): void }) {
+function Page({ path, skip, onOpen }: { path: string; skip: number; onOpen(change: MemoryCommit): void }) {
   const query = { path: path || undefined, skip };
-  const page = useResource(() => api.get<Change[]>(`${MEMORY}/history`, query), [path, skip]);
+  const page = useResource(() => api.get<MemoryCommit[]>(`${MEMORY}/history`, query), [path, skip]);
   const [more, setMore] = useState(false);
   return (
     <Loaded resource={page}>
@@ -71,7 +72,7 @@ function Page({ path, skip, onOpen }: { path: string; skip: number; onOpen(chang
 }
 
 export function HistoryScreen({ path }: { path: string }) {
-  const [open, setOpen] = useState<Change>();
+  const [open, setOpen] = useState<MemoryCommit>();
   return (
     <Screen title="History" back={path ? placeFor("note", path) : "/memory"}>
       <Page path={path} skip={0} onOpen={setOpen} />

@@ -1,17 +1,18 @@
 /** One note, with its links working and the notes that link to it. */
 import { History, Pencil, Trash2 } from "lucide";
-import { InnerLinks, Markdown } from "../chat/markdown";
 import { useResource } from "../core/resource";
 import { navigate } from "../core/router";
+import type { NoteView } from "../core/shapes.generated";
 import { confirm, IconButton, List, Loaded, Row, Screen, Section } from "../ui";
+import { InnerLinks, Markdown } from "../ui/markdown";
 import { setDraft } from "./edit";
 import { NoteRows } from "./folder";
-import { folderOf, type Note, nameOf, placeFor, readNote, saveNote } from "./service";
+import { folderOf, nameOf, placeFor, readNote, saveNote } from "./service";
 
 const CODE_MARK_OR_LINK = /^ *(```|~~~)[\s\S]*?^ *\1|`[^`\n]+`|^<!-- [\w .]+ -->$|\[\[([^[\]\n]+)\]\]/gm;
 
 /** Turns each `[[id|label]]` that leads somewhere into a Markdown link to `note:N`, the Nth of `places`. */
-function withLinks({ body, links }: Note): { text: string; places: string[] } {
+function withLinks({ body, links }: NoteView): { text: string; places: string[] } {
   const places: string[] = [];
   const text = body.replace(CODE_MARK_OR_LINK, (whole, _fence, inside?: string) => {
     if (!inside) return whole.startsWith("<!--") ? "" : whole;
@@ -22,7 +23,7 @@ function withLinks({ body, links }: Note): { text: string; places: string[] } {
   return { text, places };
 }
 
-async function remove(note: Note): Promise<void> {
+async function remove(note: NoteView): Promise<void> {
   const question = { title: `Delete ${note.title}?`, body: "You can bring it back from the history." };
   if (!(await confirm({ ...question, action: "Delete", danger: true }))) return;
   await saveNote(note.path, null, note.version);
@@ -30,7 +31,7 @@ async function remove(note: Note): Promise<void> {
   navigate(placeFor("folder", folderOf(note.path)), { replace: true });
 }
 
-function Shown({ note }: { note: Note }) {
+function Shown({ note }: { note: NoteView }) {
   const { text, places } = withLinks(note);
   return (
     <>

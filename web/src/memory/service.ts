@@ -1,51 +1,17 @@
 /** The memory routes, and the places of its screens. */
 import { api } from "../core/api";
 import { placeOf } from "../core/router";
+import type { NoteView } from "../core/shapes.generated";
 import { startDownload } from "../files/downloads";
 
 export const MEMORY = "/api/v1/memory";
 
-export interface Status {
-  saved_at: number | null;
-  size_bytes: number;
-  error: string | null;
-}
-
-export interface Entry {
-  path: string;
-  title: string;
-}
-
-export interface Listing {
-  folders: Record<string, number>;
-  notes: Entry[];
-}
-
-export interface Note extends Entry {
-  text: string;
-  body: string;
-  version: string;
-  links: Record<string, string | null>;
-  backlinks: Entry[];
-}
-
-export interface Hit extends Entry {
-  excerpt: string;
-}
-
-export interface Change {
-  commit: string;
-  at: number;
-  author: string;
-  message: string;
-}
-
-export type View = "folder" | "note" | "edit" | "history";
+type View = "folder" | "note" | "edit" | "history";
 
 export const placeFor = (view: View, path: string) => placeOf("memory", view, ...path.split("/").filter(Boolean));
 export const folderOf = (path: string) => path.split("/").slice(0, -1).join("/");
 export const nameOf = (path: string) => path.split("/").pop() ?? "";
-export const readNote = (path: string) => api.get<Note>(`${MEMORY}/note`, { path });
+export const readNote = (path: string) => api.get<NoteView>(`${MEMORY}/note`, { path });
 export const download = (format: "zip" | "bundle") => startDownload(`${MEMORY}/downloads`, { format });
 
 /** Null text deletes the note; a null version makes a new one. */

@@ -1,17 +1,12 @@
 /** Offers a port as a link when it starts listening. */
-import { type FeedEvent, onFeed } from "../core/feed";
+import { onFeed } from "../core/feed";
 import { navigate, place } from "../core/router";
+import type { PortsChanged } from "../core/shapes.generated";
 import { toast } from "../ui/toast";
-import { type ListeningPort, openPreview } from "./open";
+import { openPreview } from "./open";
 
 /** From here up, Linux picks the ports. They are mostly tools talking among themselves, so they are only listed. */
 const FIRST_EPHEMERAL_PORT = 32_768;
-
-interface PortsChanged extends FeedEvent {
-  machine_id: string;
-  ports: ListeningPort[];
-  opened: number[];
-}
 
 function offer({ machine_id, ports, opened }: PortsChanged): void {
   const [first, ...more] = ports.filter(({ port }) => opened.includes(port) && port < FIRST_EPHEMERAL_PORT);

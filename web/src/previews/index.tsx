@@ -3,8 +3,9 @@ import { AppWindow, ExternalLink } from "lucide";
 import { api } from "../core/api";
 import { machineParam } from "../core/machines";
 import { useResource } from "../core/resource";
+import type { PortList } from "../core/shapes.generated";
 import { askText, Button, EmptyState, Icon, List, Loaded, Row, Screen, Section } from "../ui";
-import { type ListeningPort, openPreview } from "./open";
+import { openPreview } from "./open";
 
 /** `3000`, `:3000/docs` and a pasted `http://localhost:3000/docs` all do. */
 const ADDRESS = /^(?:(?:http:\/\/)?(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1?\])?:)?(\d{1,5})([/?#].*)?$/i;
@@ -23,11 +24,7 @@ function askForAddress(): void {
 
 export default function PreviewsScreen() {
   const machine = machineParam.value;
-  const listening = useResource(
-    () => api.get<{ ports: ListeningPort[] }>("/api/v1/ports", { machine }),
-    [machine],
-    ["ports.changed", "machine."],
-  );
+  const listening = useResource(() => api.get<PortList>("/api/v1/ports", { machine }), [machine]);
   const other = <Button onClick={askForAddress}>Open a port by number</Button>;
   return (
     <Screen title="Previews">

@@ -1,11 +1,7 @@
 /** Opens a port of a machine in a tab of its own. */
 import { api } from "../core/api";
+import type { PreviewLink } from "../core/shapes.generated";
 import { toast } from "../ui/toast";
-
-export interface ListeningPort {
-  port: number;
-  program: string;
-}
 
 function openTab(url: string): boolean {
   const tab = window.open(url, "_blank");
@@ -15,7 +11,7 @@ function openTab(url: string): boolean {
 }
 
 export async function openPreview(machine: string | undefined, port: number, path = "/"): Promise<void> {
-  const { url } = await api.post<{ url: string }>("/api/v1/previews", { port, path }, { machine });
+  const { url } = await api.post<PreviewLink>("/api/v1/previews", { port, path }, { machine });
   // After a slow answer, a browser no longer counts the tap that asked, and needs another.
   if (!openTab(url)) toast(`Port ${port} is ready`, { action: { label: "Open", run: () => openTab(url) } });
 }

@@ -3,11 +3,12 @@ import { Clock, LogOut, UserRound } from "lucide";
 import { outbox } from "../chat/outbox";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
-import { session, signOut, type User } from "../core/session";
+import { session, signOut } from "../core/session";
+import type { UserView } from "../core/shapes.generated";
 import { themeChoice } from "../core/theme";
 import { Badge, List, Loaded, Row, Section, Select } from "../ui";
+import { afterWarning, EditRow } from "../ui/editing";
 import { Segments } from "../ui/segments";
-import { afterWarning, EditRow } from "./parts";
 
 /** This device's zone comes first. */
 function zones(current: string): [string, string][] {
@@ -30,7 +31,7 @@ function leave(): Promise<void> {
 }
 
 export function Account() {
-  const me = useResource(() => api.get<User & { time_zone: string | null }>("/api/v1/me"));
+  const me = useResource(() => api.get<UserView>("/api/v1/me"));
   return (
     <>
       <Loaded resource={me}>

@@ -1,15 +1,16 @@
 /** How new conversations begin, a turn's limits, and where the harness runs. */
 import { useRef, useState } from "preact/hooks";
+import type { Mode } from "../agent/conversations";
 import { ModelSheet } from "../chat/model";
 import { MODES } from "../chat/options";
 import { formatTokens } from "../chat/tokens";
-import type { Mode, Preferences } from "../chat/types";
 import { ApiError, api } from "../core/api";
 import { count } from "../core/format";
 import { useResource } from "../core/resource";
+import type { AgentPreferences } from "../core/shapes.generated";
 import { Field, List, Loaded, Row, Section } from "../ui";
+import { EditRow } from "../ui/editing";
 import { Segments } from "../ui/segments";
-import { EditRow } from "./parts";
 
 const PLACEMENTS = {
   guest: "The agent’s loop runs inside your machine, beside its tools.",
@@ -17,17 +18,17 @@ const PLACEMENTS = {
 };
 
 export function Agent() {
-  const preferences = useResource(() => api.get<Preferences>("/api/v1/agent"));
+  const preferences = useResource(() => api.get<AgentPreferences>("/api/v1/agent"));
   const [choosingAt, setChoosingAt] = useState<string>();
   /** For each version whose save was refused, the one that the user was then told of. A second save replaces that. */
   const told = useRef(new Map<string, string>()).current;
-  const change = async (seen: string, fields: Partial<Preferences>) => {
+  const change = async (seen: string, fields: Partial<AgentPreferences>) => {
     try {
       await api.patch("/api/v1/agent", { ...fields, version: told.get(seen) ?? seen });
       told.clear();
     } catch (error) {
       if (error instanceof ApiError && error.status === 409)
-        told.set(seen, (await api.get<Preferences>("/api/v1/agent")).version);
+        told.set(seen, (await api.get<AgentPreferences>("/api/v1/agent")).version);
       throw error;
     } finally {
       await preferences.reload();

@@ -1,13 +1,13 @@
 /** Asks an admin for a model key on first run, and marks Settings while a key is missing or a restart is on offer. */
 import { effect } from "@preact/signals";
+import { modelKey, reloadModelKey } from "../agent/model-key";
 import { setBadge } from "../core/badges";
 import { followPaths } from "../core/feed";
+import { machines } from "../core/machines";
 import { navigate, place } from "../core/router";
 import { session } from "../core/session";
 import { stored } from "../core/stored";
 import { toast } from "../ui";
-import { modelKey, reloadModelKey } from "./key-status";
-import { machineViews } from "./machine-view";
 
 const askedForKey = stored("settings.asked-for-key", false);
 
@@ -17,7 +17,7 @@ export function start(): () => void {
     followPaths(() => ["/api/v1/model-key"], reload),
     effect(() => {
       const keyMissing = modelKey.value?.ready === false && session.value?.user.admin === true;
-      const outdated = machineViews.value.some((each) => each.outdated);
+      const outdated = machines.value.some((each) => each.outdated);
       setBadge("settings", Number(keyMissing) + Number(outdated));
       if (!keyMissing || askedForKey.peek()) return;
       askedForKey.value = true;

@@ -3,17 +3,12 @@ import { History } from "lucide";
 import { api, type Query } from "../core/api";
 import { formatBytes, formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
+import type { Checkpoint } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Row, Section, toast } from "../ui";
-import { AddRow, afterWarning, RemoveButton } from "./parts";
+import { AddRow, afterWarning, RemoveButton } from "../ui/editing";
 import { savingMemory } from "./unsaved";
 
 const URL = "/api/v1/machine/checkpoints";
-
-interface Checkpoint {
-  name: string;
-  created_at: number;
-  size_bytes: number;
-}
 
 export function Checkpoints({ machine }: { machine: string }) {
   const checkpoints = useResource(() => api.get<Checkpoint[]>(URL, { machine }), [machine]);

@@ -3,19 +3,14 @@ import { KeyRound, Laptop } from "lucide";
 import { useState } from "preact/hooks";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
+import { machines } from "../core/machines";
+import type { Invitation, MachineView } from "../core/shapes.generated";
 import { Banner, Field, IconButton, List, Row, Section, Select, Sheet } from "../ui";
-import { type MachineView, machineViews } from "./machine-view";
-import { AddRow, afterWarning, Copyable, RemoveButton } from "./parts";
-
-interface Invitation {
-  machine: MachineView;
-  command: string;
-  expires_at: number | null;
-}
+import { AddRow, afterWarning, Copyable, RemoveButton } from "../ui/editing";
 
 function InvitationSheet({ invitation, onClose }: { invitation: Invitation; onClose(): void }) {
   const { machine, command, expires_at } = invitation;
-  const connected = machineViews.value.some(({ id, state }) => id === machine.id && state === "awake");
+  const connected = machines.value.some(({ id, state }) => id === machine.id && state === "awake");
   return (
     <Sheet title={`Connect ${machine.name}`} onClose={onClose}>
       <p>
@@ -44,8 +39,8 @@ export function Computers() {
   return (
     <Section note="A laptop or server of yours can dial in to roost, with no open port. To use one, tap the status at the top of any screen.">
       <List>
-        {machineViews.value
-          .filter(({ own }) => !own)
+        {machines.value
+          .filter(({ own: hosted }) => !hosted)
           .map((machine) => (
             <Row
               key={machine.id}

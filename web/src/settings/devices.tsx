@@ -4,20 +4,13 @@ import { useState } from "preact/hooks";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
+import type { DeviceView, PairingCode } from "../core/shapes.generated";
 import { askText, Badge, Button, Form, IconButton, List, Loaded, Row, Section, Sheet, SwitchRow } from "../ui";
-import { type PairingCode, PairingSheet } from "./pairing-code";
-
-interface Device {
-  id: string;
-  name: string;
-  created_at: number;
-  last_seen_at: number;
-  current: boolean;
-}
+import { PairingSheet } from "./pairing-code";
 
 const DEVICES = "/api/v1/devices";
 
-function RevokeSheet({ device, onClose }: { device: Device; onClose(): void }) {
+function RevokeSheet({ device, onClose }: { device: DeviceView; onClose(): void }) {
   const [keep, setKeep] = useState(false);
   const grants = useResource(() => api.get<string[]>(`${DEVICES}/${device.id}/grants`), [device.id]);
   const revoke = () => api.delete(`${DEVICES}/${device.id}`, { keep }).then(onClose);
@@ -44,12 +37,12 @@ function RevokeSheet({ device, onClose }: { device: Device; onClose(): void }) {
   );
 }
 
-function rename({ id, name }: Device) {
+function rename({ id, name }: DeviceView) {
   const apply = (name: string) => api.patch(`${DEVICES}/${id}`, { name });
   return askText({ title: "Rename this device", label: "Name", action: "Rename", initial: name, apply });
 }
 
-function DeviceRow({ device, onRevoke }: { device: Device; onRevoke(): void }) {
+function DeviceRow({ device, onRevoke }: { device: DeviceView; onRevoke(): void }) {
   const { name, created_at, last_seen_at, current } = device;
   return (
     <Row
@@ -65,8 +58,8 @@ function DeviceRow({ device, onRevoke }: { device: Device; onRevoke(): void }) {
 
 export function Devices() {
   const [code, setCode] = useState<PairingCode>();
-  const [revoking, setRevoking] = useState<Device>();
-  const devices = useResource(() => api.get<Device[]>(DEVICES));
+  const [revoking, setRevoking] = useState<DeviceView>();
+  const devices = useResource(() => api.get<DeviceView[]>(DEVICES));
   return (
     <Loaded resource={devices}>
       {(all) => (

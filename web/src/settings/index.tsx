@@ -1,18 +1,17 @@
 /** Settings: the list of its pages, and the page that is open. */
 import { Compass } from "lucide";
+import { modelKey } from "../agent/model-key";
+import { machines } from "../core/machines";
 import { placeOf, type ScreenProps } from "../core/router";
 import { session } from "../core/session";
 import { Badge, EmptyState, List, Row, Screen, Section } from "../ui";
 import { roomForPane, SidePane } from "../ui/side-pane";
-import { modelKey } from "./key-status";
-import { machineViews } from "./machine-view";
 import { GROUPS, SECTIONS } from "./sections";
 import "./settings.css";
 
 function attention(id: string) {
   if (id === "model-key" && modelKey.value?.ready === false) return <Badge tone="warn">Needed</Badge>;
-  if (id === "machine" && machineViews.value.some(({ outdated }) => outdated))
-    return <Badge tone="accent">Update</Badge>;
+  if (id === "machine" && machines.value.some(({ outdated }) => outdated)) return <Badge tone="accent">Update</Badge>;
   return undefined;
 }
 

@@ -1,12 +1,13 @@
 /** The machine: its state and why, sleeping and waking, what it can do, and starting afresh. */
 import { Coffee, Moon, Power, RotateCcw, RotateCw, Sun } from "lucide";
 import { api } from "../core/api";
-import { machine as chosen } from "../core/machines";
+import { machine as chosen, machines } from "../core/machines";
+import type { MachineView } from "../core/shapes.generated";
 import { Badge, Banner, Button, List, Loading, Row, Section, SwitchRow } from "../ui";
+import { afterWarning } from "../ui/editing";
 import { STATES } from "../ui/status";
 import { Checkpoints } from "./checkpoints";
-import { formatIdle, formatResources, type MachineView, machineViews } from "./machine-view";
-import { afterWarning } from "./parts";
+import { formatIdle, formatResources } from "./resources";
 import { savingMemory } from "./unsaved";
 
 const PROGRAMS_END = "Running programs end. Your files and conversations stay.";
@@ -27,7 +28,7 @@ function Abilities({ abilities }: Pick<MachineView, "abilities">) {
       <List>
         <Row title="Kernel" value={isolated ? "Its own" : "Shared with the host"} />
         <Row title="sudo and apt" value={sudo ? "Yes" : "No"} />
-        <Row title="Sleep" value={snapshots ? "Saved to disk" : sleeps ? "Frozen in memory" : "No"} />
+        <Row title="Sleep" value={snapshots ? "Saved to disk" : sleeps ? "Frozen in RAM" : "No"} />
         <Row title="Runs the agent" value={agent ? "Yes" : "No"} />
       </List>
     </Section>
@@ -35,9 +36,9 @@ function Abilities({ abilities }: Pick<MachineView, "abilities">) {
 }
 
 export function MachineSettings() {
-  const machine = machineViews.value.find(({ id }) => id === chosen.value?.id);
+  const machine = machines.value.find(({ id }) => id === chosen.value?.id);
   if (!machine) return <Loading />;
-  const { id, name, own, state, reason, notice, abilities, driver } = machine;
+  const { id, name, own: hosted, state, reason, notice, abilities, driver } = machine;
   const act = (action: string, body?: object) => api.post(`/api/v1/machine/${action}`, body, { machine: id });
   const change = (body: object) => api.patch("/api/v1/machine", body, { machine: id });
   const restart = () => afterWarning("Restart the machine?", PROGRAMS_END, "Restart", () => act("restart"));
@@ -80,13 +81,13 @@ export function MachineSettings() {
       <section class="card summary" aria-label="State">
         <div>
           <div class="summary-head">
-            <h2 class="truncate">{own ? "Your machine" : name}</h2>
+            <h2 class="truncate">{hosted ? "Your machine" : name}</h2>
             <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>
           </div>
-          <p class="muted small">{own ? `${driver} · ${formatResources(machine.resources)}` : driver}</p>
+          <p class="muted small">{hosted ? `${driver} · ${formatResources(machine.resources)}` : driver}</p>
         </div>
         <p class="plain">{reason || EXPLANATIONS[state]}</p>
-        {own && (
+        {hosted && (
           <div class="cluster">
             {!running && (
               <Button key="wake" kind="primary" icon={Sun} onClick={() => act("wake")}>
@@ -114,7 +115,7 @@ export function MachineSettings() {
       )}
       {abilities.checkpoints && <Checkpoints machine={id} />}
       <Abilities abilities={abilities} />
-      {own && (
+      {hosted && (
         <List>
           <Row icon={RotateCw} title="Restart" onClick={restart} />
           {state !== "off" && <Row icon={Power} title="Turn off" onClick={turnOff} />}

@@ -1,6 +1,6 @@
 /** The choice of what needs approval in the turns that a schedule or the webhook starts. */
+import type { Mode } from "../agent/conversations";
 import { MODES } from "../chat/options";
-import type { Mode } from "../chat/types";
 import { Select } from "../ui";
 
 const CHOICES = Object.entries(MODES).map(([mode, { label }]): [string, string] => [mode, label]);

@@ -1,13 +1,13 @@
 /** The server's model key, for an admin, and a user's own. */
 import { KeyRound, Server } from "lucide";
 import { useState } from "preact/hooks";
+import { modelKey, modelKeyUrl, reloadModelKey } from "../agent/model-key";
+import { ModelKeyForm } from "../agent/model-key-form";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
 import { session } from "../core/session";
 import { Banner, List, Loaded, Row, Section, Sheet } from "../ui";
-import { modelKey, modelKeyUrl, reloadModelKey } from "./key-status";
-import { ModelKeyForm } from "./model-key-form";
-import { RemoveButton } from "./parts";
+import { RemoveButton } from "../ui/editing";
 
 const SOURCES = { settings: "Set in the server’s settings", stored: "Set in the app" };
 

@@ -5,23 +5,10 @@ import { formatBytes, formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
 import { placeOf } from "../core/router";
 import { session } from "../core/session";
+import type { LogEntry, PoliciesView } from "../core/shapes.generated";
 import { Badge, List, Loaded, Row, Section } from "../ui";
 import { Paged } from "./paged";
-import { describePolicy, type Policies, PolicyRow } from "./policy";
-
-interface LogEntry {
-  id: number;
-  at: number;
-  host: string;
-  outcome: "tunnelled" | "inspected" | "refused" | "failed";
-  reason: string;
-  method: string;
-  path: string;
-  status: number;
-  secret: string;
-  sent_bytes: number;
-  received_bytes: number;
-}
+import { describePolicy, PolicyRow } from "./policy";
 
 function logRow(entry: LogEntry) {
   const { id, at, host, outcome, reason, method, path, status, secret } = entry;
@@ -45,7 +32,7 @@ function logRow(entry: LogEntry) {
 }
 
 export function Network() {
-  const policies = useResource(() => api.get<Policies>("/api/v1/egress/policy"));
+  const policies = useResource(() => api.get<PoliciesView>("/api/v1/egress/policy"));
   const me = session.value?.user;
   return (
     <Loaded resource={policies}>
@@ -71,7 +58,7 @@ export function Network() {
               />
             </List>
           </Section>
-          <Section title="Log">
+          <Section title="Egress log">
             <Paged
               url="/api/v1/egress/log"
               empty={<p class="card muted small">Your machine has not reached any host yet.</p>}

@@ -1,27 +1,23 @@
 /** Turns this device's notifications on and off, and tests them. */
 import { Bell, Send } from "lucide";
 import { useState } from "preact/hooks";
-import { disablePush, enablePush, fetchPushStatus, type PushStatus, pushObstacle } from "../approvals/push";
+import { disablePush, enablePush, fetchPushStatus, pushObstacle } from "../approvals/push";
 import { api, messageOf } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
+import type { PushOutcome, PushStatus } from "../core/shapes.generated";
 import { Banner, List, Loaded, Row, Section, SwitchRow } from "../ui";
-
-interface Outcome {
-  delivered: boolean;
-  problem: string | null;
-}
 
 export function Notifications() {
   const push = useResource(fetchPushStatus);
-  const [outcome, setOutcome] = useState<Outcome>();
+  const [outcome, setOutcome] = useState<PushOutcome>();
   const attempt = async (work: () => Promise<unknown>) => {
     setOutcome(undefined);
     await work().catch((error) => setOutcome({ delivered: false, problem: messageOf(error) }));
     await push.reload();
   };
   const toggle = (status: PushStatus, on: boolean) => attempt(() => (on ? enablePush(status) : disablePush()));
-  const test = () => attempt(() => api.post<Outcome>("/api/v1/push/test").then(setOutcome));
+  const test = () => attempt(() => api.post<PushOutcome>("/api/v1/push/test").then(setOutcome));
   const obstacle = pushObstacle();
   return (
     <Loaded resource={push}>

@@ -1,14 +1,9 @@
 /** A one-time pairing code: to scan, to type, or to send as a link. */
 import { formatRelative } from "../core/format";
+import type { PairingCode } from "../core/shapes.generated";
 import { Banner, Sheet } from "../ui";
+import { Copyable } from "../ui/editing";
 import { QrCode } from "../ui/qr";
-import { Copyable } from "./parts";
-
-export interface PairingCode {
-  code: string;
-  url: string;
-  expires_at: number;
-}
 
 export function PairingSheet({ title, code, onClose }: { title: string; code: PairingCode; onClose(): void }) {
   const local = /^(localhost|127\.[\d.]+|\[::1\])$/.test(new URL(code.url).hostname);

@@ -1,22 +1,9 @@
 /** An egress policy, as one row that says it and opens its form. */
 import type { IconNode } from "lucide";
 import { api } from "../core/api";
+import type { Policy } from "../core/shapes.generated";
 import { Select, TextArea } from "../ui";
-import { type Editing, EditRow } from "./parts";
-
-export interface Policy {
-  mode: "open" | "ask" | "allowlist";
-  allow: string[];
-  deny: string[];
-}
-
-export interface Policies {
-  server: Policy;
-  user: Policy;
-  /** An admin put another policy in place of the server's. */
-  replaced: boolean;
-  version: string;
-}
+import { type Editing, EditRow } from "../ui/editing";
 
 const MODES = { open: "Any public host", ask: "Ask about each new host", allowlist: "Only allowed hosts" };
 const HOSTS_NAMED = 3;

@@ -1,20 +1,13 @@
 /** What is allowed without asking. */
 import { Globe, Plug, Trash2 } from "lucide";
-import { reveal } from "../chat/reveal";
-import { describeTool } from "../chat/tool-input";
+import { describeTool } from "../agent/tool-input";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
+import { reveal } from "../core/reveal";
+import type { Rule } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Row, Section, Select } from "../ui";
-import { AddRow } from "./parts";
-
-interface Rule {
-  id: string;
-  kind: "tool" | "host" | "action";
-  subject: string;
-  pattern: string;
-  created_at: number;
-}
+import { AddRow } from "../ui/editing";
 
 const COMMAND_HINT = "A final * covers any arguments, but never a pipe or a second command.";
 const FILE_HINT = "A path, in which * stands for anything. Without ~/ or / it starts in each conversation’s folder.";

@@ -1,27 +1,17 @@
 /** Messages that the server sends to the agent at set times. */
 import { Pause, Play } from "lucide";
-import { titleOf, useConversations } from "../chat/conversations";
+import { titleOf, useConversations } from "../agent/conversations";
 import { MODES } from "../chat/options";
-import type { Mode } from "../chat/types";
 import { api } from "../core/api";
 import { formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
+import type { Schedule } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../ui";
+import { AddRow, EditRow, RemoveButton } from "../ui/editing";
 import { ModeField } from "./mode-field";
-import { AddRow, EditRow, RemoveButton } from "./parts";
 
 const URL = "/api/v1/schedules";
 const WHEN_HINT = "Also: mondays 6:30pm, every 2 hours, tomorrow 9am, in 20 minutes, 0 9 * * 1-5.";
-
-interface Schedule {
-  id: string;
-  when: string;
-  text: string;
-  paused: boolean;
-  time_zone: string;
-  mode: Mode;
-  upcoming: number[];
-}
 
 function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged(): unknown }) {
   const { id, when, text, paused, mode, upcoming, time_zone } = schedule;

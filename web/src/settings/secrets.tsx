@@ -4,20 +4,10 @@ import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
 import { session } from "../core/session";
+import type { SecretInfo, VersionedGitIdentity } from "../core/shapes.generated";
 import { Badge, confirm, Field, List, Loaded, Row, Section, Select } from "../ui";
-import { AddRow, EditRow, RemoveButton } from "./parts";
+import { AddRow, EditRow, RemoveButton } from "../ui/editing";
 import { hostsIn } from "./policy";
-
-interface Secret {
-  name: string;
-  hosts: string[];
-  variable: string | null;
-  shared: boolean;
-  /** It is shared, and the user has one of their own under its name. */
-  overridden: boolean;
-  updated_at: number;
-  version: string;
-}
 
 const NEW_SECRET = {
   name: "",
@@ -39,8 +29,8 @@ function Remove({
   all,
   onDone,
 }: {
-  secret: Secret;
-  all: Secret[];
+  secret: SecretInfo;
+  all: SecretInfo[];
   onDone(): unknown;
 }) {
   if (shared && !session.value?.user.admin) return null;
@@ -58,7 +48,7 @@ function Remove({
 }
 
 function GitIdentity() {
-  const identity = useResource(() => api.get<{ name: string; email: string; version: string }>("/api/v1/git-identity"));
+  const identity = useResource(() => api.get<VersionedGitIdentity>("/api/v1/git-identity"));
   if (!identity.data) return null;
   const { name, email, version } = identity.data;
   return (
@@ -69,7 +59,7 @@ function GitIdentity() {
       value={name || email ? undefined : "Add"}
       heading="Git identity"
       initial={{ name, email }}
-      version={version}
+      version={version ?? undefined}
       onSubmit={(values, seen) =>
         api.put("/api/v1/git-identity", { ...values, version: seen.version }).then(identity.reload)
       }
@@ -84,13 +74,13 @@ function GitIdentity() {
   );
 }
 
-function mayReplace({ name, hosts, shared }: Secret): Promise<boolean> {
+function mayReplace({ name, hosts, shared }: SecretInfo): Promise<boolean> {
   const whose = shared ? "Every user shares" : "You have";
   const body = `${whose} a secret of that name, for ${hosts.join(", ")}. Its value cannot be recovered.`;
   return confirm({ title: `Replace ${name}?`, body, action: "Replace", danger: true });
 }
 
-function AddSecret({ all, onDone }: { all: Secret[]; onDone(): unknown }) {
+function AddSecret({ all, onDone }: { all: SecretInfo[]; onDone(): unknown }) {
   const add = async ({ name, whose, hosts, username, variable, ...rest }: typeof NEW_SECRET) => {
     const old = all.find((each) => each.name === name.trim() && each.shared === (whose === "shared"));
     if (old && !(await mayReplace(old))) throw new Error(`The secret ${old.name} is kept. Give this one another name.`);
@@ -155,7 +145,7 @@ function AddSecret({ all, onDone }: { all: Secret[]; onDone(): unknown }) {
 }
 
 export function Secrets() {
-  const secrets = useResource(() => api.get<Secret[]>("/api/v1/secrets"));
+  const secrets = useResource(() => api.get<SecretInfo[]>("/api/v1/secrets"));
   return (
     <Loaded resource={secrets}>
       {(all) => {

@@ -3,14 +3,9 @@ import { KeySquare } from "lucide";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
 import { useResource } from "../core/resource";
+import type { SshStatus } from "../core/shapes.generated";
 import { Banner, Field, List, Loaded, Row, Section, TextArea } from "../ui";
-import { AddRow, Copyable, RemoveButton } from "./parts";
-
-interface SshStatus {
-  command: string | null;
-  host_fingerprint: string | null;
-  keys: { id: string; name: string; fingerprint: string; last_used: number | null }[];
-}
+import { AddRow, Copyable, RemoveButton } from "../ui/editing";
 
 export function Ssh() {
   const ssh = useResource(() => api.get<SshStatus>("/api/v1/ssh"));

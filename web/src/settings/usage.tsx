@@ -1,20 +1,12 @@
 /** A month's tokens, by model, against the budget. */
 import { ChevronLeft, ChevronRight } from "lucide";
 import { useState } from "preact/hooks";
-import { type Usage as Counts, formatTokens, TokenCounts } from "../chat/tokens";
+import { formatTokens, TokenCounts } from "../chat/tokens";
 import { api } from "../core/api";
 import { count } from "../core/format";
 import { useResource } from "../core/resource";
+import type { UsageReport } from "../core/shapes.generated";
 import { Banner, IconButton, Loaded, Progress, Section } from "../ui";
-
-export interface UsageReport {
-  user_id: string;
-  budget_tokens: number | null;
-  spent_tokens: number;
-  own_budget: boolean;
-  version: string;
-  models: (Counts & { model: string; payer: "server" | "user"; requests: number })[];
-}
 
 export function describeSpending({ spent_tokens, budget_tokens }: UsageReport): string {
   return `${formatTokens(spent_tokens)}${budget_tokens === null ? "" : ` of ${formatTokens(budget_tokens)}`} tokens`;

@@ -1,21 +1,21 @@
 /** The address that turns a POST into a message, and its token. */
-import { KeyRound, Webhook } from "lucide";
+import { Webhook as Hook, KeyRound } from "lucide";
 import { useState } from "preact/hooks";
 import { MODES } from "../chat/options";
-import type { Mode } from "../chat/types";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
+import type { Webhook } from "../core/shapes.generated";
 import { List, Loaded, Row, Section, SwitchRow } from "../ui";
+import { afterWarning, Copyable, EditRow } from "../ui/editing";
 import { ModeField } from "./mode-field";
-import { afterWarning, Copyable, EditRow } from "./parts";
 
 const URL = "/api/v1/webhook";
 
 export function WebhookSettings() {
-  const webhook = useResource(() => api.get<{ enabled: boolean; url: string; mode: Mode }>(URL));
-  const [token, setToken] = useState("");
+  const webhook = useResource(() => api.get<Webhook>(URL));
+  const [token, setToken] = useState<string | null>(null);
   const issue = async () => {
-    setToken((await api.post<{ token: string }>(URL)).token);
+    setToken((await api.post<Webhook>(URL)).token);
     await webhook.reload();
   };
   const warning = "Whatever uses the present token is refused from then on.";
@@ -29,7 +29,7 @@ export function WebhookSettings() {
           <Section note="The body of each POST becomes a message to your agent. Whoever has the token can tell the agent what to do.">
             <List>
               <SwitchRow
-                icon={Webhook}
+                icon={Hook}
                 title="Accept messages"
                 checked={enabled}
                 onChange={(on) => (on ? issue() : turnOff())}

@@ -5,7 +5,8 @@ import { api } from "../core/api";
 import { connectFeed, followPaths, refusal } from "../core/feed";
 import { followMachines, machine } from "../core/machines";
 import { fragment, navigate, place, segments } from "../core/router";
-import { session, type User } from "../core/session";
+import { session } from "../core/session";
+import type { UserView } from "../core/shapes.generated";
 import { settle } from "../core/startup";
 import { stored } from "../core/stored";
 import { EmptyState, Screen } from "../ui";
@@ -21,7 +22,7 @@ const loadShared = () => import("../terminal/shared");
 
 /** Learns of changes to the user, and gives the server a time zone for schedules if it has none. */
 async function refreshUser(): Promise<void> {
-  const user = await api.get<User & { time_zone: string | null }>("/api/v1/me");
+  const user = await api.get<UserView>("/api/v1/me");
   if (session.value?.user.id === user.id) session.value = { ...session.value, user };
   if (!user.time_zone) await api.patch("/api/v1/me", { time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
 }

@@ -2,7 +2,8 @@
 import { useEffect, useState } from "preact/hooks";
 import { api, messageOf } from "../core/api";
 import { navigate } from "../core/router";
-import { beginSession, endedBecause, type Session, session } from "../core/session";
+import { beginSession, endedBecause, session } from "../core/session";
+import type { Paired } from "../core/shapes.generated";
 import { settle } from "../core/startup";
 import { Banner, Button, Field, Form, Spinner } from "../ui";
 import { SignOn } from "./sign-on";
@@ -22,7 +23,7 @@ async function pair(typed: string): Promise<void> {
   const code = (typed.split("#pair=").pop() ?? "").trim();
   const replaces = session.value?.token;
   const pairing = { code, device_name: deviceName(), replaces };
-  const { token, user, device } = await api.post<Session>("/api/v1/pair", pairing);
+  const { token, user, device } = await api.post<Paired>("/api/v1/pair", pairing);
   beginSession({ token, user, device });
   if (location.hash.startsWith("#pair=")) navigate("/", { replace: true });
   if (replaces) location.reload();

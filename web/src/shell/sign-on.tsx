@@ -1,7 +1,8 @@
 /** Single sign-on, on servers that have it: off to the team's provider, and back here with its code. */
 import { useEffect, useState } from "preact/hooks";
 import { api, messageOf } from "../core/api";
-import { beginSession, type Session } from "../core/session";
+import { beginSession } from "../core/session";
+import type { Paired, SignOnOffer, SignOnStart } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { Banner, Button } from "../ui";
 
@@ -9,7 +10,7 @@ const SIGN_ON = "/api/v1/sign-on";
 const started = stored<{ state: string; secret: string } | null>("sign-on", null);
 
 async function start(): Promise<void> {
-  const { url, state, secret } = await api.post<{ url: string; state: string; secret: string }>(`${SIGN_ON}/start`);
+  const { url, state, secret } = await api.post<SignOnStart>(`${SIGN_ON}/start`);
   started.value = { state, secret };
   location.assign(url);
 }
@@ -22,7 +23,7 @@ async function finish(answer: URLSearchParams, deviceName: string): Promise<void
   if (own?.state !== answer.get("state")) throw new Error("That sign-in did not start on this device. Try again.");
   const code = answer.get("code");
   if (!code) throw new Error(`The provider did not sign you in (${answer.get("error")}).`);
-  beginSession(await api.post<Session>(`${SIGN_ON}/finish`, { code, secret: own?.secret, device_name: deviceName }));
+  beginSession(await api.post<Paired>(`${SIGN_ON}/finish`, { code, secret: own?.secret, device_name: deviceName }));
 }
 
 export function SignOn({ deviceName }: { deviceName: string }) {
@@ -31,7 +32,7 @@ export function SignOn({ deviceName }: { deviceName: string }) {
   useEffect(() => {
     const answer = new URLSearchParams(location.search);
     if (answer.has("state")) finish(answer, deviceName).catch((error) => setProblem(messageOf(error)));
-    api.get<{ available: boolean }>(SIGN_ON).then(
+    api.get<SignOnOffer>(SIGN_ON).then(
       (offer) => setAvailable(offer.available),
       () => setAvailable(false),
     );

@@ -6,6 +6,7 @@ import { machine, machineParam } from "../core/machines";
 import { useResource } from "../core/resource";
 import { navigate, placeOf, type ScreenProps } from "../core/router";
 import { session as login } from "../core/session";
+import type { TerminalInfo } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { touchScreen } from "../core/viewport";
 import { askText, confirm, IconButton, Screen, toast, toastError } from "../ui";
@@ -16,7 +17,6 @@ import { Notice, ViewerNotice } from "./panels/notice";
 import type { TerminalSession } from "./session";
 import { Tabs } from "./tabs";
 import { draftOf, keep } from "./unsent";
-import type { TerminalInfo } from "./wire/protocol";
 
 const sandboxNoticeSeen = stored("terminal.sandbox-notice-seen", false);
 
@@ -38,7 +38,7 @@ function MachineNotice() {
 export default function TerminalScreen({ path }: ScreenProps) {
   const query = { machine: machineParam.value };
   const last = stored(`terminal.last.${query.machine ?? "own"}`, "main");
-  const terminals = useResource(() => api.get<TerminalInfo[]>("/api/v1/terminals", query), [query], ["terminals."]);
+  const terminals = useResource(() => api.get<TerminalInfo[]>("/api/v1/terminals", query), [query]);
   const [session, setSession] = useState<TerminalSession | null>(null);
   const [menu, setMenu] = useState(false);
   const [attempt, setAttempt] = useState(0);

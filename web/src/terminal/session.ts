@@ -25,7 +25,7 @@ import { type Target, Viewer } from "./wire/viewer";
 const RESIZE_AFTER_MS = 200;
 const COPY_PREVIEW_CHARS = 60;
 
-export interface Elements {
+interface Elements {
   /** The window onto the terminal, which takes touches. */
   frame: HTMLElement;
   /** What moves within the window: the emulators and the echo layer. */

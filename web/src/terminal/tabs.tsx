@@ -2,8 +2,8 @@
 import { Plus } from "lucide";
 import { useEffect, useRef } from "preact/hooks";
 import { placeOf } from "../core/router";
+import type { TerminalInfo } from "../core/shapes.generated";
 import { IconButton } from "../ui";
-import type { TerminalInfo } from "./wire/protocol";
 
 interface TabsProps {
   terminals: TerminalInfo[];

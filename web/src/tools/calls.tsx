@@ -1,13 +1,14 @@
 /** The log of what was done with tools outside the machine. */
 import { Wrench } from "lucide";
 import { useState } from "preact/hooks";
-import { reveal } from "../chat/reveal";
 import { api } from "../core/api";
 import { formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
+import { reveal } from "../core/reveal";
 import { placeOf } from "../core/router";
-import { Copyable } from "../settings/parts";
+import type { CallLogEntry } from "../core/shapes.generated";
 import { Badge, Banner, Button, EmptyState, List, Loaded, Row, Sheet, type Tone } from "../ui";
+import { Copyable } from "../ui/editing";
 
 const PAGE_ENTRIES = 50;
 const STATES = {
@@ -20,25 +21,13 @@ const STATES = {
   interrupted: ["Interrupted", "warn"],
 } satisfies Record<string, [label: string, tone: Tone]>;
 
-interface Call {
-  id: string;
-  action: string;
-  arguments: string;
-  role: "main" | "task";
-  conversation_id: string | null;
-  state: keyof typeof STATES;
-  error: string | null;
-  approval: string | null;
-  started_at: number;
-}
-
-function summary({ started_at, conversation_id, role, approval, state }: Call): string {
+function summary({ started_at, conversation_id, role, approval, state }: CallLogEntry): string {
   const caller = role === "task" ? "task agent" : conversation_id ? "agent" : "terminal";
   const allowed = approval === "rule" ? "always allowed" : approval && approval !== "asked" && "you allowed it";
   return [formatMoment(started_at), caller, state !== "denied" && allowed].filter(Boolean).join(" · ");
 }
 
-function CallRow({ call }: { call: Call }) {
+function CallRow({ call }: { call: CallLogEntry }) {
   const [open, setOpen] = useState(false);
   const [label, tone] = STATES[call.state];
   const sheet = open && (
@@ -65,9 +54,9 @@ function CallRow({ call }: { call: Call }) {
 }
 
 function Page({ before }: { before?: string }) {
-  const page = useResource(() => api.get<Call[]>("/api/v1/tools/calls", { before }), [before]);
+  const page = useResource(() => api.get<CallLogEntry[]>("/api/v1/tools/calls", { before }), [before]);
   // Held still once there is a page after it, so that a reload leaves no gap between them.
-  const [held, setHeld] = useState<Call[]>();
+  const [held, setHeld] = useState<CallLogEntry[]>();
   return (
     <Loaded resource={page}>
       {(calls) => (

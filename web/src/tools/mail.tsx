@@ -2,26 +2,13 @@
 import { Mail as Envelope, Plus } from "lucide";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
-import { type Editing, EditRow, RemoveButton } from "../settings/parts";
+import type { Endpoint, MailSettings, MailView } from "../core/shapes.generated";
 import { Field, List, Loaded, Section } from "../ui";
-import { ChangedElsewhere } from "./changed";
+import { ChangedElsewhere } from "../ui/changed-elsewhere";
+import { type Editing, EditRow, RemoveButton } from "../ui/editing";
 
 const PATH = "/api/v1/tools/mail";
 const PORTS = { imap: 993, smtp: 587 };
-
-interface Endpoint {
-  host: string;
-  port: number;
-  security?: string | null;
-}
-
-interface Account {
-  address: string;
-  name: string;
-  username: string;
-  imap: Endpoint;
-  smtp: Endpoint;
-}
 
 type Values = Record<"address" | "name" | "username" | "password" | "imap" | "smtp" | "version", string>;
 
@@ -35,16 +22,16 @@ function endpointOf(kind: keyof typeof PORTS, values: Values, old?: Endpoint): E
   const text = values[kind].trim() || usualHost(kind, values.address);
   if (old && text === written(old)) return old;
   const [, host = text, port] = /^(.*):(\d+)$/.exec(text) ?? [];
-  return { host, port: port ? Number(port) : PORTS[kind] };
+  return { host, port: port ? Number(port) : PORTS[kind], security: null };
 }
 
-function summary(account: Account | null): string {
+function summary(account: MailSettings | null): string {
   if (!account) return "The account was removed.";
   const { name, address, username, imap, smtp } = account;
   return `It is now ${[name, address, username, written(imap), written(smtp)].filter(Boolean).join(", ")}.`;
 }
 
-function form(account: Account | null, version: string, saved: () => unknown): Editing<Values> {
+function form(account: MailSettings | null, version: string, saved: () => unknown): Editing<Values> {
   return {
     heading: account ? "Mail account" : "Add your mail account",
     submit: "Check and save",
@@ -84,7 +71,7 @@ function form(account: Account | null, version: string, saved: () => unknown): E
 }
 
 export function Mail() {
-  const mail = useResource(() => api.get<{ account: Account | null; version?: string }>(PATH));
+  const mail = useResource(() => api.get<MailView>(PATH));
   return (
     <Loaded resource={mail}>
       {({ account, version = "" }) => (

@@ -4,7 +4,7 @@ import { useEffect, useState } from "preact/hooks";
 import { api, messageOf } from "../core/api";
 import { useResource } from "../core/resource";
 import { navigate, place, placeQuery } from "../core/router";
-import { AddRow, Copyable, RemoveButton } from "../settings/parts";
+import type { ServerView, SignIn } from "../core/shapes.generated";
 import {
   Badge,
   Banner,
@@ -20,7 +20,8 @@ import {
   toast,
   toastError,
 } from "../ui";
-import { ChangedElsewhere } from "./changed";
+import { ChangedElsewhere } from "../ui/changed-elsewhere";
+import { AddRow, Copyable, RemoveButton } from "../ui/editing";
 
 const PATH = "/api/v1/tools/mcp";
 const CALLBACK = `${location.origin}/api/v1/tools/oauth/callback`;
@@ -31,26 +32,17 @@ const METHODS: [string, string][] = [
   ["client", "Sign in, with my own OAuth client"],
 ];
 
-interface Server {
-  name: string;
-  host: string | null;
-  state: "ready" | "sign_in" | "failed";
-  oauth: boolean;
-  actions: string[];
-  version: string;
-}
-
 async function signIn(name: string): Promise<void> {
-  location.assign((await api.post<{ url: string }>(`${PATH}/${name}/sign-in`)).url);
+  location.assign((await api.post<SignIn>(`${PATH}/${name}/sign-in`)).url);
 }
 
-function Status({ state, oauth }: Server) {
+function Status({ state, oauth }: ServerView) {
   if (state === "ready") return <Badge tone="ok">Ready</Badge>;
   if (state === "failed") return <Badge tone="danger">Not running</Badge>;
   return <Badge tone="warn">{oauth ? "Sign in" : "Token refused"}</Badge>;
 }
 
-function NewToken({ server, onSaved }: { server: Server; onSaved(): void }) {
+function NewToken({ server, onSaved }: { server: ServerView; onSaved(): void }) {
   const [token, setToken] = useState("");
   const [version, setVersion] = useState(server.version);
   const save = async () => {
@@ -70,7 +62,7 @@ function NewToken({ server, onSaved }: { server: Server; onSaved(): void }) {
   );
 }
 
-function ServerRow({ server, reload }: { server: Server; reload(): Promise<void> }) {
+function ServerRow({ server, reload }: { server: ServerView; reload(): Promise<void> }) {
   const [open, setOpen] = useState(false);
   const { name, host, state, oauth, actions } = server;
   const beside = (
@@ -115,7 +107,7 @@ function ServerRow({ server, reload }: { server: Server; reload(): Promise<void>
 function AddServer({ reload }: { reload(): Promise<void> }) {
   const add = async ({ name, url, method, token, ...client }: typeof BLANK) => {
     const credentials = method === "token" ? { token } : method === "client" ? client : {};
-    const added = await api.post<Server>(PATH, { name: name.trim().toLowerCase(), url, ...credentials });
+    const added = await api.post<ServerView>(PATH, { name: name.trim().toLowerCase(), url, ...credentials });
     await reload();
     if (added.state === "sign_in" || method === "client") await signIn(added.name).catch(toastError);
   };
@@ -150,7 +142,7 @@ function useReturn(reload: () => Promise<void>): string {
     if (!query.has("state")) return;
     navigate(place.value, { replace: true });
     api
-      .post<Server>("/api/v1/tools/oauth/finish", Object.fromEntries(query))
+      .post<ServerView>("/api/v1/tools/oauth/finish", Object.fromEntries(query))
       .then(({ name, state }) =>
         state === "ready" ? toast(`Signed in to ${name}`) : setProblem(`${name} refused the sign-in.`),
       )
@@ -161,7 +153,7 @@ function useReturn(reload: () => Promise<void>): string {
 }
 
 export function McpServers() {
-  const servers = useResource(() => api.get<Server[]>(PATH));
+  const servers = useResource(() => api.get<ServerView[]>(PATH));
   const problem = useReturn(servers.reload);
   return (
     <>

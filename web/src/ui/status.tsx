@@ -2,7 +2,8 @@
 import { Check, Laptop, Server, Settings } from "lucide";
 import { useState } from "preact/hooks";
 import { connection, refusal } from "../core/feed";
-import { chosenMachineId, type Machine, machine, machines } from "../core/machines";
+import { chosenMachineId, machine, machines } from "../core/machines";
+import type { MachineView } from "../core/shapes.generated";
 import { Icon } from "./icon";
 import { List, Row } from "./list";
 import { Sheet } from "./sheet";
@@ -10,7 +11,7 @@ import { Banner, type Tone } from "./state";
 
 export const SANDBOX_NOTICE = "This machine is a sandbox: it shares the host’s kernel and has no sudo or apt.";
 
-export const STATES: Record<Machine["state"], [label: string, tone: Tone]> = {
+export const STATES: Record<MachineView["state"], [label: string, tone: Tone]> = {
   off: ["Off", "plain"],
   waking: ["Waking", "warn"],
   awake: ["Awake", "ok"],

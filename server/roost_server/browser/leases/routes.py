@@ -10,14 +10,14 @@ from roost_server.accounts.audit import AuditLog
 from roost_server.browser.engine.chromium import Chromium
 from roost_server.browser.leases.leases import Leases, LeaseView
 from roost_server.browser.leases.profiles import Profile, Profiles
-from roost_server.browser.leases.viewing import Viewing
+from roost_server.browser.leases.viewing import FromViewer, ToViewer, Viewing
 from roost_server.http.routing import Call, route, socket_route
 from roost_vm.errors import LimitError
 
 MAX_VIEWERS_PER_USER = 8
 
 
-class Overview(msgspec.Struct):
+class BrowserOverview(msgspec.Struct):
     unavailable: str | None
     leases: list[LeaseView]
     profiles: list[Profile]
@@ -36,10 +36,10 @@ class BrowserRoutes:
         self._viewers: Counter[str] = Counter()
 
     @route("GET", "/api/v1/browser")
-    async def overview(self, call: Call) -> Overview:
+    async def overview(self, call: Call) -> BrowserOverview:
         """Your browser leases and profiles."""
         leases = [self._leases.view(lease) for lease in self._leases.of(call.user.id)]
-        return Overview(await self._chromium.obstacle(), leases, await self._profiles.all(call.user.id))
+        return BrowserOverview(await self._chromium.obstacle(), leases, await self._profiles.all(call.user.id))
 
     @route("POST", "/api/v1/browser/leases")
     async def acquire(self, call: Call, body: NewLease) -> LeaseView:
@@ -59,7 +59,7 @@ class BrowserRoutes:
         await self._leases.remove_profile(call.user.id, name)
         await self._audit.record_call(call, "browser.remove_profile", name)
 
-    @socket_route("/api/v1/browser/leases/{id}/screen")
+    @socket_route("/api/v1/browser/leases/{id}/screen", sends=ToViewer, receives=FromViewer)
     async def screen(self, call: Call, socket: web.WebSocketResponse, id: str) -> None:
         """Watch a lease, and take it over."""
         user_id = call.user.id

@@ -35,7 +35,7 @@ Distance = Annotated[float, msgspec.Meta(ge=-10, le=10)]
 Side = Annotated[int, msgspec.Meta(ge=240, le=2000)]
 
 
-class Ping(msgspec.Struct, tag="ping"):
+class LeasePing(msgspec.Struct, tag="ping"):
     pass
 
 
@@ -98,7 +98,7 @@ class ShownTab(msgspec.Struct):
     url: str
 
 
-class State(msgspec.Struct, tag="state"):
+class LeaseState(msgspec.Struct, tag="state"):
     version: int
     profile: str
     taken: bool
@@ -108,8 +108,16 @@ class State(msgspec.Struct, tag="state"):
     tabs: list[ShownTab]
 
 
-class Note(msgspec.Struct, tag="note"):
+class LeaseNote(msgspec.Struct, tag="note"):
     text: str
+
+
+class LeasePong(msgspec.Struct, tag="pong"):
+    pass
+
+
+ToViewer = LeaseState | LeaseNote | LeasePong
+FromViewer = Input | Take | HandBack | LeasePing
 
 
 class Viewing:
@@ -128,8 +136,8 @@ class Viewing:
     async def _listen(self, inputs: asyncio.Queue[Input | Take | HandBack]) -> None:
         async for frame in self._socket:
             if frame.type is WSMsgType.TEXT:
-                message = decode_json(frame.data, Input | Take | HandBack | Ping)
-                await (send_json(self._socket, {"type": "pong"}) if isinstance(message, Ping) else inputs.put(message))
+                message = decode_json(frame.data, FromViewer)
+                await (send_json(self._socket, LeasePong()) if isinstance(message, LeasePing) else inputs.put(message))
 
     async def _obey(self, inputs: asyncio.Queue[Input | Take | HandBack]) -> None:
         lease = self._lease
@@ -143,7 +151,7 @@ class Viewing:
                     lease.extend(DEFAULT_SECONDS)
                     await self._apply(message, await lease.tabs.current())
             except RoostError as error:
-                await send_json(self._socket, Note(str(error)))
+                await send_json(self._socket, LeaseNote(str(error)))
 
     async def _apply(self, message: Input | Take | HandBack, page: "Page") -> None:
         lease, size = self._lease, page.viewport_size or VIEWPORT
@@ -176,13 +184,13 @@ class Viewing:
         while True:
             lease.require_open()
             shown = [ShownTab(number, page.url[:MAX_URL_CHARS]) for number, page in sorted(tabs.pages.items())]
-            state = State(
+            state = LeaseState(
                 VERSION, lease.claim.profile, lease.taken, lease.plea, tabs.accepts_dialogs, tabs.number, shown
             )
             if state != told:
                 await send_json(self._socket, told := state)
             for note in tabs.take_notes() if lease.taken else []:
-                await send_json(self._socket, Note(note[:MAX_URL_CHARS]))
+                await send_json(self._socket, LeaseNote(note[:MAX_URL_CHARS]))
             await asyncio.sleep(STATE_SECONDS)
 
     async def _film(self) -> None:

@@ -42,7 +42,7 @@ class Entry(Values, frozen=True, kw_only=True):
     """Addresses and domains whose mail may hold its codes, besides the site's own."""
 
 
-class Change(Entry, frozen=True, kw_only=True):
+class VaultEntryChange(Entry, frozen=True, kw_only=True):
     clear: tuple[Field, ...] = ()
     """The values to delete. One that is only left empty stays as it was."""
     version: str | None = None
@@ -53,12 +53,12 @@ class Change(Entry, frozen=True, kw_only=True):
         return Entry(sites=self.sites, senders=self.senders, **kept | self.given())
 
 
-class Reply(Values, frozen=True, kw_only=True):
+class VaultAnswer(Values, frozen=True, kw_only=True):
     version: str | None = None
     """As the request gave it."""
 
 
-class Listed(msgspec.Struct):
+class VaultEntryView(msgspec.Struct):
     name: str
     sites: tuple[str, ...]
     fields: list[Field]

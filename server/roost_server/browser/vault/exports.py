@@ -26,7 +26,7 @@ COLUMNS = {
 """The headings of each column, in small letters without spaces or marks. The first one that is not empty counts."""
 
 
-class Problem(msgspec.Struct):
+class ImportProblem(msgspec.Struct):
     line: int
     message: str
 
@@ -34,7 +34,7 @@ class Problem(msgspec.Struct):
 @dataclass
 class Export:
     logins: list[tuple[str, Entry]] = field(default_factory=list)
-    problems: list[Problem] = field(default_factory=list)
+    problems: list[ImportProblem] = field(default_factory=list)
     """No message quotes the file: in a row that has slipped, any cell may be a password."""
 
 
@@ -50,7 +50,7 @@ def read_export(data: bytes) -> Export:
                 raise RoostError("it has more cells than the first line has headings")
             _add(export, line, dict(zip(headings, cells, strict=False)))
         except RoostError as error:
-            export.problems.append(Problem(line, f"Left out: {error}."))
+            export.problems.append(ImportProblem(line, f"Left out: {error}."))
     return export
 
 
@@ -116,9 +116,11 @@ def _add(export: Export, line: int, row: Mapping[str, str]) -> None:
             if not password:
                 raise RoostError("its authenticator key is not a TOTP key") from None
             key = ""
-            export.problems.append(Problem(line, "Imported without its authenticator key, which is not a TOTP key."))
+            export.problems.append(
+                ImportProblem(line, "Imported without its authenticator key, which is not a TOTP key.")
+            )
     if password != password.strip():
-        export.problems.append(Problem(line, "Its password begins or ends with a space, which was kept."))
+        export.problems.append(ImportProblem(line, "Its password begins or ends with a space, which was kept."))
     name = slug(cell("name")) or slug(bare(sites[0])) or "login"
     export.logins.append((name, Entry(sites=sites, username=username, password=password, totp=key)))
 

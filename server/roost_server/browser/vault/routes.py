@@ -5,9 +5,9 @@ import asyncio
 import msgspec
 
 from roost_server.accounts.audit import AuditLog
-from roost_server.browser.vault.entries import Change, Listed, Reply
-from roost_server.browser.vault.exports import Problem, read_export
-from roost_server.browser.vault.requests import Request, Requests
+from roost_server.browser.vault.entries import VaultAnswer, VaultEntryChange, VaultEntryView
+from roost_server.browser.vault.exports import ImportProblem, read_export
+from roost_server.browser.vault.requests import Requests, VaultRequest
 from roost_server.browser.vault.store import Vault
 from roost_server.http.routing import Call, route
 
@@ -18,7 +18,7 @@ MAX_PROBLEMS = 200
 class Imported(msgspec.Struct):
     added: int
     already_there: int
-    problems: list[Problem]
+    problems: list[ImportProblem]
     more_problems: int
 
 
@@ -29,13 +29,13 @@ class VaultRoutes:
         self._audit = audit
 
     @route("GET", "/api/v1/vault/entries")
-    async def entries(self, call: Call) -> list[Listed]:
+    async def entries(self, call: Call) -> list[VaultEntryView]:
         """The names in your vault, with their sites and user names."""
         entries = await self._vault.entries(call.user.id)
         return [self._vault.listed(call.user.id, name, entry) for name, entry in entries.items()]
 
     @route("PUT", "/api/v1/vault/entries/{name}")
-    async def put(self, call: Call, name: str, body: Change) -> Listed:
+    async def put(self, call: Call, name: str, body: VaultEntryChange) -> VaultEntryView:
         """Add an entry or change one. A value that is left out stays as it was, unless `clear` names it."""
         entry = await self._vault.put(call.user.id, name, body)
         await self._audit.record_call(call, "vault.set", name)
@@ -57,17 +57,17 @@ class VaultRoutes:
         return Imported(added, len(export.logins) - added, shown, len(export.problems) - len(shown))
 
     @route("GET", "/api/v1/vault/requests")
-    async def requests(self, call: Call) -> list[Request]:
+    async def requests(self, call: Call) -> list[VaultRequest]:
         """The requests for a secret that await your answer."""
         return await self._requests.waiting(call.user.id)
 
     @route("GET", "/api/v1/vault/requests/{id}")
-    async def request(self, call: Call, id: str) -> Request:
-        """One request for a secret."""
+    async def request(self, call: Call, id: str) -> VaultRequest:
+        """One request for a login."""
         return await self._requests.find(call.user.id, id)
 
     @route("POST", "/api/v1/vault/requests/{id}")
-    async def answer(self, call: Call, id: str, body: Reply) -> Request:
+    async def answer(self, call: Call, id: str, body: VaultAnswer) -> VaultRequest:
         """Answer a request, once, with the secret."""
         request = await self._requests.answer(call.user.id, id, body)
         await self._audit.record_call(call, "vault.set", request.name)

@@ -11,7 +11,14 @@ from sqlalchemy.orm import Session
 
 from roost_harness.text import headline
 from roost_server.browser.tables import VaultEntryRow, VaultFillRow
-from roost_server.browser.vault.entries import MAX_NAME_CHARS, Change, Entry, Listed, check_name, checked
+from roost_server.browser.vault.entries import (
+    MAX_NAME_CHARS,
+    Entry,
+    VaultEntryChange,
+    VaultEntryView,
+    check_name,
+    checked,
+)
 from roost_server.browser.vault.hiding import Hider
 from roost_server.http.feed import Feed
 from roost_server.http.versions import require_version, version_of
@@ -40,7 +47,7 @@ class Vault:
             return entry
         raise NotFoundError(f"The vault has no {headline(name, 80)!r}. See `tools vault list`, or request it.")
 
-    async def put(self, user_id: str, name: str, change: Change) -> Entry:
+    async def put(self, user_id: str, name: str, change: VaultEntryChange) -> Entry:
         """Add an entry or change one."""
 
         def merge(session: Session) -> Entry:
@@ -121,9 +128,9 @@ class Vault:
         """Keyed, so that it confirms no guess at a password."""
         return version_of(self._digest(user_id, msgspec.json.encode(entry).decode())) if entry else ""
 
-    def listed(self, user_id: str, name: str, entry: Entry) -> Listed:
+    def listed(self, user_id: str, name: str, entry: Entry) -> VaultEntryView:
         version = self.version(user_id, entry)
-        return Listed(name, entry.sites, list(entry.given()), entry.senders, entry.username, version)
+        return VaultEntryView(name, entry.sites, list(entry.given()), entry.senders, entry.username, version)
 
     def find_in(self, session: Session, user_id: str, name: str) -> Entry | None:
         row = session.get(VaultEntryRow, (user_id, name))

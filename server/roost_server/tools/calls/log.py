@@ -27,7 +27,7 @@ PRUNE_SECONDS = 3600
 _UNATTENDED = or_(CallRow.background, CallRow.approval.is_not(None))
 
 
-class Entry(msgspec.Struct):
+class CallLogEntry(msgspec.Struct):
     id: str
     action: str
     arguments: str
@@ -86,7 +86,7 @@ class CallLog:
         query = select(CallRow).filter_by(user_id=user_id, digest=digest, collected=False, background=False)
         return await self._db.run(lambda session: session.scalars(query.where(recent, asked)).all())
 
-    async def page(self, user_id: str, before: str | None = None, unattended: bool = False) -> list[Entry]:
+    async def page(self, user_id: str, before: str | None = None, unattended: bool = False) -> list[CallLogEntry]:
         """Newest first. `before` is a call's id."""
         query = select(CallRow).filter_by(user_id=user_id).order_by(CallRow.started_at.desc()).limit(PAGE_ENTRIES)
         if before:
@@ -95,7 +95,7 @@ class CallLog:
         if unattended:
             query = query.where(or_(CallRow.background, CallRow.approval != "rule", CallRow.state.in_(OPEN)))
         rows = await self._db.run(lambda session: session.scalars(query).all())
-        return [msgspec.convert(row, Entry, from_attributes=True) for row in rows]
+        return [msgspec.convert(row, CallLogEntry, from_attributes=True) for row in rows]
 
     async def recover(self) -> None:
         """At a start: what was running may or may not have happened. What was waiting has not, and can go on."""

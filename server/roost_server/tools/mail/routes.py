@@ -8,9 +8,9 @@ from roost_server.tools.mail.account import MailAccount, MailSettings
 from roost_server.tools.mail.mailboxes import Mailboxes, version
 
 
-class MailView(msgspec.Struct, omit_defaults=True):
+class MailView(msgspec.Struct):
     account: MailSettings | None
-    version: str = ""
+    version: str | msgspec.UnsetType = msgspec.UNSET
 
 
 class MailChange(MailAccount, frozen=True, kw_only=True):
@@ -44,4 +44,4 @@ class MailRoutes:
 
 
 def _view(own: MailAccount | None) -> MailView:
-    return MailView(own.settings if own else None, version(own))
+    return MailView(own.settings if own else None, version(own) or msgspec.UNSET)

@@ -13,11 +13,11 @@ import msgspec
 from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.files import (
     MAX_ENTRIES,
-    Entry,
+    FileEntry,
+    FileListing,
     FindFile,
     Found,
     ListFolder,
-    Listing,
     MakeFolder,
     MakeLink,
     MoveFile,
@@ -61,9 +61,9 @@ def explained(path: str) -> Iterator[None]:
         raise RoostError(message) from None
 
 
-def _entry(path: str, status: os.stat_result, link: str | None = None) -> Entry:
+def _entry(path: str, status: os.stat_result, link: str | None = None) -> FileEntry:
     kinds: dict[int, Literal["file", "folder", "other"]] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder"}
-    return Entry(
+    return FileEntry(
         name=shown(os.path.basename(path)),
         kind=kinds.get(stat.S_IFMT(status.st_mode), "other"),
         size=status.st_size,
@@ -87,10 +87,10 @@ def find(request: FindFile) -> Found:
         return describe(path)
 
 
-def list_folder(request: ListFolder) -> Listing:
+def list_folder(request: ListFolder) -> FileListing:
     with explained(path := locate(request.path)):
         names = sorted((text, name) for name in os.listdir(path) if (text := shown(name)) > request.after)
-    listing = Listing(shown(path), shown(locate("~")), [])
+    listing = FileListing(shown(path), shown(locate("~")), [])
     room = PAGE_BYTES
     for _, name in names:
         if room <= 0 or len(listing.entries) == MAX_ENTRIES:

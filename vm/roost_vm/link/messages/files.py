@@ -32,7 +32,7 @@ def path_bytes(text: str) -> bytes:
     return unescaped.encode(errors="surrogateescape")
 
 
-class Entry(Struct):
+class FileEntry(Struct):
     """For a symbolic link, everything but `name` and `link` describes what it points to."""
 
     name: PathText
@@ -45,13 +45,13 @@ class Entry(Struct):
 
 class Found(Struct):
     path: PathText  # Absolute.
-    entry: Entry
+    entry: FileEntry
 
 
-class Listing(Struct):
+class FileListing(Struct):
     path: PathText  # Absolute.
     home: PathText
-    entries: Annotated[list[Entry], Meta(max_length=MAX_ENTRIES)]  # In order of name.
+    entries: Annotated[list[FileEntry], Meta(max_length=MAX_ENTRIES)]  # In order of name.
     next: PathText | None = None  # The `after` of the next page, if there is one.
 
 
@@ -68,7 +68,7 @@ class FindFile(Request, tag="files.find"):
 
 
 class ListFolder(Request, tag="files.list"):
-    """Answered with `Listing`."""
+    """Answered with `FileListing`."""
 
     path: PathText
     after: PathText = ""

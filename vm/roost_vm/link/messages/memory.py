@@ -47,7 +47,7 @@ class NoteEntry(msgspec.Struct):
     title: str
 
 
-class Listing(msgspec.Struct):
+class NoteListing(msgspec.Struct):
     folders: dict[str, int]
     """Each folder directly below, and how many notes it holds in all."""
     notes: list[NoteEntry]
@@ -73,7 +73,7 @@ class Hit(msgspec.Struct):
     excerpt: str
 
 
-class Change(msgspec.Struct):
+class MemoryCommit(msgspec.Struct):
     commit: str
     at: float
     author: str
@@ -88,7 +88,7 @@ class SummaryJob(msgspec.Struct):
 
 
 class ListFolder(msgspec.Struct, tag="list"):
-    """Answered with a `Listing`."""
+    """Answered with a `NoteListing`."""
 
     folder: str
 
@@ -115,7 +115,7 @@ class Search(msgspec.Struct, tag="search"):
 
 
 class ListChanges(msgspec.Struct, tag="history"):
-    """Answered with a list of `Change`, newest first."""
+    """Answered with a list of `MemoryCommit`, newest first."""
 
     path: str | None
     skip: int

@@ -1,17 +1,9 @@
 /** Who changed what on this server. */
 import { ScrollText } from "lucide";
 import { formatMoment } from "../../core/format";
+import type { AuditView } from "../../core/shapes.generated";
 import { EmptyState, Row } from "../../ui";
 import { Paged } from "../paged";
-
-interface AuditEntry {
-  id: number;
-  at: number;
-  actor: string;
-  action: string;
-  detail: string;
-  address: string | null;
-}
 
 export function Audit() {
   const empty = (
@@ -20,7 +12,7 @@ export function Audit() {
     </EmptyState>
   );
   return (
-    <Paged<AuditEntry> url="/api/v1/admin/audit" empty={empty}>
+    <Paged<AuditView> url="/api/v1/admin/audit" empty={empty}>
       {({ id, at, actor, action, detail, address }) => (
         <Row
           key={id}

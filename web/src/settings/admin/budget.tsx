@@ -2,7 +2,7 @@
 import { Gauge } from "lucide";
 import { api } from "../../core/api";
 import { Field, Select } from "../../ui";
-import { type Editing, EditRow } from "../parts";
+import { type Editing, EditRow } from "../../ui/editing";
 
 const KINDS = { limited: "A number of tokens", unlimited: "No limit" };
 

@@ -2,14 +2,8 @@
 import { api } from "../../core/api";
 import { count, formatRelative } from "../../core/format";
 import { useResource } from "../../core/resource";
+import type { Failures } from "../../core/shapes.generated";
 import { List, Loaded, Row, Section } from "../../ui";
-
-interface Failures {
-  cause: string;
-  description: string;
-  count: number;
-  last_at: number;
-}
 
 export function UserFailures({ userId }: { userId: string }) {
   const failures = useResource(() => api.get<Failures[]>("/api/v1/admin/failures", { user: userId }), [userId]);

@@ -1,30 +1,13 @@
-/** Every user's machines, their resources, and the host's memory. */
+/** Every user's machines, their resources, and the host's RAM. */
 import { Laptop, Server } from "lucide";
-import { useEffect } from "preact/hooks";
 import { api } from "../../core/api";
-import { pageVisible } from "../../core/feed";
 import { useResource } from "../../core/resource";
+import type { HostView, UserMachine } from "../../core/shapes.generated";
 import { Badge, Field, List, Loaded, Progress, Row, Section } from "../../ui";
+import { type Editing, EditRow } from "../../ui/editing";
 import { STATES } from "../../ui/status";
-import { formatMemory, formatResources, type MachineView } from "../machine-view";
-import { type Editing, EditRow } from "../parts";
+import { formatRam, formatResources } from "../resources";
 import { MoveButton } from "./move";
-
-/** The feed tells only of the admin's own machines. */
-const REFRESH_MS = 10_000;
-
-type UserMachine = Pick<MachineView, "id" | "name" | "own" | "driver" | "state" | "resources" | "idle_seconds"> & {
-  user_id: string;
-  user_name: string;
-};
-
-interface HostView {
-  driver: string;
-  memory_budget_mib: number;
-  memory_used_mib: number;
-  machines: UserMachine[];
-  drivers: string[];
-}
 
 function MachineRow({
   machine,
@@ -35,9 +18,9 @@ function MachineRow({
   drivers: string[];
   onChanged(): unknown;
 }) {
-  const { user_id, user_name, name, own, driver, state, resources, idle_seconds } = machine;
+  const { user_id, user_name, name, own: hosted, driver, state, resources, idle_seconds } = machine;
   const mark = <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>;
-  if (!own) return <Row icon={Laptop} title={`${user_name} · ${name}`} detail={driver} value={mark} />;
+  if (!hosted) return <Row icon={Laptop} title={`${user_name} · ${name}`} detail={driver} value={mark} />;
   const initial = Object.fromEntries(
     Object.entries({ ...resources, idle_seconds }).map(([field, now]) => [field, String(now)]),
   );
@@ -70,7 +53,7 @@ function MachineRow({
             An empty field goes back to the server’s setting. All but the idle time apply at the next restart.
           </p>
           <Field label="CPUs" type="number" min={1} max={32} {...bind("vcpus")} />
-          <Field label="Memory in MiB" type="number" min={128} {...bind("memory_mib")} />
+          <Field label="RAM in MiB" type="number" min={128} {...bind("memory_mib")} />
           <Field label="Disk in GiB" type="number" min={1} {...bind("disk_gib")} />
           <Field label="Idle seconds before sleep" type="number" min={1} step="any" {...bind("idle_seconds")} />
           <Field label="Image profile" {...bind("profile")} verbatim />
@@ -81,11 +64,7 @@ function MachineRow({
 }
 
 export function Host() {
-  const host = useResource(() => api.get<HostView>("/api/v1/admin/machines"), [], ["machine."]);
-  useEffect(() => {
-    const ticker = setInterval(() => pageVisible.value && host.reload(), REFRESH_MS);
-    return () => clearInterval(ticker);
-  }, [host.reload]);
+  const host = useResource(() => api.get<HostView>("/api/v1/admin/machines"));
   return (
     <Loaded resource={host}>
       {({ driver, memory_budget_mib: budget, memory_used_mib: used, machines, drivers }) => (
@@ -93,11 +72,11 @@ export function Host() {
           <div class="card summary">
             <div>
               <p class="summary-figure">
-                {formatMemory(used)} of {formatMemory(budget)}
+                {formatRam(used)} of {formatRam(budget)}
               </p>
-              <p class="muted small">Memory given to running machines</p>
+              <p class="muted small">RAM given to running machines</p>
             </div>
-            <Progress value={budget ? used / budget : 0} label="Memory in use" />
+            <Progress value={budget ? used / budget : 0} label="RAM in use" />
           </div>
           <Section
             note={`New machines run on ${driver}. Tap one to change its resources, or its arrows to move it to another driver.`}

@@ -3,27 +3,20 @@ import { Globe, Lock } from "lucide";
 import { formatTokens } from "../../chat/tokens";
 import { api } from "../../core/api";
 import { useResource } from "../../core/resource";
+import type { DefaultBudget, ServerPolicyView } from "../../core/shapes.generated";
 import { List, Loaded, Row, Section } from "../../ui";
-import { describePolicy, type Policy, PolicyRow } from "../policy";
+import { describePolicy, PolicyRow } from "../policy";
 import { BudgetRow } from "./budget";
 
 const POLICY = "/api/v1/admin/policy";
 const BUDGET = "/api/v1/admin/budget";
-
-interface DefaultBudget {
-  tokens: number | null;
-  configured_tokens: number | null;
-  version: string;
-}
 
 function describeBudget(tokens: number | null): string {
   return tokens === null ? "No limit" : `${formatTokens(tokens)} tokens a month`;
 }
 
 export function Limits() {
-  const limits = useResource(() =>
-    Promise.all([api.get<{ policy: Policy; configured: Policy }>(POLICY), api.get<DefaultBudget>(BUDGET)]),
-  );
+  const limits = useResource(() => Promise.all([api.get<ServerPolicyView>(POLICY), api.get<DefaultBudget>(BUDGET)]));
   return (
     <Loaded resource={limits}>
       {([{ policy, configured }, { tokens, configured_tokens, version }]) => (

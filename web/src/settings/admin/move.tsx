@@ -3,7 +3,7 @@ import { ArrowRightLeft } from "lucide";
 import { useState } from "preact/hooks";
 import { request, withQuery } from "../../core/api";
 import { IconButton, Select, toast } from "../../ui";
-import { FormSheet } from "../parts";
+import { FormSheet } from "../../ui/editing";
 import { savingMemory } from "../unsaved";
 
 interface MoveProps {

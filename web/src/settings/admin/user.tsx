@@ -4,20 +4,16 @@ import { api } from "../../core/api";
 import { formatRelative } from "../../core/format";
 import { useResource } from "../../core/resource";
 import { navigate } from "../../core/router";
-import { session, type User } from "../../core/session";
+import { session } from "../../core/session";
+import type { PoliciesView, UsageReport, UserView } from "../../core/shapes.generated";
 import { askText, List, Row, Section, SwitchRow } from "../../ui";
-import { type Policies, PolicyRow } from "../policy";
-import { describeSpending, type UsageReport } from "../usage";
+import { PolicyRow } from "../policy";
+import { describeSpending } from "../usage";
 import { BudgetRow } from "./budget";
 import { UserFailures } from "./failures";
 
-export interface Account extends User {
-  suspended: boolean;
-  created_at: number;
-}
-
 interface UserProps {
-  user: Account;
+  user: UserView;
   usage: UsageReport | undefined;
   onInvite(): unknown;
   onChanged(): unknown;
@@ -26,8 +22,8 @@ interface UserProps {
 export function UserPage({ user, usage, onInvite, onChanged }: UserProps) {
   const { id, name } = user;
   const url = `/api/v1/admin/users/${id}`;
-  const policies = useResource(() => api.get<Policies>(`${url}/policy`), [id]);
-  const change = (fields: Partial<Account>) => api.patch(url, fields).then(onChanged);
+  const policies = useResource(() => api.get<PoliciesView>(`${url}/policy`), [id]);
+  const change = (fields: Partial<UserView>) => api.patch(url, fields).then(onChanged);
   const other = id !== session.value?.user.id;
   const remove = () =>
     askText({

@@ -2,24 +2,25 @@
 import { UserRound } from "lucide";
 import { useState } from "preact/hooks";
 import { api } from "../../core/api";
+import { machines } from "../../core/machines";
 import { useResource } from "../../core/resource";
 import { placeOf, type ScreenProps } from "../../core/router";
+import type { PairingCode, UsageReport, UserView } from "../../core/shapes.generated";
 import { Badge, Banner, Field, List, Loaded, Row, Section, Select } from "../../ui";
-import { machineViews } from "../machine-view";
-import { type PairingCode, PairingSheet } from "../pairing-code";
-import { AddRow } from "../parts";
-import { describeSpending, type UsageReport } from "../usage";
-import { type Account, UserPage } from "./user";
+import { AddRow } from "../../ui/editing";
+import { PairingSheet } from "../pairing-code";
+import { describeSpending } from "../usage";
+import { UserPage } from "./user";
 
 async function load() {
   const [users, usage] = await Promise.all([
-    api.get<Account[]>("/api/v1/admin/users"),
+    api.get<UserView[]>("/api/v1/admin/users"),
     api.get<UsageReport[]>("/api/v1/admin/usage"),
   ]);
   return users.map((user) => ({ user, usage: usage.find(({ user_id }) => user_id === user.id) }));
 }
 
-function mark({ suspended, admin }: Account) {
+function mark({ suspended, admin }: UserView) {
   if (suspended) return <Badge tone="danger">Suspended</Badge>;
   return admin ? <Badge>Admin</Badge> : undefined;
 }
@@ -27,13 +28,13 @@ function mark({ suspended, admin }: Account) {
 export function Users({ path: [id] }: ScreenProps) {
   const users = useResource(load);
   const [invitation, setInvitation] = useState<{ name: string; code: PairingCode }>();
-  const invite = async ({ id, name }: Account) =>
+  const invite = async ({ id, name }: UserView) =>
     setInvitation({ name, code: await api.post(`/api/v1/admin/users/${id}/invitations`) });
   const add = async ({ name, role }: { name: string; role: string }) => {
-    const user = await api.post<Account>("/api/v1/admin/users", { name: name.trim(), admin: role === "admin" });
+    const user = await api.post<UserView>("/api/v1/admin/users", { name: name.trim(), admin: role === "admin" });
     await Promise.all([invite(user), users.reload()]);
   };
-  const sandboxed = machineViews.value[0]?.abilities.isolated === false;
+  const sandboxed = machines.value[0]?.abilities.isolated === false;
   return (
     <Loaded resource={users}>
       {(all) => {

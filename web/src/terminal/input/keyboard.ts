@@ -7,7 +7,7 @@ import { type Chord, encodeKey, encodePaste } from "./keys";
 /** Some programs take an Enter that comes within 100 ms of a paste to be part of it. */
 const ENTER_AFTER_PASTE_MS = 250;
 
-export interface Line extends Pick<Typist, "compose" | "shortcut"> {
+interface Line extends Pick<Typist, "compose" | "shortcut"> {
   send(text: string): void;
   /** Resolves to whether everything sent so far reached the terminal. If not, `following` is withheld too. */
   delivered(following: string): Promise<boolean>;

@@ -1,5 +1,6 @@
 /** Uploads files to the machine and puts their paths in the composer, for a command or an agent to use. */
 import { upload, withQuery } from "../../core/api";
+import type { Written } from "../../core/shapes.generated";
 import { toast, toastError } from "../../ui";
 import type { TerminalSession } from "../session";
 
@@ -16,7 +17,7 @@ export async function attach(session: TerminalSession, files: File[]): Promise<v
     const onProgress = (fraction: number) => say(`Uploading ${file.name}: ${Math.round(fraction * 100)}%`);
     const query = { path: `uploads/${file.name}`, existing: "rename", machine: target.machine };
     try {
-      const { path } = await upload<{ path: string }>(withQuery("/api/v1/files/content", query), file, { onProgress });
+      const { path } = await upload<Written>(withQuery("/api/v1/files/content", query), file, { onProgress });
       draft.value += `${/\S$/.test(draft.value) ? " " : ""}${quoted(path)} `;
       session.panel.value = "composer";
       say(`Uploaded ${path.split("/").pop()}`);

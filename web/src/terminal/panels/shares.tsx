@@ -5,16 +5,9 @@ import { api } from "../../core/api";
 import { formatRelative } from "../../core/format";
 import { machineParam } from "../../core/machines";
 import { useResource } from "../../core/resource";
+import type { ShareLink, ShareView } from "../../core/shapes.generated";
 import { Banner, Button, CopyButton, Form, List, Loaded, Row, Section, Select, Sheet, SwitchRow } from "../../ui";
 import { QrCode } from "../../ui/qr";
-
-interface Share {
-  id: string;
-  terminal: string;
-  writable: boolean;
-  expires_at: number;
-  url?: string;
-}
 
 const LIFETIMES: [seconds: string, label: string][] = [
   ["900", "15 minutes"],
@@ -24,16 +17,16 @@ const LIFETIMES: [seconds: string, label: string][] = [
 ];
 
 export default function SharesSheet({ name, onClose }: { name: string; onClose(): void }) {
-  const shares = useResource(() => api.get<Share[]>("/api/v1/terminal-shares"));
+  const shares = useResource(() => api.get<ShareView[]>("/api/v1/terminal-shares"));
   const [writable, setWritable] = useState(false);
   const [lifetime, setLifetime] = useState("3600");
-  const [made, setMade] = useState<Share | null>(null);
+  const [made, setMade] = useState<ShareLink | null>(null);
   const create = async () => {
     const body = { writable, expires_in_seconds: Number(lifetime) };
-    setMade(await api.post<Share>(`/api/v1/terminals/${name}/shares`, body, { machine: machineParam.value }));
+    setMade(await api.post<ShareLink>(`/api/v1/terminals/${name}/shares`, body, { machine: machineParam.value }));
     await shares.reload();
   };
-  const revoke = async ({ id }: Share) => {
+  const revoke = async ({ id }: ShareView) => {
     await api.delete(`/api/v1/terminal-shares/${id}`);
     if (made?.id === id) setMade(null);
     await shares.reload();

@@ -7,7 +7,7 @@ export interface Cell {
   line: number;
 }
 
-export interface Link {
+interface Link {
   url: string;
   start: Cell;
   /** The last cell, inclusive. */

@@ -9,7 +9,7 @@ const NARROW = /^[ -~\u00a1-\u00ac\u00ae-\u024f\u0391-\u03c9\u0400-\u045f]$/;
 const ERASE = "\x7f";
 
 /** The screen as one run of cells: a position is `line * cols + col`. */
-export interface Truth {
+interface Truth {
   cursor(): number;
   characterAt(position: number): string;
 }

@@ -9,7 +9,7 @@ const FLING_SAMPLE_MS = 100;
 const FLING_DECAY_MS = 325;
 const SLOWEST_FLING_PX_PER_MS = 0.05;
 
-export interface Gestures {
+interface Gestures {
   tap(at: Point): void;
   beginDrag(): void;
   /** The finger moved by this much, or would have if it had kept going. */

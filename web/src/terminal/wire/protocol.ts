@@ -1,4 +1,5 @@
 /** The messages of docs/reference/terminal-protocol.md, as a viewer sees them. */
+import type { Echo, ServerSends } from "../../core/shapes.generated";
 
 export const VERSION = 1;
 export const MAX_COLS = 1000;
@@ -18,45 +19,9 @@ export interface Size {
   rows: number;
 }
 
-export type EchoMode = "line" | "raw" | "hidden";
+export type EchoMode = Echo["mode"];
 
-export interface Attached {
-  type: "attached";
-  terminal: string;
-  incarnation: number;
-  seq: number;
-  resumed: boolean;
-  read_only: boolean;
-  title: string;
-}
-
-export interface ScreenStart extends Size {
-  type: "screen";
-  incarnation: number;
-  offset: number;
-  bytes: number;
-  history_lines: number;
-  reason: "attach" | "lag" | "resize" | "saved";
-}
-
-export type Control =
-  | Attached
-  | ScreenStart
-  | ({ type: "history"; bytes: number } & Size)
-  | { type: "machine"; state: string; reason: string | null }
-  | { type: "input_ack"; seq: number }
-  | { type: "echo"; mode: EchoMode; seq: number }
-  | { type: "title"; title: string }
-  | { type: "renamed"; terminal: string }
-  | { type: "bell" }
-  | { type: "exit"; status: number; closed: boolean }
-  | { type: "error"; code: string; message: string };
-
-export interface TerminalInfo {
-  name: string;
-  title: string;
-  exit_status: number | null;
-}
+export type Control = ServerSends["/api/v1/terminal"];
 
 export function inputFrame(incarnation: number, seq: number, data: Uint8Array): Uint8Array<ArrayBuffer> {
   const frame = new Uint8Array(17 + data.length);

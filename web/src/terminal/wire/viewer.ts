@@ -1,17 +1,9 @@
 /** One viewer's connection to a terminal: attaching, resuming, acknowledging, and input applied once. */
 import { signal } from "@preact/signals";
+import type { Attached, Screen } from "../../core/shapes.generated";
 import { LastingSocket } from "../../core/socket";
 import { InputLog, type Withdrawn } from "./input-log";
-import {
-  type Attached,
-  type Control,
-  type EchoMode,
-  FINAL_CLOSE_CODES,
-  Kind,
-  type ScreenStart,
-  type Size,
-  VERSION,
-} from "./protocol";
+import { type Control, type EchoMode, FINAL_CLOSE_CODES, Kind, type Size, VERSION } from "./protocol";
 
 const ACK_AT_BYTES = 1024;
 const ACK_WITHIN_MS = 30;
@@ -34,7 +26,7 @@ export interface Inquiry {
   seq: number;
 }
 
-export type ViewerState =
+type ViewerState =
   | { is: "connecting" | "live" | "reconnecting" }
   | { is: "waiting"; machine: string; reason: string | null }
   | { is: "exited"; status: number; closed: boolean }
@@ -51,7 +43,7 @@ export interface Canvas {
   readonly hasHistory: boolean;
 }
 
-export interface ViewerEvents {
+interface ViewerEvents {
   /** Input that will not be sent unless the user says so. `arrived` is as in `Withdrawn`. */
   withheld(input: Uint8Array, arrived: number | null): void;
   /** The viewer closed before it heard whether its input arrived. */
@@ -75,7 +67,7 @@ export class Viewer {
   private wakeWanted = !document.hidden;
   private incarnation?: number;
   private offset?: number;
-  private arriving?: { start: ScreenStart; parts: Uint8Array[]; missing: number };
+  private arriving?: { start: Screen; parts: Uint8Array[]; missing: number };
   private historyLines = 0;
   private refusal = "";
   private counts = { drawn: 0, acknowledged: 0 };
@@ -264,7 +256,7 @@ export class Viewer {
     this.events.renamed(terminal);
   }
 
-  private beginScreen(start: ScreenStart): void {
+  private beginScreen(start: Screen): void {
     if (start.reason === "saved") {
       this.log.sawSaved(start.incarnation);
       // What is already drawn is as good, has its history, and can be resumed from.

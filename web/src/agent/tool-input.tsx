@@ -15,11 +15,12 @@ import {
   Wrench,
 } from "lucide";
 import { useMemo } from "preact/hooks";
-import { editLines, Lines } from "./diff";
-import { reveal } from "./reveal";
-import { textOf } from "./timeline";
-import type { ToolInput } from "./types";
+import { textOf } from "../core/format";
+import { reveal } from "../core/reveal";
+import { editLines, Lines } from "../ui/diff";
 import "./tools.css";
+
+export type ToolInput = Record<string, unknown>;
 
 /** A tool's icon, its verb, and the fields of its input that say what it acts on. */
 const TOOLS = new Map<string, [icon: IconNode, verb: string, ...subjects: string[]]>([

@@ -1,9 +1,12 @@
-/** The pieces that most pages of Settings are made of. */
+/** Rows that add to a list, edit it and remove from it, and the forms that they open. */
 import { type IconNode, Plus, Trash2 } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { ApiError } from "../core/api";
-import { CopyButton, confirm, Form, IconButton, Row, Sheet } from "../ui";
+import { CopyButton, IconButton } from "./button";
+import { Form } from "./field";
+import { Row } from "./list";
+import { confirm, Sheet } from "./sheet";
 
 type Values = Record<string, string>;
 type Bind<V> = (name: keyof V) => { value: string; onValue(value: string): void };

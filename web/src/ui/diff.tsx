@@ -1,13 +1,14 @@
 /** Changed lines: of one edit, or of a patch from git. */
 import { diffLines } from "diff";
 import { useMemo, useState } from "preact/hooks";
-import { Button } from "../ui";
-import { reveal } from "./reveal";
+import { reveal } from "../core/reveal";
+import { Button } from "./button";
+import "./diff.css";
 
 const LINES_AT_FIRST = 300;
 const DIFF_LIMIT_MS = 100;
 
-export interface Line {
+interface Line {
   sign: "+" | "-" | " " | "@";
   text: string;
 }

@@ -3,7 +3,8 @@ import { Square, SquareCheck } from "lucide";
 import { Lexer, lexer, type MarkedToken, type Token, type Tokens } from "marked";
 import { type ComponentChildren, createContext, Fragment, h } from "preact";
 import { useContext, useMemo } from "preact/hooks";
-import { CopyButton, Icon } from "../ui";
+import { CopyButton } from "./button";
+import { Icon } from "./icon";
 import "./markdown.css";
 
 /** The parser takes quadratic time on some inputs, so longer text is shown as it is. */

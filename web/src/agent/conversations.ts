@@ -4,7 +4,9 @@ import { useMemo } from "preact/hooks";
 import { api } from "../core/api";
 import { useFeed } from "../core/feed";
 import { type Resource, useResource } from "../core/resource";
-import type { Conversation } from "./types";
+import type { Conversation } from "../core/shapes.generated";
+
+export type Mode = Conversation["mode"];
 
 /** Changes heard since the last fetch began, which are at least as new as its answer. Null marks a deletion. */
 type Changes = Record<string, Conversation | null>;
@@ -22,10 +24,10 @@ export function useConversationsWhere(
     changes.value = Object.fromEntries(Object.entries(changes.peek()).filter(([id, now]) => before[id] !== now));
     return listed;
   }, [key]);
-  useFeed<{ type: string; conversation: Conversation }>("chat.conversation", ({ conversation }) => {
+  useFeed("chat.conversation", ({ conversation }) => {
     if (belongs(conversation)) changes.value = { ...changes.value, [conversation.id]: conversation };
   });
-  useFeed<{ type: string; conversation_id: string }>("chat.removed", ({ conversation_id }) => {
+  useFeed("chat.removed", ({ conversation_id }) => {
     changes.value = { ...changes.value, [conversation_id]: null };
   });
   const changed = changes.value;
@@ -47,4 +49,8 @@ export function useConversations(parent: string | null = null): Resource<Convers
 
 export function titleOf(conversation: Conversation | undefined): string {
   return conversation?.title || "New conversation";
+}
+
+export function conversationUrl(id: string, rest = ""): string {
+  return `/api/v1/conversations/${encodeURIComponent(id)}${rest}`;
 }

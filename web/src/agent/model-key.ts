@@ -1,15 +1,7 @@
 /** Whether this user has a model key to use. */
 import { signal } from "@preact/signals";
 import { api } from "../core/api";
-
-export interface ModelKeyStatus {
-  ready: boolean;
-  /** Where the server's key comes from. */
-  server: "settings" | "stored" | null;
-  own: boolean;
-  own_version: string;
-  server_version: string;
-}
+import type { ModelKeyStatus } from "../core/shapes.generated";
 
 export const modelKey = signal<ModelKeyStatus | undefined>(undefined);
 

@@ -1,5 +1,6 @@
 /** Shows, in a form, what another device has saved since the form was opened. */
-import { Banner, Button } from "../ui";
+import { Button } from "./button";
+import { Banner } from "./state";
 
 interface ChangedProps {
   /** The form's field for the version that it was made from. */

@@ -2,7 +2,7 @@
 import { useState } from "preact/hooks";
 import { ApiError, api } from "../core/api";
 import { Field, Form, toast } from "../ui";
-import { modelKeyUrl, modelKeyVersion, reloadModelKey } from "./key-status";
+import { modelKeyUrl, modelKeyVersion, reloadModelKey } from "./model-key";
 
 export function ModelKeyForm({ shared, onSaved }: { shared: boolean; onSaved?(): void }) {
   const [key, setKey] = useState("");

@@ -1,4 +1,4 @@
-"""Finding what is wrong in a vault."""
+"""Finding what is wrong in memory."""
 
 from collections.abc import Iterator
 
@@ -7,21 +7,21 @@ from roost_harness.memory.notebook import Notebook
 from roost_harness.memory.notes import Note, key
 
 
-def problems(vault: Notebook) -> Iterator[str]:
+def problems(notebook: Notebook) -> Iterator[str]:
     """One line for each: the note's path, then the cause."""
     owners: dict[str, str] = {}
-    for note in vault.notes():
+    for note in notebook.notes():
         found = [*_front_matter_problems(note)]
         note_id = note.field("id") or note.name
         if (owner := owners.setdefault(key(note_id), note.path)) != note.path:
             found.append(f"its id {note_id} is also the id of {owner}")
         if not note.path.startswith(TRANSCRIPTS):
-            found += [f"the link [[{target}]] leads nowhere" for target in note.links if not _leads(vault, target)]
+            found += [f"the link [[{target}]] leads nowhere" for target in note.links if not _leads(notebook, target)]
         yield from (f"{note.path}: {problem}" for problem in found)
 
 
-def _leads(vault: Notebook, target: str) -> bool:
-    return vault.find(target) is not None or (vault.root / target).is_file()
+def _leads(notebook: Notebook, target: str) -> bool:
+    return notebook.find(target) is not None or (notebook.root / target).is_file()
 
 
 def _front_matter_problems(note: Note) -> Iterator[str]:

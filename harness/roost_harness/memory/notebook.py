@@ -1,4 +1,4 @@
-"""The vault's notes on disk: finding them, following links between them, and searching them."""
+"""Memory's notes on disk: finding them, following links between them, and searching them."""
 
 import os
 from collections.abc import Iterator

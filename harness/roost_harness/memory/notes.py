@@ -45,7 +45,7 @@ def link_target(inside: str) -> str:
 @dataclass(frozen=True)
 class Note:
     path: str
-    """From the vault's top."""
+    """From the top of memory."""
     text: str
 
     @property

@@ -7,7 +7,6 @@ import logging
 import os
 from collections.abc import Mapping
 
-from roost_harness import lazy_exports
 from roost_harness.contract import CutOffError
 from roost_harness.history import Histories
 from roost_harness.inner_link import pipe_over
@@ -20,7 +19,14 @@ from roost_harness.workspace.working import keep_awake
 from roost_vm.errors import RoostError
 from roost_vm.link import Link, LinkLostError, Services, Stream
 from roost_vm.link.local import open_host
-from roost_vm.link.messages.agent import MAX_MESSAGE_BYTES, AttachHarness, RunTurn, SetEnvironment, UseWorkspace
+from roost_vm.link.messages.agent import (
+    MAX_MESSAGE_BYTES,
+    AttachHarness,
+    LoadModel,
+    RunTurn,
+    SetEnvironment,
+    UseWorkspace,
+)
 from roost_vm.link.messages.agent_workspace import Operation
 from roost_vm.tasks import Tasks, first_of
 
@@ -38,10 +44,12 @@ class Daemon:
         self._workspace = LocalWorkspace(environment, HOOKS, tasks)
         self._histories = Histories()
         self._models = Models()
+        self._tasks = tasks
         self._services = Services()
         self._services.stream(RunTurn, self._run_turn)
         self._services.stream(UseWorkspace, self._use_workspace)
         self._services.call(SetEnvironment, self._set_environment)
+        self._services.call(LoadModel, self._load_model)
 
     async def serve(self) -> None:
         await first_of(self._serve_host(), keep_awake(self._workspace.jobs))
@@ -58,6 +66,7 @@ class Daemon:
                 await asyncio.sleep(REFUSED_SECONDS)
 
     async def _run_turn(self, request: RunTurn, stream: Stream) -> None:
+        self._tasks.spawn(self._models.prepare())  # Meanwhile the loop reads the log, clones and briefs.
         assignment = request.assignment
         url = self._environment.get("ANTHROPIC_BASE_URL", MODEL_URL)
         model = self._models.at(url, self._environment.get("ANTHROPIC_API_KEY", ""))
@@ -78,6 +87,9 @@ class Daemon:
         except CutOffError as error:
             raise LinkLostError(str(error)) from None
 
+    async def _load_model(self, _: LoadModel) -> None:
+        await self._models.prepare()
+
     async def _set_environment(self, request: SetEnvironment) -> None:
         self._environment = request.variables
         self._workspace.use_environment(request.variables)
@@ -90,6 +102,5 @@ async def main() -> None:
 
 if __name__ == "__main__":
     logging.basicConfig(format="harness: %(message)s")
-    lazy_exports.install()
     gc.set_threshold(GC_ALLOCATIONS)
     asyncio.run(main())

@@ -1,4 +1,4 @@
-"""Models that import the SDK on first use, in a thread, so that nothing else waits for it."""
+"""Models that import the SDK when told to or on first use, in a thread, so that nothing else waits for it."""
 
 import asyncio
 from dataclasses import dataclass
@@ -21,12 +21,16 @@ class Models:
     def at(self, base_url: str, api_key: str) -> Model:
         return _LazyModel(self, base_url, api_key)
 
-    async def load(self, base_url: str, api_key: str) -> Model:
+    async def prepare(self) -> "httpx2.AsyncClient":
         async with self._loading:
             self._http = self._http or await asyncio.to_thread(_import_sdk)
+        return self._http
+
+    async def load(self, base_url: str, api_key: str) -> Model:
+        http = await self.prepare()
         from roost_harness.model import AnthropicModel
 
-        return AnthropicModel(base_url, api_key, self._http)
+        return AnthropicModel(base_url, api_key, http)
 
     async def close(self) -> None:
         if self._http:

@@ -9,6 +9,7 @@ from roost_server.agent.dispatch import Dispatcher
 from roost_server.agent.guest_chat import GuestChat
 from roost_server.agent.harnesses import Harnesses
 from roost_server.agent.placements import Placements
+from roost_server.agent.readiness import Readiness
 from roost_server.agent.routes import ConversationRoutes, PreferenceRoutes
 from roost_server.agent.schedule_routes import ScheduleRoutes
 from roost_server.agent.schedules import Schedules
@@ -35,6 +36,7 @@ from roost_vm.tasks import Tasks
 class AgentPart:
     dispatcher: Dispatcher
     placements: Placements
+    readiness: Readiness
     recorder: TurnRecorder
     schedules: Schedules
     failures: FailureReport
@@ -62,6 +64,7 @@ async def build(
     harnesses = Harnesses()
     placements = Placements(harnesses, keys, loopback, db)
     dispatcher = Dispatcher(chat.log, chat.updates, placements, machines, own, tasks)
+    readiness = Readiness(placements, machines, db, own, tasks)
     recorder = TurnRecorder(chat.log, db, machines, harnesses, own, tasks)
     failures = FailureReport(db, feed, tasks)
     schedules = Schedules(chat.log, chat.conversations, notifier)
@@ -72,5 +75,6 @@ async def build(
     router.add(PreferenceRoutes(db, own, provisioning))
     router.add(ScheduleRoutes(schedules))
     router.add(WebhookRoutes(chat.log, chat.conversations, audit))
+    router.add(readiness)
     router.add(failures)
-    return AgentPart(dispatcher, placements, recorder, schedules, failures, tasks)
+    return AgentPart(dispatcher, placements, readiness, recorder, schedules, failures, tasks)

@@ -17,7 +17,7 @@ from roost_server.machines.states import State
 from roost_server.store.database import Database
 from roost_vm.errors import ForbiddenError, RoostError
 from roost_vm.link import LinkLostError
-from roost_vm.link.messages.agent import Assignment, RunTurn
+from roost_vm.link.messages.agent import Assignment, LoadModel, RunTurn
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
 
 
@@ -46,6 +46,15 @@ class Placements:
             await (self._on_host if where == "host" else self._in_guest)(machine, assignment, transcript)
         except LinkLostError as error:
             raise CutOffError(str(error)) from None
+
+    async def prepare(self, where: Placement, machine: Machine, *, wake: bool) -> None:
+        """Do now what a first turn would have to wait for."""
+        if not (machine.abilities.agent and await self._keys.is_set(machine.user_id)):
+            return
+        if where == "host":
+            await self._models.prepare()
+        elif outer := (await machine.wake("a message is being written") if wake else machine.link):
+            await (await self._harnesses.connect(machine, outer)).call(LoadModel())
 
     async def _in_guest(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
         with machine.hold("the agent is at work"):

@@ -26,6 +26,10 @@ class SetEnvironment(Request, tag="agent.environment"):
     variables: dict[str, str]
 
 
+class LoadModel(Request, tag="agent.load"):
+    """Import the model's SDK now, since a turn is likely to come."""
+
+
 class UseWorkspace(Request, tag="agent.workspace"):
     """One `agent_workspace.Operation` follows on the stream, and then its answer."""
 

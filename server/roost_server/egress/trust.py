@@ -1,6 +1,5 @@
 """The authorities that upstreams' certificates are checked against, here and in machines."""
 
-import codecs
 import functools
 import re
 import ssl
@@ -9,6 +8,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError
 
 SYSTEM_BUNDLES = ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt", "/etc/ssl/ca-bundle.pem")
@@ -41,11 +41,10 @@ def read_certificates(path: Path) -> str:
     """Return the certificates of a PEM or DER file and nothing else of it: machines get them, and it may hold a key."""
     try:
         data = path.read_bytes()
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            data = data.decode("utf-16").encode()
-        if b"-----BEGIN" in data:
-            lines = (line.strip() for line in data.removeprefix(codecs.BOM_UTF8).splitlines())
-            certificates = x509.load_pem_x509_certificates(b"\n".join(filter(None, lines)))
+        if "-----BEGIN" in (text := decode(data, "utf-8")):
+            certificates = x509.load_pem_x509_certificates(
+                "\n".join(filter(None, map(str.strip, text.splitlines()))).encode()
+            )
         else:
             certificates = [x509.load_der_x509_certificate(data)]
     except OSError as error:

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from roost_server.decoding import decode_text
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError
 
 MAX_FILE_BYTES = 1024 * 1024
@@ -86,7 +86,7 @@ def _read(path: Path) -> bytes:
         raise RoostError(f"Cannot read {path}: {error.strerror}.") from None
     if raw.startswith(DER_SEQUENCE):
         return raw
-    text = decode_text(raw, errors="replace").replace("\ufeff", "")
+    text = decode(raw).replace("\ufeff", "")
     return "".join(f"{line.strip()}\n" for line in text.splitlines() if line.strip()).encode()
 
 

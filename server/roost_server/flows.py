@@ -131,6 +131,8 @@ class Flows:
         machine.run_beside(link, self.memory.saving.keep_saved(machine, link))
         machine.run_beside(link, self.memory.timeline.keep_coarse(machine, link))
         machine.run_beside(link, self.memory.forgetting.leave_notes(machine, link))  # Those deleted while it woke.
+        if cold:
+            machine.run_beside(link, self.agent.readiness.after_boot(machine, link))
 
     async def machine_sleeps(self, machine: Machine, link: Link) -> None:
         """Before it sleeps or is turned off, while the link still works."""

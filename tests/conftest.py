@@ -30,7 +30,7 @@ settings.register_profile(
 settings.load_profile("roost")
 
 for name in list(os.environ):
-    if re.fullmatch(r"ROOST_(?!TEST_|CACHE_DIR).*|ANTHROPIC_.*|AWS_.*|E2B_.*", name):
+    if re.fullmatch(r"ROOST_(?!TEST_|CACHE_DIR).*|ANTHROPIC_.*|AWS_.*|E2B_.*|(?i:.*_proxy)", name):
         del os.environ[name]
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 

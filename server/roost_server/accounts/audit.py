@@ -12,6 +12,7 @@ from roost_server.store.database import Database
 log = logging.getLogger("roost.audit")
 
 MAX_ENTRIES = 200_000
+PAGE_ENTRIES = 100
 MAX_DETAIL_CHARS = 500
 
 
@@ -34,9 +35,9 @@ class AuditLog:
     async def record_call(self, call: Call, action: str, detail: str = "") -> None:
         await self.record(call.user.name, action, detail, call.address)
 
-    async def entries(self, before: int | None = None, limit: int = 100) -> list[AuditEntry]:
+    async def entries(self, before: int | None = None) -> list[AuditEntry]:
         """Newest first."""
-        query = select(AuditEntry).order_by(AuditEntry.id.desc()).limit(limit)
+        query = select(AuditEntry).order_by(AuditEntry.id.desc()).limit(PAGE_ENTRIES)
         if before is not None:
             query = query.where(AuditEntry.id < before)
         return await self._db.run(lambda session: list(session.scalars(query)))

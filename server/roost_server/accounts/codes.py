@@ -1,8 +1,9 @@
 """Pairing codes as people read and type them."""
 
-import hashlib
 import secrets
 import unicodedata
+
+from roost_server.store.cipher import token_digest
 
 ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"
 """Crockford's base 32, which leaves out the letters that look like others."""
@@ -18,7 +19,7 @@ def new_code() -> str:
 def code_digest(typed: str) -> str:
     """What is stored of a code. Case, spaces, dashes and look-alikes do not matter, and a whole link will do."""
     code = unicodedata.normalize("NFKC", typed.rpartition("#pair=")[2]).upper().translate(_LOOK_ALIKES)
-    return hashlib.sha256("".join(filter(str.isalnum, code)).encode()).hexdigest()
+    return token_digest("".join(filter(str.isalnum, code)))
 
 
 def pairing_link(base_url: str, code: str) -> str:

@@ -1,6 +1,5 @@
 """`roost status`, `sleep`, `reset`, `checkpoint` and `machine`: a user's machines, from anywhere."""
 
-import sys
 import time
 from typing import Any
 from urllib.parse import quote
@@ -27,9 +26,7 @@ def _replace_disk(path: str, discard_memory: bool, body: object = None) -> Any:
         try:
             return _request("POST", path, body)
         except UnsavedError as error:
-            if not sys.stdin.isatty():
-                raise RoostError(f"{error} Add --discard-memory to go ahead.") from None
-            click.confirm(f"{error} Go ahead?", abort=True)
+            confirm(False, str(error), "--discard-memory")
     return _request("POST", path, body, discard_memory="true")
 
 

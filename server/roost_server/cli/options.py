@@ -6,14 +6,14 @@ import click
 
 from roost_vm.errors import RoostError
 
-machine_option = click.option("--machine", metavar="NAME", help="One that you added. The default is your own.")
+machine_option = click.option("--machine", metavar="NAME", help="One that you added. The default is your primary one.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
 yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
 
 
-def confirm(yes: bool, consequence: str) -> None:
-    """Ask at a terminal, and elsewhere need `--yes`."""
+def confirm(yes: bool, consequence: str, flag: str = "--yes") -> None:
+    """Ask at a terminal, and elsewhere need the flag."""
     if not yes and not sys.stdin.isatty():
-        raise RoostError(f"{consequence} Add --yes to go ahead.")
+        raise RoostError(f"{consequence} Add {flag} to go ahead.")
     if not yes:
         click.confirm(f"{consequence} Go ahead?", abort=True)

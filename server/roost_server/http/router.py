@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import logging
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -26,8 +25,6 @@ from roost_server.http.site import Site
 from roost_server.http.throttle import Throttle
 from roost_vm.errors import ForbiddenError, LimitError, RoostError, UnauthorizedError
 from roost_vm.tasks import first_of
-
-log = logging.getLogger(__name__)
 
 AUTH_SECONDS = 10
 PING_SECONDS = 20

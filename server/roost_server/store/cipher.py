@@ -1,5 +1,6 @@
 """The server's master key, and encryption at rest under it."""
 
+import hashlib
 import hmac
 import os
 from pathlib import Path
@@ -14,6 +15,11 @@ KEY_FILE = "master.key"
 KEY_BYTES = 32
 NONCE_BYTES = 12
 FORMAT = b"\x01"
+
+
+def token_digest(token: str) -> str:
+    """What is stored of a random token that only needs to be recognised."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 class Cipher:

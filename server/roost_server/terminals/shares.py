@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import secrets
 import time
 from collections.abc import Iterator, Sequence
@@ -15,6 +14,7 @@ from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
 from roost_server.machines.machine import Machine
 from roost_server.store.base import new_id
+from roost_server.store.cipher import token_digest
 from roost_server.store.database import Database
 from roost_server.terminals.shapes import NewShare
 from roost_server.terminals.tables import Share
@@ -39,7 +39,7 @@ class Shares:
         token = secrets.token_urlsafe(24)
         share = Share(
             id=new_id(),
-            token_hash=_hash(token),
+            token_hash=token_digest(token),
             user_id=machine.user_id,
             machine_id=machine.id,
             device_id=device_id,
@@ -63,7 +63,7 @@ class Shares:
         return await self._db.run(lambda session: list(session.scalars(query)))
 
     async def find(self, token: str) -> Share:
-        good = (Share.token_hash == _hash(token), Share.expires_at > time.time(), ~User.suspended)
+        good = (Share.token_hash == token_digest(token), Share.expires_at > time.time(), ~User.suspended)
         share = await self._db.run(lambda session: session.scalar(select(Share).join(User).where(*good)))
         if share is None:
             raise UnauthorizedError(NO_LONGER_GOOD)
@@ -113,7 +113,3 @@ class Shares:
 def shares_made_by(session: Session, device_id: str) -> list[Grant]:
     rows = session.scalars(select(Share).where(Share.device_id == device_id, Share.expires_at > time.time()))
     return [Grant(row.id, f"A share link to the terminal {row.terminal}", partial(session.delete, row)) for row in rows]
-
-
-def _hash(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()

@@ -5,6 +5,7 @@ import secrets
 import pytest
 import pytest_asyncio
 
+from roost_server.conversations import turns
 from roost_server.machines.commands.running import run
 from roost_vm.link.messages.core import Exec
 from tests.support.clients.api import new_session
@@ -151,4 +152,5 @@ async def rig(_shared_rig):
     """In both placements. The module sets `pytestmark = shared_rig_marks()`."""
     await _shared_rig.prepare()
     yield _shared_rig
-    await _shared_rig.server.parts.chat.conversations.stop_all(_shared_rig.user.id)
+    parts, user_id = _shared_rig.server.parts, _shared_rig.user.id
+    await parts.chat.log.run(lambda change: [turns.stop(change, row) for row in turns.at_work(change, user_id)])

@@ -13,6 +13,7 @@ from typing import Self
 
 import msgspec
 
+from roost_vm.descriptors import ready
 from roost_vm.programs import read_stat
 
 RECORD_VERSION = 1
@@ -141,14 +142,8 @@ class Process:
     async def wait(self) -> int | None:
         """Wait for the end. Return the status as `subprocess` gives it, or None for an adopted process."""
         if self.running:
-            loop, ended = asyncio.get_running_loop(), asyncio.Event()
-            watched = os.dup(self._pidfd.fileno())  # The loop allows one reader for each descriptor.
-            loop.add_reader(watched, ended.set)
-            try:
-                await ended.wait()
-            finally:
-                loop.remove_reader(watched)
-                os.close(watched)
+            with open(os.dup(self._pidfd.fileno()), "rb", buffering=0) as watched:  # Several tasks may wait.
+                await ready(watched.fileno())
         return self._child.wait() if self._child else None
 
     async def stop(self, grace_seconds: float = 0) -> None:

@@ -6,9 +6,9 @@ import logging
 import os
 import signal
 
+from roost_vm.descriptors import read_some, write_all
 from roost_vm.errors import RoostError
 from roost_vm.guest.children import Process
-from roost_vm.guest.descriptors import read_some, write_all
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import HANGUP_SECONDS
 from roost_vm.link import Stream

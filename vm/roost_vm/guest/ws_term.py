@@ -12,10 +12,10 @@ import sys
 import tty
 from pathlib import Path
 
+from roost_vm.descriptors import read_some, write_all
 from roost_vm.errors import RoostError
 from roost_vm.guest import host_socket, terminals
 from roost_vm.guest.children import Children
-from roost_vm.guest.descriptors import read_some, write_all
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import PlainSpace
 from roost_vm.link import Stream

@@ -50,9 +50,9 @@ async def test_a_user_searches_follows_links_edits_reverts_and_downloads(ada, op
     await page.goto(f"{ada.url}/#/memory")
     async with page.expect_download() as downloading:
         await page.get_by_role("button", name="Download the notes").tap()
-    with zipfile.ZipFile(await (await downloading.value).path()) as vault:
-        assert b"Sencha" in vault.read("memory/knowledge/facts/tea.md")
-        assert b"id: bike-lock\ntype: fact" in vault.read("memory/knowledge/facts/bike-lock.md")
+    with zipfile.ZipFile(await (await downloading.value).path()) as notes:
+        assert b"Sencha" in notes.read("memory/knowledge/facts/tea.md")
+        assert b"id: bike-lock\ntype: fact" in notes.read("memory/knowledge/facts/bike-lock.md")
 
 
 async def test_any_name_makes_a_note_and_a_conflict_has_a_way_out(ada, open_app):

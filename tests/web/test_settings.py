@@ -110,7 +110,7 @@ async def test_keys_secrets_and_added_machines(server, ada, open_app):
     assert len(await ada.get("/api/v1/machines")) == 1
 
 
-async def test_a_policy_of_asking_puts_a_new_host_in_the_inbox_and_the_log(start_server, upstreams, open_app):
+async def test_asking_puts_a_new_host_in_approvals_and_the_egress_log(start_server, upstreams, open_app):
     async def hello(request):
         return web.Response(text="hello")
 

@@ -11,7 +11,7 @@ from roost_server.browser.actions.pages import PageActions
 from roost_server.browser.actions.vault import VaultActions
 from roost_server.browser.engine.chromium import Chromium
 from roost_server.browser.engine.confinement import Confinement
-from roost_server.browser.engine.proxy import Tls
+from roost_server.browser.engine.proxy import BrowserTls
 from roost_server.browser.leases.leases import Leases
 from roost_server.browser.leases.profiles import Profiles
 from roost_server.browser.leases.routes import BrowserRoutes
@@ -54,7 +54,7 @@ def build(
     tools: ToolsPart,
 ) -> BrowserPart:
     own = settings.section(BrowserSettings)
-    tls, confinement = Tls(egress.extra_pem), Confinement(settings.state_dir, own.browser_memory_mib)
+    tls, confinement = BrowserTls(egress.extra_pem), Confinement(settings.state_dir, own.browser_memory_mib)
     chromium = Chromium(own, confinement, tls.authority.certificate_pem)
     vault = Vault(db, cipher, feed)
     profiles = Profiles(db, cipher)

@@ -32,7 +32,7 @@ FLUSH_SECONDS = 1.0
 ENDING_SIGNALS = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
 
 
-class SocketChannel:
+class ChannelToServer:
     def __init__(self, socket: "ClientConnection") -> None:
         self._socket = socket
         self._decoder = msgspec.json.Decoder(wire.ToViewer)
@@ -75,7 +75,7 @@ async def stay_attached(client: Client, viewer: ConsoleViewer) -> None:
         heard_at = viewer.heard_at
         try:
             async with client.socket("/api/v1/terminal") as socket:
-                channel = SocketChannel(socket)
+                channel = ChannelToServer(socket)
                 try:
                     await channel.send(viewer.attach_message())
                     await first_of(viewer.converse(channel), channel.ping(), channel.silence())

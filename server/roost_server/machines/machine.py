@@ -13,7 +13,7 @@ from roost_server.machines.host import Host
 from roost_server.machines.lifecycle.conductor import Conductor, Work
 from roost_server.machines.lifecycle.idle import JOB, Activity, Verdict
 from roost_server.machines.lifecycle.steps import LifecycleSteps
-from roost_server.machines.limits.capacity import Use
+from roost_server.machines.limits.capacity import MemoryUse
 from roost_server.machines.limits.watch import LimitWatch
 from roost_server.machines.record import MachineRecord
 from roost_server.machines.shapes import MachineView
@@ -251,10 +251,10 @@ class Machine:
         booted = self.record.booted.disk_gib if exists and self.record.row.booted_with else 0
         return self._image_gib() or booted
 
-    def memory_use(self, mib: int) -> Use:
+    def memory_use(self, mib: int) -> MemoryUse:
         step, frozen = self._lifecycle.step, self._lifecycle.has is Has.SNAPSHOT
         idle_seconds = 0 if step else self._activity.idle_for(time.monotonic())
-        return Use(mib, idle_seconds, frozen, leaving=step in (Step.SUSPEND, Step.SHUT_DOWN, Step.DROP))
+        return MemoryUse(mib, idle_seconds, frozen, leaving=step in (Step.SUSPEND, Step.SHUT_DOWN, Step.DROP))
 
     def make_room(self) -> None:
         frozen = self._lifecycle.has is Has.SNAPSHOT

@@ -59,8 +59,8 @@ class Machines:
 
     async def all_of(self, user_id: str) -> list[Machine]:
         """The user's primary machine, then those that they added."""
-        own = await self.of(user_id)
-        return [own, *await self.where((MachineRow.user_id == user_id) & MachineRow.primary.is_(None))]
+        primary = await self.of(user_id)
+        return [primary, *await self.where((MachineRow.user_id == user_id) & MachineRow.primary.is_(None))]
 
     async def where(self, condition: ColumnElement[bool]) -> list[Machine]:
         return [self._load(row) for row in await self._rows(condition)]
@@ -210,9 +210,9 @@ class Machines:
         if machine.abilities.outlives_server:
             await machine.let_go(STOPPING)
             return
-        own = machine.record.row.primary
-        had_programs = own and machine.state not in (State.OFF, State.FAILED)
-        was_working = own and await machine.is_working()
+        primary = machine.record.row.primary
+        had_programs = primary and machine.state not in (State.OFF, State.FAILED)
+        was_working = primary and await machine.is_working()
         await machine.close(STOPPING, Goal.ASLEEP if machine.abilities.snapshots or self.keep_sandboxes else Goal.OFF)
         with contextlib.suppress(RoostError, OSError):
             # The next server looks at the live machines: it wakes this one, or finds no process and tells the user.

@@ -20,7 +20,7 @@ class MachineRoutes:
 
     @route("GET", "/api/v1/machines")
     async def list_machines(self, call: Call) -> list[MachineView]:
-        """The user's machines, their own first."""
+        """The user's machines, the primary one first."""
         return [machine.view() for machine in await self._machines.all_of(call.user.id)]
 
     @route("GET", "/api/v1/machine")

@@ -26,7 +26,7 @@ class MachineView(msgspec.Struct):
     id: str
     name: str
     own: bool
-    """The machine that roost runs for the user, as against one added by dial-out."""
+    """Whether it is the user's primary machine, which roost hosts, as against one that dials in."""
     driver: str
     state: State
     reason: str | None

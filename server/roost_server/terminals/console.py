@@ -8,7 +8,7 @@ from typing import Protocol
 
 from roost_server.terminals.channel import Channel
 from roost_server.terminals.display import Display
-from roost_server.terminals.outbox import Outbox
+from roost_server.terminals.outbox import PendingInput
 from roost_vm.errors import UnavailableError, error_for
 from roost_vm.link.messages import terminals as wire
 from roost_vm.tasks import first_of
@@ -54,7 +54,7 @@ class ConsoleViewer:
         # The wall clock, since the other one stands still while a laptop sleeps.
         self._clock = clock
         self._id = secrets.token_urlsafe(12)
-        self._outbox = Outbox()
+        self._outbox = PendingInput()
         self._to_send: dict[type[wire.Control], wire.Control] = {}
         """At most one message of each type waits: a later one replaces it."""
         self._stirred = asyncio.Event()

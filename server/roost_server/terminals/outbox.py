@@ -6,7 +6,7 @@ LONG_OUTAGE_SECONDS = 30
 """Input that has waited this long for a connection would run at a moment that nobody expects."""
 
 
-class Outbox:
+class PendingInput:
     def __init__(self) -> None:
         self.incarnation: int | None = None
         """What the input is meant for. None is whichever terminal comes first."""

@@ -24,7 +24,7 @@ RECORDS_PER_TURN = 32
 """After this many the relay lets other tasks run, so that a flood of tiny records stalls no other user."""
 
 
-class Relay:
+class ViewerRelay:
     """It holds no input and no output: the viewer sends again what was lost, and the guest knows what to skip."""
 
     def __init__(self, machine: Machine, request: wire.OpenViewer, viewer: Channel, saved: SavedScreens) -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from roost_server.machines.machine import Machine
 from roost_server.terminals.channel import Channel, local_channels
 from roost_server.terminals.console import Console, ConsoleViewer
-from roost_server.terminals.relay import Relay
+from roost_server.terminals.relay import ViewerRelay
 from roost_server.terminals.saved import SavedScreens
 from roost_vm.errors import ConflictError, RoostError, UnavailableError
 from roost_vm.link import Link, LinkLostError, Request
@@ -62,7 +62,7 @@ class Terminals:
             earlier.set()
         self._viewers[key] = replaced
         try:
-            await first_of(Relay(machine, request, viewer, self._saved).run(wake=wake), replaced.wait())
+            await first_of(ViewerRelay(machine, request, viewer, self._saved).run(wake=wake), replaced.wait())
         finally:
             if not replaced.is_set():
                 del self._viewers[key]

@@ -8,7 +8,7 @@ from sqlalchemy import delete, select
 
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
-from roost_server.tools.tables import ServiceRow
+from roost_server.tools.tables import SealedRecordRow
 from roost_vm.errors import RoostError
 
 log = logging.getLogger(__name__)
@@ -23,7 +23,7 @@ class SealedRecords(Generic[T]):
         self._shape = shape
 
     async def all(self, user_id: str) -> dict[str, T]:
-        query = select(ServiceRow).filter_by(user_id=user_id, kind=self._kind).order_by(ServiceRow.name)
+        query = select(SealedRecordRow).filter_by(user_id=user_id, kind=self._kind).order_by(SealedRecordRow.name)
         rows = await self._db.run(lambda session: session.scalars(query).all())
         records = {}
         for row in rows:
@@ -37,11 +37,11 @@ class SealedRecords(Generic[T]):
 
     async def put(self, user_id: str, name: str, record: T) -> None:
         sealed = self._cipher.encrypt(msgspec.json.encode(record), self._context(user_id, name))
-        row = ServiceRow(user_id=user_id, kind=self._kind, name=name, sealed=sealed)
+        row = SealedRecordRow(user_id=user_id, kind=self._kind, name=name, sealed=sealed)
         await self._db.run(lambda session: session.merge(row))
 
     async def remove(self, user_id: str, name: str) -> None:
-        query = delete(ServiceRow).filter_by(user_id=user_id, kind=self._kind, name=name)
+        query = delete(SealedRecordRow).filter_by(user_id=user_id, kind=self._kind, name=name)
         await self._db.run(lambda session: session.execute(query))
 
     def _context(self, user_id: str, name: str) -> str:

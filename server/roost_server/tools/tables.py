@@ -38,7 +38,7 @@ class CallRow(Base):
     ended_at: Mapped[float | None] = mapped_column(default=None)
 
 
-class ServiceRow(Base):
+class SealedRecordRow(Base):
     """A mail account or a remote MCP server."""
 
     __tablename__ = "tool_services"

@@ -1,4 +1,4 @@
-"""The client commands of the inbox."""
+"""The client commands for conversations."""
 
 import asyncio
 import re

@@ -1,4 +1,4 @@
-"""What the inbox asks of a machine, and what it lets a machine ask."""
+"""What the dispatcher asks of a machine, and what it lets a machine ask."""
 
 import asyncio
 import json

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from roost_server.machines.limits import capacity
-from roost_server.machines.limits.capacity import Use, choose_room
+from roost_server.machines.limits.capacity import MemoryUse, choose_room
 from roost_server.machines.states import State
 from roost_vm.errors import LimitError
 from tests.support.common.waiting import eventually
@@ -13,13 +13,13 @@ from tests.support.stand_ins.fake_driver import FakeDriver
 @pytest.mark.parametrize(
     ("uses", "short_mib", "chosen"),
     [
-        ([Use(512, 10), Use(512, 90), Use(512, 50)], 512, [1]),
-        ([Use(512, 10), Use(512, 90), Use(512, 50)], 600, [1, 2]),
-        ([Use(512, 0), Use(512, 1)], 512, []),
-        ([Use(512, 90), Use(512, 0)], 1024, []),
-        ([Use(512, 0, leaving=True), Use(512, 90)], 512, []),
-        ([Use(512, 9000, frozen=True), Use(512, 10)], 512, [1]),
-        ([Use(512, 9000, frozen=True), Use(512, 0)], 512, [0]),
+        ([MemoryUse(512, 10), MemoryUse(512, 90), MemoryUse(512, 50)], 512, [1]),
+        ([MemoryUse(512, 10), MemoryUse(512, 90), MemoryUse(512, 50)], 600, [1, 2]),
+        ([MemoryUse(512, 0), MemoryUse(512, 1)], 512, []),
+        ([MemoryUse(512, 90), MemoryUse(512, 0)], 1024, []),
+        ([MemoryUse(512, 0, leaving=True), MemoryUse(512, 90)], 512, []),
+        ([MemoryUse(512, 9000, frozen=True), MemoryUse(512, 10)], 512, [1]),
+        ([MemoryUse(512, 9000, frozen=True), MemoryUse(512, 0)], 512, [0]),
     ],
 )
 def test_who_makes_room(uses, short_mib, chosen):

@@ -83,7 +83,7 @@ async def test_after_a_long_sleep_only_the_disk_stays(start_machines):
     assert (driver.snapshots, bob.state) == ({}, State.AWAKE)
 
 
-async def test_a_user_has_one_own_machine_and_cannot_name_anothers(start_machines):
+async def test_a_user_has_one_primary_machine_and_cannot_name_anothers(start_machines):
     bare = await start_machines(FakeDriver())
     ada, bob = await bare.accounts.add_user("ada"), await bare.machine("bob")
     assert len(set(await asyncio.gather(*(bare.machines.of(ada.id) for _ in range(5))))) == 1

@@ -11,7 +11,7 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from roost_server.egress import log as journal
+from roost_server.egress import log as egress_log
 from roost_server.proxy import proxy
 from roost_vm.errors import ForbiddenError
 from tests.support.common.waiting import eventually
@@ -189,8 +189,8 @@ async def test_the_hosts_own_session_obeys_the_policy_on_redirects_and_kept_conn
 
 
 async def test_the_log_keeps_the_newest_entries_for_a_time_and_pages(server, ada, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_ENTRIES", 20)
-    log = journal.EgressLog(server.parts.db, server.parts.feed, keep_days=1)
+    monkeypatch.setattr(egress_log, "MAX_ENTRIES", 20)
+    log = egress_log.EgressLog(server.parts.db, server.parts.feed, keep_days=1)
     for number in range(30):
         with log.entry(ada.id, f"{number}.test", "host", "tunnelled") as entry:
             entry.at -= 2 * 86400 * (number < 15)

@@ -157,7 +157,7 @@ async def test_a_server_does_its_job_and_its_backup_is_restored_into_the_other_k
     assert server.parts.db.engine.dialect.name.startswith(target)
     ada = Api(server.session, server.url, ada.token, ada.id)
     assert [await ada.get(path) for path in paths] == before
-    assert (await saved_copy(server, ada, tmp_path / "vault") / "f.md").read_text() == "fact\n"
+    assert (await saved_copy(server, ada, tmp_path / "memory") / "f.md").read_text() == "fact\n"
     assert await Chat(ada, chat.id).turn("Once more") == "Again."
     logged = await count(server.parts.db, AuditEntry)
     await AuditLog(server.parts.db).record("ada", "test.numbering")  # Its id must follow the restored ones.

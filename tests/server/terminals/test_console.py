@@ -1,7 +1,7 @@
 """The viewer behind `roost attach` and SSH: what it keeps, what it withholds, and what it draws."""
 
 from roost_server.terminals.display import Display
-from roost_server.terminals.outbox import LONG_OUTAGE_SECONDS, Outbox
+from roost_server.terminals.outbox import LONG_OUTAGE_SECONDS, PendingInput
 from roost_vm.link.messages.terminals import INPUT_WINDOW_BYTES, Attached, History, Input, Kind, Screen
 
 
@@ -10,7 +10,7 @@ def attached(incarnation=1, seq=0):
 
 
 def after_outage(seconds, answer):
-    outbox = Outbox()
+    outbox = PendingInput()
     outbox.attached(attached())
     outbox.add(b"ls\rrm x\r")
     outbox.take()
@@ -40,7 +40,7 @@ def test_input_for_a_terminal_that_died_is_withheld():
 
 
 def test_a_paste_goes_out_a_window_at_a_time():
-    outbox = Outbox()
+    outbox = PendingInput()
     outbox.add(bytes(2 * INPUT_WINDOW_BYTES))
     outbox.attached(attached())
     assert sum(len(frame.data) for frame in iter(outbox.take, None)) == INPUT_WINDOW_BYTES

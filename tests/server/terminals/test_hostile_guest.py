@@ -7,7 +7,7 @@ import pytest
 
 from roost_server.machines.states import State
 from roost_server.terminals.channel import local_channels
-from roost_server.terminals.relay import MAX_RECORD_BYTES, Relay
+from roost_server.terminals.relay import MAX_RECORD_BYTES, ViewerRelay
 from roost_vm.errors import RoostError
 from roost_vm.link import Services
 from roost_vm.link.messages.terminals import MachineState, OpenViewer
@@ -38,6 +38,6 @@ async def test_a_bad_record_ends_the_relay(record):
         machine = SimpleNamespace(link=host, state=State.AWAKE, reason=None, watch=lambda _: lambda: None)
         near, far = local_channels()
         with pytest.raises(RoostError):
-            await Relay(machine, OpenViewer("v", "main", 80, 24), far, saved=None).run(wake=False)
+            await ViewerRelay(machine, OpenViewer("v", "main", 80, 24), far, saved=None).run(wake=False)
     await far.send(b"end")
     assert await asyncio.gather(near.receive(), near.receive()) == [MachineState("awake"), b"end"]

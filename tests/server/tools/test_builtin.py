@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from roost_server.tools.builtin.messages import MAX_MESSAGES, PACE_SECONDS, Pace
+from roost_server.tools.builtin.messages import MAX_MESSAGES, PACE_SECONDS, MessageLimit
 from roost_vm.errors import LimitError
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.tools import Bridge
@@ -35,7 +35,7 @@ async def test_a_notification_leads_to_its_conversation(server, ada, bridge):
 
 
 def test_messages_are_paced_for_each_user():
-    pace = Pace("messages")
+    pace = MessageLimit("messages")
     for second in range(MAX_MESSAGES):
         pace.count("ada", second)
     with pytest.raises(LimitError):

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from roost_server.tools.calls import log as journal
+from roost_server.tools.calls import log as call_log
 from roost_server.tools.plugins import installed_namespaces
 from roost_vm.errors import RoostError
 from tests.support.clients.tools import Bridge
@@ -65,8 +65,8 @@ async def test_failures_are_explained_and_logged(server, bridge, shop, caplog):
 
 
 async def test_the_log_is_bounded_by_count_and_by_age(server, bridge, monkeypatch):
-    monkeypatch.setattr(journal, "MAX_ENTRIES", 2)
-    monkeypatch.setattr(journal, "KEPT_RESULTS", 1)
+    monkeypatch.setattr(call_log, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(call_log, "KEPT_RESULTS", 1)
     await bridge.sh("for _ in 1 2 3 4; do tools account show; done")
     newest, _, oldest = await bridge.log()
     assert (await bridge.call("async", "wait", newest["id"]))["name"] == "ada"

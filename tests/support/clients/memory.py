@@ -1,4 +1,4 @@
-"""Helpers for tests of the memory vault."""
+"""Helpers for tests of memory."""
 
 import subprocess
 
@@ -19,9 +19,9 @@ def write_note(root, path, body="", kind="fact", aliases=(), **fields):
 
 
 async def saved_copy(server, user, folder):
-    """Clone the user's saved vault from the bundle that the app offers."""
+    """Clone the user's saved memory from the bundle that the app offers."""
     link = await user.post("/api/v1/memory/downloads", {"format": "bundle"})
     folder.mkdir(parents=True)
     (folder / "bundle").write_bytes(await server.anonymous.get(link["url"]))
-    git(folder, "clone", "--quiet", "--branch=main", "bundle", "vault")
-    return folder / "vault"
+    git(folder, "clone", "--quiet", "--branch=main", "bundle", "memory")
+    return folder / "memory"

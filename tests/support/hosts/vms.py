@@ -49,10 +49,10 @@ async def make_driver(name, folder, images=None):
     if name == "sandbox":
         driver = SandboxDriver()
     elif name == "qemu":
-        driver = VmDriver(Qemu(images.architecture), images, folder / "shelf")
+        driver = VmDriver(Qemu(images.architecture), images, folder / "copies")
     else:
         release = Release(images.cache, images.architecture, url="http://127.0.0.1:9")
-        driver = VmDriver(Firecracker(release, use_jailer=name == "firecracker"), images, folder / "shelf")
+        driver = VmDriver(Firecracker(release, use_jailer=name == "firecracker"), images, folder / "copies")
     await driver.prepare()
     return driver
 

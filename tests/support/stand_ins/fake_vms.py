@@ -52,7 +52,7 @@ class FakeHost:
     def make_driver(self, version="v1"):
         images = TinyImages(self.root / "cache", version)
         release = Release(images.cache, images.architecture, self.program)
-        return VmDriver(Firecracker(release, use_jailer=False, check_host=lambda: None), images, self.root / "shelf")
+        return VmDriver(Firecracker(release, use_jailer=False, check_host=lambda: None), images, self.root / "copies")
 
     async def driver(self, version="v1"):
         driver = self.make_driver(version)

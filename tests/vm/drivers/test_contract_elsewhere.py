@@ -19,7 +19,7 @@ pytestmark = pytest.mark.e2e
 
 
 async def test_dial_out(server, ada, tmp_path):
-    """The call is for the user's own machine, which the server leaves to whoever started it: here, the test."""
+    """The call is for the user's primary machine, which the server leaves to whoever started it: here, the test."""
     machines, news = server.parts.machines, []
     own = await machines.of(ada.id)
     machine = Subject("dial-out", machines.drivers.get("dial-out"), own.record.spec())

@@ -9,11 +9,11 @@ from roost_vm.link.local import SOCKET_VARIABLE
 
 
 async def install(guest: Guest) -> None:
-    passage = Relay(guest)
+    passage = RelayToHost(guest)
     await guest.offer_socket("host.sock", SOCKET_VARIABLE, lambda *ends: passage.serve(SocketPipe(*ends)))
 
 
-class Relay:
+class RelayToHost:
     """Passes streams on unread. The host trusts none of them more than it trusts the guest."""
 
     def __init__(self, guest: Guest) -> None:

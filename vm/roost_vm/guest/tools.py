@@ -23,10 +23,10 @@ MAX_ANSWER_BYTES = 16 * 1024 * 1024
 
 
 async def install(guest: Guest) -> None:
-    await guest.offer_socket("tools.sock", SOCKET_VARIABLE, lambda *ends: Exchange(guest, *ends).serve())
+    await guest.offer_socket("tools.sock", SOCKET_VARIABLE, lambda *ends: ToolCallRelay(guest, *ends).serve())
 
 
-class Exchange:
+class ToolCallRelay:
     def __init__(self, guest: Guest, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._guest = guest
         self._reader = reader

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from roost_server.browser.engine.chromium import Chromium, PageError, Running, explained
+from roost_server.browser.engine.chromium import Chromium, PageError, RunningChromium, explained
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.tasks import Tasks, first_of
 
@@ -19,7 +19,7 @@ HUNG_SECONDS = 90
 
 @dataclass
 class _Slot:
-    ready: asyncio.Future[Running | RoostError] = field(default_factory=asyncio.Future)
+    ready: asyncio.Future[RunningChromium | RoostError] = field(default_factory=asyncio.Future)
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -37,7 +37,7 @@ class Browsers:
         self._tasks = Tasks()
         self._keepers: set[asyncio.Task[None]] = set()
 
-    async def of(self, user_id: str) -> Running:
+    async def of(self, user_id: str) -> RunningChromium:
         """The user's browser, started if need be. It runs for as long as `is_needed` says."""
         if user_id not in self._slots:
             self._slots[user_id] = _Slot()
@@ -63,11 +63,11 @@ class Browsers:
                 del self._slots[user_id]
                 self._on_lost(user_id, why)
 
-        async def check(running: Running) -> None:
+        async def check(running: RunningChromium) -> None:
             while await _answers(running) and self._is_needed(user_id):
                 await asyncio.sleep(CHECK_SECONDS)
 
-        async def watch(running: Running) -> None:
+        async def watch(running: RunningChromium) -> None:
             with contextlib.suppress(OSError):
                 await running.cell.outgrown()
                 give_up(f"took more than its {running.cell.watched_mib} MiB of memory")
@@ -87,7 +87,7 @@ class Browsers:
                 slot.ready.set_result(problem)
 
 
-async def _answers(running: Running) -> bool:
+async def _answers(running: RunningChromium) -> bool:
     try:
         with explained():
             await asyncio.wait_for(running.own_context.cookies(), HUNG_SECONDS)

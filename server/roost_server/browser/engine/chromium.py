@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from roost_server.browser.engine.confinement import DOWNLOADS, ENVIRONMENT, PROFILE, Cell, Confinement
-from roost_server.browser.engine.proxy import Switchboard
+from roost_server.browser.engine.proxy import SharedListener
 from roost_server.browser.settings import BrowserSettings
 from roost_vm.errors import RoostError, UnavailableError
 
@@ -45,12 +45,12 @@ CLOSED_SCHEMES = ("file", "chrome", "chrome-untrusted", "devtools", "view-source
 
 
 @dataclass(frozen=True)
-class Running:
+class RunningChromium:
     browser: "Browser"
     own_context: "BrowserContext"
     """Belongs to no lease, and lasts as long as the browser."""
     cell: Cell
-    switchboard: Switchboard
+    switchboard: SharedListener
 
 
 class Chromium:
@@ -74,17 +74,17 @@ class Chromium:
         return self._tried[program]
 
     @contextlib.asynccontextmanager
-    async def running(self) -> AsyncIterator[Running]:
+    async def running(self) -> AsyncIterator[RunningChromium]:
         if obstacle := await self.obstacle():
             raise UnavailableError(obstacle)
         program = self._program
         assert program
         async with self._confinement.cell(program, self._preferences()) as cell:
-            switchboard = Switchboard()
+            switchboard = SharedListener()
             with contextlib.closing(await asyncio.start_server(switchboard.accept, sock=cell.listener.dup())):
                 first = await self._launch(cell.playwright.chromium, program)
                 assert first.browser
-                yield Running(first.browser, first, cell, switchboard)
+                yield RunningChromium(first.browser, first, cell, switchboard)
 
     async def _launch(self, chromium: "BrowserType", program: Path) -> "BrowserContext":
         """Leases get contexts that live in memory. The profile only gives them their preferences."""

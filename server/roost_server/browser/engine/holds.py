@@ -47,7 +47,7 @@ class Request:
         return self.is_cross_site and not (self.has_login or self.is_navigation)
 
 
-class Holds:
+class HeldRequests:
     """A step lasts from one action that may change a page until the next. `ONCE`, and a no, hold for one step."""
 
     def __init__(self, ask: Ask, *, signed_in: bool) -> None:

@@ -12,8 +12,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 import h11
 
 from roost_server.browser.engine.confinement import PROXY_PORT
-from roost_server.browser.engine.holds import Holds
-from roost_server.browser.engine.relay import Relay
+from roost_server.browser.engine.holds import HeldRequests
+from roost_server.browser.engine.relay import RequestRelay
 from roost_server.egress.names import parse_host
 from roost_server.egress.upstream import CONNECT_SECONDS, upstream_errors
 from roost_server.egress.wire.channel import BrokenError, Channel, SocketChannel, TlsChannel, Turns
@@ -36,7 +36,7 @@ _ADDRESS_BYTES = {1: 4, 4: 16}
 Dial = Callable[[str, int], Awaitable[socket.socket]]
 
 
-class Tls:
+class BrowserTls:
     """Both ends of the proxy. Only this server's browsers trust the authority, whose key is never stored."""
 
     def __init__(self, extra_pem: str) -> None:
@@ -51,7 +51,7 @@ class Tls:
         return context
 
 
-class Switchboard:
+class SharedListener:
     """Shares a browser's one listener among its leases' proxies, by the loopback address that was dialled."""
 
     def __init__(self) -> None:
@@ -75,7 +75,7 @@ class Switchboard:
 
 
 class BrowserProxy:
-    def __init__(self, dial: Dial, tls: Tls, holds: Holds) -> None:
+    def __init__(self, dial: Dial, tls: BrowserTls, holds: HeldRequests) -> None:
         self._dial = dial
         self._tls = tls
         self._holds = holds
@@ -143,7 +143,7 @@ class BrowserProxy:
             await inside.accept()
         scheme, usual_port = ("https", 443) if is_tls else ("http", 80)
         origin = f"{scheme}://{host}" + ("" if port == usual_port else f":{port}")
-        await Relay(inside, b"" if is_tls else received, host, origin, self._holds).run(connect)
+        await RequestRelay(inside, b"" if is_tls else received, host, origin, self._holds).run(connect)
 
     def _note(self, refusal: str) -> None:
         self._refusals[refusal] = None

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import h11
 
-from roost_server.browser.engine.holds import Holds, Request
+from roost_server.browser.engine.holds import HeldRequests, Request
 from roost_server.egress.wire.channel import BrokenError, Channel, pump
 from roost_vm.tasks import first_of
 
@@ -24,10 +24,10 @@ _REFUSED = b"HTTP/1.1 403 Forbidden\r\nConnection: close\r\nContent-Length: 0\r\
 _CONTROL_FRAMES = (0x88, 0x89, 0x8A)
 
 
-class Relay:
+class RequestRelay:
     """It speaks HTTP/1.1, in which Chromium sends no request before the last one is answered."""
 
-    def __init__(self, inside: Channel, received: bytes, host: str, origin: str, holds: Holds) -> None:
+    def __init__(self, inside: Channel, received: bytes, host: str, origin: str, holds: HeldRequests) -> None:
         self._inside = inside
         self._host = host
         self._origin = origin

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from roost_server.browser.engine.chromium import PageError, explained
-from roost_server.browser.engine.holds import Holds
+from roost_server.browser.engine.holds import HeldRequests
 from roost_server.browser.leases.tabs import Tabs
 from roost_server.store.base import new_id
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
@@ -46,7 +46,9 @@ def admit(claim: Claim, held: list[Claim], server_limit: int) -> None:
 
 
 class Lease:
-    def __init__(self, claim: Claim, tabs: Tabs, holds: Holds, seconds: float, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, claim: Claim, tabs: Tabs, holds: HeldRequests, seconds: float, clock: Callable[[], float]
+    ) -> None:
         self.claim = claim
         self.tabs = tabs
         self.holds = holds

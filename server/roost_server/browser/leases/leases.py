@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +13,8 @@ import msgspec
 from roost_harness.text import headline
 from roost_server.browser.engine.browsers import Browsers
 from roost_server.browser.engine.chromium import Chromium, PageError, explained
-from roost_server.browser.engine.holds import FOR_THE_LEASE, ONCE, Holds
-from roost_server.browser.engine.proxy import BrowserProxy, Tls
+from roost_server.browser.engine.holds import FOR_THE_LEASE, ONCE, HeldRequests
+from roost_server.browser.engine.proxy import BrowserProxy, BrowserTls
 from roost_server.browser.leases import secrecy
 from roost_server.browser.leases.lease import Claim, Lease, Mode, admit, ended
 from roost_server.browser.leases.profiles import Profiles
@@ -60,12 +60,11 @@ class Leases:
         chromium: Chromium,
         profiles: Profiles,
         egress: Egress,
-        tls: Tls,
+        tls: BrowserTls,
         approvals: Approvals,
         vault: Vault,
         feed: Feed,
         server_limit: int,
-        clock: Callable[[], float] = time.time,
     ) -> None:
         self._browsers = Browsers(chromium, self._has_claims, self._lose)
         self._profiles = profiles
@@ -75,7 +74,6 @@ class Leases:
         self._vault = vault
         self._feed = feed
         self._server_limit = server_limit
-        self._clock = clock
         self._claims: list[Claim] = []
         self._held: dict[str, _Held] = {}
         self._end_reasons: dict[tuple[str, str], str] = {}
@@ -87,7 +85,7 @@ class Leases:
         async with contextlib.AsyncExitStack() as resources:
             self._claims.append(claim)
             resources.callback(self._free, claim)
-            lease = Lease(claim, *await self._open(claim, resources), seconds, self._clock)
+            lease = Lease(claim, *await self._open(claim, resources), seconds, time.time)
             self._held[claim.id] = _Held(lease, resources.pop_all())
         self.announce(user_id)
         return lease
@@ -107,7 +105,7 @@ class Leases:
         raise NotFoundError(f"You have no browser lease {headline(lease_id, 40)}. `tools browser list` shows yours.")
 
     def view(self, lease: Lease) -> LeaseView:
-        claim, left = lease.claim, max(0, round(lease.expires_at - self._clock()))
+        claim, left = lease.claim, max(0, round(lease.expires_at - time.time()))
         return LeaseView(claim.id, claim.profile, claim.mode, lease.expires_at, left, lease.taken, lease.plea)
 
     async def downloads(self, user_id: str) -> Path:
@@ -142,11 +140,11 @@ class Leases:
         await self._browsers.close()
         await self._tasks.close()
 
-    async def _open(self, claim: Claim, resources: contextlib.AsyncExitStack) -> tuple[Tabs, Holds]:
+    async def _open(self, claim: Claim, resources: contextlib.AsyncExitStack) -> tuple[Tabs, HeldRequests]:
         state = await self._profiles.load(claim.user_id, claim.profile)
         running = await self._browsers.of(claim.user_id)
         signed_in = bool(state and (state.get("cookies") or state.get("origins")))
-        holds = Holds(functools.partial(self._ask, claim), signed_in=signed_in)
+        holds = HeldRequests(functools.partial(self._ask, claim), signed_in=signed_in)
         proxy = BrowserProxy(functools.partial(self._egress.dial, claim.user_id), self._tls, holds)
         resources.push_async_callback(holds.close)
         resources.push_async_callback(proxy.close)
@@ -221,11 +219,11 @@ class Leases:
         for indexed_db in (True, False):
             with contextlib.suppress(PageError), explained():
                 state = await asyncio.wait_for(context.storage_state(indexed_db=indexed_db), SAVE_SECONDS)
-                if await self._profiles.save(claim.user_id, claim.profile, state, self._clock()):
+                if await self._profiles.save(claim.user_id, claim.profile, state, time.time()):
                     return True
         with contextlib.suppress(PageError), explained():
             cookies = await asyncio.wait_for(context.cookies(), SAVE_SECONDS)
             state = await self._profiles.load(claim.user_id, claim.profile) or {"origins": []}
             state["cookies"] = msgspec.to_builtins(cookies)
-            return await self._profiles.save(claim.user_id, claim.profile, state, self._clock())
+            return await self._profiles.save(claim.user_id, claim.profile, state, time.time())
         return False

@@ -10,7 +10,7 @@ from roost_server.accounts.audit import AuditLog
 from roost_server.browser.engine.chromium import Chromium
 from roost_server.browser.leases.leases import Leases, LeaseView
 from roost_server.browser.leases.profiles import Profile, Profiles
-from roost_server.browser.leases.viewing import FromViewer, ToViewer, Viewing
+from roost_server.browser.leases.viewing import FromViewer, LiveView, ToViewer
 from roost_server.http.routing import Call, route, socket_route
 from roost_vm.errors import LimitError
 
@@ -68,6 +68,6 @@ class BrowserRoutes:
             raise LimitError(f"The limit of {MAX_VIEWERS_PER_USER} browser viewers is reached. Close one.")
         self._viewers[user_id] += 1
         try:
-            await Viewing(self._leases, lease, socket).run()
+            await LiveView(self._leases, lease, socket).run()
         finally:
             self._viewers[user_id] -= 1

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal, TypeVar
 from urllib.parse import urlsplit
 
 from roost_server.browser.engine.chromium import PageError, explained
-from roost_server.browser.engine.holds import Holds
+from roost_server.browser.engine.holds import HeldRequests
 from roost_server.browser.engine.proxy import BrowserProxy
 from roost_server.tools.calls.running import DeniedError
 from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostError, UnavailableError
@@ -47,7 +47,7 @@ def web_address(text: str) -> str:
 
 
 class Tabs:
-    def __init__(self, context: "BrowserContext", proxy: BrowserProxy, holds: Holds) -> None:
+    def __init__(self, context: "BrowserContext", proxy: BrowserProxy, holds: HeldRequests) -> None:
         self.context = context
         self.pages: dict[int, Page] = {}
         """By number, with the current one last."""

@@ -120,7 +120,7 @@ ToViewer = LeaseState | LeaseNote | LeasePong
 FromViewer = Input | Take | HandBack | LeasePing
 
 
-class Viewing:
+class LiveView:
     """The pictures are not masked: they go to the user's own device."""
 
     def __init__(self, leases: Leases, lease: Lease, socket: web.WebSocketResponse) -> None:

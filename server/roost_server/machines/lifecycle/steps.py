@@ -24,7 +24,7 @@ SYNC_SECONDS = 120
 SLOW_START_SECONDS = 10
 
 
-class Subject(Protocol):
+class SteppedMachine(Protocol):
     """What the steps need of their machine."""
 
     @property
@@ -35,7 +35,7 @@ class Subject(Protocol):
     def tell(self, notice: str | None) -> None: ...
 
 
-M = TypeVar("M", bound=Subject)
+M = TypeVar("M", bound=SteppedMachine)
 
 
 async def attempt(machine_id: str, work: Awaitable[object], seconds: float = ATTEMPT_SECONDS) -> None:

@@ -14,7 +14,7 @@ RETRY_SECONDS = 1
 
 
 @dataclass(frozen=True)
-class Use:
+class MemoryUse:
     """How one machine uses the budget."""
 
     mib: int
@@ -24,7 +24,7 @@ class Use:
     leaving: bool = False
 
 
-def choose_room(uses: Sequence[Use], short_mib: int) -> list[int]:
+def choose_room(uses: Sequence[MemoryUse], short_mib: int) -> list[int]:
     """The indexes of the machines that should free `short_mib`, or none if they cannot.
 
     The longest idle go first, and those whose programs would end go last.
@@ -39,8 +39,8 @@ def choose_room(uses: Sequence[Use], short_mib: int) -> list[int]:
     return chosen if short_mib <= 0 else []
 
 
-class Tenant(Protocol):
-    def memory_use(self, mib: int) -> Use: ...
+class MemoryHolder(Protocol):
+    def memory_use(self, mib: int) -> MemoryUse: ...
 
     def make_room(self) -> None: ...
 
@@ -48,14 +48,14 @@ class Tenant(Protocol):
 class Capacity:
     def __init__(self, budget_mib: int) -> None:
         self.budget_mib = budget_mib
-        self._held: dict[Tenant, int] = {}
+        self._held: dict[MemoryHolder, int] = {}
         self._queue: list[asyncio.Event] = []
 
     @property
     def used_mib(self) -> int:
         return sum(self._held.values())
 
-    def set_use(self, tenant: Tenant, mib: int) -> None:
+    def set_use(self, tenant: MemoryHolder, mib: int) -> None:
         """Record what a machine holds, whether or not that fits."""
         if mib == self._held.get(tenant, 0):
             return
@@ -65,7 +65,7 @@ class Capacity:
             self._held.pop(tenant, None)
         self._nudge()
 
-    async def admit(self, tenant: Tenant, mib: int, explain: Callable[[str], None]) -> None:
+    async def admit(self, tenant: MemoryHolder, mib: int, explain: Callable[[str], None]) -> None:
         """Wait, first come first served, until `mib` fits, and take it. `explain` is told why the wait goes on."""
         if mib > self.budget_mib:
             raise LimitError(

@@ -7,7 +7,7 @@ SLACK_BYTES = 64 << 20
 MAX_PAUSES = 3
 
 
-class Ruling(enum.Enum):
+class LimitAction(enum.Enum):
     WITHIN = enum.auto()
     OVER = enum.auto()
     """Over the limit but not growing. What runs may be the clean-up."""
@@ -15,18 +15,18 @@ class Ruling(enum.Enum):
     TURN_OFF = enum.auto()
 
 
-class Gauge:
+class LimitGauge:
     def __init__(self) -> None:
         self._mark: int | None = None
         self._pauses = 0
 
-    def read(self, used: int, limit: int) -> Ruling:
+    def read(self, used: int, limit: int) -> LimitAction:
         if used <= limit:
             self._mark, self._pauses = min(limit, used + SLACK_BYTES), 0
-            return Ruling.WITHIN
+            return LimitAction.WITHIN
         grew = self._mark is not None and used > self._mark
         self._mark = used + SLACK_BYTES if grew or self._mark is None else min(self._mark, used + SLACK_BYTES)
         if not grew:
-            return Ruling.OVER
+            return LimitAction.OVER
         self._pauses += 1
-        return Ruling.PAUSE if self._pauses <= MAX_PAUSES else Ruling.TURN_OFF
+        return LimitAction.PAUSE if self._pauses <= MAX_PAUSES else LimitAction.TURN_OFF

@@ -7,7 +7,7 @@ import time
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from roost_server.machines.limits.gauge import Gauge, Ruling
+from roost_server.machines.limits.gauge import LimitAction, LimitGauge
 from roost_server.machines.record import MachineRecord
 from roost_server.store.reserve import Reserve
 from roost_vm.drivers.contract import Watched
@@ -24,7 +24,7 @@ RECOUNT_COST = 50
 """A count that nothing calls for waits this many times as long as the last one took."""
 
 
-class Subject(Protocol):
+class WatchedMachine(Protocol):
     record: MachineRecord
 
     @property
@@ -41,11 +41,11 @@ class Subject(Protocol):
 
 
 class LimitWatch:
-    def __init__(self, machine: Subject, sandbox: Watched, reserve: Reserve) -> None:
+    def __init__(self, machine: WatchedMachine, sandbox: Watched, reserve: Reserve) -> None:
         self._machine = machine
         self._sandbox = sandbox
         self._reserve = reserve
-        self._gauges = {"disk": Gauge(), "memory": Gauge()}
+        self._gauges = {"disk": LimitGauge(), "memory": LimitGauge()}
         self._over = set(self._gauges)
         """Until both are measured, programs that were paused before a sleep or a restart stay so."""
         self._told: dict[str, str] = {}
@@ -94,21 +94,21 @@ class LimitWatch:
             if not self._machine.link:  # It is going to sleep, or its programs are tidying up to end.
                 return
             ruling = self._gauges[what].read(used, limit)
-            if ruling is Ruling.WITHIN:
+            if ruling is LimitAction.WITHIN:
                 self._clear(what)
                 return
             self._over.add(what)
-            if ruling is Ruling.TURN_OFF:
+            if ruling is LimitAction.TURN_OFF:
                 self._machine.turn_off_soon(f"{problem}. It kept growing, so it was turned off. Its files are kept.")
                 return
-            if ruling is Ruling.PAUSE:
+            if ruling is LimitAction.PAUSE:
                 self._reserve.make_room()
                 await self._sandbox.pause()
             if self._sandbox.paused:
                 notice = f"{problem}, so its programs are paused. {remedy} in a new terminal, and they go on."
             else:
                 notice = f"{problem}. {remedy} to make room: programs that add more will be paused."
-            if ruling is Ruling.PAUSE or notice != self._told.get(what):
+            if ruling is LimitAction.PAUSE or notice != self._told.get(what):
                 self._told[what] = notice
                 self._machine.alert(notice)
 

@@ -20,7 +20,7 @@ PACE_SECONDS = 600
 LISTED_CONVERSATIONS = 50
 
 
-class Pace:
+class MessageLimit:
     """Keeps a loop from burying the phone, and two agents from talking for ever."""
 
     def __init__(self, what: str) -> None:
@@ -44,7 +44,7 @@ class Notify:
 
     def __init__(self, notifier: Notifier) -> None:
         self._notifier = notifier
-        self._pace = Pace("notifications")
+        self._pace = MessageLimit("notifications")
 
     @action(task=Use.DELEGATED)
     async def send(self, context: Context, options: Notification) -> dict[str, bool]:
@@ -77,7 +77,7 @@ class AgentMessages:
 
     def __init__(self, conversations: Conversations) -> None:
         self._conversations = conversations
-        self._pace = Pace("messages between agents")
+        self._pace = MessageLimit("messages between agents")
 
     @action()
     async def list_(self, context: Context) -> list[Peer]:

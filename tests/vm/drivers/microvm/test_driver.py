@@ -75,13 +75,13 @@ async def test_with_the_cache_on_another_file_system_boot_files_are_copied_once(
     driver = await fake_host.asleep()
     other = msgspec.structs.replace(fake_host.spec, id="m2", folder=fake_host.root / "machines/m2")
     await (await driver.start(other)).suspend()
-    assert (fake_host.root / "shelf/system-v1").stat().st_nlink == 3
+    assert (fake_host.root / "copies/system-v1").stat().st_nlink == 3
 
     upgraded = await fake_host.driver("v2")
     await upgraded.drop_snapshot(fake_host.spec)
-    assert (fake_host.root / "shelf/system-v1").exists()
+    assert (fake_host.root / "copies/system-v1").exists()
     await upgraded.drop_snapshot(other)
-    assert not list((fake_host.root / "shelf").iterdir())
+    assert not list((fake_host.root / "copies").iterdir())
 
 
 async def test_a_server_killed_while_saving_leaves_a_machine_that_runs_on(fake_host):

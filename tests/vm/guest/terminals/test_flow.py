@@ -11,7 +11,7 @@ from roost_vm.guest.terminals import outflow, window
 from roost_vm.guest.terminals.inflow import MAX_QUEUED_REPLY_BYTES, Inflow
 from roost_vm.guest.terminals.outflow import Outflow, OutputLog
 from roost_vm.guest.terminals.terminal import new_emulator
-from roost_vm.guest.terminals.window import Window
+from roost_vm.guest.terminals.window import OutputWindow
 from roost_vm.link.messages.terminals import History, Kind, Screen
 
 
@@ -19,7 +19,7 @@ class Path:
     """A sender that always has more, behind a bottleneck."""
 
     def __init__(self):
-        self.window, self.now, self.sent, self.wire_free_at, self.acks = Window(), 100.0, 0, 0.0, deque()
+        self.window, self.now, self.sent, self.wire_free_at, self.acks = OutputWindow(), 100.0, 0, 0.0, deque()
 
     def run(self, seconds, rate, round_trip):
         """Return the share of the rate that was used, and how long the last bytes queued."""

@@ -25,7 +25,7 @@ class VmDriver:
     abilities = Abilities(sleeps=True, snapshots=True, checkpoints=True, isolated=True, sudo=True)
 
     def __init__(self, vmm: Vmm, images: Images, copies: Path) -> None:
-        """`shelf` is a folder on the machines' file system, used only if the cache is on another."""
+        """`copies` is a folder on the machines' file system, used only if the cache is on another."""
         self.name = vmm.name
         self.vmm = vmm
         self._images = images

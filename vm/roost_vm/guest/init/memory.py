@@ -15,7 +15,7 @@ REPORTED_ORDER = 9
 """The balloon device tells the host of free blocks this large, some seconds after they are freed."""
 
 
-class Shrinker:
+class SnapshotShrinker:
     def __init__(self) -> None:
         # The kernel keeps a peak for each descriptor, since the last write to it.
         self._peak = os.open(f"{limits.USER}/memory.peak", os.O_RDWR)

@@ -16,7 +16,7 @@ from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.guest.children import Children, Process
 from roost_vm.guest.init import disk, forks, ids, limits, linux, namespaces, system
 from roost_vm.guest.init.furnish import furnish
-from roost_vm.guest.init.memory import Shrinker
+from roost_vm.guest.init.memory import SnapshotShrinker
 from roost_vm.guest.space import HANGUP_SECONDS
 from roost_vm.image import layout
 from roost_vm.image.architecture import architecture_named
@@ -49,7 +49,7 @@ class SealedSpace:
         self._systemd = False
         self._damage: OSError | None = None
         limits.create()
-        self._shrinker = Shrinker()
+        self._shrinker = SnapshotShrinker()
         try:
             disk.mount()
             furnish(disk.MOUNT_POINT)

@@ -5,7 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass, field
 
 from roost_vm.guest.terminals.screen import Emulator
-from roost_vm.guest.terminals.window import Window
+from roost_vm.guest.terminals.window import OutputWindow
 from roost_vm.link.messages.terminals import Control, History, Kind, Screen, ScreenReason
 
 LOG_BYTES = 512 * 1024
@@ -64,7 +64,7 @@ class Outflow:
     """Call `take` until it returns None, and again after output, an acknowledgement, or at `retry_at`."""
 
     def __init__(self, incarnation: int, emulator: Emulator, log: OutputLog, offset: int | None) -> None:
-        self.window = Window()
+        self.window = OutputWindow()
         self.retry_at: float | None = None
         self.between_screens = False
         """Until `retry_at`, more output changes nothing."""

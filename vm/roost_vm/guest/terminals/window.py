@@ -20,7 +20,7 @@ class _Flight(NamedTuple):
     alone: bool
 
 
-class Window:
+class OutputWindow:
     def __init__(self) -> None:
         self.size = FIRST_BYTES
         self._sent = 0

@@ -52,7 +52,7 @@ class BaseEvent(Struct, tag_field="type", frozen=True):
 
 
 class Message(BaseEvent, tag="message", frozen=True):
-    """Something was said to the agent. It waits in the inbox until a `Delivered` names it."""
+    """Something was said to the agent. It waits until a `Delivered` names it."""
 
     id: str
     text: str

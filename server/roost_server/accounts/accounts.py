@@ -223,18 +223,24 @@ class Accounts:
                     del self._watchers[each]
 
     @contextlib.asynccontextmanager
-    async def while_allowed(self, user_id: str, device_id: str) -> AsyncIterator[None]:
-        """Refuse to enter the block, or break it off, once the device is revoked or its user suspended."""
+    async def until_locked_out(self, error: RoostError, *ids: str) -> AsyncIterator[None]:
+        """Break the block off with `error` when `watch` would call."""
         try:
             async with asyncio.timeout(None) as lockout:
-                with self.watch(lambda: None if lockout.expired() else lockout.reschedule(0), user_id, device_id):
-                    if not await self.is_active(device_id):
-                        raise UnauthorizedError(LOCKED_OUT)
+                with self.watch(lambda: None if lockout.expired() else lockout.reschedule(0), *ids):
                     yield
         except TimeoutError:
             if not lockout.expired():
                 raise
-            raise UnauthorizedError(LOCKED_OUT) from None
+            raise error from None
+
+    @contextlib.asynccontextmanager
+    async def while_allowed(self, user_id: str, device_id: str) -> AsyncIterator[None]:
+        """Refuse to enter the block, or break it off, once the device is revoked or its user suspended."""
+        async with self.until_locked_out(UnauthorizedError(LOCKED_OUT), user_id, device_id):
+            if not await self.is_active(device_id):
+                raise UnauthorizedError(LOCKED_OUT)
+            yield
 
     def _lock_out(self, watched_id: str) -> None:
         for end in list(self._watchers.get(watched_id, ())):

@@ -1,6 +1,5 @@
 """Refuses a user who is suspended or removed, whatever of theirs still runs."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
@@ -35,15 +34,9 @@ class ActiveUsers:
     @contextlib.asynccontextmanager
     async def while_active(self, user_id: str) -> AsyncIterator[None]:
         """Refuse to enter the block, or break it off."""
-        try:
-            async with asyncio.timeout(None) as cut:
-                with self._accounts.watch(lambda: None if cut.expired() else cut.reschedule(0), user_id):
-                    await self.require(user_id)
-                    yield
-        except TimeoutError:
-            if not cut.expired():
-                raise
-            raise ForbiddenError(SUSPENDED) from None
+        async with self._accounts.until_locked_out(ForbiddenError(SUSPENDED), user_id):
+            await self.require(user_id)
+            yield
 
     def close(self) -> None:
         self._watches.close()

@@ -1,4 +1,4 @@
-"""An OpenID Connect provider: the authorization code flow with PKCE, up to a checked ID token."""
+"""An OpenID Connect issuer: the authorization code flow with PKCE, up to a checked ID token."""
 
 import base64
 import hashlib
@@ -86,22 +86,22 @@ class Issuer:
             )
             identity = msgspec.convert(claims, Identity, strict=False)
         except (jwt.PyJWTError, KeyError, TypeError, msgspec.ValidationError) as error:
-            raise UnauthorizedError(f"The provider's answer is not valid ({error}). Sign in again.") from None
+            raise UnauthorizedError(f"The issuer's answer is not valid ({error}). Sign in again.") from None
         if identity.nonce != proof(secret, "nonce"):
-            raise UnauthorizedError("The provider's answer belongs to another sign-in. Sign in again.")
+            raise UnauthorizedError("The issuer's answer belongs to another sign-in. Sign in again.")
         return identity
 
     async def _discover(self) -> _Discovery:
         if self._discovery is None:
             found = await self._request(f"{self._issuer}/.well-known/openid-configuration", _Discovery)
             if found.issuer.rstrip("/") != self._issuer:
-                raise UnavailableError(f"The provider calls itself {found.issuer}. Set oidc_issuer to that.")
+                raise UnavailableError(f"The issuer calls itself {found.issuer}. Set oidc_issuer to that.")
             self._discovery = found
         return self._discovery
 
     async def _request(self, url: str, kind: type[T], form: dict[str, str] | None = None) -> T:
         if not (url.startswith("https://") or is_loopback(URL(url).host or "")):
-            raise UnavailableError(f"The sign-in provider must use HTTPS, and {url} does not. Check oidc_issuer.")
+            raise UnavailableError(f"The sign-on issuer must use HTTPS, and {url} does not. Check oidc_issuer.")
         headers = {}
         if form and self._client_secret:
             pair = f"{quote(self._client_id, safe='')}:{quote(self._client_secret, safe='')}"
@@ -112,10 +112,8 @@ class Issuer:
                 session.request("POST" if form else "GET", url, data=form, allow_redirects=False) as response,
             ):
                 if form and response.status in (400, 401):
-                    raise UnauthorizedError(
-                        "The provider refused the sign-in. Try again, or check the oidc_* settings."
-                    )
+                    raise UnauthorizedError("The issuer refused the sign-in. Try again, or check the oidc_* settings.")
                 response.raise_for_status()
                 return msgspec.json.decode(await response.read(), type=kind)
         except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
-            raise UnavailableError(f"The sign-in provider failed at {url} ({type(error).__name__}).") from None
+            raise UnavailableError(f"The sign-on issuer failed at {url} ({type(error).__name__}).") from None

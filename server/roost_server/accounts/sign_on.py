@@ -1,4 +1,4 @@
-"""Single sign-on: an identity at the team's provider pairs a device, and makes its user the first time."""
+"""Single sign-on: an identity at the team's issuer pairs a device, and makes its user the first time."""
 
 import asyncio
 import contextlib
@@ -29,7 +29,7 @@ class SignOnOffer(msgspec.Struct):
 class SignOnStart(msgspec.Struct):
     url: str
     state: str
-    """The page goes on only if the provider sends this back."""
+    """The page goes on only if the issuer sends this back."""
     secret: str
     """The page keeps this, and shows it to nobody but the gateway."""
 
@@ -73,14 +73,14 @@ class SignOnRoutes:
     @route("POST", "/api/v1/sign-on/start", access=Access.PUBLIC)
     async def start(self, call: Call) -> SignOnStart:
         """Where to send the user. The issuer sends them back to the app with a code."""
-        self._require_provider()
+        self._require_issuer()
         secret = secrets.token_urlsafe(48)
         return SignOnStart(await self._issuer.login_url(secret, f"{call.base_url}/"), proof(secret, "state"), secret)
 
     @route("POST", "/api/v1/sign-on/finish", access=Access.PUBLIC)
     async def finish(self, call: Call, body: SignOnFinish) -> Paired:
         """Trade the issuer's code for a device token."""
-        self._require_provider()
+        self._require_issuer()
         self._throttle.attempt(call.address)
         identity = await self._issuer.identify(body.code, body.secret, f"{call.base_url}/")
         if not is_allowed(identity, self._settings.oidc_allow):
@@ -90,12 +90,12 @@ class SignOnRoutes:
         await self._audit.record(login.user.name, "device.sign_on", identity.email or identity.sub, call.address)
         return Paired.of(login)
 
-    def _require_provider(self) -> None:
+    def _require_issuer(self) -> None:
         if not self._settings.oidc_issuer:
             raise NotFoundError("This server has no single sign-on. Use a pairing code.")
 
     async def _user_id(self, identity: Identity) -> str:
-        """A name never joins an identity to an existing user: at many providers, people choose their own."""
+        """A name never joins an identity to an existing user: at many issuers, people choose their own."""
         async with self._making:
             known = await self._db.run(lambda session: session.get(IdentityRow, (identity.iss, identity.sub)))
             if known and known.user_id:

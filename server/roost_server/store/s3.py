@@ -102,7 +102,7 @@ class S3Store:
         return client
 
 
-def lent_shelf(access: ChunkAccess) -> Objects:
+def lent_objects(access: ChunkAccess) -> Objects:
     """The objects that another process's `S3Store.credentials` are good for."""
     session = boto3.Session(access.access_key, access.secret_key, access.session_token, access.region)
     config = Config(connect_timeout=5, read_timeout=60, retries={"total_max_attempts": 4})

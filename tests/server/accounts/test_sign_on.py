@@ -1,4 +1,4 @@
-"""Single sign-on, against a provider on loopback that signs real tokens and checks PKCE."""
+"""Single sign-on, against an issuer on loopback that signs real tokens and checks PKCE."""
 
 import base64
 import hashlib
@@ -13,7 +13,7 @@ from playwright.async_api import expect
 from yarl import URL
 
 
-class Provider:
+class StandInIssuer:
     def __init__(self):
         self.key = self.signing_key = ec.generate_private_key(ec.SECP256R1())
         self.claims = {"sub": "1", "email": "Grace@team.test", "email_verified": True}
@@ -43,34 +43,34 @@ class Provider:
 
 
 @pytest.fixture
-async def provider():
-    provider, app = Provider(), web.Application()
-    app.router.add_route("*", "/{path:.*}", provider.handle)
+async def issuer():
+    issuer, app = StandInIssuer(), web.Application()
+    app.router.add_route("*", "/{path:.*}", issuer.handle)
     async with TestServer(app) as listening:
-        provider.url = str(listening.make_url("")).rstrip("/")
-        yield provider
+        issuer.url = str(listening.make_url("")).rstrip("/")
+        yield issuer
 
 
 @pytest.fixture
-def server_settings(provider):
+def server_settings(issuer):
     client = {"oidc_client_id": "roost", "oidc_client_secret": "s3cret"}
-    return {"oidc_issuer": provider.url, "oidc_allow": ["@team.test", "guest@other.test"]} | client
+    return {"oidc_issuer": issuer.url, "oidc_allow": ["@team.test", "guest@other.test"]} | client
 
 
 async def finishing(server):
-    """The request that the page makes once the provider has sent it back."""
+    """The request that the page makes once the issuer has sent it back."""
     start = await server.anonymous.post("/api/v1/sign-on/start")
     async with server.session.get(start["url"], allow_redirects=False) as response:
         code = URL(response.headers["Location"]).query["code"]
     return "POST", "/api/v1/sign-on/finish", {"code": code, "secret": start["secret"]}
 
 
-async def test_an_identity_is_one_user_and_never_takes_over_a_namesake(server, provider):
+async def test_an_identity_is_one_user_and_never_takes_over_a_namesake(server, issuer):
     namesake = await server.user("grace", admin=True)
     first = (await server.anonymous.request(*await finishing(server)))["user"]
     assert (first["name"], first["admin"]) == ("grace-2", False)
     assert first["id"] != namesake.id
-    provider.claims["email"] = "guest@other.test"
+    issuer.claims["email"] = "guest@other.test"
     request = await finishing(server)
     assert (await server.anonymous.request(*request))["user"] == first
     assert (await server.anonymous.refused(*request)).status == 401
@@ -86,8 +86,8 @@ async def test_a_removed_user_stays_out_until_readmitted(server):
     assert (await server.anonymous.request(*await finishing(server)))["user"]["id"] != first["id"]
 
 
-async def test_answers_that_are_not_allowed_or_not_valid_make_no_user(server, provider):
-    good = provider.claims
+async def test_answers_that_are_not_allowed_or_not_valid_make_no_user(server, issuer):
+    good = issuer.claims
     for flaw, status in (
         ({"email": "eve@evil-team.test"}, 403),
         ({"email_verified": False}, 403),
@@ -96,9 +96,9 @@ async def test_answers_that_are_not_allowed_or_not_valid_make_no_user(server, pr
         ({"exp": 1}, 401),
         ({"nonce": "replayed"}, 401),
     ):
-        provider.claims = good | flaw
+        issuer.claims = good | flaw
         assert (await server.anonymous.refused(*await finishing(server))).status == status
-    provider.claims, provider.signing_key = good, ec.generate_private_key(ec.SECP256R1())
+    issuer.claims, issuer.signing_key = good, ec.generate_private_key(ec.SECP256R1())
     assert "not valid" in (await server.anonymous.refused(*await finishing(server))).message
     assert await server.parts.accounts.users() == []
 

@@ -27,7 +27,7 @@ class DialInRoutes:
     async def _added(self, call: Call, machine_id: str) -> Machine:
         machine = await self._machines.of(call.user.id, machine_id)
         if machine.record.row.primary:
-            raise ConflictError(f"{machine.record.row.name} is your own machine, and not one that dials in.")
+            raise ConflictError(f"{machine.record.row.name} is your primary machine, and not one that dials in.")
         return machine
 
     async def _invite(self, call: Call, machine: Machine) -> Invitation:
@@ -75,7 +75,7 @@ class DialInRoutes:
             pipe = MessagePipe()
             self._machines.switchboard.line(machine.id).ring(pipe)
             try:
-                if not machine.record.row.primary:  # An own machine's driver started it, and is waiting for the call.
+                if not machine.record.row.primary:  # A hosted machine's driver started it, and is waiting for the call.
                     machine.wake_soon()
                 await first_of(pipe.carry((frame.data async for frame in socket), socket.send_bytes), locked_out.wait())
             finally:

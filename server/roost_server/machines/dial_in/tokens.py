@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import hashlib
 import secrets
 import time
 from collections.abc import Iterator
@@ -12,20 +11,17 @@ from roost_server.http.throttle import Throttle
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.machines.tables import MachineRow
+from roost_server.store.cipher import token_digest
 from roost_vm.errors import ForbiddenError
 from roost_vm.link.messages.dial import TOKEN_PREFIX, TokenRefusedError
 
 REFUSED = "The machine's token is wrong, expired or revoked. Get a new one with `roost machine token NAME`."
 
 
-def _digest(token: str) -> str:
-    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
-
-
 async def issue_token(machine: Machine, seconds: float | None = None) -> str:
     """Replace the machine's token. With `seconds` it is a ticket, which the link's route takes only once."""
     token = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    await machine.record.save(token_hash=_digest(token), token_expires_at=seconds and time.time() + seconds)
+    await machine.record.save(token_hash=token_digest(token), token_expires_at=seconds and time.time() + seconds)
     return token
 
 
@@ -39,7 +35,7 @@ class MachineTokens:
 
     async def admit(self, token: str, address: str, *, ws_term: bool) -> Machine:
         """The machine that `token` belongs to, if it is of the kind that the route serves."""
-        for machine in await self._machines.where(MachineRow.token_hash == _digest(token)):
+        for machine in await self._machines.where(MachineRow.token_hash == token_digest(token)):
             row = machine.record.row
             if (row.driver == "ws-term") == ws_term and time.time() < (row.token_expires_at or float("inf")):
                 if (await self._accounts.user(machine.user_id)).suspended:
@@ -51,7 +47,7 @@ class MachineTokens:
     async def exchange(self, machine: Machine, token: str) -> str | None:
         """If `token` is a ticket, spend it and return the lasting token that takes its place."""
         async with self._exchanging:
-            if machine.record.row.token_hash != _digest(token):
+            if machine.record.row.token_hash != token_digest(token):
                 raise TokenRefusedError(REFUSED)
             return await issue_token(machine) if machine.record.row.token_expires_at else None
 

@@ -27,7 +27,7 @@ class LentStore:
             raise UnavailableError("The machine's disk must come from S3, which is failing. Check the s3_* settings.")
         with self._connecting:
             if self._objects is None:
-                from roost_server.store.s3 import lent_shelf
+                from roost_server.store.s3 import lent_objects
 
-                self._objects = lent_shelf(self._access)
+                self._objects = lent_objects(self._access)
             return self._objects

@@ -17,7 +17,7 @@ from roost_vm.errors import ConflictError, NotFoundError, RoostError
 
 @click.group()
 def service() -> None:
-    """Run the server under systemd: as a system service for root, and as a user service for anyone else."""
+    """Run the server under systemd: as a system unit for root, and as a user unit for anyone else."""
 
 
 @service.command()
@@ -29,7 +29,7 @@ def install(**flags: object) -> None:
     unit_file, environment_file = systemd.unit_file, systemd.unit_file.with_suffix(".env")
     make_state_dir(settings.state_dir)
     if not systemd.is_active():
-        with state_lock(settings.state_dir):  # Raises if a `roost up` in a terminal would keep the service out.
+        with state_lock(settings.state_dir):  # Raises if a `roost up` in a terminal would keep the unit out.
             pass
     if not systemd.system:
         systemd.linger()
@@ -51,7 +51,7 @@ def install(**flags: object) -> None:
     except RoostError:
         words = systemd.last_words()
         systemd.control("disable", "--now", UNIT)  # Or it would fail again every few seconds.
-        raise RoostError(f"The service did not start, and is off. Mend this and install again:\n{words}") from None
+        raise RoostError(f"The unit did not start, and is off. Mend this and install again:\n{words}") from None
     click.echo(f"roost is running, with its state in {settings.state_dir}.")
     click.echo("`roost pair NAME` gives a pairing link; the first user is owner.")
     click.echo(f"Its log: {' '.join(systemd.log_command)}")
@@ -59,15 +59,15 @@ def install(**flags: object) -> None:
 
 @service.command()
 def uninstall() -> None:
-    """Stop the service, turn machines off, and remove it. Users, machines and their files stay."""
+    """Stop the unit, turn machines off, and remove it. Users, machines and their files stay."""
     systemd = _systemd()
     if not systemd.unit_file.exists():
-        raise NotFoundError(f"There is no service at {systemd.unit_file}. Run this as the user who installed it.")
+        raise NotFoundError(f"There is no unit at {systemd.unit_file}. Run this as the user who installed it.")
     systemd.control("disable", "--now", UNIT)
     systemd.unit_file.unlink()
     systemd.unit_file.with_suffix(".env").unlink(missing_ok=True)
     systemd.control("daemon-reload")
-    click.echo("Stopped and removed the service. Users, machines and their files stay.")
+    click.echo("Stopped and removed the unit. Users, machines and their files stay.")
     if (load_settings().state_dir / "machines").is_dir():
         turn_machines_off()
 

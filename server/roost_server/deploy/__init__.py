@@ -1,1 +1,1 @@
-"""How the server meets the world: HTTPS for phones, and a service that outlives a login."""
+"""How the server meets the world: HTTPS for phones, and a systemd unit that outlives a login."""

@@ -31,7 +31,7 @@ def read_own_certificate(settings: GatewaySettings, url: str) -> Certificate:
     return certificate
 
 
-class OwnFiles(Https):
+class HttpsFromFiles(Https):
     carries_ports = True
 
     def __init__(self, settings: GatewaySettings, site: Site, tasks: Tasks) -> None:

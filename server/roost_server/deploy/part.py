@@ -11,9 +11,9 @@ from roost_vm.tasks import Tasks
 def build(settings: Settings, tasks: Tasks, site: Site) -> Https:
     gateway = settings.section(GatewaySettings)
     if gateway.tls_cert:
-        from roost_server.deploy.own_files import OwnFiles
+        from roost_server.deploy.own_files import HttpsFromFiles
 
-        return OwnFiles(gateway, site, tasks)
+        return HttpsFromFiles(gateway, site, tasks)
     if gateway.domain:
         from roost_server.deploy.automatic import Automatic
 

@@ -1,4 +1,4 @@
-"""Talking to systemd: managing roost's service, and telling systemd that the server is ready."""
+"""Talking to systemd: managing roost's unit, and telling systemd that the server is ready."""
 
 import getpass
 import os
@@ -15,7 +15,7 @@ LOG_LINES = 10
 
 
 def take_notify_address() -> str | None:
-    """Set when this process is a systemd service. Programs that it starts must not inherit it."""
+    """Set when this process runs in a systemd unit. Programs that it starts must not inherit it."""
     return os.environ.pop("NOTIFY_SOCKET", None)
 
 
@@ -25,7 +25,7 @@ def notify_ready(address: str) -> None:
 
 
 def host_is_stopping() -> bool:
-    """Whether the service is being stopped for a reboot or a power-off."""
+    """Whether the unit is being stopped for a reboot or a power-off."""
     return _run("systemctl", "is-system-running").stdout.strip() == "stopping"
 
 
@@ -60,13 +60,13 @@ class Systemd:
         return _run(*self.log_command, "--no-pager", "--output=cat", f"--lines={LOG_LINES}").stdout.strip()
 
     def linger(self) -> None:
-        """Without this, a user's services end at logout and do not start at boot."""
+        """Without this, a user's units end at logout and do not start at boot."""
         user = getpass.getuser()
         if _run("loginctl", "show-user", user, "--property=Linger", "--value").stdout.strip() == "yes":
             return
         if _run("loginctl", "--no-ask-password", "enable-linger", user).returncode != 0:
             raise RoostError(
-                f"The service would end when you log out. Run `sudo loginctl enable-linger {user}`, then try again."
+                f"The unit would end when you log out. Run `sudo loginctl enable-linger {user}`, then try again."
             )
 
 

@@ -39,7 +39,7 @@ TimeoutStopSec=5min
 KillMode=process
 OOMPolicy=continue
 TasksMax=infinity
-# Each sandbox gets a cgroup beneath the service's. No process can start in one that hands its controllers down.
+# Each sandbox gets a cgroup beneath the unit's. No process can start in one that hands its controllers down.
 Delegate=yes
 {room_to_restart}
 

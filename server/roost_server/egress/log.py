@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 
 from roost_server.egress.batches import Batches
 from roost_server.egress.shapes import LogEntry, Outcome
-from roost_server.egress.tables import LogRow
+from roost_server.egress.tables import EgressLogRow
 from roost_server.http.feed import Feed
 from roost_server.store.database import Database
 from roost_vm.errors import ForbiddenError, UnavailableError
@@ -67,10 +67,12 @@ class EgressLog:
 
     async def read(self, user_id: str, before: int | None, limit: int) -> list[LogEntry]:
         await self.batches.flush()
-        query = select(LogRow).where(LogRow.user_id == user_id, LogRow.at >= time.time() - self._keep_seconds)
+        query = select(EgressLogRow).where(
+            EgressLogRow.user_id == user_id, EgressLogRow.at >= time.time() - self._keep_seconds
+        )
         if before is not None:
-            query = query.where(LogRow.id < before)
-        query = query.order_by(LogRow.id.desc()).limit(limit)
+            query = query.where(EgressLogRow.id < before)
+        query = query.order_by(EgressLogRow.id.desc()).limit(limit)
         stored = await self._db.run(
             lambda session: [msgspec.convert(row, LogEntry, from_attributes=True) for row in session.scalars(query)]
         )
@@ -89,7 +91,7 @@ class EgressLog:
                 self._busy.clear()
 
     async def prune(self) -> None:
-        old = delete(LogRow).where(LogRow.at < time.time() - self._keep_seconds)
+        old = delete(EgressLogRow).where(EgressLogRow.at < time.time() - self._keep_seconds)
         await self._db.run(lambda session: session.execute(old))
 
     async def keep_pruning(self) -> None:
@@ -107,16 +109,20 @@ class EgressLog:
 
     def _write(self, session: Session, user_id: str, entries: list[LogEntry]) -> None:
         latest = {entry.id: entry for entry in entries}
-        own, ids = LogRow.user_id == user_id, list(latest)
+        own, ids = EgressLogRow.user_id == user_id, list(latest)
         for start in range(0, len(ids), _IDS_PER_STATEMENT):
-            session.execute(delete(LogRow).where(own, LogRow.id.in_(ids[start : start + _IDS_PER_STATEMENT])))
+            session.execute(
+                delete(EgressLogRow).where(own, EgressLogRow.id.in_(ids[start : start + _IDS_PER_STATEMENT]))
+            )
         session.execute(
-            insert(LogRow), [msgspec.structs.asdict(each) | {"user_id": user_id} for each in latest.values()]
+            insert(EgressLogRow), [msgspec.structs.asdict(each) | {"user_id": user_id} for each in latest.values()]
         )
         # Finding the cut walks the user's whole log, so it is done once for each twentieth that was added.
         self._added[user_id] = self._added.get(user_id, MAX_ENTRIES) + len(latest)
         if self._added[user_id] >= MAX_ENTRIES // 20:
             self._added[user_id] = 0
-            cut = session.scalar(select(LogRow.id).where(own).order_by(LogRow.id.desc()).offset(MAX_ENTRIES).limit(1))
+            cut = session.scalar(
+                select(EgressLogRow.id).where(own).order_by(EgressLogRow.id.desc()).offset(MAX_ENTRIES).limit(1)
+            )
             if cut is not None:
-                session.execute(delete(LogRow).where(own, LogRow.id <= cut))
+                session.execute(delete(EgressLogRow).where(own, EgressLogRow.id <= cut))

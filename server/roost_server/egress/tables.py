@@ -22,7 +22,7 @@ class PreferencesRow(Base):
     document: Mapped[str]
 
 
-class LogRow(Base):
+class EgressLogRow(Base):
     __tablename__ = "egress_log"
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)

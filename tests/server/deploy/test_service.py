@@ -75,7 +75,7 @@ def test_install_and_uninstall(host, monkeypatch, uid, scope):
     assert f"systemctl{scope} disable --now roost.service" in host.calls
     assert not list(unit.parent.iterdir())
     assert (host.folder / "state").exists()
-    assert "There is no service" in str(host.run("uninstall", uid=uid).exception)
+    assert "There is no unit" in str(host.run("uninstall", uid=uid).exception)
 
 
 def test_what_would_not_last_is_refused_with_its_fix(host):
@@ -117,7 +117,7 @@ def test_values_are_kept_whole_and_a_login_is_not_kept(tmp_path):
 
 
 @pytest.mark.e2e
-async def test_as_a_service_the_server_reports_ready_and_logs_no_pairing_link(tmp_path, monkeypatch):
+async def test_as_a_unit_the_server_reports_ready_and_logs_no_pairing_link(tmp_path, monkeypatch):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as notices:
         notices.bind(f"\0roost-test-{free_port()}")
         monkeypatch.setenv("NOTIFY_SOCKET", f"@{notices.getsockname()[1:].decode()}")

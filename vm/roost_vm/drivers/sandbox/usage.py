@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from roost_vm.errors import UnavailableError
-from roost_vm.programs import generations, read_fields
+from roost_vm.programs import read_fields
 
 BLOCK_BYTES = 512
 
@@ -22,12 +22,6 @@ def _held(processes: Iterable[Path]) -> tuple[int, int]:
         private += sum(int(fields[name][0]) for name in ("Pss_Anon", "SwapPss", "RssAnon", "VmSwap") if name in fields)
         shared += sum(int(fields[name][0]) for name in ("Pss_Shmem", "RssShmem") if name in fields)
     return private << 10, shared << 10
-
-
-def tree_bytes(pid: int) -> int:
-    """The memory that a process and its descendants hold, without files that the kernel could drop."""
-    family = [pid, *(each.pid for generation in generations(pid) for each in generation)]
-    return sum(_held(Path(f"/proc/{each}") for each in family))
 
 
 def _processes(root: Path) -> list[Path]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
-from roost_server.decoding import decode_text
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError
 
 S = TypeVar("S", bound=msgspec.Struct)
@@ -101,7 +101,7 @@ def _from_variables(environment: Mapping[str, str], names: list[str]) -> Iterato
 
 def _from_file(path: Path, names: list[str]) -> Iterator[tuple[str, _Given]]:
     try:
-        text = decode_text(path.read_bytes())
+        text = decode(path.read_bytes(), "utf-8", "strict")
         table = tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
     except FileNotFoundError:
         return

@@ -1,6 +1,5 @@
 """Reading one note as people save it, and writing one."""
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Mapping
@@ -8,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import yaml
+
+from roost_vm import decoding
 
 MAX_FRONT_MATTER_CHARS = 64 * 1024
 
@@ -29,12 +30,8 @@ def key(name: str) -> str:
 
 
 def decode(data: bytes) -> str:
-    """Text with Unix line ends, from UTF-8, from UTF-16 with its mark, or else from Windows' Western code page."""
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    """Text with Unix line ends."""
+    return decoding.decode(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def link_target(inside: str) -> str:

@@ -1,7 +1,6 @@
 """Each user's webhook, which turns a POST into a message."""
 
-import codecs
-import contextlib
+import asyncio
 import hashlib
 import secrets
 
@@ -22,13 +21,12 @@ from roost_server.conversations.turns import MAX_MESSAGE_BYTES
 from roost_server.http.routing import Access, Call, route
 from roost_server.http.throttle import Throttle
 from roost_server.store.base import new_id
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError, UnauthorizedError
 from roost_vm.link.messages.agent_chat import Receipt
 from roost_vm.link.messages.agent_events import Message, Mode
 
 PATH = "/api/v1/webhook/messages"
-_HOST_NAME_CODECS = ("idna", "punycode")
-"""Python takes these for charsets, and decodes them in quadratic time on the loop that every user shares."""
 
 
 class WebhookRoutes:
@@ -85,7 +83,10 @@ class WebhookRoutes:
                 self._bad_tokens.attempt(call.address)
             raise UnauthorizedError("This needs a webhook's token. Send it as `Authorization: Bearer TOKEN`.")
         key = call.request.headers.get("Idempotency-Key")
-        text = _decode(await call.read(MAX_MESSAGE_BYTES), call.request.charset)
+        try:
+            text = await asyncio.to_thread(decode, await call.read(MAX_MESSAGE_BYTES), call.request.charset, "strict")
+        except UnicodeDecodeError:
+            raise RoostError("The body is not text in UTF-8, nor in a charset that its Content-Type names.") from None
         message = Message(_digest(key)[:32] if key else new_id(), text, source="webhook")
         return await self._log.run(lambda change: self._deliver(change, user_id, message))
 
@@ -111,11 +112,3 @@ def webhook_made_by(session: Session, device_id: str) -> list[Grant]:
 
 def _digest(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()
-
-
-def _decode(body: bytes, charset: str | None) -> str:
-    encoding = charset or ("utf-16" if body.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8")
-    with contextlib.suppress(ValueError, LookupError):
-        if codecs.lookup(encoding).name not in _HOST_NAME_CODECS:
-            return body.decode(encoding).encode().decode("utf-8-sig")
-    raise RoostError("The body is not text in UTF-8, nor in a charset that its Content-Type names.")

@@ -6,9 +6,9 @@ from urllib.parse import quote
 import click
 
 from roost_server.cli.client import Client
-from roost_server.decoding import decode_text
 from roost_server.egress.shapes import MAX_SECRET_CHARACTERS, NewSecret, SecretInfo, SecretKind, VersionedGitIdentity
 from roost_server.inference.shapes import ModelKeyStatus, NewModelKey
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError
 
 MODEL = "model"
@@ -124,7 +124,7 @@ def _read_value(name: str) -> str:
     """Never from an argument, which other programs and the shell's history would see."""
     if sys.stdin.isatty():
         return str(click.prompt(f"Value of {name}", hide_input=True, err=True))
-    return decode_text(sys.stdin.buffer.read(4 * MAX_SECRET_CHARACTERS), errors="replace")
+    return decode(sys.stdin.buffer.read(4 * MAX_SECRET_CHARACTERS), "utf-8")
 
 
 def _change_identity(client: Client, name: str | None, email: str | None) -> None:

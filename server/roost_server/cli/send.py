@@ -12,7 +12,7 @@ from websockets.exceptions import ConnectionClosed
 from roost_harness import listing, repositories
 from roost_harness.console import Printer, watch_turn
 from roost_server.cli.client import Client, Problem
-from roost_server.decoding import decode_text
+from roost_vm.decoding import decode
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, UnavailableError, error_for
 from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, Update
 from roost_vm.link.messages.agent_events import Repository
@@ -124,6 +124,6 @@ def _require_repository(conversation: Conversation, wanted: Repository) -> None:
 
 def _read_input() -> str:
     try:
-        return decode_text(sys.stdin.buffer.read())
+        return decode(sys.stdin.buffer.read(), errors="strict")
     except UnicodeDecodeError:
-        raise RoostError("The input is not text in UTF-8. Copy it in with `roost cp`, and use --attach.") from None
+        raise RoostError("The input is not text. Copy it in with `roost cp`, and use --attach.") from None

@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from roost_server.cli.client import Client
-from roost_server.decoding import decode_text
 from roost_server.ssh.shapes import AddKey, KeyView, SshStatus
+from roost_vm.decoding import decode
 from roost_vm.errors import NotFoundError, RoostError
 
 USUAL_KEYS = ("id_ed25519.pub", "id_ed25519_sk.pub", "id_ecdsa.pub", "id_ecdsa_sk.pub", "id_rsa.pub")
@@ -73,7 +73,7 @@ def _read_key(file: str | None) -> str:
         data = sys.stdin.buffer.read() if file == "-" else path.read_bytes()
     except OSError as error:
         raise RoostError(f"Cannot read {path}: {error.strerror}.") from None
-    text = decode_text(data, errors="replace")
+    text = decode(data)
     if "PRIVATE KEY" in text or "PuTTY-User-Key-File" in text:
         raise RoostError(f"{path} is a private key, and was not sent. Give the public one, whose name ends in .pub.")
     return text

@@ -1,22 +1,14 @@
 """Turns a file into text to edit and back, keeping its encoding, byte order mark and line endings."""
 
-import codecs
 import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from roost_server.files.shapes import Newline
+from roost_vm.decoding import encoding_of
 from roost_vm.errors import RoostError
 
-# UTF-32's little-endian mark starts with UTF-16's, so it is tried first.
-MARKS = (
-    (codecs.BOM_UTF8, "utf-8"),
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 LINE_ENDING = re.compile("\r\n|\r|\n")
 
 
@@ -33,7 +25,8 @@ class Document:
 
     @classmethod
     def read(cls, data: bytes, name: str) -> "Document":
-        mark, encoding = next((each for each in MARKS if data.startswith(each[0])), (b"", "utf-8"))
+        encoding = encoding_of(data, "utf-8")
+        mark = mark if data.startswith(mark := "\ufeff".encode(encoding)) else b""
         try:
             content = data[len(mark) :].decode(encoding)
         except UnicodeDecodeError as error:

@@ -1,6 +1,5 @@
 """Reads a public key as people paste or save it."""
 
-import codecs
 import re
 from typing import cast
 
@@ -16,7 +15,7 @@ WHAT_TO_GIVE = "Give the content of a file such as ~/.ssh/id_ed25519.pub, which 
 
 def read_public_key(text: str) -> asyncssh.SSHKey:
     """Accepts OpenSSH's one-line form, even if a mail program has wrapped it, and the RFC 4716 and PEM forms."""
-    text = text.removeprefix(codecs.BOM_UTF8.decode()).replace("\N{NO-BREAK SPACE}", " ")
+    text = text.removeprefix("\ufeff").replace("\N{NO-BREAK SPACE}", " ")
     if "PRIVATE KEY" in text or "PuTTY-User-Key-File" in text:
         raise RoostError(f"That is a private key, which should never leave your computer. {WHAT_TO_GIVE}")
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]

@@ -1,6 +1,5 @@
 """HTML as text that a model can read: headings, lists and links in Markdown's manner."""
 
-import codecs
 import contextlib
 import re
 from html.parser import HTMLParser
@@ -13,7 +12,6 @@ _LINES = frozenset({
     "br", "div", "li", "tr", "dt", "dd", "hr", "section", "article", "header", "footer", "nav", "main", "aside",
     "form", "figure", "option", "summary",
 })  # fmt: skip
-_DECLARED_CHARSET = re.compile(rb"""(?:charset|encoding)=["']?([\w-]{1,30})""", re.IGNORECASE)
 MAX_LINK_CHARS = 2000
 MAX_TEXT_CHARS = 4_000_000
 
@@ -21,25 +19,6 @@ MAX_TEXT_CHARS = 4_000_000
 class Document(NamedTuple):
     title: str
     text: str
-
-
-def decode(body: bytes, charset: str | None) -> str:
-    """In a browser's order: a byte-order mark, the header, the page's own word, and then a guess."""
-    if body.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return body.decode("utf-16", "replace")
-    if body.startswith(codecs.BOM_UTF8):
-        return body.decode("utf-8-sig", "replace")
-    declared = _DECLARED_CHARSET.search(body[:2048])
-    try:
-        name = codecs.lookup(charset or (declared[1].decode() if declared else "")).name
-        if name not in ("ascii", "punycode", "idna", "utf-7", "unicode-escape", "raw-unicode-escape"):
-            return body.decode("cp1252" if name == "iso8859-1" else name, "replace")
-    except (LookupError, ValueError):
-        pass
-    try:
-        return codecs.getincrementaldecoder("utf-8")().decode(body)
-    except UnicodeError:
-        return body.decode("cp1252", "replace")
 
 
 def read_html(html: str, base_url: str = "") -> Document:

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from roost_server.tools.html_text import decode, read_html
+from roost_server.tools.html_text import read_html
 from roost_server.tools.mail.imap import decode_folder, encode_folder
 from roost_server.tools.mail.letters import addresses, read_letter
 from roost_vm.errors import RoostError
@@ -29,20 +29,19 @@ def test_html_keeps_its_structure(html, text):
 
 
 @pytest.mark.parametrize(
-    ("body", "charset"),
+    ("label", "codec", "text"),
     [
-        ("“é”".encode(), None),
-        ("“é”".encode("utf-8-sig"), "latin-1"),
-        ("“é”".encode("utf-16"), None),
-        ("“é”".encode("cp1252"), "iso-8859-1"),
-        ("“é”".encode("cp1252"), None),
-        ("“é”".encode(), "no-such-charset"),
-        ("“é”".encode(), "zlib"),
-        ("“é”".encode(), "us-ascii"),
+        ("gb2312", "gb18030", "朱镕基 €𠀀"),
+        ("ks_c_5601-1987", "cp949", "똠방각하"),
+        ("windows-874", "cp874", "สวัสดี…"),
+        ("shift_jis", "cp932", "①髙橋"),
+        ("iso-2022-jp", "iso-2022-jp", "日本語"),
+        ("iso-8859-9", "cp1254", "“ğ”"),
+        ("us-ascii", "utf-8", "“é”"),
     ],
 )
-def test_text_is_decoded_whatever_it_claims(body, charset):
-    assert decode(body, charset) == "“é”"
+def test_a_mail_is_read_as_a_browser_reads_its_label(label, codec, text):
+    assert read_letter(f"Content-Type: text/plain; charset={label}\r\n\r\n{text}".encode(codec), 0).text == text
 
 
 def test_a_mail_with_raw_utf_8_and_an_empty_plain_part_is_read():

@@ -33,7 +33,7 @@ def test_files_may_have_a_byte_order_mark_and_any_line_ending(tmp_path, start, e
         (b'packages = "gcc"', "Expected `array`"),
         (b'packages = ["gcc make"]', r"packages\[0\]"),
         (b"packages = [gcc]", "line 1"),
-        ('packages = ["gcc"]'.encode("utf-16"), "not UTF-8"),
+        ('packages = ["gcc"]'.encode("utf-16-le"), "not UTF-8"),
         ("packages = [“gcc”]".encode(), "plain quotes"),
     ],
 )

@@ -9,6 +9,7 @@ from typing import Annotated
 
 import msgspec
 
+from roost_vm.decoding import decode
 from roost_vm.errors import NotFoundError, RoostError
 
 DEFAULT = "default"
@@ -62,7 +63,7 @@ class Profiles:
 def _read_text(path: Path) -> str:
     """Accepts a byte order mark and any line ending. A missing file is an empty one."""
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        text = decode(path.read_bytes(), "utf-8", "strict").replace("\r\n", "\n").replace("\r", "\n")
     except FileNotFoundError:
         return ""
     except UnicodeDecodeError:

@@ -12,12 +12,12 @@ from sqlalchemy.orm import Session
 from roost_harness.text import headline
 from roost_server.browser.tables import BrowserProfileRow, BrowserVisitRow, Outcome
 from roost_server.browser.vault.sites import bare, parse_site
-from roost_server.decoding import decode_text
 from roost_server.egress.names import parse_authority
 from roost_server.store.database import Database
 from roost_server.tools.actions import Options, about, action
 from roost_server.tools.context import Context
 from roost_server.tools.masking import Masks
+from roost_vm.decoding import decode
 from roost_vm.errors import NotFoundError
 
 MAX_NOTE_BYTES = 16_000
@@ -130,4 +130,4 @@ def _read(path: Path) -> str:
             data = file.read(MAX_NOTE_BYTES)
     except OSError as error:
         return f"The operator's note {path.name} cannot be read: {error.strerror}."
-    return "\n".join(decode_text(data, "replace").strip().splitlines())
+    return "\n".join(decode(data).strip().splitlines())

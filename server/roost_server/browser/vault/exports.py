@@ -1,6 +1,6 @@
 """Reads the CSV files that password managers export, also after a spreadsheet has saved them again."""
 
-import codecs
+import contextlib
 import csv
 import io
 import re
@@ -13,6 +13,7 @@ import msgspec
 from roost_server.browser.vault.codes import totp
 from roost_server.browser.vault.entries import MAX_SITES, MAX_VALUE_CHARS, Entry, slug
 from roost_server.browser.vault.sites import bare, parse_site
+from roost_vm.decoding import decode, encoding_of
 from roost_vm.errors import RoostError
 
 HEADER_WITHIN_LINES = 10
@@ -57,15 +58,10 @@ def read_export(data: bytes) -> Export:
 def _decoded(data: bytes) -> str:
     if data.startswith((b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0", b"\x03\xd9\xa2\x9a")):
         raise RoostError("This is an archive, a workbook or a database, not a CSV file. Export as CSV, or unpack it.")
-    try:
-        if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return data.decode("utf-16")
-        if b"\0" in data[:2]:
-            return data.decode("utf-16-le" if data[0] else "utf-16-be")
-        return data.decode("utf-8-sig")
-    except UnicodeError:
-        # A guessed code page would change passwords without a sign.
-        raise RoostError("The file is not UTF-8 or UTF-16 text. Export it again, or save it as CSV UTF-8.") from None
+    with contextlib.suppress(UnicodeError):
+        if encoding_of(data).startswith("utf"):  # A guessed code page would change passwords without a sign.
+            return decode(data, errors="strict")
+    raise RoostError("The file is not UTF-8 or UTF-16 text. Export it again, or save it as CSV UTF-8.")
 
 
 def _heading(cell: str) -> str:

@@ -12,13 +12,15 @@ from roost_server.egress.upstream import upstream_errors
 from roost_server.tools.actions import Options, about, action
 from roost_server.tools.context import Context
 from roost_server.tools.fetching import read_up_to, web_address
-from roost_server.tools.html_text import Document, decode, read_html
+from roost_server.tools.html_text import Document, read_html
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError
 
 MAX_PAGE_BYTES = 3 * 1024 * 1024
 FETCH_SECONDS = 90
 HEADERS = {"User-Agent": "roost", "Accept": "text/html, text/*;q=0.9, */*;q=0.5"}
 _TEXT_TYPE = re.compile(r"text/.*|.*[/+](json|xml|yaml|javascript)")
+_OWN_CHARSET = re.compile(rb"""<(?:meta\s[^>]*charset|\?xml\s[^>]*encoding)\s*=\s*["']?(?!utf-16)([\w:.-]+)""", re.I)
 
 
 class Read(Options):
@@ -63,6 +65,8 @@ class Web:
 
 
 def _document(body: bytes, kind: str, charset: str | None, url: str) -> Document:
+    if not charset and kind.endswith(("html", "xml")) and (own := _OWN_CHARSET.search(body[:2048])):
+        charset = own[1].decode()
     text = decode(body, charset).replace("\r\n", "\n").replace("\r", "\n")
     title, text = read_html(text, url) if "html" in kind else ("", text)
     return Document(headline(title, 300), printable(text))

@@ -13,8 +13,9 @@ from email.utils import formatdate, getaddresses, make_msgid
 import msgspec
 
 from roost_harness.text import headline, printable
-from roost_server.tools.html_text import decode, read_html
+from roost_server.tools.html_text import read_html
 from roost_server.tools.mail.account import MailSettings
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError
 
 MAX_HEADER_CHARS = 2000
@@ -84,8 +85,7 @@ def _header(message: EmailMessage, name: str) -> str:
 
 
 def _clean(text: str) -> str:
-    """Bytes that a header held unencoded are taken as UTF-8."""
-    return headline(text.encode(errors="surrogateescape").decode(errors="replace"), MAX_HEADER_CHARS)
+    return headline(decode(text.encode(errors="surrogateescape")), MAX_HEADER_CHARS)
 
 
 def _payload(part: MIMEPart) -> bytes:
@@ -96,7 +96,8 @@ def _payload(part: MIMEPart) -> bytes:
 def _text(part: MIMEPart | None) -> str:
     if part is None:
         return ""
-    text = decode(_payload(part), part.get_content_charset()).replace("\r\n", "\n")
+    label = part.get_content_charset()  # Programs that know nothing of a text's encoding say `us-ascii`.
+    text = decode(_payload(part), None if label == "us-ascii" else label).replace("\r\n", "\n")
     return printable(read_html(text).text if part.get_content_subtype() == "html" else text).strip()
 
 

@@ -5,27 +5,28 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from roost_server.tools.html_text import read_html
-from roost_server.tools.mail.imap import decode_folder, encode_folder
 from roost_server.tools.mail.letters import addresses, read_letter
 from roost_vm.errors import RoostError
 
 
-@pytest.mark.parametrize(
-    ("html", "text"),
-    [
-        ("<p>One\n  two</p><p>R&amp;D", "One two\n\nR&D"),
-        ("<ul><li>a<li>b</ul>", "- a\n- b"),
-        ("<table><tr><th>a<th>b<tr><td>1<td>2</table>", "a | b\n1 | 2"),
-        ("<pre>if a:\n    b</pre>", "if a:\n    b"),
-        ("<style>p{}</style><svg><title>icon</title></svg>seen", "seen"),
-        (
-            "<a href='javascript:x()'>a</a> <a href='http://['>b</a> <a href=/c><img alt=c></a>",
-            "a b [c](https://x.test/c)",
-        ),
-    ],
-)
-def test_html_keeps_its_structure(html, text):
-    assert read_html(html, "https://x.test/").text == text
+def test_html_keeps_its_structure_and_loses_what_nobody_sees():
+    html = """<title>Shop</title><meta name=a content=b><style>p{}</style><svg><title>icon</title></svg>
+        <nav>R&amp;D <b>12</b><b>34</b></nav><ul><li>a<li>b</ul><table><tr><th>a<th>b<tr><td>1<td>2</table>
+        <pre>if a:\n    b</pre><a href=/c>c</a><script>x()</script>"""
+    title, text = read_html(html, "https://x.test/")
+    assert title == "Shop"
+    assert text.split("\n\n") == [
+        "R&D 1234",
+        "- a\n- b",
+        "| a | b |\n| --- | --- |\n| 1 | 2 |",
+        "```\nif a:\n    b\n```",
+        "[c](https://x.test/c)",
+    ]
+
+
+def test_html_that_cannot_be_read_whole_says_so():
+    assert read_html("<div>a" * 3000).text.endswith("left out.]")
+    assert "too complex" in read_html("<a href=b>a</a>" * 10_000, f"https://x.test/{'a' * 200_000}/").text
 
 
 @pytest.mark.parametrize(
@@ -56,14 +57,6 @@ def test_a_mail_with_raw_utf_8_and_an_empty_plain_part_is_read():
 @given(st.sampled_from(["From", "To", "Message-ID", "Subject"]), st.text('a@<>":;,.()[]\\=? é', max_size=12))
 def test_a_broken_header_does_not_hide_the_text(name, value):
     assert read_letter(f"{name}: {value}\r\n\r\nthe text".encode(), 0).text == "the text"
-
-
-@given(st.text())
-def test_folder_names_survive_the_wire(name):
-    wire = encode_folder(name)
-    assert wire.isascii()
-    assert wire.isprintable()
-    assert decode_folder(wire) == name
 
 
 def test_addresses_may_have_names_and_foreign_domains():

@@ -1,6 +1,6 @@
 """A signed-in IMAP session on a socket that is already connected. It blocks, so it runs on a thread."""
 
-import base64
+import contextlib
 import imaplib
 import re
 import socket
@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
+from imapclient import imap_utf7
+from imapclient.response_parser import parse_fetch_response, parse_response
 
 from roost_harness.text import headline
 from roost_server.tools.mail.account import MailAccount
@@ -19,7 +21,6 @@ from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, TooLargeE
 MAX_SESSION_BYTES = 40 * 1024 * 1024
 MAX_SESSION_LINES = 50_000
 _HEADERS = "BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID)]<0.16384>"
-_LISTED = re.compile(rb'\(([^)]*)\) (?:NIL|"\\?.") (.*)', re.DOTALL)
 _PURPOSES = ("sent", "trash", "junk", "drafts", "archive", "all")
 _USUAL_NAMES = {"sent items": "sent", "sent messages": "sent", "deleted items": "trash", "deleted messages": "trash"}
 
@@ -107,11 +108,12 @@ class Imap:
 
     def folders(self) -> list[Folder]:
         folders = []
-        for item in _ok(self._client.list(), "list the folders"):
-            line, literal = item if isinstance(item, tuple) else (item, None)
-            if (found := _LISTED.fullmatch(line or b"")) and b"\\noselect" not in (flags := found[1].lower().split()):
-                quoted = re.sub(rb"\\(.)", rb"\1", found[2].removeprefix(b'"').removesuffix(b'"'))
-                name = decode_folder((literal or quoted).decode(errors="replace"))
+        listed: Any = parse_response([line for line in _ok(self._client.list(), "list the folders") if line])
+        for flags, spelled in zip(listed[::3], listed[2::3], strict=True):
+            if b"\\noselect" not in (flags := [flag.lower() for flag in flags]):
+                name = spelled.decode(errors="replace") if isinstance(spelled, bytes) else str(spelled)
+                with contextlib.suppress(UnicodeError):
+                    name = imap_utf7.decode(name.encode("ascii"))
                 last = re.split(r"[./]", name.lower())[-1]
                 marked = (each for each in _PURPOSES if f"\\{each}".encode() in flags or each == last)
                 folders.append(Folder(name, next(marked, _USUAL_NAMES.get(last))))
@@ -144,7 +146,7 @@ class Imap:
     def move(self, place: Place, folder: str) -> None:
         self.fetch(place, whole=False, writable=True)
         command = "MOVE" if self._can("MOVE") else "COPY"
-        _ok(self._client.uid(command, str(place.uid), _quoted(encode_folder(folder))), f"move the mail to {folder}")
+        _ok(self._client.uid(command, str(place.uid), _folder(folder)), f"move the mail to {folder}")
         if command == "COPY":
             self.erase(place)
 
@@ -158,7 +160,7 @@ class Imap:
         folder = self.folder_for("sent")
         if folder and not self.search(folder, [], [("HEADER Message-ID", message_id)], 1):
             now = imaplib.Time2Internaldate(time.time())
-            _ok(self._client.append(_quoted(encode_folder(folder)), "(\\Seen)", now, raw), "keep a copy")
+            _ok(self._client.append(_folder(folder), "(\\Seen)", now, raw), "keep a copy")
         return bool(folder)
 
     def newest(self, sender: Callable[[str], bool], since: float, among: int) -> Letter | None:
@@ -170,7 +172,7 @@ class Imap:
         return capability.encode() in b" ".join(_ok(self._client.capability(), "say what it can do")).upper().split()
 
     def _select(self, folder: str, writable: bool = False) -> int:
-        if self._client.select(_quoted(encode_folder(folder)), readonly=not writable)[0] != "OK":
+        if self._client.select(_folder(folder), readonly=not writable)[0] != "OK":
             raise NotFoundError(f"There is no folder {headline(folder, 80)!r}. `tools mail folders` shows them.")
         return int(self._client.response("UIDVALIDITY")[1][-1] or 0)
 
@@ -182,15 +184,14 @@ class Imap:
         if not uids:
             return []
         items = _ok(self._client.uid("FETCH", ",".join(map(str, uids)), f"(UID FLAGS INTERNALDATE {part})"), "fetch")
+        answers: Any = parse_fetch_response(items, normalise_times=False)
         found = []
-        for item, after in zip(items, [*items[1:], b""], strict=True):
-            if isinstance(item, tuple):
-                facts = item[0] + (after if isinstance(after, bytes) else b"")  # They may come on either side.
-                uid, arrived = re.search(rb"UID (\d+)", facts), imaplib.Internaldate2tuple(facts)
-                if uid and int(uid[1]) in uids:
-                    letter = read_letter(item[1], time.mktime(arrived) if arrived else 0)
-                    found.append(Fetched(Place(folder, validity, int(uid[1])), imaplib.ParseFlags(facts), letter))
-        return sorted(found, key=lambda each: -each.place.uid)
+        for uid in sorted(answers.keys() & uids, reverse=True):
+            facts = answers[uid]
+            if raw := next((value for name, value in facts.items() if name.startswith(b"BODY[")), None):
+                letter = read_letter(raw, arrived.timestamp() if (arrived := facts.get(b"INTERNALDATE")) else 0)
+                found.append(Fetched(Place(folder, validity, uid), facts.get(b"FLAGS", ()), letter))
+        return found
 
 
 def refused_login(host: str) -> RoostError:
@@ -209,17 +210,5 @@ def _quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
-def encode_folder(name: str) -> str:
-    """IMAP's own UTF-7 (RFC 3501, section 5.1.3), which also takes care of line breaks."""
-
-    def encode(run: re.Match[str]) -> str:
-        return "&" + base64.b64encode(run[0].encode("utf-16-be"), b"+,").decode().rstrip("=") + "-"
-
-    return re.sub(r"[^ -~]+", encode, name.replace("&", "&-"))
-
-
-def decode_folder(name: str) -> str:
-    def decode(run: re.Match[str]) -> str:
-        return base64.b64decode(run[1] + "==", b"+,").decode("utf-16-be", "replace") if run[1] else "&"
-
-    return re.sub(r"&([A-Za-z0-9+,]{2,}|)-", decode, name)
+def _folder(name: str) -> str:
+    return _quoted(imap_utf7.encode(name).decode())

@@ -19,7 +19,7 @@ from roost_vm.errors import RoostError
 S = TypeVar("S", bound=msgspec.Struct)
 
 FILE_NAME = "roost.toml"
-PLAIN_VARIABLES = {"ANTHROPIC_API_KEY": "anthropic_api_key"}
+PLAIN_VARIABLES = {"ANTHROPIC_API_KEY": "anthropic_api_key", "ANTHROPIC_WORKSPACE_ID": "anthropic_workspace_id"}
 OTHER_VARIABLES = (
     *("ROOST_STATE_DIR", "ROOST_CACHE_DIR", "ROOST_URL", "ROOST_TOKEN", "ROOST_SKIP_APP"),
     *("ROOST_HOST_SOCKET", "ROOST_ROLE", "ROOST_CONVERSATION", "ROOST_TERMINAL", "ROOST_TOOLS_SOCKET"),

@@ -11,6 +11,7 @@ import os
 
 import msgspec
 
+from roost_vm.decoding import decode
 from roost_vm.errors import RoostError, TooLargeError
 from roost_vm.guest.guest import Guest
 from roost_vm.link import LinkLostError
@@ -84,7 +85,7 @@ class ToolCallRelay:
 def _command(words: bytes, stdin: bytes) -> Command:
     try:
         version, role, conversation_id, directory, *argv = words.decode().split("\0")
-        text = stdin.decode("utf-16" if stdin[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+        text = decode(stdin, "utf-8", "strict")
     except ValueError:
         raise RoostError("The arguments, the input or the folder's name are not UTF-8 text.") from None
     if version != VERSION:

@@ -9,7 +9,7 @@ from roost_vm.errors import RoostError
 MARK = "# Written by `roost service install`, which replaces it. Make changes with `systemctl edit roost`."
 SUBGROUP_VERSION = 254  # The first systemd with DelegateSubgroup.
 KEPT_VARIABLES = (
-    *("PATH", "ANTHROPIC_API_KEY", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
+    *("PATH", "ANTHROPIC_API_KEY", "ANTHROPIC_WORKSPACE_ID", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
     *("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY"),
 )
 KEPT_PREFIXES = ("ROOST_", "AWS_", "E2B_", "PIP_")

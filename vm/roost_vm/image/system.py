@@ -27,7 +27,18 @@ KEPT = (
     "usr/share/python-wheels",
 )
 RUNTIME_RECIPE = (1, PACKAGES, KEPT)
-DISTRIBUTIONS = ("anthropic", "chardet", "click", "msgspec", "pyghostty", "pyyaml", "tzdata", "uvloop", "webencodings")
+DISTRIBUTIONS = (
+    "anthropic",
+    "chardet",
+    "click",
+    "msgspec",
+    "pillow",
+    "pyghostty",
+    "pyyaml",
+    "tzdata",
+    "uvloop",
+    "webencodings",
+)
 """What guest and harness code may import. A VM gets the versions that the server itself has."""
 SITE_PACKAGES = "usr/lib/python3/dist-packages"
 MOUNT_POINTS = ("dev", "proc", "sys", "run", "tmp", "etc", layout.CODE[1:], layout.SKILLS[1:])

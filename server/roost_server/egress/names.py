@@ -5,6 +5,7 @@ import ipaddress
 import re
 from collections.abc import Iterable
 
+import idna
 import msgspec
 
 from roost_vm.errors import RoostError
@@ -23,16 +24,24 @@ def is_address(host: str) -> bool:
     return True
 
 
+def ascii_name(name: str) -> str:
+    """As browsers spell it (IDNA 2008), where `ß` is a letter of its own. What cannot be a name stays as it is."""
+    if name.isascii():
+        return name.lower()
+    if len(name) <= MAX_NAME_CHARACTERS:
+        with contextlib.suppress(UnicodeError):
+            # Not `idna.encode`, which refuses the underscores and symbols that browsers accept.
+            labels = idna.uts46_remap(name, std3_rules=False).split(".")
+            return ".".join(each if each.isascii() else f"xn--{each.encode('punycode').decode()}" for each in labels)
+    return name
+
+
 def parse_host(text: str) -> str:
     """Return the name in lower-case ASCII with no final dot, or an address in its shortest form."""
     if "%" not in text:
         with contextlib.suppress(ValueError):
             return str(ipaddress.ip_address(text.removeprefix("[").removesuffix("]")))
-    name = text.removesuffix(".")
-    if not name.isascii() and len(name) <= MAX_NAME_CHARACTERS:
-        with contextlib.suppress(UnicodeError):
-            name = name.encode("idna").decode()
-    name = name.lower()
+    name = ascii_name(text).removesuffix(".")
     labels = name.split(".")
     # Resolvers read `127.1` and `0x7f000001` as addresses, which would slip past a rule written for the usual form.
     if len(name) > MAX_NAME_CHARACTERS or not all(map(_LABEL.fullmatch, labels)) or _NUMBER.fullmatch(labels[-1]):

@@ -22,7 +22,7 @@ async def test_an_account_is_kept_only_over_verified_tls_with_a_good_login(serve
         return (await ada.refused("PUT", MAIL, mail_host.account(**changes))).message
 
     assert "Settings, Mail" in (await bridge.refused("mail", "list")).message
-    assert "refused the user name or password" in await refusal(password="wrong")
+    assert "refused the login" in await refusal(password="wrong")
     assert "could not verify the certificate" in await refusal(imap={"host": "other.test", "port": 993})
     assert "offers no TLS" in await refusal(smtp={"host": HOST, "port": 25})
     assert "roost refused unnamed.test" in await refusal(imap={"host": "unnamed.test", "port": 993})
@@ -94,6 +94,7 @@ async def test_what_is_sent_is_what_was_allowed(ada, bridge, mail_host):
     await bridge.decide()
 
     result = await sending
+    assert result["reasons"] == {"nobody@work.test": "550 No such user"}
     assert (result["refused"], result["copy_kept"]) == (["nobody@work.test"], True)
     ((recipients, message),) = mail_host.sent
     assert recipients == ["zoe@friend.test", "me@work.test"]
@@ -131,3 +132,30 @@ async def test_the_newest_mail_of_a_sender_is_found_and_its_code_can_be_masked(s
     opened = await bridge.call("mail", "read", "--id", listed["id"])
     assert (listed["subject"], opened["text"]) == ("Code [code]", "It is [code].")
     assert "It is [code]." in await bridge.sh("cat /memory/comms/email/mail-*")
+
+
+async def test_a_refusal_gives_the_servers_reason(ada, bridge, mail_host):
+    for reply, passing in {"454 4.7.0 Try later": True, "535 5.7.139 SMTP AUTH is disabled": False}.items():
+        mail_host.login_refusal = reply
+        refusal = await ada.refused("PUT", MAIL, mail_host.account())
+        assert reply in refusal.message
+        assert (refusal.status == 503, "password" in refusal.message) == (passing, not passing)
+    mail_host.login_refusal = None
+    assert "Authentication failed" in (await ada.refused("PUT", MAIL, mail_host.account(password="wrong"))).message
+
+    await mail_host.connect(ada)
+    sending = asyncio.create_task(bridge.refused("mail", "send", "--to", "nobody@work.test", "--body", "x"))
+    await bridge.decide()
+    assert "nobody@work.test (550 No such user)" in (await sending).message
+
+
+async def test_a_folder_is_searched_in_parts_that_fit_a_line(ada, bridge, mail_host, monkeypatch):
+    await mail_host.connect(ada)
+    for number in range(300):
+        mail_host.deliver("a@x.test", f"{'rare' if number % 140 == 0 else 'usual'} {number}", "x")
+    monkeypatch.setattr("imaplib._MAXLINE", 800)
+    monkeypatch.setattr("roost_server.tools.mail.imap.SEARCHED_AT_ONCE", 40)
+    found = await bridge.call("mail", "list", "--subject", "rare")
+    assert [each["subject"] for each in found] == ["rare 280", "rare 140", "rare 0"]
+    found = await bridge.call("mail", "list", "--limit", 45)
+    assert [int(each["subject"].split()[1]) for each in found] == list(range(299, 254, -1))

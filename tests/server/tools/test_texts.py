@@ -1,11 +1,16 @@
 """Pages and mails as they are really written."""
 
+import base64
+import email
+from urllib.parse import quote
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from roost_server.tools.html_text import read_html
-from roost_server.tools.mail.letters import addresses, read_letter
+from roost_server.tools.mail.account import Endpoint, MailSettings
+from roost_server.tools.mail.letters import addresses, compose, read_letter
 from roost_vm.errors import RoostError
 
 
@@ -68,3 +73,69 @@ def test_addresses_may_have_names_and_foreign_domains():
 def test_what_is_no_address_is_refused(text):
     with pytest.raises(RoostError, match="not a mail address"):
         addresses([text])
+
+
+def multipart(kind, *parts, head=""):
+    body = "".join(f"--{kind}\r\n{part}\r\n" for part in parts)
+    return f"{head}Content-Type: multipart/{kind}; boundary={kind}\r\n\r\n{body}--{kind}--\r\n"
+
+
+HTML = "Content-Type: text/html\r\n\r\n<p>Body</p>"
+FOOTER = "Content-Disposition: inline\r\n\r\nFooter"
+PDF = "Content-Type: application/pdf; name=a.pdf\r\n\r\n%PDF"
+INNER = multipart("related", "\r\nInner text", PDF, head="From: bob@x.test\r\nSubject: Plans\r\n")
+
+
+@pytest.mark.parametrize(
+    ("parts", "files"),
+    [
+        ([HTML, FOOTER], []),
+        ([multipart("alternative", "\r\nBody", HTML), FOOTER], []),
+        (["\r\nBody", PDF, FOOTER, "Content-Disposition: attachment; filename=b.txt\r\n\r\nb"], ["a.pdf", "b.txt"]),
+        ([HTML, "Content-Type: image/png\r\n\r\nPNG", FOOTER], ["attachment.png"]),
+    ],
+)
+def test_every_part_of_a_mail_is_text_or_an_attachment(parts, files):
+    letter = read_letter(multipart("mixed", *parts).encode(), 0)
+    assert (letter.text, [each.name for each in letter.attachments]) == ("Body\n\nFooter", files)
+
+
+@pytest.mark.parametrize(
+    "rest", [f"\r\n{INNER}", f"Content-Transfer-Encoding: base64\r\n\r\n{base64.encodebytes(INNER.encode()).decode()}"]
+)
+def test_a_mail_forwarded_as_an_attachment_is_read_and_can_be_saved(rest):
+    forwarded = f"Content-Type: message/rfc822\r\nContent-Disposition: attachment\r\n{rest}"
+    letter = read_letter(multipart("mixed", "\r\nSee this", forwarded).encode(), 0)
+    assert letter.text == "See this\n\n[Attached mail]\nFrom: bob@x.test\nSubject: Plans\n\nInner text"
+    assert [each.name for each in letter.attachments] == ["attachment.eml", "a.pdf"]
+    assert read_letter(letter.attachments[0].data, 0).text == "Inner text"
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [("gb2312", "gbk", "朱镕基"), ("ks_c_5601-1987", "cp949", "똠방"), ("windows-874", "cp874", "สวัสดี")],
+)
+def test_labels_in_headers_are_read_in_the_same_way(label, codec, text):
+    word = f"=?{label}?B?{base64.b64encode(text.encode(codec)).decode()}?="
+    files = [f'name="{word}"', f"name*={label}''{quote(text, encoding=codec)}"]
+    parts = [f"Content-Type: application/pdf; {name}\r\n\r\n%PDF" for name in files]
+    letter = read_letter(multipart("mixed", *parts, head=f"From: {word} <a@x.test>\r\nSubject: {word}\r\n").encode(), 0)
+    assert (letter.subject, letter.author) == (text, f"{text} <a@x.test>")
+    assert [each.name for each in letter.attachments] == [text, text]
+
+
+def test_a_header_in_a_code_page_and_flowed_lines_are_read():
+    raw = "Subject: Grüße aus Köln\nContent-Type: text/plain; format=flowed; delsp=yes\n\nhttps://x.te \nst/a\n-- \nAda"
+    letter = read_letter(raw.encode("cp1252"), 0)
+    assert (letter.subject, letter.text) == ("Grüße aus Köln", "https://x.test/a\n-- \nAda")
+
+
+def test_an_answer_names_long_ids_whole_and_unencoded():
+    *earlier, last = [f"<AM9PR07MB{n:040}@AM9PR07MB7890.eurprd07.prod.outlook.test>" for n in range(60)]
+    asked = read_letter(f"Message-ID:\r\n {last}\r\nReferences: {','.join(earlier)}\r\n\r\n".encode(), 0)
+    server = Endpoint("x.test", 993)
+    answer = compose(MailSettings(address="a@x.test", imap=server, smtp=server), {}, "é" * 90, "é" * 900, (), asked)
+    sent = email.message_from_bytes(answer.as_bytes())
+    first, *rest = sent["References"].split()
+    assert (sent["In-Reply-To"].strip(), first, rest) == (last, earlier[0], [*earlier, last][-len(rest) :])
+    assert all(len(line) <= 78 for line in answer.as_bytes().splitlines() if b"<AM9" not in line)

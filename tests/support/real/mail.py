@@ -107,6 +107,7 @@ class MailHost:
     def __init__(self, folder):
         self.folder, self.sent = folder, []
         self.owner = pwd.getpwnam("nobody") if os.getuid() == 0 else pwd.getpwuid(os.getuid())
+        self.login_refusal = None
         self._numbers = itertools.count()
 
     def account(self, **changes):
@@ -180,7 +181,7 @@ class MailHost:
 
         def check(server, session, envelope, mechanism, given):
             right = (given.login.decode(), given.password.decode()) == (ADDRESS, PASSWORD)
-            return AuthResult(success=right, handled=False)
+            return AuthResult(success=right and not self.login_refusal, handled=False, message=self.login_refusal)
 
         def protocol(**options):
             return lambda: SMTP(self, hostname=HOST, authenticator=check, **options)

@@ -7,7 +7,15 @@ import re
 from collections.abc import Iterable
 from urllib.parse import urlsplit
 
-from roost_server.egress.names import HTTPS_PORT, is_address, matches, parse_authority, parse_host, parse_pattern
+from roost_server.egress.names import (
+    HTTPS_PORT,
+    ascii_name,
+    is_address,
+    matches,
+    parse_authority,
+    parse_host,
+    parse_pattern,
+)
 from roost_vm.errors import RoostError
 
 
@@ -53,9 +61,14 @@ def writes_for(address: str, host: str, senders: Iterable[str]) -> bool:
 
     It must come from that host, a name below or above it, or one of the addresses and domains in `senders`.
     """
-    address, host = address.lower(), bare(host)
+    address, host = _in_ascii(address), bare(host)
     domain = address.rpartition("@")[2]
-    if any(sender in (address, domain) for sender in senders):
+    if any(_in_ascii(sender) in (address, domain) for sender in senders):
         return True
     related = domain == host or domain.endswith(f".{host}") or host.endswith(f".{domain}")
     return related and "." in domain and not is_address(host)
+
+
+def _in_ascii(sender: str) -> str:
+    local, at, domain = sender.rpartition("@")
+    return local.lower() + at + ascii_name(domain)

@@ -152,7 +152,7 @@ class MailActions:
             kept = await self._mailboxes.imap(user_id, lambda imap: imap.keep_sent(raw, message_id))
         letter = await asyncio.to_thread(read_letter, raw, time.time())
         await self._file(user_id, await self._masked(context, letter))
-        return shapes.Sent(message_id, refused, kept)
+        return shapes.Sent(message_id, list(refused), refused, kept)
 
     async def _fetch(self, context: Context, mail_id: str, whole: bool = True) -> Fetched:
         place = Place.parse(mail_id)
@@ -161,7 +161,7 @@ class MailActions:
     async def _file(self, user_id: str, letter: Letter) -> None:
         """A failure here is not the action's, which has had its effect."""
         message_id = letter.message_id or f"{letter.sender} {letter.received_at} {letter.subject}"
-        thread_id = next(iter(letter.references.split()), message_id)
+        thread_id = next(iter(letter.references), message_id)
         text = f"From: {letter.author}\nTo: {letter.to}\n\n{clip(letter.text, TEXT_CHARS)}"
         try:
             async with asyncio.timeout(FILING_SECONDS):

@@ -52,7 +52,7 @@ class Connections:
 
         return await self._run(user_id, account.imap, session)
 
-    async def submit(self, user_id: str, account: MailAccount, message: EmailMessage | None) -> list[str]:
+    async def submit(self, user_id: str, account: MailAccount, message: EmailMessage | None) -> dict[str, str]:
         return await self._run(user_id, account.smtp, lambda each: smtp.submit(each, account, self._tls, message))
 
     async def _run(self, user_id: str, endpoint: Endpoint, session: Callable[[socket.socket], T]) -> T:

@@ -6,7 +6,7 @@ import re
 import socket
 import ssl
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -16,10 +16,12 @@ from imapclient.response_parser import parse_fetch_response, parse_response
 from roost_harness.text import headline
 from roost_server.tools.mail.account import MailAccount
 from roost_server.tools.mail.letters import Letter, read_letter
-from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, TooLargeError
+from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, TooLargeError, UnavailableError
 
 MAX_SESSION_BYTES = 40 * 1024 * 1024
 MAX_SESSION_LINES = 50_000
+SEARCHED_AT_ONCE = 50_000
+"""Mails. The answer to a search is one line, and imaplib reads a megabyte of a line."""
 _HEADERS = "BODY.PEEK[HEADER.FIELDS (FROM TO CC SUBJECT MESSAGE-ID)]<0.16384>"
 _PURPOSES = ("sent", "trash", "junk", "drafts", "archive", "all")
 _USUAL_NAMES = {"sent items": "sent", "sent messages": "sent", "deleted items": "trash", "deleted messages": "trash"}
@@ -100,8 +102,12 @@ class Imap:
                 client.login(_quoted(account.login), account.password)
         except client.abort:
             raise
-        except (client.error, UnicodeError):
-            raise refused_login(account.imap.host) from None
+        except UnicodeError:
+            raise RoostError(f"{account.imap.host} takes only a user name and password in ASCII.") from None
+        except client.error as error:
+            said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+            passing = any(code in said for code in ("[UNAVAILABLE]", "[INUSE]", "[LIMIT]", "[SERVERBUG]"))
+            raise refused_login(account.imap.host, headline(said, 300), passing=passing) from None
 
     def close(self) -> None:
         self._client.shutdown()
@@ -122,13 +128,19 @@ class Imap:
     def folder_for(self, purpose: str) -> str | None:
         return next((folder.name for folder in self.folders() if folder.purpose == purpose), None)
 
-    def search(self, folder: str, keys: Sequence[str], texts: Iterable[tuple[str, str]], limit: int) -> list[Fetched]:
+    def search(self, folder: str, keys: Sequence[str], texts: Sequence[tuple[str, str]], limit: int) -> list[Fetched]:
         """The headers of the last mails to arrive that match every key, such as `UNSEEN`, and every (field, text)."""
         validity = self._select(folder)
-        uids = self._uids("UNDELETED", *keys)
-        for field, text in texts:
-            self._client.literal = text.encode()  # type: ignore[assignment]  # One literal to a command.
-            uids &= self._uids("CHARSET", "UTF-8", field)
+        uids: set[int] = set()
+        for last in range(int(self._client.response("EXISTS")[1][-1] or 0), 0, -SEARCHED_AT_ONCE):
+            among = f"{max(last - SEARCHED_AT_ONCE, 0) + 1}:{last}"
+            found = self._uids(among, "UNDELETED", *keys)
+            for field, text in texts:
+                self._client.literal = text.encode()  # type: ignore[assignment]  # One literal to a command.
+                found &= self._uids("CHARSET", "UTF-8", among, field)
+            uids |= found
+            if len(uids) >= limit:
+                break
         return self._fetch(folder, validity, sorted(uids)[-limit:], _HEADERS)
 
     def fetch(self, place: Place, *, whole: bool = True, writable: bool = False) -> Fetched:
@@ -194,8 +206,10 @@ class Imap:
         return found
 
 
-def refused_login(host: str) -> RoostError:
-    return ForbiddenError(f"{host} refused the user name or password. Many providers want an app password here.")
+def refused_login(host: str, said: str, *, passing: bool) -> RoostError:
+    if passing:
+        return UnavailableError(f"{host} cannot sign you in just now, and says “{said}”. Try again later.")
+    return ForbiddenError(f"{host} refused the login, and says “{said}”. Many providers want an app password here.")
 
 
 def _ok(answer: tuple[str, list[Any]], doing: str) -> list[Any]:

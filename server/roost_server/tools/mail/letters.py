@@ -3,31 +3,23 @@
 import contextlib
 import email.policy
 import mimetypes
+import re
 from collections.abc import Mapping, Sequence
-from email.errors import MessageError
 from email.headerregistry import Address
-from email.message import EmailMessage, MIMEPart
-from email.parser import BytesParser
+from email.message import EmailMessage
 from email.utils import formatdate, getaddresses, make_msgid
 
 import msgspec
 
-from roost_harness.text import headline, printable
-from roost_server.tools.html_text import read_html
+from roost_harness.text import headline
+from roost_server.egress.names import ascii_name
+from roost_server.tools.mail import parts
 from roost_server.tools.mail.account import MailSettings
-from roost_vm.decoding import decode
+from roost_server.tools.mail.parts import MALFORMED, Attachment
 from roost_vm.errors import RoostError
 
-MAX_HEADER_CHARS = 2000
-MAX_ATTACHMENTS = 100
-_MALFORMED = (MessageError, ValueError, LookupError, AttributeError, TypeError, RecursionError)
-"""What the standard parser raises on mail that breaks the rules."""
-
-
-class Attachment(msgspec.Struct):
-    name: str
-    type: str
-    data: bytes
+MAX_REFERENCES = 20
+_ID = re.compile(r"<[!-;=?-~]{1,900}>")
 
 
 class Letter(msgspec.Struct):
@@ -35,7 +27,7 @@ class Letter(msgspec.Struct):
     """The bare address in `From`, in lower case."""
     subject: str
     text: str
-    """The plain part, or else the HTML part as text."""
+    """Of a plain and an HTML form, the plain one."""
     received_at: float
     author: str = ""
     """`From` as written."""
@@ -43,62 +35,36 @@ class Letter(msgspec.Struct):
     cc: str = ""
     reply_to: str = ""
     message_id: str = ""
-    references: str = ""
+    references: list[str] = []
+    """The ids of the first mail of its thread, and of the last ones."""
     attachments: list[Attachment] = []
 
 
 def read_letter(raw: bytes, received_at: float) -> Letter:
     try:
-        message = BytesParser(policy=email.policy.default).parsebytes(raw)
-    except _MALFORMED:
+        message = parts.parse(raw)
+    except MALFORMED:
         return Letter("", "(a mail that cannot be read)", "", received_at)
+    earlier = _ID.findall(parts.header(message, "References", len(raw)) or parts.header(message, "In-Reply-To"))
     letter = Letter(
         sender="",
-        subject=_header(message, "Subject"),
+        subject=parts.header(message, "Subject"),
         text="",
         received_at=received_at,
-        author=_header(message, "From"),
-        to=_header(message, "To"),
-        cc=_header(message, "Cc"),
-        reply_to=_header(message, "Reply-To"),
-        message_id=_header(message, "Message-ID"),
-        references=_header(message, "References") or _header(message, "In-Reply-To"),
+        author=parts.header(message, "From"),
+        to=parts.header(message, "To"),
+        cc=parts.header(message, "Cc"),
+        reply_to=parts.header(message, "Reply-To"),
+        message_id=parts.one_line(parts.raw_header(message, "Message-ID")),
+        references=earlier[:1] + earlier[1:][-MAX_REFERENCES:],
     )
-    with contextlib.suppress(*_MALFORMED):
-        letter.sender = _clean(message["From"].addresses[0].addr_spec).lower()
-    with contextlib.suppress(*_MALFORMED):
-        letter.text = _text(message.get_body(("plain",))) or _text(message.get_body(("html",)))
-    with contextlib.suppress(*_MALFORMED):
-        files = [part for part in message.walk() if part.get_filename() and not part.is_multipart()]
-        letter.attachments = [
-            Attachment(_clean(part.get_filename() or ""), _clean(part.get_content_type()), _payload(part))
-            for part in files[:MAX_ATTACHMENTS]
-        ]
+    with contextlib.suppress(*MALFORMED):
+        letter.sender = parts.one_line(message["From"].addresses[0].addr_spec).lower()
+    with contextlib.suppress(*MALFORMED):
+        letter.text = parts.text_of(message)
+    with contextlib.suppress(*MALFORMED):
+        letter.attachments = parts.attachments_of(message)
     return letter
-
-
-def _header(message: EmailMessage, name: str) -> str:
-    try:
-        return _clean(str(message.get(name, "")))
-    except _MALFORMED:
-        return _clean(next((value for key, value in message.raw_items() if key.lower() == name.lower()), ""))
-
-
-def _clean(text: str) -> str:
-    return headline(decode(text.encode(errors="surrogateescape")), MAX_HEADER_CHARS)
-
-
-def _payload(part: MIMEPart) -> bytes:
-    payload = part.get_payload(decode=True)
-    return payload if isinstance(payload, bytes) else b""
-
-
-def _text(part: MIMEPart | None) -> str:
-    if part is None:
-        return ""
-    label = part.get_content_charset()  # Programs that know nothing of a text's encoding say `us-ascii`.
-    text = decode(_payload(part), None if label == "us-ascii" else label).replace("\r\n", "\n")
-    return printable(read_html(text).text if part.get_content_subtype() == "html" else text).strip()
 
 
 def addresses(texts: Sequence[str]) -> list[Address]:
@@ -112,8 +78,8 @@ def addresses(texts: Sequence[str]) -> list[Address]:
                 local, _, domain = address.rpartition("@")
                 if not (local and domain):
                     raise ValueError
-                found.append(Address(name, addr_spec=f"{local}@{domain.encode('idna').decode()}"))
-        except _MALFORMED:
+                found.append(Address(name, addr_spec=f"{local}@{ascii_name(domain)}"))
+        except MALFORMED:
             raise RoostError(f"{headline(text, 80)!r} is not a mail address.") from None
     return found
 
@@ -128,17 +94,18 @@ def compose(
 ) -> EmailMessage:
     """`recipients` is by header. `Bcc` is among them, and is left out when the mail is sent."""
     (own,) = addresses([account.address])
-    message = EmailMessage(email.policy.SMTP.clone(cte_type="7bit"))
+    message = EmailMessage(email.policy.SMTP.clone(cte_type="7bit", refold_source="none"))
     message["From"] = Address(account.name, addr_spec=own.addr_spec)
     for header, listed in recipients.items():
         if listed:
             message[header] = listed
     message["Subject"] = " ".join(subject.split())
     message["Date"] = formatdate(usegmt=True)
-    message["Message-ID"] = make_msgid(domain=own.domain)
-    if answers and answers.message_id:
-        message["In-Reply-To"] = answers.message_id
-        message["References"] = f"{answers.references} {answers.message_id}".strip()
+    # Set raw, since the library would fold a long id into encoded words, which no other program matches.
+    message.set_raw("Message-ID", make_msgid(domain=own.domain))
+    if answers and (answered := _ID.search(f"<{answers.message_id}>")):
+        message.set_raw("In-Reply-To", answered[0])
+        message.set_raw("References", "\n ".join([*answers.references, answered[0]]))
     message.set_content(body)
     for name, data in files:
         kind, encoding = mimetypes.guess_type(name)

@@ -71,8 +71,8 @@ class Mailboxes:
         """Run `work`, on a thread, in a new session."""
         return await self._connections.imap(user_id, await self.account(user_id), work)
 
-    async def send(self, user_id: str, account: MailAccount, message: EmailMessage) -> list[str]:
-        """Returns the recipients that the server refused, if it took the others."""
+    async def send(self, user_id: str, account: MailAccount, message: EmailMessage) -> dict[str, str]:
+        """Returns the recipients that the server refused, each with its reason, if it took the others."""
         return await self._connections.submit(user_id, account, message)
 
     async def newest(self, user_id: str, sender: Callable[[str], bool], since: float = 0) -> Letter | None:

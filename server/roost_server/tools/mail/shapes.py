@@ -84,4 +84,6 @@ class Sent(Struct):
     message_id: str
     refused: list[str]
     """Recipients that the server did not take. The others got it."""
+    reasons: dict[str, str]
+    """What the server said of each of those."""
     copy_kept: bool

@@ -13,6 +13,7 @@ from roost_server.tools.mail.imap import refused_login
 from roost_vm.errors import RoostError, TooLargeError, UnavailableError
 
 MAX_REPLY_LINES = 2000
+READY = 220
 SIGNED_IN = 235
 
 
@@ -40,12 +41,14 @@ class _Client(smtplib.SMTP):
 
 def submit(
     connection: socket.socket, account: MailAccount, tls: ssl.SSLContext, message: EmailMessage | None
-) -> list[str]:
-    """Sign in and send, or with no message only sign in. Returns the recipients that the server refused."""
+) -> dict[str, str]:
+    """Sign in and send, or with no message only sign in. Returns the recipients that were refused, and why."""
     host, secure = account.smtp.host, account.smtp.starts_in_tls
     client = _Client(host, tls.wrap_socket(connection, server_hostname=host) if secure else connection)
     with contextlib.closing(client):
-        client.getreply()
+        code, said = client.getreply()
+        if code != READY:
+            raise UnavailableError(f"{host} takes no mail from this server now: {_reply(code, said)}")
         client.ehlo()
         if not secure:
             if not client.has_extn("starttls"):
@@ -53,33 +56,44 @@ def submit(
             client.starttls(context=tls)
             client.ehlo()
         _sign_in(client, account)
-        refused = _send(client, message, host) if message else []
+        refused = _send(client, message, host) if message else {}
         with contextlib.suppress(OSError):
             client.quit()
         return refused
 
 
 def _sign_in(client: _Client, account: MailAccount) -> None:
+    said: bytes | str
     try:
         if "PLAIN" in client.esmtp_features.get("auth", "").upper().split():
-            code, _ = client.docmd("AUTH", f"PLAIN {base64.b64encode(account.plain_login).decode()}")
+            code, said = client.docmd("AUTH", f"PLAIN {base64.b64encode(account.plain_login).decode()}")
         else:
-            code, _ = client.login(account.login, account.password)
-    except (smtplib.SMTPAuthenticationError, smtplib.SMTPNotSupportedError, UnicodeError):
-        code = 0
+            code, said = client.login(account.login, account.password)
+    except smtplib.SMTPAuthenticationError as error:
+        code, said = error.smtp_code, error.smtp_error
+    except UnicodeError:
+        raise RoostError(f"{account.smtp.host} takes only a user name and password in ASCII.") from None
+    except smtplib.SMTPServerDisconnected:
+        raise
+    except smtplib.SMTPException:
+        raise RoostError(f"{account.smtp.host} offers no login by password on port {account.smtp.port}.") from None
     if code != SIGNED_IN:
-        raise refused_login(account.smtp.host)
+        raise refused_login(account.smtp.host, _reply(code, said), passing=code // 100 == 4)
 
 
-def _send(client: _Client, message: EmailMessage, host: str) -> list[str]:
+def _send(client: _Client, message: EmailMessage, host: str) -> dict[str, str]:
     try:
-        return list(client.send_message(message))
+        return {address: _reply(*reply) for address, reply in client.send_message(message).items()}
     except smtplib.SMTPRecipientsRefused as error:
-        raise RoostError(f"{host} refused {', '.join(error.recipients)}, so nothing was sent.") from None
+        refused = ", ".join(f"{address} ({_reply(*reply)})" for address, reply in error.recipients.items())
+        raise RoostError(f"{host} refused {refused}, so nothing was sent.") from None
     except smtplib.SMTPResponseException as error:
-        said = error.smtp_error.decode(errors="replace") if isinstance(error.smtp_error, bytes) else error.smtp_error
-        raise RoostError(f"{host} refused the mail: {error.smtp_code} {headline(said, 300)}") from None
+        raise RoostError(f"{host} refused the mail: {_reply(error.smtp_code, error.smtp_error)}") from None
     except smtplib.SMTPNotSupportedError:
         raise RoostError(f"{host} takes only addresses in ASCII, so nothing was sent.") from None
     except OSError:
         raise UnavailableError(f"The connection to {host} broke. The mail may have been sent all the same.") from None
+
+
+def _reply(code: int, said: bytes | str) -> str:
+    return f"{code} {headline(said.decode(errors='replace') if isinstance(said, bytes) else said, 300)}"

@@ -2,6 +2,7 @@
 
 import contextlib
 import csv
+import html
 import io
 import re
 import unicodedata
@@ -25,6 +26,15 @@ COLUMNS = {
     "totp": ("totp", "logintotp", "otpauth", "otpsecret", "otpurl", "onetimepassword"),
 }
 """The headings of each column, in small letters without spaces or marks. The first one that is not empty counts."""
+LASTPASS = {"url", "extra", "grouping", "fav"}
+KEEPASS_1 = {"account", "loginname", "website"}
+RECYCLE_BINS = frozenset({
+    "recycle bin", "cestino", "corbeille", "coș de gunoi", "keranjang sampah", "kosz", "koš", "koš za smeće", "kuka",
+    "kôš", "lixeira", "papelera", "paperera", "papierkorb", "papirkurv", "papperskorg", "prullenbak", "prügikast",
+    "reciclagem", "roskakori", "çöp kutusu", "šiukšlinė", "κάδος ανακύκλωσης", "корзина", "корпа за отпатке", "кошче",
+    "смітник", "סל־מחזור", "سلة المهملات", "ถังขยะ", "အမှိုက်ပုံး", "ゴミ箱", "回收桶", "回收站", "휴지통",
+})  # fmt: skip
+"""KeePassXC exports deleted entries too, and only their group's name, in its user's language, tells them apart."""
 
 
 class ImportProblem(msgspec.Struct):
@@ -42,6 +52,7 @@ class Export:
 def read_export(data: bytes) -> Export:
     lines = io.StringIO(_decoded(data), newline="").readlines()
     start, delimiter, headings = _header(lines)
+    lines[start + 1 :] = (_unescaped(line, lines[start], set(headings)) for line in lines[start + 1 :])
     export = Export()
     for line, cells in _rows(lines, start + 1, delimiter):
         if not "".join(cells).strip() or list(map(_heading, cells)) == headings:
@@ -64,6 +75,15 @@ def _decoded(data: bytes) -> str:
     raise RoostError("The file is not UTF-8 or UTF-16 text. Export it again, or save it as CSV UTF-8.")
 
 
+def _unescaped(line: str, header: str, headings: set[str]) -> str:
+    """Undo what two programs do beyond CSV. A spreadsheet that has saved KeePass's file has dropped its quotes."""
+    if headings >= LASTPASS:
+        return re.sub("&(amp|lt|gt);", lambda entity: html.unescape(entity[0]), line)
+    if headings >= KEEPASS_1 and header.startswith('"'):
+        return re.sub(r'\\([\\"])', lambda escape: escape[1].replace('"', '""'), line)
+    return line
+
+
 def _heading(cell: str) -> str:
     return re.sub("[^a-z0-9]", "", unicodedata.normalize("NFKC", cell).lower())
 
@@ -81,6 +101,7 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 
 def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    csv.field_size_limit(2**31 - 1)  # The size of the whole file is limited already.
     reader, line = csv.reader(lines[start:], delimiter=delimiter, strict=True), start + 1
     try:
         for cells in reader:
@@ -98,9 +119,13 @@ def _add(export: Export, line: int, row: Mapping[str, str]) -> None:
 
     if row.get("archived", "").strip().lower() == "true":
         raise RoostError("it is archived")
+    if RECYCLE_BINS.intersection(row.get("group", "").lower().split("/")[:2]):
+        raise RoostError("it is in the recycle bin")
     password, key, username = cell("password"), cell("totp").strip(), cell("username").strip()
     if not password and not key:
         raise RoostError("it has no password")
+    if re.search(r"\{REF:[A-Z]@[A-Z]:", username + password, re.IGNORECASE):
+        raise RoostError("its user name or password only refers to another entry")
     if max(map(len, (password, key, username))) > MAX_VALUE_CHARS:
         raise RoostError(f"a value is over the limit of {MAX_VALUE_CHARS} characters")
     if not (sites := _sites(cell("site"))):

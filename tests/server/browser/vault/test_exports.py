@@ -70,3 +70,31 @@ def test_rows_that_are_left_out_are_named_by_line_and_never_quoted():
     assert [name for name, _ in export.logins] == ["b.test"]
     assert [problem.line for problem in export.problems] == [2, 3, 4, 5]
     assert "secret" not in repr(export)
+
+
+def passwords(text):
+    return [(name, entry.password) for name, entry in read_export(text.encode()).logins]
+
+
+@pytest.mark.parametrize(
+    ("manager", "written", "meant"),
+    [
+        ("lastpass", "a&amp;b&lt;&gt;&amp;lt;&copy", "a&b<>&lt;&copy"),
+        ("chrome", "a&amp;b", "a&amp;b"),
+        ("keepass", r'"a\",b\\"', 'a",b\\'),
+        ("keepassxc", r'"a\\b\"', "a\\\\b\\"),
+    ],
+)
+def test_a_managers_own_escapes_are_undone_in_its_layout_only(manager, written, meant):
+    assert passwords(EXPORTS[manager].format(**CELLS | {"password": written})) == [("shop", meant)]
+
+
+def test_deleted_logins_and_references_of_keepassxc_are_left_out():
+    groups = {"Root/Recycle Bin": "old", "Passwörter/Papierkorb/Work": "older", "Root/Recycle Bins": "live"}
+    groups["Root"] = "{REF:P@I:46C9B1FFBD4ABC4BBB260C6190BAD20C}"
+    rows = [f"{group},shop,ada,{password},shop.test" for group, password in groups.items()]
+    assert passwords("\n".join(["Group,Title,Username,Password,URL", *rows])) == [("shop", "live")]
+
+
+def test_a_long_note_does_not_stop_the_import():
+    assert passwords(f'url,password,note\na.test,one,"{"n" * 140_000}"\n') == [("a.test", "one")]

@@ -16,12 +16,9 @@ def problems(notebook: Notebook) -> Iterator[str]:
         if (owner := owners.setdefault(key(note_id), note.path)) != note.path:
             found.append(f"its id {note_id} is also the id of {owner}")
         if not note.path.startswith(TRANSCRIPTS):
-            found += [f"the link [[{target}]] leads nowhere" for target in note.links if not _leads(notebook, target)]
+            lost = (target for target in note.links if not notebook.find(target, note.path))
+            found += [f"the link [[{target}]] leads nowhere" for target in lost]
         yield from (f"{note.path}: {problem}" for problem in found)
-
-
-def _leads(notebook: Notebook, target: str) -> bool:
-    return notebook.find(target) is not None or (notebook.root / target).is_file()
 
 
 def _front_matter_problems(note: Note) -> Iterator[str]:

@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 
 from roost_harness.memory.layout import TRANSCRIPTS
-from roost_harness.memory.notes import Note, decode, fold, is_index, key, link_target, name_of
+from roost_harness.memory.notes import Note, decode, fold, is_index, is_note, key, link_target, name_of
 from roost_vm.errors import ConflictError, NotFoundError, RoostError
 from roost_vm.link.messages.memory import Hit
 
@@ -21,14 +21,18 @@ class Notebook:
         self._notes: dict[str, Note] = {}
 
     @cached_property
-    def paths(self) -> list[str]:
+    def _files(self) -> list[str]:
         found = []
         for folder, folders, files in os.walk(self.root):
             folders[:] = [name for name in folders if not name.startswith(".")]
             prefix = folder[len(str(self.root)) + 1 :]
-            paths = (os.path.join(prefix, name) for name in files if name.lower().endswith(".md") and name[0] != ".")
+            paths = (os.path.join(prefix, name) for name in files if name[0] != ".")
             found += [path for path in paths if path.isascii() or _is_unicode(path)]
         return sorted(found)
+
+    @cached_property
+    def paths(self) -> list[str]:
+        return list(filter(is_note, self._files))
 
     def note(self, path: str) -> Note:
         if path not in self._notes:
@@ -44,24 +48,40 @@ class Notebook:
         return (self.note(path) for path in self.paths if path.lower().startswith(folder))
 
     @cached_property
+    def _by_path(self) -> dict[str, str]:
+        """Each file under its whole path. `id.md` wins over `id/index.md`, and that over a file that is no note."""
+        ranked = sorted(self._files, key=lambda path: (not is_note(path), is_index(path)))
+        places: dict[str, str] = {}
+        for path in ranked:
+            places.setdefault(key(path.rpartition("/")[0] if is_index(path) else path), path)
+        return {key(path): path for path in ranked} | places
+
+    @cached_property
     def _by_place(self) -> dict[str, str]:
         """Each note under its name and under every longer end of its path. `id.md` wins over `id/index.md`."""
         places: dict[str, str] = {}
         for path in sorted(self.paths, key=is_index):
-            parts = key(path.rpartition("/")[0] if is_index(path) else path).split("/")
-            for start in range(len(parts)):
-                places.setdefault("/".join(parts[start:]), path)
+            for end in _ends(path.rpartition("/")[0] if is_index(path) else path):
+                places.setdefault(end, path)
             places.setdefault(key(path), path)
         return places
+
+    @cached_property
+    def _attachments(self) -> dict[str, str]:
+        return {end: path for path in reversed(self._files) if not is_note(path) for end in _ends(path)}
 
     @cached_property
     def _by_front_matter(self) -> dict[str, str]:
         aliases = {key(alias): note.path for note in self.notes() for alias in note.listed("aliases")}
         return aliases | {key(note.field("id")): note.path for note in self.notes() if note.field("id")}
 
-    def find(self, target: str) -> str | None:
-        """The path that a link to `target` leads to."""
-        return self.place_of(target) or self._by_front_matter.get(key(target))
+    def find(self, target: str, source: str = "") -> str | None:
+        """The note or other file that a link in the note at `source` leads to, in any form that Obsidian writes."""
+        beside = self._by_path.get(key(os.path.normpath(os.path.join(os.path.dirname(source), target)).lstrip("/")))
+        if target.startswith(("/", "./", "../")) or (beside and is_note(beside) and not is_index(beside)):
+            return beside
+        name = key(target)
+        return self.place_of(target) or self._by_front_matter.get(name) or beside or self._attachments.get(name)
 
     def place_of(self, name: str) -> str | None:
         """Like `find`, by file names alone, which reads no note."""
@@ -75,7 +95,8 @@ class Notebook:
         return path
 
     def backlinks(self, path: str) -> list[Note]:
-        return [note for note in self.notes() if note.path != path and path in map(self.find, note.links)]
+        others = (note for note in self.notes() if note.path != path)
+        return [note for note in others if any(self.find(link, note.path) == path for link in note.links)]
 
     def search(self, query: str, limit: int) -> list[Hit]:
         """Notes that have every word: first those named for one, and transcripts last."""
@@ -92,6 +113,8 @@ class Notebook:
 
     def promote(self, path: str) -> str:
         """Move `id.md` to `id/index.md`. Links to it keep working."""
+        if not is_note(path):
+            raise RoostError(f"{path} is not a note.")
         if is_index(path):
             return path
         source = self.root / path
@@ -103,6 +126,11 @@ class Notebook:
         target.parent.mkdir(exist_ok=True)
         source.rename(target)
         return str(target.relative_to(self.root))
+
+
+def _ends(path: str) -> Iterator[str]:
+    parts = key(path).split("/")
+    return ("/".join(parts[start:]) for start in range(len(parts)))
 
 
 def _is_unicode(path: str) -> bool:

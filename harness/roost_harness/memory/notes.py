@@ -106,6 +106,10 @@ def name_of(path: str) -> str:
     return folder.rpartition("/")[2] if is_index(path) else file[: -len(".md")]
 
 
+def is_note(path: str) -> bool:
+    return path.lower().endswith(".md")
+
+
 def is_index(path: str) -> bool:
     return path.lower().endswith("/index.md")
 

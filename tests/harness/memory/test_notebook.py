@@ -110,3 +110,24 @@ def test_the_context_keeps_to_its_budget(memory, tmp_path, tokens):
     assert len(text.encode()) <= tokens * CHARS_PER_TOKEN
     assert "Sailing" not in text
     assert all(part in text for part in ("Be brief.", "Porto", "grace")) is (tokens >= 1000)
+
+
+def test_links_lead_by_partial_and_relative_paths_to_notes_and_other_files(memory, tmp_path):
+    links = ["Tax Form.pdf#page=2", "files/tax form.PDF", "../files/Tax Form.pdf", "/knowledge/files/Tax Form.pdf"]
+    links += ["./b", "../../entities/ada.md", "../gone/Tax Form.pdf", "./ada", "../../../outside.pdf"]
+    write_note(tmp_path, "knowledge/facts/a.md", " ".join(f"![[{link}]]" for link in links))
+    write_note(tmp_path, "knowledge/facts/b.md")
+    write_note(tmp_path, "entities/ada.md")
+    (tmp_path / "knowledge/files").mkdir()
+    (tmp_path / "knowledge/files/Tax Form.pdf").write_bytes(b"%PDF")
+    assert memory("check") == [f"knowledge/facts/a.md: the link [[{link}]] leads nowhere" for link in links[-3:]]
+    assert memory("resolve", "files/Tax Form.pdf") == ["knowledge/files/Tax Form.pdf"]
+    assert memory("backlinks", "ada") == memory("backlinks", "Tax Form.pdf") == ["knowledge/facts/a.md"]
+    assert "not a note" in memory("promote", "Tax Form.pdf")[0]
+
+
+def test_of_two_notes_with_one_name_a_link_means_the_one_beside_it(memory, tmp_path):
+    for folder in ("one", "two"):
+        write_note(tmp_path, f"{folder}/plan.md")
+        write_note(tmp_path, f"{folder}/log.md", "[[plan]]")
+    assert memory("backlinks", "two/plan") == ["two/log.md"]

@@ -15,7 +15,7 @@ function InvitationSheet({ invitation, onClose }: { invitation: Invitation; onCl
     <Sheet title={`Connect ${machine.name}`} onClose={onClose}>
       <p>
         {machine.driver === "ws-term"
-          ? "Give this address to its ws-term agent."
+          ? "Run this on that computer, in ws-term’s folder."
           : "Install roost on that computer, and run this there."}
       </p>
       <Copyable text={command} label="Copy the command" />

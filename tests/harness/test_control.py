@@ -163,7 +163,8 @@ async def test_the_main_agent_starts_messages_and_collects_a_task_agent(rig):
     assert child["id"] not in [each["id"] for each in await rig.user.get(CONVERSATIONS)]
     role, question = await Chat(rig.user, child["id"]).results()
     assert (role, question[0]) == (("ok", "task\n"), "error")
-    assert not any("secret plan" in str(each.body) for each in rig.model.requests if "a task agent in" in each.system)
+    told = {("a task agent in" in each.system, "secret plan" in str(each.body)) for each in rig.model.requests}
+    assert told == {(True, False), (False, True)}
 
 
 async def test_a_task_agent_inherits_the_mode_and_is_stopped_with_its_parent(rig):

@@ -1,7 +1,7 @@
 """Reading schedules."""
 
 import contextlib
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -120,6 +120,24 @@ WORDS = ["every", "in", "at", "on", "and", "day", "month", "the", "0", "8", "31"
 
 
 @given(st.lists(st.sampled_from(WORDS) | st.text(max_size=3), max_size=6))
-def test_any_words_are_refused_or_give_a_later_time(words):
+def test_no_words_raise_anything_but_a_refusal(words):
     with contextlib.suppress(RoostError):
-        assert (parse(" ".join(words), ZONE, 1e9).next_after(1e9) or 2e9) > 1e9
+        parse(" ".join(words), ZONE, 1e9).next_after(1e9)
+
+
+DAYS = {"day": range(7), "weekday": range(5), "monday": [0], "saturday and sunday": [5, 6]}
+
+
+@given(st.sampled_from(list(DAYS)), st.integers(4, 23), st.integers(0, 59), st.integers(10**9, 2 * 10**9))
+def test_a_weekly_phrase_gives_the_first_such_time_after_any_moment(days, hour, minute, now):
+    plan, start = parse(f"every {days} at {hour:02}:{minute:02}", ZONE, now), datetime.fromtimestamp(now, ZONE)
+    week = (start.replace(hour=hour, minute=minute, second=0) + timedelta(ahead) for ahead in range(15))
+    first, second, *_ = (each.timestamp() for each in week if each > start and each.weekday() in DAYS[days])
+    assert (plan.next_after(now), plan.next_after(first)) == (first, second)
+
+
+@given(st.integers(1, 999), st.integers(0, 10**7))
+def test_an_interval_keeps_to_its_start_however_late_it_is_asked(minutes, late):
+    step = 60 * minutes
+    moment = parse(f"every {minutes} minutes", ZONE, 1e9).next_after(1e9 + late) - 1e9
+    assert (moment % step, late < moment <= late + step) == (0, True)

@@ -66,7 +66,7 @@ async def test_everything_works_and_a_restart_needs_no_authority(pebble, start_s
     await pebble.stop()
     await server.restart()
     assert [await presented(pebble.trust, each.host, each.port) for each in (URL(url), preview)] == before
-    assert all(path.stat().st_mode & 0o077 == 0 for path in server.state_dir.glob("certificates/*/*"))
+    assert {path.stat().st_mode & 0o077 for path in server.state_dir.glob("certificates/*/*")} == {0}
 
 
 async def test_renewal_keeps_connections_and_outlasts_a_failure(pebble, start_server, monkeypatch, caplog):

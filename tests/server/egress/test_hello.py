@@ -45,11 +45,24 @@ def test_records_and_reads_of_any_size_give_the_name_at_the_last_byte(record_siz
 
 @settings(max_examples=500)
 @given(st.dictionaries(st.integers(0, 250), st.integers(0, 255), min_size=1, max_size=4), st.binary(max_size=40))
-def test_a_damaged_hello_is_refused_or_gives_a_name_that_is_in_it(damage, tail):
-    data = bytes(damage.get(index, byte) for index, byte in enumerate(HELLO)) + tail
+def test_no_damage_raises_anything_but_a_refusal(damage, tail):
     with contextlib.suppress(HelloError):
-        hello = HelloReader().feed(data)
-        assert not (hello and hello.server_name) or hello.server_name in data.decode("ascii", "replace")
+        HelloReader().feed(bytes(damage.get(index, byte) for index, byte in enumerate(HELLO)) + tail)
+
+
+@given(st.binary(min_size=32, max_size=32), st.text("ab.-_ \0", min_size=11, max_size=11), st.binary(max_size=40))
+def test_the_name_is_given_as_written_whatever_is_around_it(random, name, tail):
+    data = HELLO[:11] + random + HELLO[43:].replace(b"example.com", name.encode()) + tail
+    assert HelloReader().feed(data) == Hello(name)
+
+
+def test_a_hello_whose_lengths_promise_more_than_it_holds_is_refused():
+    body = HELLO[9:]
+    ciphers_at = 35 + body[34]
+    extensions_at = ciphers_at + 2 + int.from_bytes(body[ciphers_at : ciphers_at + 2]) + 2
+    for size in set(range(len(body))) - {extensions_at}:  # A hello may have no extensions.
+        with pytest.raises(HelloError, match="cut short"):
+            HelloReader().feed(in_records(b"\x01" + size.to_bytes(3) + body[:size], 1000))
 
 
 def test_two_names_are_refused():

@@ -7,8 +7,14 @@ import asyncssh
 import pytest
 from jsonschema import Draft202012Validator
 
+from roost_server.browser.leases.profiles import Profiles
+from roost_server.browser.vault.requests import Requests
 from roost_server.http.openapi import plain_path
 from roost_server.http.routing import Access
+from roost_server.store.cipher import Cipher
+from roost_server.tools.mail.account import Endpoint, MailAccount
+from roost_server.tools.mcp.records import NewServer, Remote
+from roost_server.tools.sealed import SealedRecords
 from tests.support.clients.api import Api
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.egress import Inside
@@ -22,7 +28,30 @@ WITHOUT_ANY_PROOF = {
     ("GET", "/api/v1/tools/oauth/callback"),  # only a redirect into the app
 }
 """Every other route must refuse a stranger. To add to this is to publish something."""
-BODY_VALUES = {"name": "main", "text": "x", "path": MARK, "to": "moved", "port": 8000, "allow": True}
+# Bodies must be valid, or a refusal would show nothing about whose the thing is.
+BODY_VALUES = {"name": "main", "path": "x.md", "port": 8000, "allow": True, "mode": "auto", "when": "in 1 hour"}
+BODY_VALUES["url"] = ""  # Any other would be dialled.
+BODIES = {
+    "PUT /api/v1/secrets/{name}": {"value": "eves-value", "hosts": ["eve.test"], "version": ""},
+    "PUT /api/v1/vault/entries/{name}": {"password": "eves-value", "sites": ["eve.test"], "version": ""},
+    "POST /api/v1/vault/requests/{id}": {"password": "eves-value"},
+    "POST /api/v1/terminals/{name}/input": {"text": "x"},
+    "POST /api/v1/rules": {"kind": "tool", "subject": "bash"},
+    "PUT /api/v1/git-identity": {"name": "Eve"},
+    "PUT /api/v1/egress/policy": {"deny": ["eve.test"]},
+    "PATCH /api/v1/egress/policy": {"deny": {"add": ["other.test"]}},
+    "PATCH /api/v1/agent": {"max_steps": 3},
+    "PATCH /api/v1/me": {"time_zone": "Asia/Tokyo"},
+}
+KINDS = (
+    *("devices", "machines", "machine/checkpoints", "terminals", "terminal-shares", "secrets", "memory/history"),
+    *("conversations", "approvals", "rules", "schedules", "tools/mcp", "vault/entries", "vault/requests"),
+)
+LISTS = {kind: kind for kind in KINDS} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
+"""For each kind of thing that a path can name, the route that lists Ada's."""
+SINGLES = ["me", "agent", "webhook", "egress/policy", "git-identity", "model-key", "tools/mail"]
+NEEDS_CHROMIUM = "/api/v1/browser/leases"
+"""The tests of leases try these as another user."""
 
 
 @pytest.fixture
@@ -48,7 +77,7 @@ async def answer(api, rule, path, **options):
 
 
 def filled(path, value):
-    return re.sub(r"\{\w+\}", value, plain_path(path).replace("{seq}", "1").replace("{commit}", "0" * 40))
+    return re.sub(r"\{\w+\}", value, plain_path(path).replace("{seq}", "1"))
 
 
 async def test_no_route_answers_a_stranger_and_no_admin_route_a_user(server, ada):
@@ -68,7 +97,7 @@ async def test_no_route_answers_a_stranger_and_no_admin_route_a_user(server, ada
 
 
 async def belongings(server, ada, model):
-    """Give Ada one of everything, and return the ids."""
+    """Give Ada one of everything."""
     model.script(call("bash", command=f"echo {MARK}"))
     chat = await Chat.start(ada, mode="ask", title=MARK)
     await chat.send(MARK)
@@ -82,46 +111,81 @@ async def belongings(server, ada, model):
     await ada.post("/api/v1/schedules", {"when": "every day at 8", "text": MARK})
     key = asyncssh.generate_private_key("ssh-ed25519", comment=MARK).export_public_key().decode()
     await ada.post("/api/v1/ssh/keys", {"public_key": key})
+    await ada.put(f"/api/v1/vault/entries/{MARK}", {"password": "secret-value", "sites": [f"{MARK}.test"]})
+    await ada.put("/api/v1/egress/policy", {"deny": [f"{MARK}.test"]})
+    await ada.put("/api/v1/git-identity", {"name": MARK})
+    await ada.put("/api/v1/model-key", {"key": model.key})
+    await ada.post("/api/v1/webhook")
+    # These four are stored directly, since making them takes an agent, Chromium or a server to sign in to.
+    parts, cipher, mail = server.parts, Cipher.load(server.state_dir), Endpoint("mail.test", 993)
+    await Requests(parts.db, parts.browser.vault, parts.notifier).open(ada.id, MARK, ["a.test"], ["password"], MARK)
+    await Profiles(parts.db, cipher).load(ada.id, MARK)
+    remote = Remote(NewServer(MARK, "https://mcp.test"), signed_out=True)
+    await SealedRecords(parts.db, cipher, "mcp.1", Remote).put(ada.id, MARK, remote)
+    account = MailAccount(address=f"{MARK}@mail.test", imap=mail, smtp=mail)
+    await SealedRecords(parts.db, cipher, "mail.1", MailAccount).put(ada.id, "default", account)
     await chat.approval()
-    return await inventory(ada)
+    await ada.post("/api/v1/machine/wake")  # It is still waking after the checkpoint.
 
 
 async def inventory(ada):
-    lists = "devices machines conversations approvals rules schedules ssh secrets terminals terminal-shares"
-    found = {path: await ada.get(f"/api/v1/{path}") for path in [*lists.split(), "machine/checkpoints"]}
-    return {path: re.findall(r'"(?:id|name)": "([^"]+)"', json.dumps(value)) for path, value in found.items()}
+    """All that Ada sees, as JSON, without what moves with the clock."""
+    found = {path: json.dumps(await ada.get(f"/api/v1/{path}")) for path in [*LISTS.values(), *SINGLES]}
+    found["terminals"] = re.sub(r'"title": "[^"]*"', "", found["terminals"])  # Its shell sets that when it likes.
+    return {path: re.sub(r'"(\w+_at|\w+_since|last_\w+)": [\d.]+', "", text) for path, text in found.items()}
+
+
+def body_for(spec, rule):
+    if given := BODIES.get(f"{rule.method} {rule.path}"):
+        return {"json": given}
+    operation = spec["paths"][plain_path(rule.path)][rule.method.lower()]
+    schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
+    required = spec["components"]["schemas"].get(schema.get("$ref", "").rpartition("/")[2], {}).get("required", [])
+    return {"json": {name: BODY_VALUES.get(name, "x") for name in required}} if schema else {}
 
 
 @pytest.mark.e2e
 async def test_no_route_gives_one_user_anothers_things(server, ada, model):
-    owned = await belongings(server, ada, model)
-    assert all(owned.values()), owned
-    ids = {ada.id, MARK} | {each for ids in owned.values() for each in ids if re.fullmatch(r"[\w-]{12,}", each)}
+    await belongings(server, ada, model)
+    before = await inventory(ada)
+    ids = {kind: re.findall(r'"(?:id|name|commit)": "([\w-]{11,})"', before[path]) for kind, path in LISTS.items()}
+    del ids["memory/history"][1:]  # Everyone's first commit has the same content, and may have the same id.
+    assert all(ids.values()), ids
+    assert MARK in before["tools/mail"]
+    private = {ada.id, MARK}.union(*ids.values())
     adas_machine = (await server.parts.machines.of(ada.id)).id
     eve = await server.user("eve")
     spec = await eve.get("/api/v1/openapi.json")
 
-    for route in server.parts.router.routes:
-        rule = route.rule
-        if rule.access is not Access.USER:
+    for rule in (route.rule for route in server.parts.router.routes):
+        if rule.access is not Access.USER or rule.path.startswith(NEEDS_CHROMIUM):
             continue
-        operation = spec["paths"][plain_path(rule.path)][rule.method.lower()]
-        schema = operation.get("requestBody", {}).get("content", {}).get("application/json", {}).get("schema", {})
-        required = spec["components"]["schemas"].get(schema.get("$ref", "").rpartition("/")[2], {}).get("required", [])
-        body = {"json": {name: BODY_VALUES.get(name, "x") for name in required}} if schema else {}
+        body = body_for(spec, rule)
         if "{" in rule.path:
-            for each in ids:
-                status, text = await answer(eve, rule, filled(rule.path, each), **body)
-                # Her PUT makes a thing of her own under that name.
-                assert 400 <= status < 500 or rule.method == "PUT", (rule, each, text)
-        elif rule.socket or re.search(r"/(machine|terminals|files|ports|previews)(/|$)", rule.path):
+            # A route for a new kind of thing fails here until Ada has one.
+            for each in ids[rule.path.removeprefix("/api/v1/").partition("/{")[0]]:
+                status, text = await answer(eve, rule, path := filled(rule.path, each), **body)
+                if rule.method == "PUT" and rule.path.endswith("{name}"):
+                    # It makes a thing of her own. The empty version would be refused if it found Ada's.
+                    assert status in (200, 204), (rule, each, text)
+                    await eve.delete(path)
+                elif "{commit" in rule.path:  # The refusal is git's own.
+                    assert status in (400, 404), text
+                else:
+                    assert status == 404, (rule, each, text)
+        elif rule.path != "/api/v1/feed" and (
+            rule.socket or re.search(r"/(machine|terminals|files|ports|previews)(/|$)", rule.path)
+        ):
             status, text = await answer(eve, rule, rule.path, params={"machine": adas_machine, "path": MARK}, **body)
-            assert status == 404 or rule.path.endswith("/feed"), (rule, text)
-        elif rule.method == "GET":
-            status, text = await answer(eve, rule, rule.path, params={"q": "private"})
-            assert status < 500, (rule, text)
-            assert not any(each in text for each in ids), (rule, text)
-    assert await inventory(ada) == owned
+            assert status == 404, (rule, text)
+        else:
+            status, text = await answer(eve, rule, rule.path, params={"q": "private"}, **body)
+            assert status < (400 if f"{rule.method} {rule.path}" in BODIES else 500), (rule, text)
+            assert not any(each in text for each in private), (rule, text)
+    (chat,) = (each["id"] for each in await ada.get("/api/v1/conversations"))
+    stolen = {"when": "in 1 hour", "text": "x", "conversation_id": chat}
+    assert (await eve.refused("POST", "/api/v1/schedules", stolen)).status == 404
+    assert await inventory(ada) == before
 
 
 @pytest.mark.e2e

@@ -73,6 +73,11 @@ def test_garbage_gives_sane_counts_and_does_not_hide_the_events_after_it(lines, 
     assert measure(garbage + b"\n" + stream(*WHOLE), 7) == Tokens(10, 7, 20, 300)
 
 
+@pytest.mark.parametrize("count", [-1, 10**11, 1.5, "7", True])
+def test_a_count_that_cannot_be_right_leaves_the_last_good_one(count):
+    assert measure(stream(*WHOLE, counted(output_tokens=count))) == Tokens(10, 7, 20, 300)
+
+
 def test_an_endless_line_is_not_kept():
     data = stream(START) + b"data: " + bytes(8 * MAX_LINE_BYTES) + b"\n" + stream(counted(output_tokens=7))
     tracemalloc.start()

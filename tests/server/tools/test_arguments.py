@@ -1,6 +1,7 @@
 """A command line read by a JSON Schema."""
 
 import contextlib
+import json
 
 import pytest
 from hypothesis import given
@@ -82,4 +83,25 @@ def test_no_schema_breaks_the_help_or_the_parser(option, required, value):
     action = Action("act", "", schema, dict, None)
     assert "--a" in manual.of_action(Namespace("space", "", [action]), action, "main")
     with contextlib.suppress(UsageError):
-        assert "a" in parse(schema, ["--a", value, "--a", value])
+        parse(schema, ["--a", value, "--a", value])
+
+
+VALUES = {
+    "string": st.text("a1 -=é") | st.sampled_from(["1", "true", "null"]),
+    "integer": st.integers(-(2**63), 2**63),
+    "boolean": st.booleans(),
+}
+
+
+@given(st.sampled_from(list(VALUES)), st.sampled_from(["plain", "nullable", "referred", "listed"]), st.data())
+def test_a_value_arrives_as_it_was_typed_however_its_type_is_declared(kind, form, data):
+    value, plain = data.draw(VALUES[kind]), {"type": kind}
+    declared = {
+        "plain": plain,
+        "nullable": {"anyOf": [plain, {"type": "null"}]},
+        "referred": {"$ref": "#/$defs/a"},
+        "listed": {"type": "array", "items": plain},
+    }
+    schema = {"properties": {"a": declared[form]}, "$defs": {"a": plain}}
+    typed = value if kind == "string" else json.dumps(value)
+    assert parse(schema, [f"--a={typed}"]) == {"a": [value] if form == "listed" else value}

@@ -131,7 +131,7 @@ async def test_as_root_the_jailer_gives_each_vm_its_own_uid_root_and_limits(driv
         assert (int(status["CapEff"], 16), status["Seccomp"]) == (0, "2")
         assert (proc / "root").samefile(folder.workplace)
         assert folder.uid != MachineFolder(tmp_path).uid
-        assert all(file.stat().st_uid == 0 for file in folder.pinned().values())
+        assert {file.stat().st_uid for file in folder.pinned().values()} == {0}
         locking = await asyncio.create_subprocess_exec("flock", "-n", folder.path / "disk.lock", "true")
         assert await locking.wait() == 1
 

@@ -1,6 +1,5 @@
 """The wire format, however its bytes are split or damaged."""
 
-import contextlib
 import itertools
 
 import pytest
@@ -69,13 +68,41 @@ def test_a_hello_with_an_old_nonce_is_skipped():
     assert decoder.hello(Role.GUEST, new.nonce) == new
 
 
-@given(st.lists(st.builds(Frame, st.sampled_from(Kind), st.integers(0, 4), st.binary(max_size=40)), max_size=60))
-def test_no_run_of_frames_gets_more_than_a_window_past_a_session(received):
-    session, accepted = Session(Role.HOST, window=64), {}
+@given(st.lists(st.tuples(st.sampled_from([1, 2, 4]), st.integers(1, 40)), min_size=8, max_size=30))
+def test_a_session_takes_a_window_of_data_for_each_open_stream_and_no_more(received):
+    session, room = Session(Role.HOST, window=64), {1: 64, 2: 64}
     session.open(b"{}")
-    with contextlib.suppress(ProtocolError):
-        for frame in [Frame(Kind.OPEN, 2), *received]:
-            if session.receive(frame) and frame.kind is Kind.DATA:
-                accepted[frame.stream] = accepted.get(frame.stream, 0) + len(frame.payload)
-    assert all(size <= 64 for size in accepted.values())
-    assert set(accepted) <= {1, 2, 4}
+    session.receive(Frame(Kind.OPEN, 2))
+    for stream, size in received:
+        frame = Frame(Kind.DATA, stream, bytes(size))
+        if stream not in room:
+            assert not session.receive(frame)
+        elif size <= room[stream]:
+            assert session.receive(frame)
+            room[stream] -= size
+        else:
+            break
+    for stream, left in room.items():
+        assert not left or session.receive(Frame(Kind.DATA, stream, bytes(left)))
+        with pytest.raises(ProtocolError, match="no credit"):
+            session.receive(Frame(Kind.DATA, stream, b"x"))
+
+
+@pytest.mark.parametrize(
+    "frames",
+    [
+        [Frame(Kind.OPEN, 3)],  # The host's own numbers are odd.
+        [Frame(Kind.OPEN, 2), Frame(Kind.OPEN, 2)],  # It would get a new window.
+        [Frame(Kind.OPEN, 2), Frame(Kind.CLOSE, 2), Frame(Kind.OPEN, 2)],
+        [Frame(Kind.EOF, 1), Frame(Kind.DATA, 1, b"x")],
+        [Frame(Kind.DATA, 1)],
+        [Frame(Kind.CREDIT, 1, (1).to_bytes(4))],
+        [Frame(Kind.CREDIT, 1, b"\0")],
+    ],
+)
+def test_a_session_refuses_a_frame_that_breaks_its_rules(frames):
+    session = Session(Role.HOST, window=64)
+    session.open(b"{}")
+    assert all(map(session.receive, frames[:-1]))
+    with pytest.raises(ProtocolError):
+        session.receive(frames[-1])

@@ -135,7 +135,7 @@ async def test_an_editor_keeps_the_foreground_and_a_stopped_job_stays_stopped(st
     await eventually(count.exists)
     for cycle in range(20):
         await machine.sleep()
-        assert all(each.state != "R" for each in processes(machine))
+        assert {each.state == "R" for each in processes(machine)} == {False}
         counted = count.stat().st_size
         await type_text(machine, f"oline {cycle}\x1b")
         await wait_for_screen(machine, f"line {cycle}")

@@ -5,6 +5,7 @@ import contextlib
 import logging
 import os
 import signal
+from collections.abc import Callable, Coroutine
 
 from roost_vm.descriptors import read_some, write_all
 from roost_vm.errors import RoostError
@@ -12,7 +13,7 @@ from roost_vm.guest.children import Process
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import HANGUP_SECONDS
 from roost_vm.link import Stream
-from roost_vm.link.messages.core import Channel, Daemon, Exec
+from roost_vm.link.messages.core import CLOSE_OUTPUT, Channel, Daemon, Exec
 from roost_vm.programs import EVENTS_VARIABLE, memory_kills
 from roost_vm.tasks import Tasks, first_of
 
@@ -44,7 +45,8 @@ class Commands:
             with contextlib.ExitStack() as theirs:
                 input_end = ours.enter_context(contextlib.ExitStack())
                 their_in, stdin = _pipe(theirs, input_end)
-                stdout, their_out = _pipe(ours, theirs)
+                output_end = ours.enter_context(contextlib.ExitStack())
+                stdout, their_out = _pipe(output_end, theirs)
                 stderr, their_err = _pipe(ours, theirs)
                 for descriptor in (stdin, stdout, stderr):
                     os.set_blocking(descriptor, False)
@@ -52,10 +54,16 @@ class Commands:
                     argv, stdin=their_in, stdout=their_out, stderr=their_err, cwd=request.cwd, env=request.env
                 )
             events = self._space.environment.get(EVENTS_VARIABLE)
+            unread = asyncio.Event()
+
+            async def forward_output() -> None:
+                with output_end:
+                    await _forward(stream, stdout, Channel.STDOUT, unread)
+
             try:
                 async with Tasks() as tasks:
-                    tasks.spawn(_feed(stream, process, stdin, input_end))
-                    await first_of(_report(stream, process, stdout, stderr, events), stream.closed())
+                    tasks.spawn(_feed(stream, process, stdin, input_end, unread))
+                    await first_of(_report(stream, process, forward_output, stderr, events), stream.closed())
             finally:
                 if process.status is None:
                     self._tasks.spawn(hang_up(process))
@@ -96,11 +104,15 @@ def _pipe(read_owner: contextlib.ExitStack, write_owner: contextlib.ExitStack) -
     return read_end, write_end
 
 
-async def _feed(stream: Stream, process: Process, stdin: int, input_end: contextlib.ExitStack) -> None:
+async def _feed(
+    stream: Stream, process: Process, stdin: int, input_end: contextlib.ExitStack, unread: asyncio.Event
+) -> None:
     accepting = True
     with input_end, contextlib.suppress(RoostError):
         while record := await stream.receive_record():
-            if record[0] == Channel.SIGNAL:
+            if record == Channel.SIGNAL.record(bytes([CLOSE_OUTPUT])):
+                unread.set()
+            elif record[0] == Channel.SIGNAL:
                 process.signal(record[1])
             elif accepting:
                 try:
@@ -112,16 +124,23 @@ async def _feed(stream: Stream, process: Process, stdin: int, input_end: context
                     input_end.close()
 
 
-async def _report(stream: Stream, process: Process, stdout: int, stderr: int, events: str | None) -> None:
-    async def forward(descriptor: int, channel: Channel) -> None:
-        with contextlib.suppress(RoostError):
-            while data := await read_some(descriptor):
-                await stream.send_record(channel.record(data))
+async def _forward(stream: Stream, descriptor: int, channel: Channel, unread: asyncio.Event) -> None:
+    with contextlib.suppress(RoostError):
+        while (data := await read_some(descriptor)) and not unread.is_set():
+            await stream.send_record(channel.record(data))
 
+
+async def _report(
+    stream: Stream,
+    process: Process,
+    forward_output: Callable[[], Coroutine[None, None, None]],
+    stderr: int,
+    events: str | None,
+) -> None:
     kills = memory_kills(events)
     async with asyncio.TaskGroup() as group:
-        group.create_task(forward(stdout, Channel.STDOUT))
-        group.create_task(forward(stderr, Channel.STDERR))
+        group.create_task(forward_output())
+        group.create_task(_forward(stream, stderr, Channel.STDERR, asyncio.Event()))
     if (status := await process.wait()) and memory_kills(events) > kills:
         await stream.send_record(Channel.STDERR.record(OUT_OF_MEMORY))
     await stream.send_record(Channel.EXIT.record(bytes([status])))

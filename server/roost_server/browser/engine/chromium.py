@@ -69,6 +69,11 @@ class Chromium:
             if self._settings.chromium:
                 return "The setting ROOST_CHROMIUM names no program that the server can run."
             return "Chromium is not installed. The operator can put it on PATH, or name it in ROOST_CHROMIUM."
+        if _is_snap(program):
+            return (
+                "This Chromium is a snap, which cannot run in roost's confinement. The operator can install Google "
+                "Chrome's package, or name another Chromium in ROOST_CHROMIUM."
+            )
         if program not in self._tried:
             self._tried[program] = await self._confinement.obstacle(program)
         return self._tried[program]
@@ -114,7 +119,8 @@ class Chromium:
     @property
     def _program(self) -> Path | None:
         names = [str(self._settings.chromium)] if self._settings.chromium else PROGRAMS
-        return next((Path(found).resolve() for found in map(shutil.which, names) if found), None)
+        programs = [Path(found).resolve() for found in map(shutil.which, names) if found]
+        return min(programs, key=_is_snap, default=None)
 
     def _preferences(self) -> str:
         encoded = [base64.b64encode(ssl.PEM_cert_to_DER_cert(self._authority_pem)).decode()]
@@ -132,6 +138,13 @@ class Chromium:
                 "webrtc": {"ip_handling_policy": "disable_non_proxied_udp"},
             }
         )
+
+
+def _is_snap(program: Path) -> bool:
+    """Ubuntu's `chromium` is a link to snap, and its `chromium-browser` a script that runs that link."""
+    with contextlib.suppress(OSError), program.open("rb") as file:
+        return program.name == "snap" or b"/snap/bin/" in file.read(4096)
+    return False
 
 
 class PageError(RoostError):

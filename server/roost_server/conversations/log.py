@@ -1,4 +1,4 @@
-"""The append-only event log: transactions on it, and telling listeners what each one committed."""
+"""The append-only conversation log: transactions on it, and telling listeners what each one committed."""
 
 import asyncio
 import logging
@@ -180,4 +180,4 @@ class ConversationLog:
             try:
                 listener(change)
             except Exception:
-                log.exception("A listener to the event log failed")
+                log.exception("A listener to the conversation log failed")

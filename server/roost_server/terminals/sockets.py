@@ -28,7 +28,7 @@ class _Head(msgspec.Struct):
     version: int = wire.VERSION
 
 
-class SocketChannel:
+class ChannelToViewer:
     def __init__(self, socket: web.WebSocketResponse) -> None:
         self._socket = socket
 
@@ -56,7 +56,7 @@ class TerminalSockets:
         """Attach to one of the user's terminals. docs/reference/terminal-protocol.md has the messages."""
         attach = await _receive_attach(socket)
         machine = await self._machines.of(call.user.id, attach.machine or call.query("machine"))
-        await self._terminals.serve(machine, attach, SocketChannel(socket))
+        await self._terminals.serve(machine, attach, ChannelToViewer(socket))
 
     @socket_route(
         "/api/v1/shared-terminal", access=Access.PUBLIC, sends=wire.ToViewer, receives=wire.Attach | wire.FromViewer
@@ -89,7 +89,7 @@ class TerminalSockets:
             incarnation=share.incarnation,
             offset=attach.offset if attach.incarnation == share.incarnation else None,
         )
-        await self._terminals.relay(machine, request, SocketChannel(socket), wake=attach.wake)
+        await self._terminals.relay(machine, request, ChannelToViewer(socket), wake=attach.wake)
 
 
 async def _receive_attach(socket: web.WebSocketResponse) -> wire.Attach:

@@ -1,4 +1,4 @@
-/** The inbox: everything that an agent waits for, from every conversation. */
+/** Everything that an agent waits for, from every conversation. */
 import { BellRing, ShieldCheck } from "lucide";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { titleOf, useConversations } from "../agent/conversations";

@@ -1,4 +1,4 @@
-/** A folder of the vault. The top one also has search, the saving state and downloads. */
+/** A folder of memory. The top one also has search, the saving state and downloads. */
 import { Download, FileText, Folder, History, Plus } from "lucide";
 import { useEffect, useState } from "preact/hooks";
 import { api } from "../core/api";
@@ -72,7 +72,7 @@ function Top() {
       {status?.error && <Banner tone="danger">{`Some changes are only in the machine. ${status.error}`}</Banner>}
       <Field label="Search" type="search" placeholder="Words in any note" value={typed} onValue={setTyped} />
       {words ? <Hits words={words} /> : <Contents path="" />}
-      <Section title="Vault" note={saved || undefined}>
+      <Section title="All notes" note={saved || undefined}>
         <List>
           <Row icon={History} title="History" to={placeFor("history", "")} />
           <Row icon={Download} title="Download the notes" detail="A zip file" onClick={() => download("zip")} />

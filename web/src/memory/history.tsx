@@ -1,4 +1,4 @@
-/** The commits of the vault or of one note, what each changed, and going back. */
+/** The commits of memory or of one note, what each changed, and going back. */
 import { useState } from "preact/hooks";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";

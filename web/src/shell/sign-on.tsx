@@ -1,4 +1,4 @@
-/** Single sign-on, on servers that have it: off to the team's provider, and back here with its code. */
+/** Single sign-on, on servers that have it: off to the team's issuer, and back here with its code. */
 import { useEffect, useState } from "preact/hooks";
 import { api, messageOf } from "../core/api";
 import { beginSession } from "../core/session";
@@ -22,7 +22,7 @@ async function finish(answer: URLSearchParams, deviceName: string): Promise<void
   // A link from someone else must not sign this device in to their account.
   if (own?.state !== answer.get("state")) throw new Error("That sign-in did not start on this device. Try again.");
   const code = answer.get("code");
-  if (!code) throw new Error(`The provider did not sign you in (${answer.get("error")}).`);
+  if (!code) throw new Error(`The issuer did not sign you in (${answer.get("error")}).`);
   beginSession(await api.post<Paired>(`${SIGN_ON}/finish`, { code, secret: own?.secret, device_name: deviceName }));
 }
 

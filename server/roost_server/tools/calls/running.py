@@ -131,20 +131,20 @@ class RunningCall:
         return self._paused()
 
     async def _ask(self, title: str, details: Mapping[str, object], always: bool) -> bool:
-        means, row = self._services, self.row
-        title, details = await means.masks.apply(row.user_id, [title, dict(details)])
+        services, row = self._services, self.row
+        title, details = await services.masks.apply(row.user_id, [title, dict(details)])
         given = self._order.arguments
         shown = given | {f"{name} (found)" if name in given else name: value for name, value in details.items()}
         ask = Ask("action", row.action, title, shown, rule="*" if always else None, conversation_id=row.conversation_id)
         # After a restart a waiting call starts over, which is safe only until something has been allowed.
         if row.approval in (None, "asked"):
-            await means.call_log.change(row, state="waiting", approval="asked")
-        rules = await means.approvals.rules(row.user_id)
+            await services.call_log.change(row, state="waiting", approval="asked")
+        rules = await services.approvals.rules(row.user_id)
         if not any((rule.kind, rule.subject) == ("action", row.action) for rule in rules):
             self.waiting.set()
         with self._paused():
-            decision = await means.approvals.ask(row.user_id, ask)
-        await means.call_log.change(row, state="running", approval=decision.approval_id or "rule")
+            decision = await services.approvals.ask(row.user_id, ask)
+        await services.call_log.change(row, state="running", approval=decision.approval_id or "rule")
         if not decision.allowed:
             self.withdrawn = decision.state == "withdrawn"
             verdict = "The request was withdrawn" if self.withdrawn else "The user did not allow this"

@@ -12,7 +12,7 @@ import e2b
 from roost_vm.drivers.contract import MachineSpec
 from roost_vm.drivers.e2b.service import asking_e2b
 from roost_vm.errors import UnavailableError
-from roost_vm.image import root, system
+from roost_vm.image import newer, root, system
 from roost_vm.image.code import Files, guest_code, skills_of
 from roost_vm.image.profile import Profile
 
@@ -41,6 +41,7 @@ def describe(profile: Profile) -> e2b.TemplateClass:
         .from_debian_image("trixie")
         .set_user("root")
         .apt_install([*root.PACKAGES, *profile.packages])
+        .run_cmd(newer.install_script())
         .run_cmd(f"python3 -m venv /opt/roost && /opt/roost/bin/pip install --only-binary=:all: {shlex.join(wheels)}")
         .run_cmd('echo /opt/roost/code > "$(echo /opt/roost/lib/*/site-packages)/roost.pth"')
         # A login shell resets PATH.

@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import logging
+import os
 import resource
 import signal
 
@@ -15,8 +17,12 @@ from roost_server.cli.logs import start_logging
 from roost_server.cli.serving import serving_options
 from roost_server.deploy.systemd import host_is_stopping, notify_ready, take_notify_address
 from roost_server.http.settings import GatewaySettings
+from roost_server.machines.checks import check_bucket
 from roost_server.machines.drivers.catalog import default_driver
 from roost_server.settings import Settings
+from roost_vm.errors import RoostError
+
+log = logging.getLogger(__name__)
 
 FIRST_USER = "owner"
 SANDBOX_NOTE = (
@@ -46,8 +52,9 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
             await accounts.add_user(FIRST_USER, admin=True)
         url = server.site.url
         banner = [f"roost is listening at {url}"]
-        # Under systemd there is no pairing link, since others may read the journal.
-        if not systemd and (admin := next((user for user in await accounts.users() if user.admin), None)):
+        if systemd or "NOMAD_ALLOC_ID" in os.environ:
+            banner.append("Others may read this log, so it has no pairing link: `roost pair` prints one.")
+        elif admin := next((user for user in await accounts.users() if user.admin), None):
             banner.append(pairing_text(url, admin.name, await accounts.new_code(admin.id)))
         banner += obstacles(settings.section(GatewaySettings), url)
         if default_driver(settings) == "sandbox":
@@ -55,9 +62,19 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
         click.echo("\n".join(banner), color=True)  # In one piece, for a script that waits for its first line.
         if systemd:
             notify_ready(systemd)
+        server.tasks.spawn(_report_bucket(settings))
         # What start-up made lives for ever. Walking it in every full collection would show as pauses in a terminal.
         gc.collect()
         gc.freeze()
         await stopping.wait()
         if systemd and host_is_stopping():
             server.machines.keep_sandboxes = False  # Frozen, their programs would be killed unasked.
+
+
+async def _report_bucket(settings: Settings) -> None:
+    """A bucket that fails does not stop the server, since all but memory works without it."""
+    try:
+        for finding in await check_bucket(settings):
+            log.info("%s", finding.text)
+    except RoostError as error:
+        log.error("Memory cannot be saved. %s", error)

@@ -1,5 +1,6 @@
-"""What `roost doctor` says about the host's room for machines, and about the sandbox driver."""
+"""What `roost doctor` says about the host's room for machines, the sandbox driver and the bucket."""
 
+import asyncio
 import os
 import shutil
 
@@ -7,6 +8,7 @@ from roost_server.machines.drivers.catalog import default_driver, make_drivers, 
 from roost_server.machines.drivers.vm_checks import Finding, vm_findings
 from roost_server.machines.settings import MachineSettings, host_memory_mib
 from roost_server.settings import Settings
+from roost_server.store.settings import StoreSettings
 from roost_vm.drivers.sandbox.cgroups import CONTROLLERS
 
 LOW_DISK_GIB = 5
@@ -43,6 +45,18 @@ async def _check_sandbox() -> list[Finding]:
         findings.append(Finding("warning", f"Sandboxes get no cgroup limit on {', '.join(missing)}: {fix}.{watched}"))
     shared = "Sandboxes share the host's kernel, and have no sudo or apt: use firecracker for strangers."
     return [*findings, Finding("warning", shared)]
+
+
+async def check_bucket(settings: Settings) -> list[Finding]:
+    chosen = settings.section(StoreSettings)
+    if not chosen.s3_bucket:
+        return []
+    from roost_server.store.s3 import S3Store
+
+    store = S3Store(chosen)
+    await asyncio.to_thread(store.check, "users/none")
+    how = "its own key, since STS refused" if store.uses_own_key else "credentials from STS for one user at a time"
+    return [Finding("ok", f"roost can keep memory in the bucket {chosen.s3_bucket}, with {how}.")]
 
 
 async def check_room(settings: Settings) -> list[Finding]:

@@ -18,5 +18,5 @@ class StoreSettings(msgspec.Struct, frozen=True):
     """The server's own key id. Without one, the AWS SDK looks in its usual places."""
     s3_secret_key: str | None = None
     """The secret of that key."""
-    s3_role_arn: str = "arn:aws:iam::000000000000:role/roost"
-    """The role that roost assumes, narrowed each time to one prefix. MinIO ignores it."""
+    s3_role_arn: str | None = None
+    """The role that roost assumes, narrowed each time to one prefix. A fleet on AWS needs one."""

@@ -144,7 +144,7 @@ def test_credentials_are_renewed_before_they_lapse(minio, monkeypatch):
 
 @pytest.mark.slow
 def test_wrong_s3_settings_are_named(minio):
-    with pytest.raises(UnavailableError, match=r"S3 refused AssumeRole.*s3_\* settings"):
+    with pytest.raises(UnavailableError, match=r"S3 refused .*SignatureDoesNotMatch.*s3_\* settings"):
         S3Store(StoreSettings(**minio.settings | {"s3_secret_key": "wrong"})).under("users/ada").entries()
 
 

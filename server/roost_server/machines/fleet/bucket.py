@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Mapping
 
-from roost_server.store.s3 import S3Store
+from roost_server.store.s3 import RefusedError, S3Store
 from roost_server.store.settings import StoreSettings
 from roost_vm.link.messages.fleet import ChunkAccess, Manifest
 
@@ -27,7 +27,11 @@ class Bucket:
         self._keep_seconds = keep_seconds
 
     async def check(self) -> None:
-        await asyncio.to_thread(self._store.under(_prefix("none")).entries)
+        try:
+            await self.lend("none")
+        except RefusedError as error:
+            raise RefusedError(f"{error} A fleet needs STS, as MinIO has it, or AWS with s3_role_arn.") from None
+        await asyncio.to_thread(self._store.check, _prefix("none"))
 
     async def lend(self, machine_id: str) -> ChunkAccess:
         settings, root = self._settings, self._store.root_of(_prefix(machine_id))

@@ -18,7 +18,7 @@ from roost_server.machines.limits.watch import LimitWatch
 from roost_server.machines.record import MachineRecord
 from roost_server.machines.shapes import MachineView
 from roost_server.machines.states import Goal, Has, State, Step
-from roost_vm.drivers.contract import Abilities, Driver, Instance, Watched
+from roost_vm.drivers.contract import Abilities, Alerting, Driver, Instance, Watched
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.messages.core import Load, Loaded
@@ -323,10 +323,15 @@ class Machine:
     async def _attend(self, link: Link, instance: Instance) -> None:
         """Watch an awake machine until its link or its process ends."""
         limits = [LimitWatch(self, instance, self._host.reserve).run()] if isinstance(instance, Watched) else []
-        await first_of(link.closed(), instance.wait(), self._sleep_when_idle(link), *limits)
+        alerts = [self._pass_on_alerts(instance)] if isinstance(instance, Alerting) else []
+        await first_of(link.closed(), instance.wait(), self._sleep_when_idle(link), *limits, *alerts)
         link.close("The machine stopped.")
         if self._steps.link is link:
             self._conductor.link_lost()
+
+    async def _pass_on_alerts(self, instance: Alerting) -> None:
+        while True:
+            self.alert(await instance.next_alert())
 
     async def _sleep_when_idle(self, link: Link) -> None:
         activity, ceiling_seconds = self._activity, self._host.settings.max_awake_seconds

@@ -1,6 +1,7 @@
 """The e2b driver with the real SDK, against a local stand-in. The hosted service is never called."""
 
 import pytest
+from msgspec.structs import replace
 
 from roost_server.machines.states import State
 from roost_vm.drivers.e2b import instance
@@ -11,7 +12,7 @@ from roost_vm.image.profile import Profiles
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.machines import sh
 from tests.support.common.waiting import eventually
-from tests.support.stand_ins.e2b import KEY
+from tests.support.stand_ins.e2b import KEY, OTHER_TEAMS_KEY
 from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
@@ -123,3 +124,52 @@ async def test_the_sandbox_that_replaces_a_lost_one_gets_the_memory_vault_back(e
     await eventually(lambda: machine.state is State.FAILED)
     assert await eventually(lambda: vault_has("knowledge/facts/cat.md")) == "Biscuit\n"
     assert only(e2b_service) is not lost
+
+
+@pytest.mark.parametrize("unresponsive", [False, True])
+async def test_a_sandbox_paused_with_its_memory_can_boot_cold(e2b_service, machine, unresponsive):
+    await sh(machine, START_PROGRAM)
+    await machine.sleep()
+    if unresponsive:
+        only(e2b_service).unresponsive = True
+    else:
+        await machine.driver.drop_snapshot(machine.record.spec())
+    assert await sh(machine, f"ls; {PROGRAM_RUNS}") == "pid\n0\n"
+
+
+async def test_another_teams_key_or_a_lost_record_loses_no_sandbox(e2b_service, machine):
+    await sh(machine, START_PROGRAM)
+    await machine.sleep()
+    spec, other = machine.record.spec(), E2bDriver(OTHER_TEAMS_KEY, Profiles())
+    for attempt in (other.resume, other.start):
+        with pytest.raises(RoostError, match="another key"):
+            await attempt(spec)
+    assert await sh(machine, PROGRAM_RUNS) == "1\n"
+
+    await machine.sleep(cold=True)
+    (spec.folder / "e2b.json").unlink()
+    assert await sh(machine, "ls") == "pid\n"
+    assert not machine.notice
+    await machine.sleep(cold=True)
+    (spec.folder / "e2b.json").unlink()
+    await machine.driver.erase(spec)
+    assert not e2b_service.sandboxes
+
+
+async def test_a_sandbox_that_went_back_to_its_last_pause_says_so(e2b_service, bare, machine):
+    await sh(machine, "touch early")
+    await machine.sleep()
+    only(e2b_service).snapshot_files()
+    await sh(machine, "touch late")
+    assert not machine.notice
+    await machine.sleep(cold=True)
+    await only(e2b_service).crash()
+    assert await sh(machine, "ls") == "early\n"
+    assert "went back" in await eventually(lambda: machine.notice, seconds=10)
+
+
+@pytest.mark.parametrize(("size", "reason"), [({"vcpus": 3}, "even"), ({"memory_mib": 9000}, "8192")])
+async def test_a_size_that_e2b_refuses_is_not_called_passing(e2b_service, machine, size, reason):
+    with pytest.raises(RoostError, match=reason) as refusal:
+        await machine.driver.start(replace(machine.record.spec(), **size))
+    assert "try again" not in str(refusal.value)

@@ -14,6 +14,7 @@ import secrets
 import shutil
 import struct
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import pytest
 from aiohttp import web
@@ -26,12 +27,14 @@ from tests.support.common.waiting import eventually
 from tests.support.stand_ins import e2b_vm
 
 KEY = "e2b_stand_in_key"
+OTHER_TEAMS_KEY = "e2b_other_teams_key"
 ENVD_PORT = "49983"
 
 
 class Vm:
-    def __init__(self, folder, request):
-        self.id, self.request = folder.name, request
+    def __init__(self, folder, request, key):
+        self.id, self.request, self.key = folder.name, request, key
+        self.unresponsive = False
         self.root, self.token, self.envd_token = folder / "root", secrets.token_hex(8), secrets.token_hex(8)
         self.process, self.paused, self.calls, self.boots = None, False, set(), 0
         self._stopped = []
@@ -62,7 +65,7 @@ class Vm:
         self.process = Process.spawn(
             [*argv, PYTHON, "/init.py", "/init.sock"], self.root.parent / "pid", env=environment
         )
-        self.paused, self.boots = False, self.boots + 1
+        self.paused, self.unresponsive, self.boots = False, False, self.boots + 1
         await eventually(lambda: (self.root / "init.sock").exists())
 
     async def open(self, request):
@@ -91,6 +94,17 @@ class Vm:
             freezer.thaw(self.process.pid, self._stopped)
             self.paused, self._stopped = False, []
 
+    def snapshot_files(self):
+        shutil.copytree(self.root, self.root.with_name("snapshot"), symlinks=True, ignore=lambda *_: ["init.sock"])
+
+    async def crash(self):
+        """What is left of it is its last snapshot, which E2B shows as a paused sandbox."""
+        async with self._switching:
+            self.paused = True
+            await self.power_off()
+            shutil.rmtree(self.root)
+            self.root.with_name("snapshot").rename(self.root)
+
     async def power_off(self):
         self._cut()
         process, self.process = self.process, None
@@ -100,8 +114,9 @@ class Vm:
             await process.stop()
 
 
-def refuse(kind, message):
-    return kind(text=json.dumps({"code": kind.status_code, "message": message}), content_type="application/json")
+def refuse(kind, message, **more):
+    body = {"code": kind.status_code, "message": message} | more
+    return kind(text=json.dumps(body), content_type="application/json")
 
 
 class StandIn:
@@ -119,6 +134,7 @@ class StandIn:
                 web.post("/v3/templates", self._new_template),
                 web.post("/v2/templates/{name}/builds/{build}", self._start_build),
                 web.get("/templates/{name}/builds/{build}/status", self._build_status),
+                web.get("/v2/sandboxes", self._list),
                 web.post("/v2/sandboxes", self._create),
                 web.post("/v2/sandboxes/{id}/connect", self._connect),
                 web.post("/sandboxes/{id}/pause", self._pause),
@@ -136,7 +152,7 @@ class StandIn:
         if self.away:
             raise refuse(web.HTTPInternalServerError, "The service is away")
         if "E2b-Sandbox-Id" not in headers:
-            if headers.get("X-API-Key") != KEY:
+            if headers.get("X-API-Key") not in (KEY, OTHER_TEAMS_KEY):
                 raise refuse(web.HTTPUnauthorized, "Invalid API key")
             return await handler(request)
         vm = self.sandboxes.get(headers["E2b-Sandbox-Id"])
@@ -153,12 +169,16 @@ class StandIn:
 
     def _vm(self, request):
         vm = self.sandboxes.get(request.match_info.get("id") or request.headers["E2b-Sandbox-Id"])
-        if vm is None:
+        if vm is None or ("id" in request.match_info and vm.key != request.headers["X-API-Key"]):
             raise refuse(web.HTTPNotFound, "The sandbox was not found")
         return vm
 
     async def _new_template(self, request):
         body = await request.json()
+        if body["cpuCount"] > 1 and body["cpuCount"] % 2:
+            raise refuse(web.HTTPBadRequest, "CPU count must be 1 or an even number")
+        if body["memoryMB"] > 8192:
+            raise refuse(web.HTTPBadRequest, "Memory can't be higher than 8192 MiB")
         self.templates[body["name"]] = body
         names = {"names": [body["name"]], "aliases": [body["name"]], "tags": [], "public": False}
         return web.json_response({"templateID": body["name"], "buildID": "build"} | names, status=202)
@@ -179,11 +199,21 @@ class StandIn:
         names = {"templateID": vm.request["templateID"], "sandboxID": vm.id, "clientID": "c", "envdVersion": "0.6.7"}
         return web.json_response(names | tokens, status=status)
 
+    async def _list(self, request):
+        wanted, found = dict(parse_qsl(request.query["metadata"])), []
+        for vm in self.sandboxes.values():
+            if vm.key == request.headers["X-API-Key"] and wanted.items() <= vm.request["metadata"].items():
+                names = {"templateID": "t", "sandboxID": vm.id, "clientID": "c", "envdVersion": "0.6.7"}
+                sizes = {"cpuCount": 2, "memoryMB": 512, "diskSizeMB": 1024, "pausedRetentionSeconds": None}
+                times = {"startedAt": "2026-01-01T00:00:00Z", "endAt": "2026-01-01T00:00:00Z", "expiresAt": None}
+                found.append(names | sizes | times | {"state": "paused" if vm.paused else "running"})
+        return web.json_response(found)
+
     async def _create(self, request):
         body = await request.json()
         if not self.templates.get(body["templateID"], {}).get("ready"):
             raise refuse(web.HTTPNotFound, f"template '{body['templateID']}' not found")
-        vm = Vm(self.folder / secrets.token_hex(6), body)
+        vm = Vm(self.folder / secrets.token_hex(6), body, request.headers["X-API-Key"])
         self.sandboxes[vm.id] = vm
         await vm.boot()
         return self._describe(vm, 201)
@@ -193,7 +223,15 @@ class StandIn:
         self.leases.append(body["timeout"])
         if not vm.paused:
             return self._describe(vm, 200)
-        await vm.resume(body.get("memory", True))
+        import e2b
+
+        memory = body.get("memory", True)
+        if memory and vm.unresponsive:
+            code = e2b.GuestUnresponsiveException.code
+            raise refuse(web.HTTPConflict, "The sandbox cannot be resumed with its memory", error_code=code)
+        if not memory and vm.process and not vm.unresponsive:
+            raise refuse(web.HTTPBadRequest, "Resuming without memory is not enabled for this team")
+        await vm.resume(memory)
         return self._describe(vm, 201)
 
     async def _pause(self, request):

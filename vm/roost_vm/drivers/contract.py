@@ -112,6 +112,13 @@ class Remote(Protocol):
 
 
 @runtime_checkable
+class Alerting(Protocol):
+    """An instance to which its host may do something that the user must hear of."""
+
+    async def next_alert(self) -> str: ...
+
+
+@runtime_checkable
 class Watched(Protocol):
     """An instance whose disk, and perhaps whose memory, nothing limits unless the server watches it."""
 

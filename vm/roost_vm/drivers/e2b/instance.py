@@ -13,6 +13,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
+from roost_vm.drivers.contract import SnapshotError
 from roost_vm.drivers.e2b.service import SandboxLostError, asking_e2b
 from roost_vm.drivers.e2b.template import PORT
 from roost_vm.errors import RoostError, UnavailableError
@@ -27,6 +28,13 @@ LEASE_SECONDS = 300
 RENEW_SECONDS = 60
 REDIAL_SECONDS = 0.2
 DIALS_PER_RESUME = 10
+COUNT_SECONDS = 10
+BEHIND = 3
+COUNT_BEAT = (
+    'cd /opt/roost && {{ [ "$(cat beats 2>/dev/null || echo 0)" -ge {least} ] || exit {behind}; }} && '
+    "echo {new} > beats.new && sync beats.new && mv beats.new beats && sync ."
+)
+WENT_BACK = "The sandbox failed at E2B, and went back to its last pause. Files changed since then are lost."
 
 
 class Rental(msgspec.Struct):
@@ -35,6 +43,12 @@ class Rental(msgspec.Struct):
     sandbox_id: str
     state: Literal["running", "suspended", "off"]
     code: str
+    account: str = ""
+    """A digest of the key and address with which it was last reached."""
+    beats: int = 0
+    """The sandbox's disk has this count too, since E2B revives one that died from its last pause without a word."""
+    went_back: bool = False
+    """Until the user is told."""
     version: int = 1
 
     @classmethod
@@ -67,7 +81,48 @@ class RentedSandbox:
         self._calls = Tasks()
         self._renewed_at = time.monotonic()
         self._ended = asyncio.Event()
+        self._counting = asyncio.Lock()
+        self._counted = asyncio.Event()
         self._note("running")
+
+    async def count_beat(self) -> None:
+        """Call it whenever E2B may have resumed the sandbox."""
+        rental = self._rental
+        async with self._counting:
+            try:
+                if not await self._raise_count(least=rental.beats):
+                    rental.went_back = True
+                    rental.save(self._folder)
+                    self._counted.set()
+                    await self._raise_count(least=0)
+            except RoostError as error:
+                log.warning("%s", error)
+
+    async def _raise_count(self, least: int) -> bool:
+        command = COUNT_BEAT.format(least=least, behind=BEHIND, new=self._rental.beats + 1)
+        with asking_e2b("check the sandbox's disk"):
+            try:
+                await self._sandbox.commands.run(command, user="root", timeout=COUNT_SECONDS, retain_output=False)
+            except e2b.CommandExitException as error:
+                if error.exit_code == BEHIND:
+                    return False
+                raise
+            self._rental.beats += 1
+            self._rental.save(self._folder)
+        return True
+
+    async def next_alert(self) -> str:
+        while not self._rental.went_back:
+            self._counted.clear()
+            await self._counted.wait()
+        self._rental.went_back = False
+        self._rental.save(self._folder)
+        return WENT_BACK
+
+    async def _renew(self, to: str) -> None:
+        with asking_e2b(to):
+            await self._sandbox.connect(timeout=LEASE_SECONDS)  # Unlike `set_timeout`, it also undoes a pause.
+        await self.count_beat()
 
     def _note(self, state: Literal["running", "suspended", "off"]) -> None:
         self._rental.state = state
@@ -82,8 +137,8 @@ class RentedSandbox:
                     return pipe
                 await asyncio.sleep(REDIAL_SECONDS)
             # E2B may have paused it, as it does at the end of a plan's longest run.
-            with contextlib.suppress(UnavailableError), asking_e2b("resume the sandbox"):
-                await self._sandbox.connect(timeout=LEASE_SECONDS)
+            with contextlib.suppress(UnavailableError):
+                await self._renew("resume the sandbox")
 
     async def _dial(self) -> ClientConnection:
         sandbox = self._sandbox
@@ -124,9 +179,8 @@ class RentedSandbox:
                     return "The sandbox was paused."
             self._renewed_at = time.monotonic()
             try:
-                with asking_e2b("renew the sandbox's lease"):
-                    await self._sandbox.connect(timeout=LEASE_SECONDS)  # Unlike `set_timeout`, it also undoes a pause.
-            except SandboxLostError as error:
+                await self._renew("renew the sandbox's lease")
+            except (SandboxLostError, SnapshotError) as error:
                 return str(error)
             except RoostError as error:
                 log.warning("%s", error)

@@ -25,6 +25,7 @@ WITHOUT_ANY_PROOF = {
     ("GET", "/"),
     ("GET", "/healthz"),
     ("GET", "/api/v1/sign-on"),
+    ("GET", "/api/v1/tools/oauth/client"),
     ("GET", "/api/v1/tools/oauth/callback"),  # only a redirect into the app
 }
 """Every other route must refuse a stranger. To add to this is to publish something."""

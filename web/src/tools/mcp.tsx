@@ -36,7 +36,8 @@ async function signIn(name: string): Promise<void> {
   location.assign((await api.post<SignIn>(`${PATH}/${name}/sign-in`)).url);
 }
 
-function Status({ state, oauth }: ServerView) {
+function Status({ state, oauth, missing_scopes }: ServerView) {
+  if (state === "ready" && missing_scopes.length) return <Badge tone="warn">Wants more access</Badge>;
   if (state === "ready") return <Badge tone="ok">Ready</Badge>;
   if (state === "failed") return <Badge tone="danger">Not running</Badge>;
   return <Badge tone="warn">{oauth ? "Sign in" : "Token refused"}</Badge>;
@@ -64,7 +65,7 @@ function NewToken({ server, onSaved }: { server: ServerView; onSaved(): void }) 
 
 function ServerRow({ server, reload }: { server: ServerView; reload(): Promise<void> }) {
   const [open, setOpen] = useState(false);
-  const { name, host, state, oauth, actions } = server;
+  const { name, host, state, oauth, actions, missing_scopes } = server;
   const beside = (
     <>
       {host && (
@@ -77,6 +78,12 @@ function ServerRow({ server, reload }: { server: ServerView; reload(): Promise<v
       {open && (
         <Sheet title={name} onClose={() => setOpen(false)}>
           <p class={actions.length ? "mono" : "muted"}>{actions.join(", ") || "It has listed no tools yet."}</p>
+          {missing_scopes.length > 0 && (
+            <Banner tone="warn">
+              Some of its tools need more access: {missing_scopes.join(", ")}.{" "}
+              {oauth ? "The next sign-in asks for it." : "Give it a token that has it."}
+            </Banner>
+          )}
           {oauth && (
             <Button kind={state === "ready" ? "secondary" : "primary"} wide onClick={() => signIn(name)}>
               {state === "ready" ? "Sign in again" : "Sign in"}

@@ -20,13 +20,17 @@ from yarl import URL
 
 from roost_harness.text import headline
 from roost_server.egress.upstream import upstream_errors
+from roost_server.http.reach import is_loopback
 from roost_server.tools.fetching import read_up_to, web_address
-from roost_server.tools.mcp.records import Grant, NewServer, Registration, Return, SignInNeededError, Word
+from roost_server.tools.mcp.records import Grant, NewServer, Registration, Remote, Return, SignInNeededError, Word
 from roost_vm.errors import RoostError, UnavailableError
 
 T = TypeVar("T")
 
 MAX_ANSWER_BYTES = 256 * 1024
+MAX_SCOPES = 100
+CALLBACK_PATH = "/api/v1/tools/oauth/callback"
+CLIENT_PATH = "/api/v1/tools/oauth/client"
 TIMEOUT = aiohttp.ClientTimeout(total=90)
 
 
@@ -44,6 +48,16 @@ class _Issuer(msgspec.Struct):
     code_challenge_methods_supported: list[str] | None = None
     token_endpoint_auth_methods_supported: list[str] | None = None
     authorization_response_iss_parameter_supported: bool | None = None
+    client_id_metadata_document_supported: bool | None = None
+    scopes_supported: list[str] | None = None
+
+
+class _Refusal(msgspec.Struct):
+    error: str = ""
+    error_description: str = ""
+
+    def __str__(self) -> str:
+        return headline(self.error_description or self.error, 200) or "it gave no reason"
 
 
 class _Tokens(msgspec.Struct):
@@ -59,7 +73,6 @@ class Attempt(msgspec.Struct, frozen=True):
     server: NewServer
     issuer: _Issuer
     grant: Grant
-    scope: str
     redirect_uri: str
     verifier: str
 
@@ -77,23 +90,52 @@ class Attempt(msgspec.Struct, frozen=True):
         endpoint = web_address(self.issuer.authorization_endpoint, https_only=True)
         if endpoint.host == "accounts.google.com":  # It gives a refresh token only when asked in its own way.
             query |= {"access_type": "offline", "prompt": "consent"}
-        return str(endpoint.update_query(query | ({"scope": self.scope} if self.scope else {})))
+        if "offline_access" in self.grant.scopes:  # OpenID Connect ignores it without this.
+            query["prompt"] = "consent"
+        if self.grant.scopes:
+            query["scope"] = " ".join(self.grant.scopes)
+        return str(endpoint.update_query(query))
 
 
-async def begin(session: aiohttp.ClientSession, user_id: str, server: NewServer, redirect_uri: str) -> Attempt:
-    url = URL(server.url)
+def read_challenge(response: aiohttp.ClientResponse) -> dict[str, str]:
+    header = ", ".join(response.headers.getall("WWW-Authenticate", ()))
+    return {name: quoted or bare for name, quoted, bare in re.findall(r'\b(\w+)=(?:"([^"]*)"|([^\s,]+))', header)}
+
+
+def read_scopes(*lists: str) -> list[str]:
+    """Each scope in these space-separated lists, once."""
+    return list(dict.fromkeys(re.findall(r"[!-~]+", " ".join(lists))))[:MAX_SCOPES]
+
+
+def describe_client(base_url: str) -> dict[str, object]:
+    return {
+        "client_name": "roost",
+        "application_type": "native" if is_loopback(URL(base_url).host or "") else "web",
+        "redirect_uris": [base_url + CALLBACK_PATH],
+        "grant_types": ["authorization_code", "refresh_token"],
+        "response_types": ["code"],
+        "token_endpoint_auth_method": "none",
+    }
+
+
+async def begin(session: aiohttp.ClientSession, user_id: str, remote: Remote, base_url: str) -> Attempt:
+    server, url = remote.given, URL(remote.given.url)
     challenge = await _challenge(session, url)
     named = [challenge["resource_metadata"]] if "resource_metadata" in challenge else []
     usual = [_well_known(each, "oauth-protected-resource") for each in (url, url.origin())]
     resource = await _first(session, [*named, *usual], _Resource) or _Resource(str(url.with_query(None)))
     # Otherwise a server could have the user sign in to another one, and be handed that token.
-    if not f"{url.with_query(None)}/".startswith(f"{str(web_address(resource.resource)).rstrip('/')}/"):
+    if not _folder(url).startswith(_folder(web_address(resource.resource))):
         raise RoostError(f"{url.host} asks for a token meant for {headline(resource.resource, 100)}.")
     issuer = await _issuer(session, next(iter(resource.authorization_servers), str(url.origin())))
-    scope = server.scope or challenge.get("scope") or " ".join(resource.scopes_supported or ())
-    client = await _client(session, server, issuer, redirect_uri, scope)
-    grant = Grant(client, issuer.token_endpoint, resource.resource)
-    return Attempt(user_id, server, issuer, grant, scope, redirect_uri, secrets.token_urlsafe(48))
+    first = server.scope or challenge.get("scope") or " ".join(resource.scopes_supported or ())
+    scopes = read_scopes(first, *remote.more_scopes)
+    # Alone, it would take the place of the issuer's default scopes.
+    if scopes and "offline_access" in (issuer.scopes_supported or ()):
+        scopes = read_scopes(*scopes, "offline_access")
+    client = await _client(session, server, issuer, base_url, scopes)
+    grant = Grant(client, issuer.token_endpoint, resource.resource, scopes=scopes)
+    return Attempt(user_id, server, issuer, grant, base_url + CALLBACK_PATH, secrets.token_urlsafe(48))
 
 
 async def finish(session: aiohttp.ClientSession, attempt: Attempt, back: Return) -> Grant:
@@ -103,24 +145,26 @@ async def finish(session: aiohttp.ClientSession, attempt: Attempt, back: Return)
     if back.error or not back.code:
         raise RoostError(f"The sign-in was not completed ({headline(back.error, 100) or 'no code'}).")
     form = {"code": back.code, "redirect_uri": attempt.redirect_uri, "code_verifier": attempt.verifier}
-    try:
-        return await _exchange(session, attempt.grant, {"grant_type": "authorization_code", **form})
-    except SignInNeededError:
-        raise RoostError("The server gave no token. Check the client id and secret, and sign in again.") from None
+    grant = await _exchange(session, attempt.grant, {"grant_type": "authorization_code", **form})
+    if isinstance(grant, _Refusal):
+        raise RoostError(f"The server gave no token ({grant}). Check the client id and secret, and sign in again.")
+    return grant
 
 
 async def refresh(session: aiohttp.ClientSession, grant: Grant) -> Grant:
     if not grant.refresh_token:
         raise SignInNeededError
-    return await _exchange(session, grant, {"grant_type": "refresh_token", "refresh_token": grant.refresh_token})
+    renewed = await _exchange(session, grant, {"grant_type": "refresh_token", "refresh_token": grant.refresh_token})
+    if isinstance(renewed, _Refusal):
+        raise SignInNeededError
+    return renewed
 
 
 async def _challenge(session: aiohttp.ClientSession, url: URL) -> dict[str, str]:
     ping, accept = {"jsonrpc": "2.0", "id": 1, "method": "ping"}, {"Accept": "application/json, text/event-stream"}
     with upstream_errors(url.host or ""):
         async with session.post(url, json=ping, headers=accept, allow_redirects=False) as response:
-            header = response.headers.get("WWW-Authenticate", "")
-    return {name: a or b for name, a, b in re.findall(r'\b(resource_metadata|scope)=(?:"([^"]*)"|([^\s,]+))', header)}
+            return read_challenge(response)
 
 
 async def _issuer(session: aiohttp.ClientSession, name: str) -> _Issuer:
@@ -130,37 +174,41 @@ async def _issuer(session: aiohttp.ClientSession, name: str) -> _Issuer:
     if not issuer:
         raise RoostError(f"{url.host} offers no OAuth sign-in. Remove the server, and add it with a token.")
     if issuer.issuer.rstrip("/") != name.rstrip("/"):
-        raise RoostError(f"{url.host} describes another issuer than itself, so roost does not sign in there.")
+        raise RoostError(
+            f"{url.host} describes another issuer than itself ({headline(issuer.issuer, 100)}), so roost does not "
+            "sign in there. Remove the server, and add it with a token."
+        )
     if "S256" not in (issuer.code_challenge_methods_supported or ()):
         raise RoostError(f"{url.host} does not support PKCE, which MCP requires.")
     return issuer
 
 
 async def _client(
-    session: aiohttp.ClientSession, server: NewServer, issuer: _Issuer, redirect_uri: str, scope: str
+    session: aiohttp.ClientSession, server: NewServer, issuer: _Issuer, base_url: str, scopes: list[str]
 ) -> Registration:
     offered = issuer.token_endpoint_auth_methods_supported or ["client_secret_basic"]
     with_secret = "client_secret_post" if "client_secret_post" in offered else "client_secret_basic"
     if server.client_id:
         return Registration(server.client_id, server.client_secret or None, with_secret)
-    if not issuer.registration_endpoint:
-        raise RoostError(
-            f"roost cannot register itself there. Make an OAuth client with the redirect address {redirect_uri}, "
-            "and add the server again with that client's id and secret."
-        )
-    wanted = {
-        "client_name": "roost",
-        "redirect_uris": [redirect_uri],
-        "grant_types": ["authorization_code", "refresh_token"],
-        "response_types": ["code"],
-        "token_endpoint_auth_method": "none" if "none" in offered else with_secret,
-    } | ({"scope": scope} if scope else {})
-    if client := await _fetch(session, "POST", issuer.registration_endpoint, Registration, json=wanted):
-        return client
-    raise RoostError(f"The server would not register roost with the redirect address {redirect_uri}.")
+    problem = "roost cannot register itself there"
+    if issuer.registration_endpoint:
+        wanted = describe_client(base_url) | ({"scope": " ".join(scopes)} if scopes else {})
+        wanted["token_endpoint_auth_method"] = "none" if "none" in offered else with_secret
+        client = await _fetch(session, "POST", issuer.registration_endpoint, Registration, json=wanted)
+        if not isinstance(client, _Refusal):
+            return client
+        problem = f"The server would not register roost ({client})"
+    # Second, since it works only if the issuer can reach this server, as it cannot on a tailnet.
+    own = URL(base_url)
+    if issuer.client_id_metadata_document_supported and own.scheme == "https" and not is_loopback(own.host or ""):
+        return Registration(base_url + CLIENT_PATH)
+    raise RoostError(
+        f"{problem}. Make an OAuth client with the redirect address {base_url}{CALLBACK_PATH}, "
+        "and add the server again with that client's id and secret."
+    )
 
 
-async def _exchange(session: aiohttp.ClientSession, grant: Grant, form: dict[str, str]) -> Grant:
+async def _exchange(session: aiohttp.ClientSession, grant: Grant, form: dict[str, str]) -> Grant | _Refusal:
     client, headers = grant.client, {"Accept": "application/json"}
     form = form | {"client_id": client.client_id, "resource": grant.resource}
     if client.client_secret and client.token_endpoint_auth_method == "client_secret_post":
@@ -168,8 +216,9 @@ async def _exchange(session: aiohttp.ClientSession, grant: Grant, form: dict[str
     elif client.client_secret and client.token_endpoint_auth_method != "none":
         login = f"{quote_plus(client.client_id)}:{quote_plus(client.client_secret)}"
         headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
-    if not (tokens := await _fetch(session, "POST", grant.token_endpoint, _Tokens, data=form, headers=headers)):
-        raise SignInNeededError
+    tokens = await _fetch(session, "POST", grant.token_endpoint, _Tokens, data=form, headers=headers)
+    if isinstance(tokens, _Refusal):
+        return tokens
     return replace(
         grant,
         access_token=tokens.access_token,
@@ -178,26 +227,37 @@ async def _exchange(session: aiohttp.ClientSession, grant: Grant, form: dict[str
     )
 
 
+def _folder(url: URL) -> str:
+    return f"{url.origin()}{url.raw_path.rstrip('/')}/"
+
+
 def _well_known(url: URL, name: str) -> str:
     return f"{url.origin()}/.well-known/{name}{url.raw_path.rstrip('/')}"
 
 
 async def _first(session: aiohttp.ClientSession, places: Iterable[str], kind: type[T]) -> T | None:
     for place in dict.fromkeys(places):
-        if found := await _fetch(session, "GET", place, kind):
+        if not isinstance(found := await _fetch(session, "GET", place, kind), _Refusal):
             return found
     return None
 
 
-async def _fetch(session: aiohttp.ClientSession, method: str, place: str, kind: type[T], **options: Any) -> T | None:
-    """None if the server says no, or says something else. Its being down is an error: that signs nobody out."""
+async def _fetch(
+    session: aiohttp.ClientSession, method: str, place: str, kind: type[T], **options: Any
+) -> T | _Refusal:
+    """A refusal if the server says no, or something else. Its being down is an error: that signs nobody out."""
     url = web_address(place, https_only=True)
     with upstream_errors(url.host or ""):
         async with session.request(method, url, allow_redirects=False, **options) as response:
             body = await read_up_to(response, MAX_ANSWER_BYTES)
     if response.status >= 500 or response.status == 429:
         raise UnavailableError(f"{url.host} answered {response.status}. Try again later.")
+    answer = _decoded(body, kind) if response.status in (200, 201) else None
+    return answer or _decoded(body, _Refusal) or _Refusal(f"it answered {response.status}")
+
+
+def _decoded(body: bytes, kind: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(body, type=kind, strict=False) if response.status in (200, 201) else None
+        return msgspec.json.decode(body, type=kind, strict=False)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         return None

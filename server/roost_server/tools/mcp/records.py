@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from roost_server.http.versions import version_of
-from roost_vm.errors import ForbiddenError
+from roost_vm.errors import ForbiddenError, UnavailableError
 
 Word = Annotated[str, Meta(max_length=16_000, pattern=r"^[ -~]*\Z")]
 
@@ -15,6 +15,22 @@ class SignInNeededError(ForbiddenError):
 
     def __init__(self) -> None:
         super().__init__("The server wants a sign-in or a new token. The user does that under Settings, MCP servers.")
+
+
+class ScopeNeededError(ForbiddenError):
+    code = "sign_in"
+
+    def __init__(self, scopes: list[str]) -> None:
+        self.scopes = scopes
+        wanted = f"the scope{'s' * (len(scopes) > 1)} {' '.join(scopes)}" if scopes else "more access than it was given"
+        super().__init__(
+            f"For this, the server wants {wanted}. The user signs in again or gives a new token under Settings, "
+            "MCP servers. Its other tools still work."
+        )
+
+
+class SessionLostError(UnavailableError):
+    """The server has not acted on the request."""
 
 
 class Tool(Struct, frozen=True):
@@ -45,6 +61,8 @@ class Grant(Struct, frozen=True):
     access_token: str = ""
     refresh_token: str | None = None
     expires_at: float | None = None
+    scopes: list[str] = []
+    """As asked for."""
 
 
 class NewServer(Struct, frozen=True, forbid_unknown_fields=True):
@@ -73,10 +91,16 @@ class Remote(Struct, frozen=True):
     listing: Listing = Listing()
     revision: str = ""
     """New whenever `given` is."""
+    more_scopes: list[str] = []
+    """What the server has demanded since it was added. Each later sign-in asks for these too."""
 
     @property
     def version(self) -> str:
         return version_of((self.given.name, self.revision))
+
+    @property
+    def missing_scopes(self) -> list[str]:
+        return [scope for scope in self.more_scopes if not (self.grant and scope in self.grant.scopes)]
 
     @property
     def token(self) -> str:
@@ -92,6 +116,8 @@ class ServerView(Struct):
     """A sign-in can be tried."""
     actions: list[str]
     version: str = ""
+    missing_scopes: list[str] = []
+    """What some of its tools need, and the next sign-in will ask for."""
 
 
 class SignIn(Struct):

@@ -5,8 +5,8 @@ import contextlib
 import functools
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
@@ -21,12 +21,22 @@ from roost_server.tools.mcp import oauth
 from roost_server.tools.mcp.extra import answering_in_time, load_sdk
 from roost_server.tools.mcp.mapping import as_namespace, without
 from roost_server.tools.mcp.pool import Pool
-from roost_server.tools.mcp.records import Grant, NewServer, NewToken, Remote, SignInNeededError
+from roost_server.tools.mcp.records import (
+    Grant,
+    NewServer,
+    NewToken,
+    Remote,
+    ScopeNeededError,
+    SessionLostError,
+    SignInNeededError,
+)
 from roost_server.tools.sealed import SealedRecords
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
 if TYPE_CHECKING:
     from roost_server.tools.mcp.sdk import Session
+
+T = TypeVar("T")
 
 MAX_SERVERS = 20
 RELIST_SECONDS = 3600
@@ -115,9 +125,9 @@ class RemoteServers:
 
     async def relist(self, user_id: str, name: str) -> Remote:
         server = (await self.get(user_id, name)).given
-        with contextlib.suppress(SignInNeededError):
-            async with answering_in_time(), self._session(user_id, server) as session:
-                listing = await session.listing()
+        with contextlib.suppress(SignInNeededError, ScopeNeededError):
+            async with answering_in_time():
+                listing = await self._ask(user_id, server, lambda session: session.listing())
             await self._change(user_id, server, listing=listing, signed_out=False)
         return await self.get(user_id, name)
 
@@ -128,8 +138,7 @@ class RemoteServers:
 
         async def call() -> Json:
             try:
-                async with self._session(user_id, server) as session:
-                    return await session.call(tool, arguments)
+                return await self._ask(user_id, server, lambda session: session.call(tool, arguments))
             finally:
                 secrets.add((await self.all(user_id)).get(server.name, remote).token)  # It may have been renewed.
 
@@ -139,16 +148,25 @@ class RemoteServers:
                 await self.relist(user_id, server.name)
         return result
 
-    @contextlib.asynccontextmanager
-    async def _session(self, user_id: str, server: NewServer) -> AsyncIterator["Session"]:
+    async def _ask(self, user_id: str, server: NewServer, request: Callable[["Session"], Awaitable[T]]) -> T:
         await load_sdk()
         from roost_server.tools.mcp import sdk
 
         token = functools.partial(self._token, user_id, server)
         opener = functools.partial(sdk.remote, self._egress, user_id, server.url, token)
-        try:
+
+        async def send() -> T:
             async with self._pool.session(user_id, server.name, opener) as session:
-                yield session
+                return await request(session)
+
+        try:
+            with contextlib.suppress(SessionLostError):
+                return await send()
+            return await send()
+        except ScopeNeededError as error:
+            known = (await self._current(user_id, server)).more_scopes
+            await self._change(user_id, server, more_scopes=oauth.read_scopes(*known, *error.scopes))
+            raise
         except SignInNeededError:
             await self._change(user_id, server, signed_out=True)
             raise

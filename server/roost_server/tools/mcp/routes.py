@@ -17,7 +17,6 @@ from roost_server.tools.mcp.records import NewServer, NewToken, Remote, Return, 
 from roost_server.tools.mcp.remote import RemoteServers
 from roost_vm.errors import ForbiddenError, RoostError, UnauthorizedError
 
-CALLBACK_PATH = "/api/v1/tools/oauth/callback"
 SIGN_IN_SECONDS = 900
 
 
@@ -84,12 +83,19 @@ class McpRoutes:
     @route("POST", "/api/v1/tools/mcp/{name}/sign-in")
     async def sign_in(self, call: Call, name: str) -> SignIn:
         """Begin OAuth. Send the browser to the address that this gives."""
-        server = (await self._remote.get(call.user.id, name)).given
+        remote = await self._remote.get(call.user.id, name)
         async with self._egress.session(call.user.id, oauth.TIMEOUT) as session:
-            attempt = await oauth.begin(session, call.user.id, server, call.base_url + CALLBACK_PATH)
+            attempt = await oauth.begin(session, call.user.id, remote, call.base_url)
         return SignIn(attempt.url(self._tickets.issue(call.user.id, attempt, SIGN_IN_SECONDS)))
 
-    @route("GET", CALLBACK_PATH, access=Access.PUBLIC)
+    @route("GET", oauth.CLIENT_PATH, access=Access.PUBLIC)
+    async def client(self, call: Call) -> web.Response:
+        """roost's client id metadata document, for an authorization server that takes no registrations."""
+        return web.json_response(
+            oauth.describe_client(call.base_url) | {"client_id": call.base_url + oauth.CLIENT_PATH}
+        )
+
+    @route("GET", oauth.CALLBACK_PATH, access=Access.PUBLIC)
     async def callback(self, call: Call) -> web.Response:
         """Where an authorization server sends the browser back to. It only passes the answer on to the app.
 
@@ -124,4 +130,5 @@ class McpRoutes:
             not given.token,
             actions,
             remote.version,
+            remote.missing_scopes,
         )

@@ -12,11 +12,12 @@ import msgspec
 from mcp import Client, MCPError, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.exceptions import SessionNotFoundError
 
 from roost_harness.text import headline
 from roost_server.egress.egress import Egress
 from roost_server.tools.actions import Json
-from roost_server.tools.mcp.records import Listing, Tool
+from roost_server.tools.mcp.records import Listing, SessionLostError, Tool
 from roost_server.tools.mcp.transport import EgressTransport, Token
 from roost_server.tools.settings import LocalServer
 from roost_vm.errors import RoostError, TooLargeError, UnavailableError
@@ -92,6 +93,8 @@ def _explained(transport: EgressTransport | None) -> Iterator[None]:
             raise transport.failure from None
         if isinstance(cause, RoostError):
             raise cause from None
+        if isinstance(cause, SessionNotFoundError):
+            raise SessionLostError("The MCP server does not keep its session with roost. Try again.") from None
         if isinstance(cause, MCPError):
             raise UnavailableError(f"The MCP server failed: {headline(cause.error.message, 1000)}") from None
         if isinstance(cause, OSError) and cause.strerror:

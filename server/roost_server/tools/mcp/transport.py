@@ -7,7 +7,8 @@ import httpx2
 from yarl import URL
 
 from roost_server.egress.upstream import upstream_errors
-from roost_server.tools.mcp.records import SignInNeededError
+from roost_server.tools.mcp.oauth import read_challenge, read_scopes
+from roost_server.tools.mcp.records import ScopeNeededError, SignInNeededError
 from roost_vm.errors import RoostError, TooLargeError
 
 MAX_RESPONSE_BYTES = 16 * 1024 * 1024
@@ -29,10 +30,14 @@ class EgressTransport(httpx2.AsyncBaseTransport):
             return httpx2.Response(405)  # A stream of notifications, which nothing here would read.
         try:
             response = await self._send(request, token := await self._token(None))
-            if response.status == 401:
+            if response.status == 401 and read_challenge(response).get("error") != "insufficient_scope":
                 response.close()
                 response = await self._send(request, await self._token(token))
-            if response.status == 401 or "insufficient_scope" in response.headers.get("WWW-Authenticate", ""):
+            challenge = read_challenge(response)
+            if response.status in (401, 403) and challenge.get("error") == "insufficient_scope":
+                response.close()
+                raise ScopeNeededError(read_scopes(challenge.get("scope", "")))
+            if response.status == 401:
                 response.close()
                 raise SignInNeededError
         except RoostError as error:

@@ -2,6 +2,7 @@
 
 import datetime
 from pathlib import Path
+from typing import Any
 
 from acme import challenges, client, crypto_util, errors, messages
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -18,15 +19,25 @@ REQUEST_SECONDS = 20
 ORDER_SECONDS = 90
 
 
+class RefusedError(UnavailableError):
+    """The authority took the order and turned it down, which it counts."""
+
+    def __init__(self, message: str, not_before: float) -> None:
+        super().__init__(message)
+        self.not_before = not_before
+
+
 class AcmeAuthority:
     def __init__(self, settings: AcmeSettings, account_file: Path) -> None:
         self.proofs: dict[str, str] = {}
         """By path, what port 80 must answer while an order is open."""
         self._settings = settings
         self._account_file = account_file
+        self._not_before = 0.0
 
     def order(self, name: str) -> bytes:
         """A new key and its certificate chain, as PEM. Run one order at a time."""
+        self._not_before = 0
         try:
             return self._order(name)
         except errors.ValidationError as error:
@@ -43,15 +54,22 @@ class AcmeAuthority:
             cause = f"the authority refused ({error.detail})"
         except (errors.Error, JoseError, OSError, ValueError, KeyError) as error:
             cause = f"no ACME service answered at {self._settings.acme_directory} ({error})"
+            raise UnavailableError(f"Cannot get a certificate for {name}: {cause}.") from None
         finally:
             self.proofs.clear()
-        raise UnavailableError(f"Cannot get a certificate for {name}: {cause}.")
+        raise RefusedError(f"Cannot get a certificate for {name}: {cause}.", self._not_before)
+
+    def _note_retry_after(self, response: Any, **_: object) -> None:
+        """The library's errors do not carry this header."""
+        if not response.ok and "Retry-After" in response.headers:
+            self._not_before = client.ClientV2.retry_after(response, 0).timestamp()
 
     def _order(self, name: str) -> bytes:
         account_key, key = self._account_key(), key_pem(ec.generate_private_key(ec.SECP256R1()))
         network = client.ClientNetwork(account_key, alg=ES256, user_agent="roost", timeout=REQUEST_SECONDS)
         if self._settings.acme_ca:
             network.verify_ssl = str(self._settings.acme_ca)  # type: ignore[assignment]  # Handed on to requests.
+        network.session.hooks["response"].append(self._note_retry_after)
         with network.session:
             acme = client.ClientV2(client.ClientV2.get_directory(self._settings.acme_directory, network), network)
             self._register(acme)

@@ -4,19 +4,21 @@ import asyncio
 import contextlib
 import hashlib
 import logging
+import math
 import time
 from pathlib import Path
 
 from aiohttp import web
 
-from roost_server.deploy.authority import AcmeAuthority
+from roost_server.deploy.authority import AcmeAuthority, RefusedError
 from roost_server.deploy.certificates import Certificate, Keyring, read_certificate
 from roost_server.deploy.https import Https
+from roost_server.deploy.orders import Orders
 from roost_server.deploy.settings import AcmeSettings
 from roost_server.http.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, BoundedSite, bind
 from roost_server.http.site import Site
 from roost_server.store.disk import write_private
-from roost_vm.errors import LimitError, RoostError
+from roost_vm.errors import LimitError, RoostError, UnavailableError
 from roost_vm.tasks import Tasks
 
 log = logging.getLogger(__name__)
@@ -24,8 +26,8 @@ log = logging.getLogger(__name__)
 LOOK_SECONDS = 3600  # A long sleep would miss the time that a suspended host spends.
 FIRST_RETRY_SECONDS = 120
 LAST_RETRY_SECONDS = 6 * 3600
-MAX_ORDERS_PER_USER = 10  # in a week. Authorities ration certificates by domain, so all users draw on one allowance.
-WEEK_SECONDS = 7 * 24 * 3600
+MAX_ORDERS = 30  # of new names in a week. Let's Encrypt allows 50 for all that is hosted under a registered domain.
+MAX_ORDERS_PER_USER = 10
 
 
 class Automatic(Https):
@@ -41,7 +43,7 @@ class Automatic(Https):
         self._authority = AcmeAuthority(settings, self._folder / "account.key")
         self._keyring = Keyring()
         self._ordering = asyncio.Lock()
-        self._orders: dict[str, list[float]] = {}
+        self._orders = Orders(self._folder / "orders.json")
         self._plain: web.ServerRunner | None = None
         site.tls = self._keyring.context
 
@@ -95,29 +97,44 @@ class Automatic(Https):
         async with self._ordering:
             if held := self._fresh(name):
                 return held
-            if user_id:
-                self._count_order(user_id)
-            certificate = self._keyring.by_name[name] = await asyncio.to_thread(self._order, name)
+            certificate = await asyncio.to_thread(self._order, name, user_id)
         log.info("Got a certificate for %s, good until %s.", name, certificate.last_day)
         return certificate
 
-    def _order(self, name: str) -> Certificate:
-        path = self._folder / f"{name}.pem"
+    def _order(self, name: str, user_id: str | None) -> Certificate:
+        who, path = user_id or name, self._folder / f"{name}.pem"
+        new_name = name not in self._keyring.by_name  # A renewal does not count against the allowance.
+        if user_id and new_name:
+            self._require_allowance(user_id)
+        if failure := self._orders.holding_back(who, now := time.time()):
+            minutes = math.ceil((failure.retry_at - now) / 60)
+            raise UnavailableError(
+                f"{failure.message} The authority limits failures, so roost orders again in {minutes} "
+                f"minute{'s' * (minutes > 1)} at the earliest."
+                + ("" if user_id else f" To try sooner, delete {self._orders.file} and restart.")
+            )
         try:
             write_private(path, self._authority.order(name))
+        except RefusedError as error:
+            self._orders.failed(who, str(error), time.time(), error.not_before)
+            raise
         except OSError as error:
             raise RoostError(f"Cannot save a certificate in {self._folder}: {error.strerror}.") from None
-        return read_certificate(path)
+        certificate = self._keyring.by_name[name] = read_certificate(path)
+        self._orders.succeeded(who, time.time(), new_name)
+        return certificate
 
-    def _count_order(self, user_id: str) -> None:
-        now = time.time()
-        recent = [at for at in self._orders.get(user_id, ()) if now - at < WEEK_SECONDS]
-        if len(recent) >= MAX_ORDERS_PER_USER:
-            raise LimitError(
-                f"The limit of {MAX_ORDERS_PER_USER} new preview certificates a week is reached. "
-                "Run the server on a port that you have previewed before."
-            )
-        self._orders[user_id] = [*recent, now]
+    def _require_allowance(self, user_id: str) -> None:
+        recent = [who for who in self._orders.this_week(time.time()) if who != self._domain]
+        for used, most, whose in (
+            (recent.count(user_id), MAX_ORDERS_PER_USER, ""),
+            (len(recent), MAX_ORDERS, " for all users"),
+        ):
+            if used >= most:
+                raise LimitError(
+                    f"The limit of {most} new preview certificates a week{whose} is reached. "
+                    "Run the server on a port that you have previewed before."
+                )
 
     async def _keep_renewing(self) -> None:
         retry_seconds = FIRST_RETRY_SECONDS

@@ -110,3 +110,30 @@ async def test_a_first_order_that_fails_says_why(pebble, start_server):
     await pebble.stop()
     with pytest.raises(RoostError, match="no ACME service answered"):
         await start_server(**pebble.settings)
+
+
+async def test_restarts_do_not_repeat_an_order_that_keeps_failing(pebble, start_server, tmp_path):
+    wrong = pebble.settings | {"acme_listen": f"127.0.0.1:{free_port()}", "state_dir": tmp_path / "state"}
+    for _ in range(6):
+        with pytest.raises(RoostError, match="could not confirm the name") as failure:
+            await start_server(**wrong)
+    assert (tmp_path / "pebble.log").read_text().count("Added order") == 2
+    assert "roost orders again in 2 minutes" in str(failure.value)
+
+
+async def test_all_users_share_a_limit_that_outlasts_a_restart(pebble, start_server, monkeypatch):
+    monkeypatch.setattr(automatic, "MAX_ORDERS", 1)
+    server = await start_server(**pebble.settings, preview_domain="preview.roost.test")
+    async with browser(pebble.trust) as session:
+        ada, bob = [Api(session, server.parts.site.url, (await server.user(name)).token) for name in ("ada", "bob")]
+        await ada.post("/api/v1/previews", {"port": 3000})
+        await server.restart()
+        assert "for all users" in (await bob.refused("POST", "/api/v1/previews", {"port": 3000})).message
+
+
+async def test_an_order_that_failed_does_not_count_against_its_user(pebble, start_server, monkeypatch):
+    monkeypatch.setattr(automatic, "MAX_ORDERS_PER_USER", 1)
+    server = await start_server(**pebble.settings, preview_domain="preview.roost.test")
+    with pytest.raises(RoostError, match="the authority refused"):
+        await server.parts.https.open_name("ada", "not_a_name.roost.test")
+    await server.parts.https.open_name("ada", "a-name.roost.test")

@@ -1,6 +1,7 @@
 """HTTPS on a tailnet: `tailscale serve` ends TLS and passes requests to loopback."""
 
 import asyncio
+import contextlib
 import logging
 import shutil
 import subprocess
@@ -13,11 +14,14 @@ from roost_server.deploy.https import Https
 from roost_server.http.settings import HTTPS_PORT
 from roost_server.http.site import Site
 from roost_vm.errors import ConflictError, RoostError
+from roost_vm.tasks import Tasks
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 COMMAND_SECONDS = 30
+CERTIFICATE_SECONDS = 120
+LOOK_SECONDS = 60
 
 
 class _Status(msgspec.Struct, rename="pascal"):
@@ -39,12 +43,16 @@ class _Served(msgspec.Struct, rename="pascal"):
 
 def tailnet_url() -> str:
     """This host's HTTPS address on its tailnet, or a `RoostError` with the step that is missing."""
+    return f"https://{_host_name()}"
+
+
+def _host_name() -> str:
     status = _ask(_Status, "status")
     if not status or status.backend_state != "Running":
         raise RoostError("Tailscale is not connected: run `sudo tailscale up`.")
     if not status.cert_domains:
         raise RoostError("This tailnet has no HTTPS: turn on MagicDNS and HTTPS under DNS in Tailscale's console.")
-    return f"https://{status.cert_domains[0].rstrip('.')}"
+    return status.cert_domains[0].rstrip(".")
 
 
 class Tailscale(Https):
@@ -52,13 +60,21 @@ class Tailscale(Https):
 
     def __init__(self, site: Site) -> None:
         self._site = site
+        self._tasks = Tasks()
         self._served: set[int] = set()
         self._changing = asyncio.Lock()  # Tailscale refuses one of two changes that are made at once.
 
     async def start(self) -> None:
         await self._serve(urlsplit(self._site.url).port or HTTPS_PORT, self._site.port)
+        name = await asyncio.to_thread(_host_name)
+        try:  # Tailscale would otherwise order it during the first visit. This keeps no copy, and shows no key.
+            await asyncio.to_thread(_run, "cert", "--cert-file=-", name, seconds=CERTIFICATE_SECONDS)
+        except RoostError as error:
+            log.error("Tailscale has no certificate for %s yet, so visits may hang or fail. %s", name, error)
+        self._tasks.spawn(_report_new_names(name))
 
     async def stop(self) -> None:
+        await self._tasks.close()
         for port in sorted(self._served):
             await self.close_port(port)
 
@@ -84,15 +100,24 @@ class Tailscale(Https):
                 self._served.add(port)
 
 
+async def _report_new_names(known: str) -> None:
+    while True:
+        await asyncio.sleep(LOOK_SECONDS)
+        with contextlib.suppress(RoostError):
+            if (name := await asyncio.to_thread(_host_name)) != known:
+                log.error("This host is now %s, so %s no longer works. Restart roost, and pair again.", name, known)
+                known = name
+
+
 def _serve(port: int, target: str) -> None:
     """What a killed server left behind is taken over. What another program put there is not."""
-    served = _ask(_Served, "serve", "status")
-    for address, site in ((served and served.web) or {}).items():
-        if address.endswith(f":{port}") and any(handler.proxy != target for handler in site.handlers.values()):
-            raise ConflictError(
-                f"Tailscale already serves something else on port {port}. Run `tailscale serve --https={port} off`, "
-                f"or give roost another port, as in --public-url https://{address.rpartition(':')[0]}:8443."
-            )
+    served, name = _ask(_Served, "serve", "status"), _host_name()
+    site = ((served and served.web) or {}).get(f"{name}:{port}")  # What is under an earlier name serves nothing.
+    if site and any(handler.proxy != target for handler in site.handlers.values()):
+        raise ConflictError(
+            f"Tailscale already serves something else on port {port}. Run `tailscale serve --https={port} off` "
+            f"(`tailscale serve reset` clears all), or give roost another port: --public-url https://{name}:8443."
+        )
     _run("serve", "--bg", f"--https={port}", target)
 
 
@@ -104,13 +129,13 @@ def _ask(kind: type[T], *arguments: str) -> T | None:
     return answer
 
 
-def _run(*arguments: str) -> str:
+def _run(*arguments: str, seconds: float = COMMAND_SECONDS) -> str:
     if not (program := shutil.which("tailscale")):
         raise RoostError("Tailscale is not installed: see tailscale.com/download, then run `sudo tailscale up`.")
     command = f"`tailscale {' '.join(arguments)}`"
     try:
         done = subprocess.run(
-            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=COMMAND_SECONDS
+            [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=seconds
         )
     except subprocess.TimeoutExpired:
         raise RoostError(f"{command} did not end. Run it yourself to see what it waits for.") from None

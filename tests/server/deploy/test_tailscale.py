@@ -3,6 +3,7 @@
 import pytest
 from yarl import URL
 
+from roost_server.deploy import tailscale
 from roost_server.deploy.tailscale import tailnet_url
 from roost_vm.errors import RoostError
 from tests.support.common.server import free_port
@@ -42,6 +43,24 @@ async def test_a_leftover_is_taken_over_and_another_programs_site_is_not(tailnet
     await server.restart()
     await server.stop()
     assert tailnet.served == {}
+
+
+async def test_an_old_name_is_no_conflict_and_a_new_one_is_logged(tailnet, start_server, monkeypatch, caplog):
+    monkeypatch.setattr(tailscale, "LOOK_SECONDS", 0.1)
+    tailnet.set(web={"old.tailnet.test:443": {"Handlers": {"/": {"Proxy": "http://127.0.0.1:9"}}}})
+    server = await start_server(tailscale=True, public_url=f"https://{NAME}")
+    assert tailnet.served == {443: server.url}
+    tailnet.set(RUNNING | {"CertDomains": ["new.tailnet.test"]})
+    await eventually(lambda: "is now new.tailnet.test" in caplog.text)
+
+
+async def test_the_certificate_is_fetched_before_the_first_visit(tailnet, start_server, caplog):
+    server = await start_server(tailscale=True, public_url=f"https://{NAME}")
+    assert tailnet.certified == NAME
+    await server.stop()
+    tailnet.set(no_certificate="too many certificates already issued")
+    await server.start()
+    assert "too many certificates" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -16,8 +16,14 @@ class Tailnet:
     def __init__(self, file):
         self.file = file
 
-    def set(self, status=RUNNING, web=None, denied=False):
-        self.file.write_text(json.dumps({"status": status, "web": web or {}, "denied": denied}))
+    def set(self, status=RUNNING, web=None, denied=False, no_certificate=None):
+        state = {"status": status, "web": web or {}, "denied": denied, "no_certificate": no_certificate}
+        self.file.with_suffix(".set").write_text(json.dumps(state))
+        self.file.with_suffix(".set").rename(self.file)
+
+    @property
+    def certified(self):
+        return json.loads(self.file.read_text()).get("certified")
 
     @property
     def served(self):

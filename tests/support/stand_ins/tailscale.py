@@ -13,10 +13,15 @@ def main(file, *arguments):
             return print(json.dumps(state["status"]))
         case ["serve", "status"]:
             return print(json.dumps({"Web": state["web"]} if state["web"] else {}))
+        case ["cert", _] if state["no_certificate"]:
+            sys.exit(state["no_certificate"])
+        case ["cert", name] if options == {"--cert-file": "-"}:
+            state["certified"] = name
         case ["serve", _] if state.get("denied"):
             sys.exit("Access denied: serve config denied")
         case ["serve", "off"]:
-            del state["web"][f"{state['status']['CertDomains'][0]}:{options['--https']}"]
+            if not state["web"].pop(f"{state['status']['CertDomains'][0]}:{options['--https']}", None):
+                sys.exit("error: handler does not exist")
         case ["serve", target] if "--bg" in options:
             address = f"{state['status']['CertDomains'][0]}:{options['--https']}"
             state["web"][address] = {"Handlers": {"/": {"Proxy": target}}}

@@ -16,6 +16,8 @@ OVERHEAD_MIB = 128
 """Beyond the guest's memory: for the VMM itself, page tables, and a snapshot on its way to the disk."""
 SPARE_THREADS = 16
 PERIOD_MICROSECONDS = 100_000
+IN_A_FLEET = "NOMAD_META_roost_machine"
+"""Set for a runner. Nomad limits and ends a task by its cgroup, so there the VM must not leave it."""
 
 
 def cgroup_version(root: Path = CGROUP_ROOT) -> int | None:
@@ -53,7 +55,7 @@ def jailed(
     argv = [*require("bash"), "-c", f'exec "$@" <&{lock}', "jail", str(jailer), "--id", jail_id(folder)]
     argv += ["--exec-file", str(firecracker), "--uid", str(uid), "--gid", str(uid)]
     argv += ["--chroot-base-dir", str(folder.run)]
-    if version := cgroup_version():
+    if IN_A_FLEET not in os.environ and (version := cgroup_version()):
         argv += ["--cgroup-version", str(version), "--parent-cgroup", PARENT_CGROUP]
         for name, value in limits(shape, version).items():
             argv += ["--cgroup", f"{name}={value}"]

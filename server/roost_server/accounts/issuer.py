@@ -4,6 +4,7 @@ import base64
 import hashlib
 from typing import Any, TypeVar
 from urllib.parse import quote
+from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import jwt
@@ -37,8 +38,15 @@ class Identity(msgspec.Struct):
     sub: str
     nonce: str = ""
     email: str = ""
-    email_verified: bool = False
+    email_verified: bool | None = None
+    xms_edov: bool | None = None
+    """Microsoft Entra's word that the owner of the address's domain is verified. Without it, `email` is anybody's."""
     preferred_username: str = ""
+
+    @property
+    def verified(self) -> bool | None:
+        """None if the issuer does not say."""
+        return self.xms_edov if self.email_verified is None else self.email_verified
 
 
 def proof(secret: str, purpose: str = "") -> str:
@@ -94,13 +102,19 @@ class Issuer:
     async def _discover(self) -> _Discovery:
         if self._discovery is None:
             found = await self._request(f"{self._issuer}/.well-known/openid-configuration", _Discovery)
+            if "{tenantid}" in found.issuer:
+                raise UnavailableError(f"Set oidc_issuer to {found.issuer}, with your own tenant's id filled in.")
             if found.issuer.rstrip("/") != self._issuer:
                 raise UnavailableError(f"The issuer calls itself {found.issuer}. Set oidc_issuer to that.")
             self._discovery = found
         return self._discovery
 
     async def _request(self, url: str, kind: type[T], form: dict[str, str] | None = None) -> T:
-        if not (url.startswith("https://") or is_loopback(URL(url).host or "")):
+        host = URL(url).host or ""
+        proxy = None if is_loopback(host) or proxy_bypass(host) else getproxies().get("https")
+        if proxy and "://" not in proxy:
+            proxy = f"http://{proxy}"
+        if not (url.startswith("https://") or is_loopback(host)):
             raise UnavailableError(f"The sign-on issuer must use HTTPS, and {url} does not. Check oidc_issuer.")
         headers = {}
         if form and self._client_secret:
@@ -108,8 +122,10 @@ class Issuer:
             headers["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
         try:
             async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS), headers=headers) as session,
-                session.request("POST" if form else "GET", url, data=form, allow_redirects=False) as response,
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(REQUEST_SECONDS)) as session,
+                session.request(
+                    "POST" if form else "GET", url, data=form, headers=headers, proxy=proxy, allow_redirects=False
+                ) as response,
             ):
                 if form and response.status in (400, 401):
                     raise UnauthorizedError("The issuer refused the sign-in. Try again, or check the oidc_* settings.")

@@ -21,6 +21,11 @@ from roost_server.http.throttle import Throttle
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError
 
+SILENT_ISSUER = (
+    " The issuer does not say whether addresses are verified. In Microsoft Entra, the admin adds the optional claims "
+    "email and xms_edov to the ID token."
+)
+
 
 class SignOnOffer(msgspec.Struct):
     available: bool
@@ -41,7 +46,7 @@ class SignOnFinish(msgspec.Struct):
 
 
 def is_allowed(identity: Identity, allowed: list[str]) -> bool:
-    email = identity.email.lower() if identity.email_verified and "@" in identity.email else None
+    email = identity.email.lower() if identity.verified and "@" in identity.email else None
     wanted = {"*", *((email, email[email.rindex("@") :]) if email else ())}
     return any(entry.lower() in wanted for entry in allowed)
 
@@ -84,7 +89,8 @@ class SignOnRoutes:
         self._throttle.attempt(call.address)
         identity = await self._issuer.identify(body.code, body.secret, f"{call.base_url}/")
         if not is_allowed(identity, self._settings.oidc_allow):
-            raise ForbiddenError("Your account has no verified address that this server allows. Ask its admin.")
+            hint = SILENT_ISSUER if identity.verified is None else ""
+            raise ForbiddenError(f"Your account has no verified address that this server allows. Ask its admin.{hint}")
         login = await self._accounts.add_device(await self._user_id(identity), body.device_name)
         self._throttle.succeeded(call.address)
         await self._audit.record(login.user.name, "device.sign_on", identity.email or identity.sub, call.address)

@@ -1,5 +1,6 @@
 """Single sign-on, against an issuer on loopback that signs real tokens and checks PKCE."""
 
+import asyncio
 import base64
 import hashlib
 import time
@@ -101,6 +102,32 @@ async def test_answers_that_are_not_allowed_or_not_valid_make_no_user(server, is
     issuer.claims, issuer.signing_key = good, ec.generate_private_key(ec.SECP256R1())
     assert "not valid" in (await server.anonymous.refused(*await finishing(server))).message
     assert await server.parts.accounts.users() == []
+
+
+async def test_entra_vouches_for_an_address_in_its_own_way(server, issuer):
+    entra = {"sub": "1", "email": "grace@team.test", "preferred_username": "grace@team.test"}
+    for doubt in ({"xms_edov": False}, {"xms_edov": True, "email_verified": False}, {}):
+        issuer.claims = entra | doubt
+        assert (refusal := await server.anonymous.refused(*await finishing(server))).status == 403
+    issuer.claims = entra | {"xms_edov": True}
+    assert (await server.anonymous.request(*await finishing(server)))["user"]["name"] == "grace"
+    assert "xms_edov" in refusal.message
+
+
+async def test_the_issuer_is_reached_through_the_companys_proxy(start_server, monkeypatch):
+    heads = []
+
+    async def refuse(reader, writer):
+        heads.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 403 Forbidden\r\n\r\n")
+        writer.close()
+
+    server = await start_server(oidc_issuer="https://issuer.test", oidc_client_id="roost", oidc_allow=["*"])
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        monkeypatch.setenv("https_proxy", f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        assert "issuer failed" in (await server.anonymous.refused("POST", "/api/v1/sign-on/start")).message
+    assert [head.split()[:2] for head in heads] == [[b"CONNECT", b"issuer.test:443"]]
 
 
 @pytest.mark.browser

@@ -112,5 +112,5 @@ class Invitation(msgspec.Struct):
     machine: MachineView
     token: str
     command: str
-    """What to run on the other computer. For ws-term, the URL to give its agent."""
+    """What to run on the other computer."""
     expires_at: float | None

@@ -1,9 +1,11 @@
 """Machines that dial in: a real `roost connect`, the ticket of a runner, and a ws-term agent."""
 
+import argparse
 import asyncio
 import contextlib
 import logging
 import os
+import shlex
 from subprocess import DEVNULL, PIPE
 
 import aiohttp
@@ -163,11 +165,21 @@ async def close_code(server, url):
         return socket.close_code
 
 
+def dialled_by(invitation):
+    """The agent wants an address and `--token`, and adds the query itself."""
+    parser = argparse.ArgumentParser()
+    parser.error = pytest.fail
+    parser.add_argument("url")
+    parser.add_argument("--token", required=True)
+    given = parser.parse_args(shlex.split(invitation["command"].removeprefix("uv run agent.py ")))
+    return f"{given.url}?token={given.token}&role=agent"
+
+
 async def test_a_ws_term_agent_is_one_terminal(server, ada, attach, caplog, monkeypatch):
     """The agent is played here from its protocol: PTY bytes both ways, and `resize` from the server."""
     caplog.set_level(logging.DEBUG)
     invitation = await invite(ada, "old box", kind="ws-term")
-    async with server.session.ws_connect(invitation["command"]) as agent:
+    async with server.session.ws_connect(dialled_by(invitation)) as agent:
         await agent.send_bytes(b"first-prompt$ ")
         machine = await connected(server, ada, "old box")
         viewer = await attach(ada, machine=machine.id, cols=50, rows=20)
@@ -180,12 +192,12 @@ async def test_a_ws_term_agent_is_one_terminal(server, ada, attach, caplog, monk
             sizes += [frame.json()] if frame.type is aiohttp.WSMsgType.TEXT else []
         await agent.send_bytes("\r\nnaïve.txt".encode())
         await (await attach(ada, machine=machine.id)).shows("naïve.txt")
-        assert await close_code(server, invitation["command"]) == ws_term.BUSY
+        assert await close_code(server, dialled_by(invitation)) == ws_term.BUSY
         assert "one terminal" in (await server.cli("exec", "--machine", "old box", "ls", user=ada)).stderr
     await eventually(lambda: machine.state is State.OFF)
 
     monkeypatch.setattr(ws_term, "TOKEN_SECONDS", -1)
     expired = await ada.post(f"/api/v1/machines/{machine.id}/token")
-    for url in (invitation["command"], expired["command"]):
+    for url in map(dialled_by, (invitation, expired)):
         assert await close_code(server, url) == ws_term.BAD_TOKEN
     assert invitation["token"] not in caplog.text

@@ -33,7 +33,8 @@ class DialInRoutes:
     async def _invite(self, call: Call, machine: Machine) -> Invitation:
         if machine.driver.name == "ws-term":
             token = await issue_token(machine, ws_term.TOKEN_SECONDS)
-            command = f"ws{call.base_url.rstrip('/').removeprefix('http')}{ws_term.PATH}?token={token}&role=agent"
+            address = f"ws{call.base_url.rstrip('/').removeprefix('http')}{ws_term.PATH}"
+            command = f"uv run agent.py {shlex.quote(address)} --token {token}"
         else:
             token = await issue_token(machine)
             command = f"ROOST_URL={shlex.quote(call.base_url)} ROOST_TOKEN={token} roost connect"

@@ -13,6 +13,8 @@ from roost_server.push.shapes import Keys, Payload
 from roost_vm.errors import RoostError
 
 TOKEN_SECONDS = 12 * 3600  # Push services refuse more than a day.
+REUSE_SECONDS = 6 * 3600  # Apple asks for no more than one new token an hour.
+MAX_TOKENS = 64
 KEEP_SECONDS = 24 * 3600  # How long the service holds a push for a device that is off.
 MAX_TITLE_CHARACTERS = 100
 MAX_BODY_CHARACTERS = 500  # At four bytes each, with the other fields, under the 4 kB that every service takes.
@@ -60,13 +62,25 @@ class Vapid:
     def __init__(self, seed: bytes, contact: str | None) -> None:
         self._key = key = ec.derive_private_key(int.from_bytes(seed) % (P256_ORDER - 1) + 1, ec.SECP256R1())
         self.contact = contact
+        self._tokens: dict[str, tuple[float, str]] = {}
         point = key.public_key().public_bytes(Encoding.X962, PublicFormat.UncompressedPoint)
         self.public_key = base64.urlsafe_b64encode(point).rstrip(b"=").decode()
 
+    def _token(self, audience: str, now: float) -> str:
+        signed_at, token = self._tokens.pop(audience, (now, ""))
+        if not (token and 0 <= now - signed_at < REUSE_SECONDS):
+            claims = {"aud": audience, "exp": int(now) + TOKEN_SECONDS} | (
+                {"sub": self.contact} if self.contact else {}
+            )
+            signed_at, token = now, jwt.encode(claims, self._key, "ES256")
+        self._tokens[audience] = signed_at, token
+        if len(self._tokens) > MAX_TOKENS:
+            del self._tokens[next(iter(self._tokens))]
+        return token
+
     def headers(self, endpoint: str, now: float) -> dict[str, str]:
         url = urlsplit(endpoint)
-        claims = {"aud": f"{url.scheme}://{url.netloc}", "exp": int(now) + TOKEN_SECONDS}
-        token = jwt.encode(claims | ({"sub": self.contact} if self.contact else {}), self._key, "ES256")
+        token = self._token(f"{url.scheme}://{url.netloc}", now)
         return {
             "Authorization": f"vapid t={token}, k={self.public_key}",
             "Content-Encoding": "aes128gcm",

@@ -1,6 +1,7 @@
 import pytest
 
 from roost_server.http.notices import Notice
+from roost_server.push.message import TOKEN_SECONDS, Vapid
 from roost_server.push.settings import PushSettings
 from tests.support.clients.api import next_message
 from tests.support.common.waiting import eventually
@@ -128,3 +129,15 @@ def test_a_contact_that_apple_refuses_is_a_clear_error(contact):
 @pytest.mark.parametrize("contact", ["a@example.com", "mailto: a@example.com", "mailto:<a@example.com>"])
 def test_a_contact_is_tidied(contact):
     assert PushSettings(contact).contact == "mailto:a@example.com"
+
+
+async def test_a_push_service_is_shown_one_token_for_hours(server, ada, push_service):
+    phone = await subscribe(ada, push_service)
+    for _ in range(2):
+        await ada.post(f"{PUSH}/test")
+    assert phone.pushes[0].token == phone.pushes[1].token
+
+    vapid = Vapid(b"seed", None)
+    first = vapid.headers("https://one.test/a", 0)
+    assert first == vapid.headers("https://one.test/b", 3600) != vapid.headers("https://two.test/a", 3600)
+    assert first != vapid.headers("https://one.test/a", TOKEN_SECONDS - 3600)

@@ -36,6 +36,7 @@ class Push:
     payload: dict
     claims: dict
     sender_key: str
+    token: str
 
 
 class Subscription:
@@ -100,7 +101,7 @@ class PushService:
             return web.Response(status=400)
         if request.headers["Content-Encoding"] != "aes128gcm":
             return web.Response(status=415)
-        subscription.pushes.append(Push(subscription.decrypt(body), claims, key))
+        subscription.pushes.append(Push(subscription.decrypt(body), claims, key, token))
         return web.Response(status=201)
 
 

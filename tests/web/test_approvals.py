@@ -181,6 +181,17 @@ async def test_a_subscription_that_the_browser_replaced_is_given_to_the_server(a
     await button(page, "Send a test").click()
     await eventually(lambda: new.payloads)
     assert not old.payloads
+
+    new.refusal = (410, "")
+    await button(page, "Send a test").click()
+    await expect(page.get_by_role("switch")).not_to_be_checked()
+    async with page.expect_response("**/push/subscription", timeout=15_000):
+        await page.reload()
+    async with page.expect_response("**/push/subscription"):
+        await page.evaluate("sessionStorage.serverKey = 'AAAA'; document.dispatchEvent(new Event('visibilitychange'))")
+    await page.reload()
+    await expect(page.get_by_role("switch")).to_be_checked()
+    assert await page.evaluate("sessionStorage.serverKey") == (await ada.get("/api/v1/push"))["public_key"]
     await page.get_by_role("switch").click()
     await expect(page.get_by_role("switch")).not_to_be_checked()
     assert await page.evaluate("sessionStorage.subscription") is None

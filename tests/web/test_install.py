@@ -40,7 +40,7 @@ async def test_chromium_finds_it_installable_and_it_starts_offline_and_opens_a_p
         devtools.on("ServiceWorker.workerRegistrationUpdated", lambda told: registrations.extend(told["registrations"]))
         await devtools.send("ServiceWorker.enable")
         await eventually(lambda: registrations)
-        notice = {"version": 1, "title": "Approval needed", "body": "Run make?", "place": "/approvals"}
+        notice = {"version": 1, "title": "Approval needed", "body": "Run make?", "place": "/approvals", "tag": "a"}
         push = {"origin": server.url, "registrationId": registrations[0]["registrationId"], "data": json.dumps(notice)}
         (worker,) = app.service_workers
         # Asking for the list while a notification is on its way to the screen makes Chromium forget it.
@@ -53,8 +53,8 @@ async def test_chromium_finds_it_installable_and_it_starts_offline_and_opens_a_p
         )
         await devtools.send("ServiceWorker.deliverPushMessage", push)
         assert await eventually(lambda: worker.evaluate("self.outcome")) == "shown"
-        shown = "registration.getNotifications().then(all => all.map(({ title, body }) => [title, body]))"
-        assert await worker.evaluate(shown) == [["Approval needed", "Run make?"]]
+        shown = "registration.getNotifications().then(all => all.map(one => [one.title, one.body, one.renotify]))"
+        assert await worker.evaluate(shown) == [["Approval needed", "Run make?", True]]
 
         # No protocol command taps a notification, so this event is the test's own.
         await worker.evaluate(

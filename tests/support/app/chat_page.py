@@ -77,7 +77,9 @@ async def allow_push(page, subscription):
             const given = {json.dumps(subscription.json)};
             const held = () => JSON.parse(sessionStorage.subscription ?? "null");
             const unsubscribe = async () => sessionStorage.removeItem("subscription");
-            const current = () => held() && {{ endpoint: held().endpoint, toJSON: held, unsubscribe }};
+            const key = () => atob(sessionStorage.serverKey.replaceAll("-", "+").replaceAll("_", "/"));
+            const options = () => ({{ applicationServerKey: Uint8Array.from(key(), c => c.charCodeAt(0)).buffer }});
+            const current = () => held() && {{ ...held(), options: options(), toJSON: held, unsubscribe }};
             PushManager.prototype.getSubscription = async () => current();
             PushManager.prototype.subscribe = async options => {{
                 sessionStorage.serverKey = options.applicationServerKey;

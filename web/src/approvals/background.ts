@@ -3,7 +3,7 @@ import { effect } from "@preact/signals";
 import { setBadge } from "../core/badges";
 import { errands, followErrands } from "./errands";
 import { followPending, pending } from "./pending";
-import { renewPush } from "./push";
+import { keepPushRenewed } from "./push";
 
 export function start(): () => void {
   const stopCounting = effect(() => {
@@ -11,8 +11,7 @@ export function start(): () => void {
     setBadge("approvals", waiting);
     if (pending.value) navigator.setAppBadge?.(waiting).catch(() => {});
   });
-  const stops = [followPending(), followErrands(), stopCounting];
-  renewPush().catch(console.warn);
+  const stops = [followPending(), followErrands(), stopCounting, keepPushRenewed()];
   return () => {
     for (const stop of stops) stop();
   };

@@ -34,16 +34,24 @@ self.addEventListener("fetch", (event) => {
   event.respondWith(kept.then((response) => response ?? fetch(event.request)));
 });
 
-self.addEventListener("push", (event) => {
-  const { title, body, place, tag } = readNotice(event.data);
-  const options = { body, tag, data: { place }, icon: "/icon-192.png", badge: "/icon-badge.png" };
-  event.waitUntil(self.registration.showNotification(title, options));
+self.addEventListener("push", (event) => event.waitUntil(show(readNotice(event.data))));
+
+// Only a page has the token with which to give the server a new subscription.
+self.addEventListener("pushsubscriptionchange", (event) => {
+  const body = "Open roost to go on getting them.";
+  event.waitUntil(show({ title: "Notifications have stopped", body, place: "/", tag: "subscription" }));
 });
 
 self.addEventListener("notificationclick", (event) => {
   event.notification.close();
   event.waitUntil(openPlace(event.notification.data?.place ?? "/"));
 });
+
+function show({ title, body, place, tag }: Notice): Promise<void> {
+  // A notification that replaces one with the same tag is silent without `renotify`, which needs a tag.
+  const options = { body, tag, renotify: tag !== "", data: { place }, icon: "/icon-192.png", badge: "/icon-badge.png" };
+  return self.registration.showNotification(title, options);
+}
 
 async function dropOtherBuilds(): Promise<void> {
   const others = (await caches.keys()).filter((name) => name.startsWith(CACHE_PREFIX) && name !== CACHE);

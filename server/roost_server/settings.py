@@ -6,6 +6,7 @@ Each package declares its own in a struct, a section, and asks for it by type.
 import contextlib
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
@@ -126,14 +127,14 @@ def _unknown(name: str, origin: str, names: list[str]) -> SettingError:
 
 
 def _convert(given: _Given, kind: Any) -> object:
-    """Text may also be JSON, a list with commas, or yes and no."""
+    """Text may also be JSON, a list with commas or lines, or yes and no."""
     readings = [given.value]
     if isinstance(text := given.value, str):
         if text.startswith(("[", "{")):
             with contextlib.suppress(msgspec.DecodeError):
                 readings.insert(0, msgspec.json.decode(text))
         else:
-            readings.append([item.strip() for item in text.split(",") if item.strip()])
+            readings.append([item.strip() for item in re.split(r"[,\r\n]", text) if item.strip()])
             readings.append({"yes": "true", "on": "true", "no": "false", "off": "false"}.get(text.lower(), text))
     errors = []
     for reading in readings:

@@ -25,7 +25,7 @@ async def test_tools_are_set_up_used_and_logged(ada, bridge, open_app, notes_hos
     for label, text in {"Address": ADDRESS, "Password": "wrong", "IMAP server": HOST, "SMTP server": HOST}.items():
         await page.get_by_label(label, exact=True).fill(text)
     await button(page, "Check and save").click()
-    await expect(page.get_by_role("alert")).to_contain_text("refused the user name or password")
+    await expect(page.get_by_role("alert")).to_contain_text("refused the login")
     await page.get_by_label("Password").fill(PASSWORD)
     await button(page, "Check and save").click()
     await expect(page.get_by_text(f"{HOST}:993", exact=True)).to_be_visible()

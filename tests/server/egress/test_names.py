@@ -4,6 +4,8 @@ import pytest
 
 from roost_server.browser.vault.sites import covers, parse_site, writes_for
 from roost_server.egress.names import parse_pattern
+from roost_server.egress.settings import EgressSettings
+from roost_server.settings import read_settings
 from roost_server.tools.mail.letters import addresses
 
 
@@ -35,3 +37,9 @@ def test_a_stored_sender_matches_in_either_spelling(sender):
 
 def test_mail_goes_to_the_domain_that_was_named():
     assert addresses(["ada@straße.de"])[0].domain == "xn--strae-oqa.de"
+
+
+def test_a_policy_list_may_have_one_name_to_a_line(tmp_path):
+    environment = {"ROOST_STATE_DIR": str(tmp_path), "ROOST_EGRESS_DENY": "straße.de \r\n*.b.test,\n\nc.test\n"}
+    denied = read_settings([EgressSettings], {}, environment).section(EgressSettings).egress_deny
+    assert list(map(parse_pattern, denied)) == ["xn--strae-oqa.de", "*.b.test", "c.test"]

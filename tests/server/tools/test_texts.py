@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from roost_server.browser.vault.codes import code_in
 from roost_server.tools.html_text import read_html
 from roost_server.tools.mail.account import Endpoint, MailSettings
 from roost_server.tools.mail.letters import addresses, compose, read_letter
@@ -139,3 +140,14 @@ def test_an_answer_names_long_ids_whole_and_unencoded():
     first, *rest = sent["References"].split()
     assert (sent["In-Reply-To"].strip(), first, rest) == (last, earlier[0], [*earlier, last][-len(rest) :])
     assert all(len(line) <= 78 for line in answer.as_bytes().splitlines() if b"<AM9" not in line)
+
+
+def test_a_space_after_a_header_does_not_leave_an_attachment_encoded():
+    raw = b"Content-Type: application/pdf \r\nContent-Transfer-Encoding: base64 \r\n\r\nJVBERg=="
+    assert read_letter(raw, 0).attachments[0].data == b"%PDF"
+
+
+def test_a_code_is_found_in_a_mail_that_is_laid_out_with_tables():
+    html = """<table><tr><td><img src="https://t.test/999999.gif"><table><tr><td><p>Your code</p></td></tr>
+        <tr><td><b>123</b><b>456</b></td></tr><tr><td>Shop, 94107 San Francisco</td></tr></table></td></tr></table>"""
+    assert code_in("Hello", read_letter(f"Content-Type: text/html\r\n\r\n{html}".encode(), 0).text) == "123456"

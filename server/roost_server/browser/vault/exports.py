@@ -102,7 +102,8 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
 
 def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     csv.field_size_limit(2**31 - 1)  # The size of the whole file is limited already.
-    reader, line = csv.reader(lines[start:], delimiter=delimiter, strict=True), start + 1
+    spaced = lines[start - 1].count(f"{delimiter} ") == lines[start - 1].count(delimiter)
+    reader, line = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=spaced, strict=True), start + 1
     try:
         for cells in reader:
             yield line, cells

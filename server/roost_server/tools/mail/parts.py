@@ -42,7 +42,8 @@ class _Policy(EmailPolicy):
             found = encoding_of(b"", label[0])
             return label[0] if found == "utf-8" or label[0].lower() == "us-ascii" else found
 
-        return super().header_fetch_parse(name, _LABEL.sub(codec, decode(value.encode(errors="surrogateescape"))))
+        text = decode(value.encode(errors="surrogateescape")).strip()
+        return super().header_fetch_parse(name, _LABEL.sub(codec, text))
 
 
 def parse(raw: bytes) -> EmailMessage:

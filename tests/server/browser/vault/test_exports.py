@@ -40,6 +40,7 @@ def test_each_managers_export_gives_the_login(text):
         CHROME.replace("\n", "\r\n").encode("utf-8-sig"),
         CHROME.replace("\n", "\r").encode(),
         CHROME.encode("utf-16"),
+        'name, url, username, password\nShop, shop.test, ada, "pä,""ss;1"\n'.encode(),
         f"My passwords\n\n{CHROME}\n,,,,\n".encode(),
         'sep=;\nName;URL;User name;Password\nShop;shop.test;ada;"pä,""ss;1"\n'.encode(),
         'name\turl\tusername\tpassword\nShop\tshop.test\tada\t"pä,""ss;1"\n'.encode(),

@@ -1,6 +1,8 @@
 """`roost doctor`: what this host can do, and what it should change."""
 
 import asyncio
+import os
+import shutil
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -13,7 +15,9 @@ from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
 from roost_server.cli.serving import serving_options
 from roost_server.control import AskAddress, control_link
+from roost_server.deploy.lasting import lacks
 from roost_server.deploy.settings import AcmeSettings
+from roost_server.deploy.systemd import Systemd
 from roost_server.deploy.tailscale import tailnet_url
 from roost_server.http.app_files import BUNDLE
 from roost_server.http.listener import bind
@@ -26,6 +30,7 @@ from roost_server.machines.drivers.vm_checks import Finding
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
 from roost_server.store.disk import state_lock
+from roost_vm.drivers.sandbox.bubblewrap import own_copy_is_old
 from roost_vm.errors import ConflictError, RoostError
 
 Check = Callable[[Settings], Awaitable[list[Finding]]]
@@ -83,7 +88,22 @@ async def check_model(settings: Settings) -> list[Finding]:
     return [Finding("warning", "ANTHROPIC_API_KEY is not set. Terminals work; chat needs it, or a key set in the app.")]
 
 
-CHECKS: tuple[Check, ...] = (check_driver, check_room, check_gateway, check_phone, check_model)
+async def check_unit(settings: Settings) -> list[Finding]:
+    if os.geteuid() == 0 or not shutil.which("systemctl") or not Systemd(system=False).unit_file.exists():
+        return []
+    return [Finding("error", str(lack)) for lack in lacks(settings)]
+
+
+async def check_bubblewrap(settings: Settings) -> list[Finding]:
+    if own_copy_is_old():
+        return [Finding("warning", "roost's copy of bubblewrap lacks an update: run `scripts/allow-sandboxes`.")]
+    return []
+
+
+CHECKS: tuple[Check, ...] = (
+    *(check_driver, check_bubblewrap, check_room),
+    *(check_gateway, check_unit, check_phone, check_model),
+)
 
 
 async def check_machine(settings: Settings) -> list[Finding]:

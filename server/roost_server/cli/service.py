@@ -8,6 +8,7 @@ import click
 
 from roost_server.cli.off import turn_machines_off
 from roost_server.cli.serving import as_arguments, serving_options
+from roost_server.deploy.lasting import lacks, supply, time_to_stop
 from roost_server.deploy.systemd import UNIT, Systemd
 from roost_server.deploy.unit import MARK, environment_text, unit_text
 from roost_server.sections import load_settings
@@ -33,6 +34,13 @@ def install(**flags: object) -> None:
             pass
     if not systemd.system:
         systemd.linger()
+        for each in lacks(settings):
+            click.echo(f"{each.harm} Mending that with sudo:\n  {each.script}")
+            supply(each)
+        if lack := time_to_stop():
+            raise RoostError(
+                f"{lack.harm} Remove the TimeoutStopSec that `systemctl cat user@{os.geteuid()}` ends with."
+            )
     command = [sys.executable, "-P", "-m", "roost_server", "up", *as_arguments(flags)]
     unit = unit_text(command, Path.cwd(), environment_file, system=systemd.system, version=systemd.version())
     folders = {"ROOST_STATE_DIR": str(settings.state_dir), "ROOST_CACHE_DIR": str(settings.cache_dir)}

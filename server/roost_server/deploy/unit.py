@@ -7,6 +7,7 @@ from roost_vm.drivers.sandbox.cgroups import CONTROLLERS, SERVER_LEAF
 from roost_vm.errors import RoostError
 
 MARK = "# Written by `roost service install`, which replaces it. Make changes with `systemctl edit roost`."
+STOP_SECONDS = 300
 SUBGROUP_VERSION = 254  # The first systemd with DelegateSubgroup.
 KEPT_VARIABLES = (
     *("PATH", "ANTHROPIC_API_KEY", "ANTHROPIC_WORKSPACE_ID", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE"),
@@ -34,7 +35,7 @@ Restart=always
 RestartSec=5
 # The first start may build the machines' image, and a stop saves the machines that are awake.
 TimeoutStartSec=30min
-TimeoutStopSec=5min
+TimeoutStopSec={stop_seconds}
 # Sandboxes outlive a stop of the server, and all machines a crash. The next server finds them again.
 KillMode=process
 OOMPolicy=continue
@@ -52,6 +53,7 @@ def unit_text(command: Sequence[str], folder: Path, environment_file: Path, *, s
     """`version` is systemd's. `folder` is where relative paths in the settings start from."""
     return TEMPLATE.format(
         mark=MARK,
+        stop_seconds=STOP_SECONDS,
         after="Wants=network-online.target\nAfter=network-online.target tailscaled.service\n" if system else "",
         command=" ".join([_word(command[0], expanded=False), *map(_word, command[1:])]),
         folder=f"-{_one_line(folder)}",

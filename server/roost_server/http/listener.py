@@ -81,8 +81,8 @@ def bind(host: str, port: int, setting: str = "--listen") -> socket.socket:
         cause = {
             errno.EADDRINUSE: "the port is taken. Stop the program that has it, or choose another",
             errno.EACCES: (
-                f"only root may. Run `sudo sysctl -w net.ipv4.ip_unprivileged_port_start={min(port, HTTP_PORT)}` "
-                "and put that setting in /etc/sysctl.d/ to keep it, or choose another"
+                f"only root may. Run `echo net.ipv4.ip_unprivileged_port_start={min(port, HTTP_PORT)} | sudo tee "
+                "/etc/sysctl.d/zz-roost.conf && sudo sysctl --system`, or choose another"
             ),
         }.get(error.errno or 0, "this host has no such address. Choose another")
         raise RoostError(f"Cannot listen on {host}:{port}: {cause} with {setting}.") from None

@@ -11,9 +11,11 @@ import sys
 import pytest
 from click.testing import CliRunner
 
+from roost_server.cli import doctor
 from roost_server.cli import service as command
-from roost_server.deploy import systemd
+from roost_server.deploy import lasting, systemd
 from roost_server.deploy.unit import environment_text, unit_text
+from roost_server.sections import load_settings
 from roost_server.store.disk import state_lock
 from roost_vm.errors import RoostError
 from tests.support.common.server import ServerProcess, free_port
@@ -23,9 +25,11 @@ call="${0##*/} $*"
 echo "$call" >> "${0%/*}/calls"
 case "$call" in
     *--version) echo "systemd 252 (252.38-1)" ;;
+    *TimeoutStopUSec*) [ -e "$ETC"/systemd/system/user@1000.service.d/*.conf ] && echo 5min 30s || echo "$STOP" ;;
     journalctl*) echo "roost: the port is taken" ;;
     *is-active*|*"${ROOST_TEST_FAILING:-nothing}"*) exit 1 ;;
 esac
+case "$call" in sudo*) exec "$@" ;; esac
 """
 
 
@@ -46,13 +50,16 @@ class Host:
 @pytest.fixture
 def host(tmp_path, monkeypatch):
     (tmp_path / "bin").mkdir()
-    for name in ("systemctl", "loginctl", "journalctl"):
+    for name in ("systemctl", "loginctl", "journalctl", "sudo", "sysctl"):
         (tmp_path / "bin" / name).write_text(STAND_IN)
         (tmp_path / "bin" / name).chmod(0o755)
     monkeypatch.setattr(systemd, "SYSTEM_UNITS", tmp_path / "system")
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "100% $mine"))
     monkeypatch.setenv("ROOST_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.setattr(lasting, "ETC", tmp_path / "etc")
+    monkeypatch.setenv("ETC", str(tmp_path / "etc"))
+    monkeypatch.setenv("STOP", "5s")  # As on Ubuntu.
     monkeypatch.setenv("LOGNAME", "ada")
     return Host(tmp_path, monkeypatch)
 
@@ -90,6 +97,47 @@ def test_what_would_not_last_is_refused_with_its_fix(host):
     unit.write_text("[Service]\n")
     assert all("did not write" in str(host.run(verb).exception) for verb in ("install", "uninstall"))
     assert unit.read_text() == "[Service]\n"
+
+
+@pytest.mark.parametrize(("span", "enough"), [("5s", False), ("2min", False), ("1h 1s", True), ("infinity", True)])
+def test_a_user_unit_is_not_installed_until_a_reboot_leaves_it_time_to_save(host, monkeypatch, span, enough):
+    monkeypatch.setenv("STOP", span)
+    refusal = host.run("install", failing="sudo").exception
+    assert (f"only {span} to save its machines" in str(refusal)) is not enough
+    assert bool(list(host.folder.rglob("roost.service"))) is enough
+    assert host.run("install").exit_code == 0
+    assert ("systemctl daemon-reload" in host.calls) is not enough
+
+
+async def test_doctor_tells_of_an_installed_unit_that_a_reboot_would_cut_short(host, monkeypatch):
+    host.run("install")
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert await doctor.check_unit(load_settings()) == []
+    shutil.rmtree(host.folder / "etc")
+    [(level, text)] = await doctor.check_unit(load_settings())
+    subprocess.run(text.partition("Run: ")[2], shell=True, check=True)
+    assert (level, await doctor.check_unit(load_settings())) == ("error", [])
+
+
+@pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")
+def test_for_systemd_the_longer_time_wins_over_ubuntus(host):
+    host.run("install")
+    units = host.folder / "etc/systemd/system"
+    (units / "user@.service.d").mkdir()
+    (units / "user@.service.d/timeout.conf").write_text("[Service]\nTimeoutStopSec=5\n")
+    variables = os.environ | {"SYSTEMD_UNIT_PATH": f"{units}:", "SYSTEMD_LOG_LEVEL": "debug"}
+    done = subprocess.run(["systemd-analyze", "verify", "user@1000.service"], env=variables, capture_output=True)
+    assert b"TimeoutStopSec: 5min 30s" in done.stdout
+
+
+def test_low_ports_are_opened_for_good_and_only_when_needed(host):
+    host.run("install")
+    host.run("install", "--domain", "roost.test", uid=0)
+    assert not (host.folder / "etc/sysctl.d").exists()
+    for _ in range(2):
+        assert host.run("install", "--domain", "roost.test").exit_code == 0
+    assert (host.folder / "etc/sysctl.d/zz-roost.conf").read_text() == "net.ipv4.ip_unprivileged_port_start=80\n"
+    assert host.calls.count("sysctl -qw net.ipv4.ip_unprivileged_port_start=80") == 1
 
 
 @pytest.mark.skipif(not shutil.which("systemd-analyze"), reason="systemd is not installed")

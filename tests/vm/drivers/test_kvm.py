@@ -33,7 +33,7 @@ def test_it_takes_the_device_and_on_x86_the_flag(tmp_path, cpu_info, device, usa
 def test_a_denied_device_is_an_error_with_the_fix_but_only_with_the_flag(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "access", lambda *_: False)  # Root is denied nothing.
     assert not kvm_is_usable(*host(tmp_path, "flags\t: fpu"))
-    with pytest.raises(RoostError, match="usermod -aG kvm"):
+    with pytest.raises(RoostError, match=rf"usermod -aG kvm.*systemctl restart user@{os.geteuid()}"):
         kvm_is_usable(*host(tmp_path, "flags\t: vmx"))
 
 

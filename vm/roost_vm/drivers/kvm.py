@@ -23,7 +23,8 @@ def kvm_is_usable(cpu_info: Path = CPU_INFO, device: Path = DEVICE) -> bool:
     if not os.access(device, os.R_OK | os.W_OK):
         raise RoostError(
             f"This computer has KVM, but {device} is denied to this user: run `sudo usermod -aG kvm $USER` and log in "
-            "again, or choose `--driver sandbox`."
+            f"again, or choose `--driver sandbox`. A systemd unit gets the group only after a reboot or "
+            f"`sudo systemctl restart user@{os.geteuid()}`, which ends this user's other units and desktop too."
         )
     return True
 

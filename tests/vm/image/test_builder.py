@@ -131,7 +131,7 @@ async def test_a_package_that_does_not_exist_is_named(tmp_path):
 async def test_an_image_for_arm64_boots_sleeps_and_wakes(tmp_path):
     if not which("arch-test") or subprocess.run(["arch-test", "arm64"], capture_output=True).returncode:
         pytest.skip("arm64 programs do not run here: run `sudo update-binfmts --enable qemu-aarch64`")
-    images = Images(cache_dir(), architecture=AARCH64)
+    images = Images(cache_dir(), architecture=AARCH64, conda_channel=None)  # Not every mirror has Arm's packages.
     async with subject_on("qemu", tmp_path, images, vcpus=1, memory_mib=512) as machine:
         await machine.awake()
         assert await machine.sh("uname -m; sudo dpkg --print-architecture") == "aarch64\narm64"

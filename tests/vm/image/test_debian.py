@@ -1,9 +1,13 @@
 """What an image build takes over from the host's apt, and how it reports a failure."""
 
+import tempfile
+from pathlib import Path
+
 import pytest
 
 from roost_vm.errors import RoostError
-from roost_vm.image.debian import Apt
+from roost_vm.image.architecture import architecture_named
+from roost_vm.image.debian import KEYRING, Apt, Debian, proxy_variables
 from roost_vm.image.programs import require, run
 
 CONFIG = """\
@@ -46,3 +50,22 @@ async def test_a_failure_quotes_the_first_complaint_and_not_the_clean_up_after_i
     script = "seq 100; echo 'E: Unable to locate package nonesuch'; seq 20; exit 1"
     with pytest.raises(RoostError, match=r"^Installing failed: .*Unable to locate package nonesuch"):
         await run(["sh", "-c", script], doing="Installing")
+
+
+def test_apt_is_given_the_proxy_under_the_names_that_it_reads(monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", proxy := "http://proxy.test:3128")
+    monkeypatch.setenv("NO_PROXY", "mirror.test")
+    assert proxy_variables() == {"http_proxy": proxy, "https_proxy": proxy, "no_proxy": "mirror.test"}
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+async def test_keys_as_old_as_those_of_ubuntu_22_04_lead_to_the_current_ones():
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        folder.chmod(0o755)
+        old = b"".join(path.read_bytes() for path in KEYRING.parent.glob("debian-archive-bullseye-*.gpg"))
+        assert b"bullseye" in old
+        (folder / "old.gpg").write_bytes(old)
+        await Debian(architecture_named(), keyring=folder / "old.gpg").extract(folder / "tree", ["netbase"], print)
+        assert (folder / "tree/etc/services").exists()

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from roost_vm.errors import RoostError
-from roost_vm.image import code, kernel, root, system
+from roost_vm.image import code, kernel, newer, root, system
 from roost_vm.image.architecture import Architecture, architecture_named
 from roost_vm.image.cache import Cache, default_cache_folder
 from roost_vm.image.debian import SUITE, Debian
@@ -74,13 +74,16 @@ class Images:
         profiles: Profiles | None = None,
         architecture: Architecture | None = None,
         mirror: str | None = None,
+        conda_channel: str | None = newer.CHANNEL,
         progress: Progress | None = None,
     ) -> None:
+        """With no `conda_channel`, machines get no Node and no gh."""
         self.cache_folder = cache_folder or default_cache_folder()
         self.cache = Cache(self.cache_folder / "images")
         self.profiles = profiles or Profiles()
         self.architecture = architecture or architecture_named()
         self._debian = Debian(self.architecture, mirror)
+        self._conda_channel = conda_channel
         self._progress = progress or LoggedProgress()
         self._built: dict[str, Image] = {}
 
@@ -152,8 +155,14 @@ class Images:
         return _file(entry, "skills")
 
     async def _root(self, profile: Profile) -> Path:
-        build = functools.partial(root.build_root, self._debian, profile)
-        return _file(await self._part("root", (self._release(), root.recipe(profile)), build), "root")
+        programs = await self._programs(self._conda_channel) if self._conda_channel else None
+        build = functools.partial(root.build_root, self._debian, profile, programs)
+        recipe = (self._release(), root.recipe(profile), programs and programs.name)
+        return _file(await self._part("root", recipe, build), "root")
+
+    async def _programs(self, channel: str) -> Path:
+        build = functools.partial(newer.build_programs, self.architecture, await self.runtime(), channel)
+        return await self._part("programs", (self._release(), newer.RECIPE), build)
 
     async def _part(self, part: str, recipe: object, build: Callable[[Path, Report], Awaitable[None]]) -> Path:
         entry = self.cache.entry(part, recipe)

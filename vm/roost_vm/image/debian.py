@@ -1,9 +1,12 @@
 """Getting Debian's packages with mmdebstrap, through the mirror and proxy that the host's own apt uses."""
 
+import contextlib
 import os
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+import tempfile
+import urllib.request
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from roost_vm.errors import RoostError
@@ -11,6 +14,8 @@ from roost_vm.image.architecture import Architecture
 from roost_vm.image.programs import output_of, require, run, which
 
 SUITE = "trixie"
+EARLIER_SUITE = "bookworm"
+"""Keys as old as Ubuntu 22.04's verify it, and its keyring has the keys of `SUITE`."""
 KEYRING = Path("/usr/share/keyrings/debian-archive-keyring.gpg")
 INHERITED = re.compile(r"Acquire::(https?::|Check-Valid-Until |Check-Date |Force(IPv4|IPv6) )", re.IGNORECASE)
 """The host's apt settings that say how to reach a mirror: proxies, CAs, time limits."""
@@ -31,6 +36,14 @@ def require_mmdebstrap() -> None:
         )
 
 
+def proxy_variables() -> dict[str, str]:
+    """apt reads only the lower-case names, and asks most mirrors in plain HTTP, for which HTTPS_PROXY stands in."""
+    proxies = urllib.request.getproxies()
+    if "https" in proxies:
+        proxies.setdefault("http", proxies["https"])
+    return {f"{kind}_proxy": proxies[kind] for kind in ("http", "https", "no") if kind in proxies}
+
+
 @dataclass(frozen=True)
 class Apt:
     sources: tuple[str, ...]
@@ -38,7 +51,9 @@ class Apt:
     settings: tuple[str, ...]
 
     @classmethod
-    def parse(cls, config_dump: str, index_targets: str, mirror: str | None) -> "Apt":
+    def parse(
+        cls, config_dump: str, index_targets: str, mirror: str | None, suite: str = SUITE, keyring: Path = KEYRING
+    ) -> "Apt":
         """`index_targets` has a line "LABEL URI" for each of the host's sources."""
         uris: dict[str, str] = {}
         for line in index_targets.splitlines():
@@ -46,25 +61,26 @@ class Apt:
             uris.setdefault(label, uri)
         sources = []
         if main := mirror or uris.get("Debian"):
-            sources += [f"{main} {SUITE}", f"{main} {SUITE}-updates"]
+            sources += [f"{main} {suite}", f"{main} {suite}-updates"]
             if security := uris.get("Debian-Security"):
-                sources.append(f"{security} {SUITE}-security")
+                sources.append(f"{security} {suite}-security")
         inherited = [line for line in config_dump.splitlines() if INHERITED.match(line)]
         if authorities := os.environ.get("SSL_CERT_FILE"):
             inherited.insert(0, f'Acquire::https::CaInfo "{authorities}";')
-        return cls(tuple(f"deb [signed-by={KEYRING}] {each} main" for each in sources), (*OWN_SETTINGS, *inherited))
+        return cls(tuple(f"deb [signed-by={keyring}] {each} main" for each in sources), (*OWN_SETTINGS, *inherited))
 
     @classmethod
-    async def of_host(cls, mirror: str | None) -> "Apt":
-        require_mmdebstrap()
+    async def of_host(cls, mirror: str | None, suite: str, keyring: Path) -> "Apt":
         targets = await output_of("apt-get", "indextargets", "--format", "$(LABEL) $(REPO_URI)")
-        return cls.parse(await output_of("apt-config", "dump"), targets, mirror)
+        return cls.parse(await output_of("apt-config", "dump"), targets, mirror, suite, keyring)
 
 
 @dataclass(frozen=True)
 class Debian:
     architecture: Architecture
     mirror: str | None = None
+    suite: str = SUITE
+    keyring: Path = KEYRING
 
     async def mmdebstrap(
         self,
@@ -76,7 +92,34 @@ class Debian:
         wrapper: Sequence[str | Path] = (),
     ) -> None:
         """Put `packages` in `target`. A `wrapper` runs mmdebstrap, and gets its result as a tar on standard output."""
-        apt = await Apt.of_host(self.mirror)
+        require_mmdebstrap()
+        async with self._keys(report) as keyring:
+            await replace(self, keyring=keyring)._mmdebstrap(target, packages, options, report, wrapper)
+
+    @contextlib.asynccontextmanager
+    async def _keys(self, report: Callable[[str], None]) -> AsyncIterator[Path]:
+        """A keyring that can verify the suite. A key's name has its release in it, as in "(13/trixie)"."""
+        if self.suite == EARLIER_SUITE or f"/{self.suite})".encode() in self.keyring.read_bytes():
+            yield self.keyring
+            return
+        report("getting Debian's current keys")
+        with tempfile.TemporaryDirectory(dir="/var/tmp", prefix="roost-keys-") as name:
+            folder = Path(name)
+            folder.chmod(0o755)  # apt reads keys as another user.
+            await replace(self, suite=EARLIER_SUITE).extract(folder / "tree", ["debian-archive-keyring"], report)
+            keyring = (folder / "tree" / KEYRING.relative_to("/")).rename(folder / KEYRING.name)
+            keyring.chmod(0o644)
+            yield keyring
+
+    async def _mmdebstrap(
+        self,
+        target: Path,
+        packages: Sequence[str],
+        options: Sequence[str],
+        report: Callable[[str], None],
+        wrapper: Sequence[str | Path],
+    ) -> None:
+        apt = await Apt.of_host(self.mirror, self.suite, self.keyring)
         # A proxy's password may be among the settings, so they stay off the command line.
         script = 'printf "%s\\n" "$ROOST_APT_SETTINGS" > "$1/etc/apt/apt.conf.d/99roost-build"'
         argv = [
@@ -84,15 +127,15 @@ class Debian:
             *require("mmdebstrap"),
             "--verbose",
             f"--architectures={self.architecture.debian}",
-            f"--keyring={KEYRING}",
+            f"--keyring={self.keyring}",
             f"--include={','.join(packages)}",
             f"--setup-hook={script}",
             *options,
-            SUITE,
+            self.suite,
             "-" if wrapper else target,
             *apt.sources,
         ]
-        environment = {"ROOST_APT_SETTINGS": "\n".join(apt.settings), "TMPDIR": "/var/tmp"}
+        environment = {"ROOST_APT_SETTINGS": "\n".join(apt.settings), "TMPDIR": "/var/tmp", **proxy_variables()}
 
         def on_line(line: str) -> None:
             if line.startswith(STAGES) and "hook" not in line:

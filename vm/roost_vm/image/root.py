@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from roost_vm.image import layout
+from roost_vm.image import layout, newer
 from roost_vm.image.cache import remove_tree
 from roost_vm.image.debian import Debian, require_mmdebstrap
 from roost_vm.image.disks import as_root, name_by_content
@@ -14,8 +14,8 @@ from roost_vm.image.programs import require, run
 
 PACKAGES = (
     *("sudo", "ca-certificates", "procps", "less", "vim", "nano", "tmux", "netbase", "tzdata", "mount", "file"),
-    *("git", "gh", "curl", "ripgrep", "jq", "unzip", "xz-utils", "rsync", "openssh-client", "openssh-sftp-server"),
-    *("python3", "python3-venv", "python3-pip", "nodejs", "npm"),
+    *("git", "git-lfs", "curl", "ripgrep", "jq", "unzip", "xz-utils", "rsync"),
+    *("openssh-client", "openssh-sftp-server", "python3", "python3-venv", "python3-pip"),
 )
 SYSTEMD_PACKAGES = ("systemd", "systemd-sysv", "dbus", "libpam-systemd")
 DPKG_OPTIONS = (
@@ -38,7 +38,7 @@ size=$(du --summarize --block-size=1M "$tree" | cut -f1)
 
 
 def recipe(profile: Profile) -> object:
-    return (1, _packages(profile), DPKG_OPTIONS, _script(profile), profile.setup, PACK)
+    return (1, _packages(profile), DPKG_OPTIONS, _script(profile), newer.LINK, profile.setup, PACK)
 
 
 def _packages(profile: Profile) -> tuple[str, ...]:
@@ -51,12 +51,17 @@ def _script(profile: Profile) -> str:
     return f"{variables} runtime={layout.RUNTIME} systemd_marker={marker}\n{CONFIGURE}"
 
 
-async def build_root(debian: Debian, profile: Profile, folder: Path, report: Callable[[str], None]) -> None:
+async def build_root(
+    debian: Debian, profile: Profile, programs: Path | None, folder: Path, report: Callable[[str], None]
+) -> None:
+    """`programs` is the folder that `newer.build_programs` filled."""
     [mke2fs], pretend, privilege = require("mke2fs"), as_root(), available_privilege()
     tree = folder / "tree"
     tree.mkdir()
     options = ["--variant=apt", "--format=tar", *(f"--dpkgopt={each}" for each in DPKG_OPTIONS)]
-    for script in filter(None, (_script(profile), profile.setup)):
+    if programs:
+        options.append(f"--customize-hook=tar-in {shlex.quote(str(programs / newer.ARCHIVE))} /")
+    for script in filter(None, (_script(profile), newer.LINK if programs else "", profile.setup)):
         options.append(f"--customize-hook={_in_chroot(script)}")
     # The build's own settings must not reach a machine: they may hold a password, and dpkg there has to sync.
     leftovers = "etc/apt/apt.conf.d/99roost-build etc/dpkg/dpkg.cfg.d/99mmdebstrap"

@@ -22,9 +22,6 @@ cat > /etc/profile.d/roost.sh <<END
 PATH="$runtime/bin:\$HOME/.local/bin:\$PATH"
 export PIP_BREAK_SYSTEM_PACKAGES=1
 END
-# `npm install -g` then needs no sudo. Only Debian's npm reads this file, and nvm refuses a prefix in ~/.npmrc.
-echo 'prefix=${HOME}/.local' > /etc/npmrc
-echo 'prefix=/usr/local' > /root/.npmrc
 
 # The host's mirror may be private, and only HTTPS leaves a machine. So it gets Debian's own sources, as apt lists them.
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*

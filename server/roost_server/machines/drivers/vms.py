@@ -6,6 +6,7 @@ from roost_vm.drivers.firecracker.release import RELEASES_URL, Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm.driver import VmDriver
 from roost_vm.drivers.qemu.vmm import Qemu
+from roost_vm.image import newer
 from roost_vm.image.architecture import Architecture
 from roost_vm.image.builder import Images, Progress
 from roost_vm.image.profile import Profiles
@@ -18,9 +19,14 @@ def profiles(settings: Settings) -> Profiles:
 def make_images(
     settings: Settings, architecture: Architecture | None = None, progress: Progress | None = None
 ) -> Images:
-    mirror = settings.section(VmSettings).debian_mirror
+    chosen = settings.section(VmSettings)
     return Images(
-        settings.cache_dir, profiles=profiles(settings), architecture=architecture, mirror=mirror, progress=progress
+        settings.cache_dir,
+        profiles=profiles(settings),
+        architecture=architecture,
+        mirror=chosen.debian_mirror,
+        conda_channel=chosen.conda_mirror or newer.CHANNEL,
+        progress=progress,
     )
 
 
@@ -37,5 +43,6 @@ def make_qemu(settings: Settings) -> VmDriver:
 
 def make_firecracker(settings: Settings) -> VmDriver:
     images = make_images(settings)
-    vmm = Firecracker(make_release(settings, images), use_jailer=settings.section(VmSettings).jailer)
+    chosen, release = settings.section(VmSettings), make_release(settings, images)
+    vmm = Firecracker(release, use_jailer=chosen.jailer, disk_mib_per_second=chosen.firecracker_disk_mib_per_second)
     return VmDriver(vmm, images, settings.state_dir / "boot-files")

@@ -41,3 +41,24 @@ def test_the_host_is_told_of_hyper_threads_and_swap(tmp_path):
     smt, swap = vm_checks.host_advice(tmp_path, tmp_path / "swaps")
     assert "nosmt" in smt.text
     assert "swapoff" in swap.text
+
+
+@pytest.mark.parametrize(
+    ("release", "files", "advice"),
+    [
+        ("6.8.0", {"fs/cgroup/cgroup.controllers": None}, ["unified_cgroup_hierarchy"]),
+        ("6.8.0", {}, ["favordynmods"]),
+        ("6.8.0", {"devices/system/cpu/vulnerabilities/itlb_multihit": "Not affected"}, ["favordynmods", "nx_huge"]),
+        ("6.8.0", {"module/kvm/parameters/nx_huge_pages": "never"}, []),
+        ("6.8.0", {"mounts": "cgroup2 /sys/fs/cgroup cgroup2 rw,favordynmods 0 0"}, []),
+        ("5.15.0", {}, []),
+    ],
+)
+def test_the_host_is_told_what_slows_a_wake_and_never_to_drop_a_protection_it_needs(tmp_path, release, files, advice):
+    for name, text in ({"fs/cgroup/cgroup.controllers": "cpu"} | files).items():
+        if text:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(f"{text}\n")
+    host = os.uname_result(("Linux", "host", release, "", "x86_64"))
+    said = texts(vm_checks.speed_advice(host, tmp_path, tmp_path / "mounts"), "warning")
+    assert [word for word in ("unified_cgroup_hierarchy", "favordynmods", "nx_huge") if word in said] == advice

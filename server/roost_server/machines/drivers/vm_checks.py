@@ -46,6 +46,7 @@ async def vm_findings(settings: Settings, driver: str) -> list[Finding]:
             findings.append(await _program(make_release(settings, images), settings.section(VmSettings).jailer))
             findings += confinement(settings.section(VmSettings).jailer, settings.state_dir)
             findings += host_advice()
+            findings += speed_advice(os.uname())
     except RoostError as error:
         findings.append(Finding("error", str(error)))
     return findings
@@ -81,7 +82,29 @@ def confinement(wants_jailer: bool, state_dir: Path) -> Iterator[Finding]:
 
 def host_advice(sys: Path = Path("/sys"), swaps: Path = Path("/proc/swaps")) -> Iterator[Finding]:
     for name, advice in SIDE_CHANNELS.items():
-        if (sys / name).exists() and (sys / name).read_text().strip() == "1":
+        if _value(sys / name) == "1":
             yield Finding("warning", advice)
     if swaps.exists() and len(swaps.read_text().splitlines()) > 1:
         yield Finding("warning", "Swap can leave guests' memory on the disk: encrypt it, or run `sudo swapoff -a`.")
+
+
+def speed_advice(
+    host: os.uname_result, sys: Path = Path("/sys"), mounts: Path = Path("/proc/mounts")
+) -> Iterator[Finding]:
+    """What Firecracker's guides name as slowing every boot and wake."""
+    if not (sys / "fs/cgroup/cgroup.controllers").exists():
+        fix = "boot with `systemd.unified_cgroup_hierarchy=1`"
+        yield Finding("warning", f"Machines wake slowly on a host with cgroup v1: {fix}.")
+        return
+    if host.machine != "x86_64" or int(host.release.partition(".")[0]) < 6 or "favordynmods" in _value(mounts):
+        return
+    if _value(sys / "module/kvm/parameters/nx_huge_pages") != "never":
+        fix = "run `sudo mount -o remount,favordynmods /sys/fs/cgroup` at each boot"
+        # On any other processor, that option would turn off a protection.
+        if _value(sys / "devices/system/cpu/vulnerabilities/itlb_multihit") == "Not affected":
+            fix += ", or boot with `kvm.nx_huge_pages=never`"
+        yield Finding("warning", f"This kernel can be slow to make a VM, which delays each wake: {fix}.")
+
+
+def _value(file: Path) -> str:
+    return file.read_text().strip() if file.exists() else ""

@@ -12,7 +12,7 @@ from aiohttp.test_utils import TestServer
 from roost_vm.drivers.firecracker import release as release_module
 from roost_vm.drivers.firecracker.release import Release
 from roost_vm.errors import RoostError
-from roost_vm.image.architecture import X86_64
+from roost_vm.image.architecture import ARCHITECTURES, X86_64
 from roost_vm.image.cache import Cache
 
 ARCHIVE = "/v1.17.0/firecracker-v1.17.0-x86_64.tgz"
@@ -81,12 +81,8 @@ async def test_an_archive_that_differs_from_the_pinned_digest_is_discarded_whate
     assert not list((releases.folder / "cache").iterdir())
 
 
-async def test_with_no_pinned_digest_the_published_one_is_checked(releases):
-    releases.files[f"{ARCHIVE}.sha256.txt"] = b"0" * 64 + b"  firecracker.tgz\n"
-    with pytest.raises(RoostError, match="instead of 0000"):
-        await releases.release(digests={}).programs()
-    releases.files[f"{ARCHIVE}.sha256.txt"] = f"{releases.digest}  firecracker.tgz\n".encode()
-    assert (await releases.release(digests={}).programs()).version == "1.17.0"
+def test_every_architecture_has_a_pinned_digest():
+    assert set(release_module.DIGESTS) == {each.machine for each in ARCHITECTURES}
 
 
 @pytest.mark.parametrize(
@@ -101,8 +97,9 @@ async def test_a_wrong_archive_is_named(releases, content, reason):
 
 
 async def test_a_failed_download_says_what_to_do_instead(releases):
+    releases.files.clear()
     with pytest.raises(RoostError, match=r"Cannot download .*status 404.*ROOST_FIRECRACKER"):
-        await releases.release(digests={}).programs()
+        await releases.release(digests=release_module.DIGESTS).programs()
 
 
 async def test_an_endless_download_is_cut_off(releases, monkeypatch):
@@ -124,7 +121,7 @@ async def test_the_setting_comes_before_path_and_path_before_a_download(releases
 
 @pytest.mark.parametrize(
     ("content", "reason"),
-    [(script("1.16.0"), "1.16.0, which is too old"), (b"#!/bin/sh\n", "is not Firecracker"), (None, "not a program")],
+    [(script("1.16.1"), "1.16.1, which is too old"), (b"#!/bin/sh\n", "is not Firecracker"), (None, "not a program")],
 )
 async def test_an_unfit_program_is_an_error_and_never_a_silent_download(releases, content, reason):
     path = releases.folder / "firecracker"

@@ -20,11 +20,13 @@ from roost_vm.image.programs import output_of, which
 log = logging.getLogger(__name__)
 
 VERSION = "v1.17.0"
-OLDEST_VERSION = (1, 16, 1)
-"""In 1.16.0, vsock can be dead after a restore."""
+OLDEST_VERSION = (1, 17, 0)
+"""In 1.16.0 vsock can be dead after a restore, and in 1.16.1 after a pause."""
 RELEASES_URL = "https://github.com/firecracker-microvm/firecracker/releases/download"
-DIGESTS = {"x86_64": "06094a1108ae9e82aa4c23a775aa92758f53f1175d422270d9d6162cb9ade558"}
-"""For an architecture that is not listed, the digest published beside the archive is used."""
+DIGESTS = {
+    "x86_64": "06094a1108ae9e82aa4c23a775aa92758f53f1175d422270d9d6162cb9ade558",
+    "aarch64": "e351ebe4f7a16b5873bbd51005d2e6767103cff4d5ebc829df2d3f95a93e2256",
+}
 MAX_ARCHIVE_BYTES = 256 * 1024 * 1024
 TIMEOUT = aiohttp.ClientTimeout(total=900, sock_connect=30, sock_read=60)
 OTHERWISE = "Try again, or put `firecracker` and `jailer` on PATH, or set ROOST_FIRECRACKER to the program's path."
@@ -86,26 +88,17 @@ class Release:
         log.info("Downloading Firecracker %s", VERSION)
         try:
             async with aiohttp.ClientSession(timeout=TIMEOUT, trust_env=True, raise_for_status=True) as session:
-                expected = self.digests.get(self.architecture.machine) or await _published_digest(session, url)
                 actual = await _fetch(session, url, archive)
         except (aiohttp.ClientError, TimeoutError) as error:
             reason = f"status {error.status}" if isinstance(error, aiohttp.ClientResponseError) else str(error)
             raise RoostError(f"Cannot download {url} ({reason or 'timed out'}). {OTHERWISE}") from None
-        if actual != expected:
+        if actual != (expected := self.digests[self.architecture.machine]):
             raise RoostError(f"{url} has the SHA-256 {actual} instead of {expected}, so it was discarded. {OTHERWISE}")
         try:
             await asyncio.to_thread(_unpack, archive, suffix, folder)
         except (tarfile.TarError, EOFError) as error:
             raise RoostError(f"Cannot unpack {url} ({error}). {OTHERWISE}") from None
         archive.unlink()
-
-
-async def _published_digest(session: aiohttp.ClientSession, url: str) -> str:
-    async with session.get(f"{url}.sha256.txt") as response:
-        found = re.match(rb"[0-9a-f]{64}\b", await response.content.readline())
-    if not found:
-        raise RoostError(f"{url}.sha256.txt holds no checksum. {OTHERWISE}")
-    return found[0].decode()
 
 
 async def _fetch(session: aiohttp.ClientSession, url: str, target: Path) -> str:

@@ -19,6 +19,8 @@ from roost_vm.link import Pipe, SocketPipe
 API_SOCKET = "api.sock"
 VSOCK_SOCKET = "vsock.sock"
 GUEST_CID = 3
+DISK_MIB_PER_SECOND = 512
+DISK_OPERATIONS_PER_MIB = 64
 OWN_ARGUMENTS = ("console=ttyS0", "reboot=k", "i8042.noaux", "i8042.nomux", "i8042.dumbkbd", "swiotlb=noforce")
 
 
@@ -27,10 +29,19 @@ class Firecracker:
     snapshot_files: tuple[str, ...] = ("state", "memory")
 
     def __init__(
-        self, release: Release, *, use_jailer: bool = True, check_host: Callable[[], None] = require_kvm
+        self,
+        release: Release,
+        *,
+        use_jailer: bool = True,
+        disk_mib_per_second: int = DISK_MIB_PER_SECOND,
+        check_host: Callable[[], None] = require_kvm,
     ) -> None:
         self.release = release
         self.jailed = use_jailer and os.geteuid() == 0
+        self._disk_limit = {
+            "bandwidth": {"size": disk_mib_per_second << 20, "refill_time": 1000},
+            "ops": {"size": disk_mib_per_second * DISK_OPERATIONS_PER_MIB, "refill_time": 1000},
+        }
         self._check_host = check_host
         self._programs: Programs | None = None
 
@@ -72,6 +83,7 @@ class Firecracker:
                     is_root_device=False,
                     is_read_only=name != "disk",
                     cache_type="Writeback",  # The default ignores the guest's fsync.
+                    rate_limiter=self._disk_limit,
                 )
             await api.call("PUT", "/vsock", guest_cid=GUEST_CID, uds_path=VSOCK_SOCKET)
             await api.call("PUT", "/balloon", amount_mib=0, deflate_on_oom=False, free_page_reporting=True)

@@ -18,6 +18,7 @@ ARG EXTRAS=browser,mcp,postgres,s3
 COPY . /src
 RUN python3 -m venv /opt/venv \
     && /opt/venv/bin/pip install -q --no-cache-dir -c /src/requirements.lock "/src[${EXTRAS}]" \
+    && sh /src/scripts/install-newer /opt/venv \
     && chmod -R a+rX /opt/venv
 
 FROM system

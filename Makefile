@@ -1,11 +1,12 @@
 BIN := .venv/bin
 APP := server/roost_server/http/static/index.html
-PYTEST := $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
+NPM := cd web && ../scripts/with-node npm
+PYTEST := scripts/with-node $(BIN)/pytest -q -n 2 --dist loadfile --no-loadscope-reorder
 TEST_PACKAGES := $(filter-out %.full.txt,$(wildcard tests/packages/*.txt))
 # What VMs need is installed only where they will be used: with hardware virtualization, or when a driver is named.
-WANTS_VM := $(shell grep -qswE 'vmx|svm' /proc/cpuinfo && echo yes)$(filter qemu firecracker,$(ARGS) $(ROOST_DRIVER))
+WANTS_VM := $(shell scripts/has-kvm && echo yes)$(filter qemu firecracker,$(ARGS) $(ROOST_DRIVER))
 
-.PHONY: up install test test-fast test-full bench lint app bytecode lock dev dev-full
+.PHONY: up install test test-app test-fast test-full bench lint app bytecode lock dev dev-full
 .NOTPARALLEL:
 
 up: install
@@ -13,16 +14,22 @@ up: install
 
 install:
 	@scripts/install-packages scripts/packages.txt $(if $(WANTS_VM),scripts/packages-vm.txt)
-	@$(MAKE) -s .venv/.server app bytecode
+	@scripts/allow-sandboxes
+	@$(MAKE) -s .venv/.server
+	@scripts/install-newer || echo "Until \`make install\` can do that, sandboxes have only this host's Node and gh." >&2
+	@$(MAKE) -s app bytecode
 
-test: dev lint
+test: dev lint test-app
 	$(PYTEST) -m "not slow and not bench" $(ARGS)
 
-test-fast: dev
+test-fast: dev test-app
 	$(PYTEST) -m "not (slow or bench or e2e or browser or vm)" $(ARGS)
 
-test-full: dev-full lint
+test-full: dev-full lint test-app
 	$(PYTEST) -m "not bench" --no-skips $(ARGS)
+
+test-app: dev
+	$(NPM) test -s
 
 bench: dev-full
 	$(BIN)/pytest -q -m bench $(or $(ARGS),tests/bench)
@@ -33,7 +40,8 @@ lint: dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 	scripts/describe --check
-	cd web && npm run -s check
+	scripts/generate-shapes --check
+	$(NPM) run -s check
 
 app: $(APP)
 
@@ -47,6 +55,7 @@ lock:
 
 dev:
 	@scripts/install-packages scripts/packages.txt scripts/packages-vm.txt $(TEST_PACKAGES)
+	@scripts/allow-sandboxes
 	@$(MAKE) -s .venv/.dev app bytecode
 
 dev-full: dev
@@ -66,7 +75,7 @@ $(BIN)/pip:
 	touch $@ .venv/.server
 
 web/node_modules/.package-lock.json: web/package-lock.json
-	cd web && npm ci --no-audit --no-fund --loglevel=error
+	$(NPM) ci --no-audit --no-fund --loglevel=error
 
 $(APP): web/node_modules/.package-lock.json $(shell find web/src web/build -type f)
-	cd web && npm run -s build
+	$(NPM) run -s build

@@ -1,5 +1,6 @@
 # docker compose up -d                machines are sandboxes; needs no KVM
 # docker compose up -d firecracker    machines are microVMs; needs /dev/kvm
+# docker compose --profile kvm logs   the pairing link, for either
 # Settings, such as ANTHROPIC_API_KEY, go in a file named .env beside this one. See docs/operators/install.md.
 
 x-server: &server
@@ -29,7 +30,11 @@ services:
       ROOST_DRIVER: sandbox
     # bubblewrap makes namespaces and mounts /proc, which a container may not do by default.
     cap_add: [SYS_ADMIN]
-    security_opt: [seccomp=unconfined, apparmor=unconfined, systempaths=unconfined]
+    # From Ubuntu 24.04 on, run scripts/allow-sandboxes, and put APPARMOR_PROFILE=roost-bwrap in .env.
+    security_opt:
+      - seccomp=unconfined
+      - apparmor=${APPARMOR_PROFILE:-unconfined}
+      - systempaths=unconfined
 
   firecracker:
     <<: *server

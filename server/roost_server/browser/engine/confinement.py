@@ -21,7 +21,7 @@ from roost_harness.text import headline
 from roost_server.browser.engine import door
 from roost_vm.drivers.process import Process
 from roost_vm.drivers.sandbox import outside, seccomp
-from roost_vm.drivers.sandbox.bubblewrap import host_uid
+from roost_vm.drivers.sandbox.bubblewrap import find_program, host_uid
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.layout import PYTHON, Bind, package_folder, shared_layout
 from roost_vm.drivers.sandbox.usage import memory_bytes
@@ -88,8 +88,8 @@ class Confinement:
             return None
         reason = headline(said.decode(errors="replace"), 300)
         return (
-            f"The browser runs only in bubblewrap, which does not work here ({reason}). The operator can allow user "
-            "namespaces, or run roost's container with --privileged."
+            f"The browser runs only in bubblewrap, which does not work here ({reason}). The operator can run "
+            "`scripts/allow-sandboxes` on Ubuntu, or run roost's container with --privileged."
         )
 
     @contextlib.asynccontextmanager
@@ -138,7 +138,7 @@ class Confinement:
         binds += [Bind(node, "/run/node"), Bind(Path(door.__file__), "/run/door.py")]
         binds += [Bind(folder / "door", "/run/door"), Bind(folder / "downloads", DOWNLOADS, writable=True)]
 
-        argv = [shutil.which("bwrap") or "bwrap", "--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"]
+        argv = [find_program(), "--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000"]
         argv += ["--die-with-parent", "--new-session", "--cap-drop", "ALL", "--seccomp", "7"]
         argv += ["--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
         argv += ["--file", "8", f"{PROFILE}/Default/Preferences", "--file", "9", "/etc/passwd"]

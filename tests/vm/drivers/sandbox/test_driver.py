@@ -168,7 +168,7 @@ async def test_without_bubblewrap_the_error_says_how_to_get_it(monkeypatch, tmp_
 @pytest.mark.parametrize(
     ("setting", "value", "fix"),
     [
-        ("kernel/apparmor_restrict_unprivileged_userns", "1", "kernel.apparmor_restrict_unprivileged_userns=0"),
+        ("kernel/apparmor_restrict_unprivileged_userns", "1", "scripts/allow-sandboxes"),
         ("kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1"),
         ("user/max_user_namespaces", "0", "user.max_user_namespaces=15000"),
         ("user/max_user_namespaces", "15000", "--privileged"),

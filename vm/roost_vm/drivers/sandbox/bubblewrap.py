@@ -1,6 +1,7 @@
 """Turns a layout into a running bubblewrap, and its failures into advice."""
 
 import contextlib
+import filecmp
 import os
 import platform
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from roost_vm.drivers.process import Process
 from roost_vm.drivers.sandbox import inside, outside, seccomp
-from roost_vm.drivers.sandbox.layout import HOME, HOSTNAME, PYTHON, Layout
+from roost_vm.drivers.sandbox.layout import HOME, HOSTNAME, NEWER_LINKS, PYTHON, Layout
 from roost_vm.errors import RoostError
 from roost_vm.programs import EVENTS_VARIABLE
 
@@ -20,19 +21,40 @@ FIRST_UID, UID_COUNT = 0x7100_0000, 1 << 24
 NOBODY_UID = 65534
 RUNTIME_BYTES = 64 << 20
 MEMORY_EVENTS = "/run/memory.events"
-ENVIRONMENT = {"HOME": HOME, "USER": "user", "LANG": "C.UTF-8", "PATH": "/usr/local/bin:/usr/bin:/bin"}
+ENVIRONMENT = {
+    "HOME": HOME,
+    "USER": "user",
+    "LOGNAME": "user",
+    "LANG": "C.UTF-8",
+    "PATH": f"{NEWER_LINKS}:/usr/local/bin:/usr/bin:/bin",
+}
+OWN_COPIES = Path("/usr/local/libexec/roost")
+"""Where scripts/allow-sandboxes puts the copies of bubblewrap that its AppArmor profile covers."""
+APPARMOR_FIX = (
+    "AppArmor keeps bubblewrap from making sandboxes here: run `scripts/allow-sandboxes` in roost's checkout, which "
+    "installs a profile for roost's own copy of it. For a container, run that on the host, and put "
+    "APPARMOR_PROFILE=roost-bwrap in .env."
+)
 # inside.py uses these and gives them up. Mapping uid 0 into a new namespace takes CAP_SETFCAP.
 CAPABILITIES = ("CAP_NET_ADMIN", "CAP_SETFCAP")
 # A setting that turns user namespaces off, the value that does so, and the fix.
 RESTRICTIONS = (
-    ("kernel/apparmor_restrict_unprivileged_userns", "1", "kernel.apparmor_restrict_unprivileged_userns=0"),
     ("kernel/unprivileged_userns_clone", "0", "kernel.unprivileged_userns_clone=1"),
     ("user/max_user_namespaces", "0", "user.max_user_namespaces=15000"),
 )
 
 
+def _own_copy() -> str | None:
+    return shutil.which(OWN_COPIES / f"bwrap-{os.geteuid()}")
+
+
+def own_copy_is_old() -> bool:
+    own, systems = _own_copy(), shutil.which("bwrap")
+    return bool(own and systems and not filecmp.cmp(own, systems))
+
+
 def find_program() -> str:
-    program = shutil.which("bwrap")
+    program = _own_copy() or shutil.which("bwrap")
     if program is None:
         raise RoostError("The sandbox driver needs bubblewrap, which is missing: run `sudo apt install bubblewrap`.")
     return program
@@ -57,6 +79,10 @@ def explain_failure(output: str, sysctl: Path = Path("/proc/sys")) -> str:
                     "The sandbox driver needs user namespaces, which this host restricts: "
                     f"run `sudo sysctl -w {fix}`, and put that setting in /etc/sysctl.d/ to keep it."
                 )
+    with contextlib.suppress(OSError):
+        restricted = (sysctl / "kernel/apparmor_restrict_unprivileged_userns").read_text().strip() == "1"
+        if restricted and not _own_copy():
+            return APPARMOR_FIX
     if "namespace" in output or "mount" in output:
         return (
             f"The sandbox driver needs namespaces, which were refused ({output}): "

@@ -8,10 +8,14 @@ from pathlib import Path
 import msgspec
 
 from roost_vm.drivers.sandbox.inside import CAPTURE_ADDRESS, USER_ID
+from roost_vm.image import newer
 
 HOME = "/home/user"
 HOSTNAME = "roost"
 PYTHON = "/opt/roost/bin/python"
+NEWER = Path(sys.prefix, "conda-forge")
+"""Where scripts/install-newer puts a Node and a gh that are newer than the host's."""
+NEWER_LINKS = "/opt/roost/newer"
 GUEST_PACKAGES = ("roost_vm", "roost_harness")
 SYSTEM_FOLDERS = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 # What programs in /usr need from /etc. Nothing here names the host or can hold a credential, as npmrc or pip.conf can.
@@ -85,6 +89,9 @@ def shared_layout() -> Layout:
             layout.binds.append(Bind(folder, str(folder)))
     for pattern in SHARED_ETC.split():
         layout.binds += [Bind(path, str(path)) for path in sorted(Path("/etc").glob(pattern)) if path.exists()]
+    if NEWER.is_dir():
+        layout.binds.append(Bind(NEWER, newer.PREFIX))
+        layout.links |= {f"{NEWER_LINKS}/{name}": f"{newer.PREFIX}/bin/{name}" for name in newer.PROGRAMS}
     _add_environment(layout, _add_interpreter(layout))
     return layout
 

@@ -13,7 +13,10 @@ from roost_server.egress.wire.exchange import Headers
 from roost_vm.errors import RoostError
 
 MODEL_HOST = "api.anthropic.com"
-GITHUB_HOSTS = ("github.com", "api.github.com", "uploads.github.com")
+GITHUB_HOSTS = (
+    *("github.com", "api.github.com", "uploads.github.com"),
+    *("gist.github.com", "codeload.github.com", "raw.githubusercontent.com"),
+)
 PLACEHOLDER_PREFIX = "roost-placeholder-"
 _FRAMING_HEADERS = ("host", "connection", "content-length", "transfer-encoding", "upgrade", "te", "expect")
 _TAKEN_VARIABLES = ("PATH", "HOME", "SHELL", "ANTHROPIC_API_KEY", "SSL_CERT_FILE", "GIT_CONFIG_SYSTEM")
@@ -64,7 +67,8 @@ def parse_secret(name: str, new: NewSecret) -> Secret:
         raise RoostError("The user name may have only letters, digits and the marks . _ @ + $ -.")
     variable = new.variable
     if not variable and kind == "github":
-        variable = "GH_TOKEN" if "github.com" in hosts else "GH_ENTERPRISE_TOKEN"
+        run_by_github = any(f".{host}".endswith((".github.com", ".ghe.com")) for host in hosts)
+        variable = "GH_TOKEN" if run_by_github else "GH_ENTERPRISE_TOKEN"
     if variable and (not re.fullmatch(r"[A-Za-z_]\w{0,99}", variable, re.ASCII) or variable in _TAKEN_VARIABLES):
         raise RoostError(f"The variable {variable[:64]!a} cannot hold a placeholder. Use a name like EXAMPLE_TOKEN.")
     return Secret(name, kind, hosts, header, new.username, variable or None, parse_value(new.value))

@@ -75,10 +75,12 @@ class Provisioning:
     async def _provisions(self, machine: Machine) -> Provisions:
         secrets = await self._secrets.of(machine.user_id)
         identity = (await self._preferences.of(machine.user_id)).git
+        # Of those that share a variable, as ghe.com's and github.com's do, it goes to github.com's, or to the first.
+        ranked = sorted(secrets, key=lambda secret: "github.com" not in secret.hosts)
         return Provisions(
             certificates=self._certificates,
             token=await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None,
-            placeholders={secret.variable: secret.placeholder for secret in reversed(secrets) if secret.variable},
+            placeholders={secret.variable: secret.placeholder for secret in reversed(ranked) if secret.variable},
             git_name=identity.name,
             git_email=identity.email,
             git_logins=[

@@ -158,3 +158,16 @@ def test_a_body_that_is_too_costly_to_parse_is_refused():
         screen_request(b'{"messages":[' + b"[]," * 600_000 + b"[]]}")
     with pytest.raises(RoostError, match="not a JSON object"):
         screen_request(b'{"messages":' + b"[" * 100_000 + b"]" * 100_000 + b"}")
+
+
+@pytest.mark.parametrize("host", ["raw.githubusercontent.com", "gist.github.com", "codeload.github.com"])
+def test_a_github_token_goes_to_githubs_other_hosts(host):
+    assert host in parse_secret("github", NewSecret("real")).hosts
+
+
+@pytest.mark.parametrize(
+    ("host", "variable"),
+    [("octo.ghe.com", "GH_TOKEN"), ("*.octo.ghe.com", "GH_TOKEN"), ("git.notghe.com", "GH_ENTERPRISE_TOKEN")],
+)
+def test_gh_finds_the_placeholder_in_the_variable_that_it_reads_for_that_host(host, variable):
+    assert parse_secret("work", NewSecret("real", "github", [host])).variable == variable

@@ -1,4 +1,4 @@
-"""Resolves a name once, classifies what came back, and dials that very address."""
+"""Resolves a name once, classifies what came back, and dials that very address, itself or by the network's proxy."""
 
 import asyncio
 import os
@@ -6,6 +6,7 @@ import socket
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
+from http import HTTPStatus
 from ipaddress import ip_address
 
 import aiohappyeyeballs
@@ -16,6 +17,7 @@ from roost_server.egress.names import (
     is_address,
     matches,
 )
+from roost_server.egress.outer_proxy import OuterProxy, ProxyRefusalError
 from roost_vm.errors import ForbiddenError, RoostError, UnavailableError
 
 DIAL_SECONDS = 20
@@ -24,6 +26,9 @@ KEEPALIVE_SECONDS = 60
 MAX_ADDRESSES = 8
 RESOLVER_THREADS = 8
 """For each user."""
+PUBLIC_NAME = "example.com"
+"""Where this does not resolve, only the network's proxy knows the outside's names."""
+INNER_ENDINGS = (".localhost", ".localdomain", ".local", ".internal", ".intranet", ".corp", ".lan", ".home", ".arpa")
 
 Resolve = Callable[[str, str], Awaitable[Sequence[Address]]]
 """Takes the user who asks, and the name."""
@@ -71,6 +76,7 @@ class Dialer:
         named_only: bool = False,
         own_hosts: Sequence[str] = (),
         is_local: Callable[[Address], bool] = is_on_this_host,
+        proxy: OuterProxy | None = None,
     ) -> None:
         """`own_hosts` are the server's public names and addresses, which behind NAT are on no interface."""
         self._resolve = resolve
@@ -79,12 +85,13 @@ class Dialer:
         self._named_only = named_only
         self._own_hosts = own_hosts
         self._is_local = is_local
+        self._proxy = proxy
 
     async def dial(self, user_id: str, host: str, port: int, *, trusted: bool = False) -> socket.socket:
         """Connect to a parsed host. `trusted` is for a host that the operator chose, which may have any address."""
         try:
             async with asyncio.timeout(DIAL_SECONDS):
-                return await self._connect(*await self._locate(user_id, host, port, trusted))
+                return await self._reach(user_id, *self._locate(host, port, trusted))
         except TimeoutError:
             raise UnavailableError(f"roost could not reach {host}: no answer in {DIAL_SECONDS} seconds.") from None
         except socket.gaierror:
@@ -93,21 +100,61 @@ class Dialer:
             cause = os.strerror(error.errno) if error.errno else "every address failed"
             raise UnavailableError(f"roost could not reach {host}: {cause}.") from None
 
-    async def _locate(self, user_id: str, host: str, port: int, trusted: bool) -> tuple[Sequence[Address], int]:
+    def _locate(self, host: str, port: int, trusted: bool) -> tuple[str, int, bool]:
+        """The host and port to reach, and whether the operator chose them."""
         for upstream in self._upstreams:
             if upstream.port == port and matches(upstream.pattern, host):
-                return await self._addresses(user_id, upstream.target or host), upstream.target_port
+                return upstream.target or host, upstream.target_port, True
         if self._named_only and not (trusted and (is_address(host) or host == "localhost")):
             raise refusal(host, "this server reaches only the upstreams that its operator named.")
-        if trusted:
-            return await self._addresses(user_id, host), port
-        if host in self._own_hosts:
+        if not trusted and host in self._own_hosts:
             raise refusal(host, "it is this server's own name.")
-        addresses = await self._addresses(user_id, host)
+        return host, port, trusted
+
+    async def _reach(self, user_id: str, host: str, port: int, trusted: bool) -> socket.socket:
+        proxy = self._proxy if self._proxy and self._proxy.serves(host, port) else None
+        try:
+            addresses = await self._addresses(user_id, host)
+        except socket.gaierror:
+            if proxy and (trusted or await self._is_for_the_proxy_to_resolve(user_id, host)):
+                return await self._tunnel(proxy, user_id, host, host, port)
+            raise
         kinds = [self._kind(address) for address in addresses]
-        if public := [address for address, kind in zip(addresses, kinds, strict=True) if kind is None]:
-            return public, port
-        raise refusal(host, f"its address is {kinds[0]}. The server's operator can name it as an upstream.")
+        public = [address for address, kind in zip(addresses, kinds, strict=True) if kind is None]
+        if not (public or trusted):
+            raise refusal(host, f"its address is {kinds[0]}. The server's operator can name it as an upstream.")
+        if not (proxy and public):
+            return await self._connect(addresses if trusted else public, port)
+        if not trusted:
+            # Given the name, the proxy would resolve it again, and might be told a private address.
+            try:
+                return await self._tunnel(proxy, user_id, host, str(min(public, key=lambda each: each.version)), port)
+            except ProxyRefusalError as error:
+                if error.answer != HTTPStatus.FORBIDDEN:  # That is what a proxy says that goes by a list of names.
+                    raise
+        return await self._tunnel(proxy, user_id, host, host, port)
+
+    async def _is_for_the_proxy_to_resolve(self, user_id: str, host: str) -> bool:
+        """Where public names do resolve, one that does not may be hiding a private address from this host."""
+        if "." not in host or host.endswith(INNER_ENDINGS):
+            return False
+        try:
+            await self._addresses(user_id, PUBLIC_NAME)
+        except socket.gaierror:
+            return True
+        return False
+
+    async def _tunnel(self, proxy: OuterProxy, user_id: str, host: str, target: str, port: int) -> socket.socket:
+        try:
+            connection = await self._connect(await self._addresses(user_id, proxy.url.host or ""), proxy.url.port or 0)
+        except OSError:
+            raise UnavailableError(f"roost could not reach {host}: the proxy in HTTPS_PROXY does not answer.") from None
+        try:
+            await proxy.tunnel(connection, host, target, port)
+        except BaseException:
+            connection.close()
+            raise
+        return connection
 
     async def _addresses(self, user_id: str, host: str) -> Sequence[Address]:
         addresses = [ip_address(host)] if is_address(host) else await self._resolve(user_id, host)

@@ -14,6 +14,7 @@ from roost_server.egress.egress import Egress
 from roost_server.egress.gate import Gate
 from roost_server.egress.log import EgressLog
 from roost_server.egress.names import parse_host, parse_upstream
+from roost_server.egress.outer_proxy import OuterProxy
 from roost_server.egress.preferences import EgressPreferences
 from roost_server.egress.routes import PolicyRoutes
 from roost_server.egress.sealed import SealedValues
@@ -92,4 +93,5 @@ def _dialer(gateway: GatewaySettings, settings: EgressSettings, resolver: System
         upstreams=[parse_upstream(text) for text in settings.upstreams],
         named_only=settings.named_upstreams_only,
         own_hosts=own_hosts,
+        proxy=OuterProxy.of_environment(),
     )

@@ -48,15 +48,27 @@ class Translation:
         result = [("Host", f"localhost:{self.port}")]
         for name, value in _end_to_end(headers):
             key = name.lower()
-            if key in ("host", "cookie", "forwarded", "x-real-ip") or key.startswith("x-forwarded-"):
+            if key in ("host", "cookie", "forwarded", "x-real-ip", "x-gradio-server") or key.startswith("x-forwarded-"):
                 continue
             if key in ("origin", "referer") and _is_under(value, self.origin):
                 value = inside + value.removeprefix(self.origin)
             result.append((name, value))
+        result += self._whereabouts(has_origin=any(name.lower() == "origin" for name, _ in result))
         sent = parse_cookies(value for name, value in headers if name.lower() == "cookie")
         if cookies := [each for each in (self.jar.own if self.jar else sent) if not each.is_roosts]:
             result.append(("Cookie", "; ".join(map(str, cookies))))
         return result
+
+    def _whereabouts(self, has_origin: bool) -> Headers:
+        """Tells a server that builds whole addresses where the browser is.
+
+        Next.js and Rails refuse a request whose Origin, which now says localhost, differs from X-Forwarded-Host.
+        Gradio needs the address in those requests too, and has a header of its own for it.
+        """
+        if has_origin:
+            return [("X-Gradio-Server", self.origin)]
+        scheme, _, host = self.origin.partition("://")
+        return [("X-Forwarded-Host", host), ("X-Forwarded-Proto", scheme)]
 
     def outbound(self, headers: Headers, *, is_page: bool = False) -> Headers:
         """A page is never cached, so that it stops opening when its device is revoked."""

@@ -42,7 +42,17 @@ def test_the_guest_sees_localhost_and_no_preview_cookie():
         ("Origin", "http://localhost:5173"),
         ("Referer", "http://localhost:5173/a?b"),
         ("Authorization", "Basic app"),
+        ("X-Gradio-Server", ORIGIN),
         ("Cookie", 'app={"odd": 1}'),
+    ]
+
+
+def test_the_guest_is_told_the_previews_address_and_never_one_that_the_client_made_up():
+    headers = [("X-Forwarded-Host", "other.test"), ("X-Gradio-Server", "https://other.test")]
+    assert Translation("https://a.preview.test", 7860).inbound(headers) == [
+        ("Host", "localhost:7860"),
+        ("X-Forwarded-Host", "a.preview.test"),
+        ("X-Forwarded-Proto", "https"),
     ]
 
 

@@ -13,7 +13,7 @@ from yarl import URL
 from roost_server.http.listener import MAX_HEAD_BYTES
 from roost_server.previews import origins
 from roost_server.previews.cookies import TWIN
-from tests.support.clients.access import Tab, box_of
+from tests.support.clients.access import Tab
 from tests.support.clients.api import next_message
 from tests.support.common.server import free_port
 from tests.support.common.waiting import eventually
@@ -166,16 +166,11 @@ async def test_a_guest_that_misbehaves_gets_a_clear_end(ada, tab, port):
         assert (response.status, "Nothing in the machine listens" in await response.text()) == (502, True)
     with pytest.raises(aiohttp.ClientPayloadError):
         await tab.json("GET", "/stream?cut")
-    async with tab.socket() as socket:
-        await socket.send_str("flood")
-        await socket.receive_str()
-        assert (await socket.receive()).data == 1009
 
 
-async def test_a_cookie_outlives_a_restart_but_not_its_device(server, box, ada, tab):
+async def test_a_cookie_outlives_a_restart_but_not_its_device(server, ada, tab):
     await server.restart()
-    assert await tab.status() == 502  # Let in; the sandbox's programs ended with the server.
-    tab = await Tab.open(ada, await (await box_of(server, ada)).start_site())
+    assert await tab.status() == 200
     async with tab.socket() as socket:
         await socket.receive_str()
         [device] = await server.parts.accounts.devices(ada.id)

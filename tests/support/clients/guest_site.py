@@ -79,8 +79,9 @@ async def websocket(request):
     async for message in page:
         if message.data == "close":
             await page.close(code=4321, message=b"as asked")
-        elif message.data == "flood":
-            await page.send_bytes(bytes(9 * 1024 * 1024))
+        elif message.data in ("break", "close bare"):
+            request.transport.write(b"" if message.data == "break" else b"\x88\x00")
+            request.transport.close()
         else:
             await (page.send_str if message.type is WSMsgType.TEXT else page.send_bytes)(message.data)
     return page

@@ -1,9 +1,10 @@
-"""Programs that slow suites and benchmarks need and Debian lacks, installed from conda-forge on first use."""
+"""Programs that slow suites and benchmarks need and Debian lacks, installed on first use."""
 
 import fcntl
 import re
 import shutil
 import subprocess
+import sys
 
 import pytest
 
@@ -24,3 +25,18 @@ def conda_program(package, program):
             install = ["micromamba", "create", "-qy", "-p", prefix, "--override-channels", "-c", "conda-forge", package]
             subprocess.run(install, check=True, stdin=subprocess.DEVNULL)
     return str(prefix / "bin" / program)
+
+
+def python_program(requirement):
+    """A folder for PYTHONPATH with that package of PyPI, apart from roost's own libraries."""
+    folder = cache_dir() / "test-programs" / re.sub(r"\W+", "-", requirement)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with open(folder.with_suffix(".lock"), "a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            draft = folder.with_suffix(".draft")
+            shutil.rmtree(draft, ignore_errors=True)
+            install = [sys.executable, "-m", "pip", "install", "-q", "--no-compile", "--target", draft, requirement]
+            subprocess.run(install, check=True, stdin=subprocess.DEVNULL)
+            draft.rename(folder)
+    return folder

@@ -27,6 +27,8 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         self.sftp = False
         self.on_signal: Callable[[str], object] = lambda name: None
         self.closed = asyncio.Event()
+        self.unread = asyncio.Event()
+        """Set once the client has said that nothing reads its standard output any more."""
         self._started = asyncio.Event()
         self._flowing = flowing
         self._received: deque[bytes] = deque()
@@ -72,6 +74,13 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
 
     def connection_made(self, chan: Any) -> None:
         self.channel = chan
+        chan._process_eow_at_openssh_dot_com_request = self._end_of_write  # asyncssh finds handlers by their names.
+
+    def _end_of_write(self, packet: object) -> bool:
+        self.unread.set()
+        if self.has_terminal:  # A terminal cannot be half closed.
+            self.channel.close()
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._ended = True

@@ -6,6 +6,7 @@ import socket
 from collections.abc import AsyncIterator
 
 import asyncssh
+from asyncssh.kex import get_default_kex_algs
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
@@ -20,6 +21,18 @@ log = logging.getLogger(__name__)
 LOGIN_SECONDS = 60
 KEEPALIVE_SECONDS = 30
 WINDOW_BYTES = 1024 * 1024
+VERSION = "OpenSSH-compatible_roost"
+"""OpenSSH says that its output is closed, as after `| head`, only to a server whose name starts with its own."""
+KEY_EXCHANGES = [
+    name
+    for name in map(bytes.decode, get_default_kex_algs())  # The post-quantum ones depend on the installed libraries.
+    if "25519" in name or name in ("diffie-hellman-group16-sha512", "diffie-hellman-group18-sha512")
+]
+CIPHERS = [
+    *("chacha20-poly1305@openssh.com", "aes256-gcm@openssh.com", "aes128-gcm@openssh.com"),
+    *("aes256-ctr", "aes192-ctr", "aes128-ctr"),
+]
+MACS = ["hmac-sha2-256-etm@openssh.com", "hmac-sha2-512-etm@openssh.com", "hmac-sha2-256", "hmac-sha2-512"]
 
 
 def host_key(seed: bytes) -> asyncssh.SSHKey:
@@ -47,7 +60,10 @@ async def serving(connections: SshConnections, listener: socket.socket, key: asy
         sock=listener,
         server_factory=lambda: SshConnection(connections),
         server_host_keys=[key],
-        server_version="roost",
+        server_version=VERSION,
+        kex_algs=KEY_EXCHANGES,
+        encryption_algs=CIPHERS,
+        mac_algs=MACS,
         login_timeout=LOGIN_SECONDS,
         keepalive_interval=KEEPALIVE_SECONDS,
         window=WINDOW_BYTES,

@@ -11,7 +11,7 @@ from roost_server.terminals.terminals import Terminals
 from roost_vm.errors import RoostError
 from roost_vm.guest import pty_command
 from roost_vm.link import Stream
-from roost_vm.link.messages.core import Channel, Exec
+from roost_vm.link.messages.core import CLOSE_OUTPUT, Channel, Exec
 from roost_vm.link.messages.terminals import NAME_PATTERN, Resize
 from roost_vm.login import as_in_a_terminal
 from roost_vm.tasks import Tasks, first_of
@@ -19,6 +19,8 @@ from roost_vm.tasks import Tasks, first_of
 FAILED_STATUS = 255
 MAX_PENDING_SIGNALS = 8
 PASSED_VARIABLES = ("GIT_PROTOCOL", "COLORTERM")
+# A top-level bash that sees SSH_CLIENT would read ~/.bashrc again, and what that prints would spoil the output.
+SHELL_SCRIPT = 'if [ -t 0 ]; then export SSH_TTY="$(tty)"; fi; exec env SHLVL=1 "$SHELL" "$@"'
 SFTP_SCRIPT = """
 for folder in /usr/lib/openssh /usr/libexec/openssh /usr/lib/ssh /usr/libexec; do
     [ -x $folder/sftp-server ] && exec $folder/sftp-server
@@ -53,8 +55,11 @@ def _request(endpoint: Endpoint) -> Exec:
     }
     if endpoint.sftp:
         return Exec(["/bin/sh", "-c", SFTP_SCRIPT])
+    theirs, ours = (endpoint.channel.get_extra_info(end) for end in ("peername", "sockname"))
+    env["SSH_CLIENT"] = f"{theirs[0]} {theirs[1]} {ours[1]}"
+    env["SSH_CONNECTION"] = f"{theirs[0]} {theirs[1]} {ours[0]} {ours[1]}"
     arguments = ["-l"] if endpoint.command is None else ["-c", endpoint.command]
-    argv = ["/bin/sh", "-c", 'exec "$SHELL" "$@"', "sh", *arguments]
+    argv = ["/bin/sh", "-c", SHELL_SCRIPT, "sh", *arguments]
     if endpoint.command is not None:
         argv = as_in_a_terminal(argv, keep=env)
     if not endpoint.has_terminal:
@@ -72,6 +77,11 @@ async def _run_command(endpoint: Endpoint, machine: Machine) -> int:
                 if len(tasks) <= MAX_PENDING_SIGNALS and (number := signal.Signals.__members__.get(f"SIG{name}")):
                     tasks.spawn(command.signal(number))
 
+            async def close_output() -> None:
+                await endpoint.unread.wait()
+                await command.signal(CLOSE_OUTPUT)
+
+            tasks.spawn(close_output())
             tasks.spawn(_feed(endpoint, command, framed=request.module is not None))
             endpoint.on_signal = pass_signal
             async for channel, data in command.output():

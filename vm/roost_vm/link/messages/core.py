@@ -70,6 +70,10 @@ class Exec(Request, tag="core.exec"):
     env: dict[str, str] = {}
 
 
+CLOSE_OUTPUT = 0
+"""In place of a signal's number: nobody reads the command's standard output, which becomes a broken pipe."""
+
+
 class Channel(enum.IntEnum):
     STDIN = 0  # no data: the end of input
     STDOUT = 1

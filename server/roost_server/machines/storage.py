@@ -8,6 +8,7 @@ from pathlib import Path
 
 from roost_vm.drivers.contract import Driver, MachineSpec, Remote
 from roost_vm.errors import RoostError
+from roost_vm.tied import tied
 
 AT_FDCWD, RENAME_EXCHANGE = -100, 2
 MESSAGE_CHARACTERS = 200
@@ -15,9 +16,16 @@ MESSAGE_CHARACTERS = 200
 
 async def _run(*argv: str | Path) -> subprocess.CompletedProcess[str]:
     # coreutils walks a hostile tree of any depth without following its links, and keeps holes and hard links.
-    return await asyncio.to_thread(
-        subprocess.run, argv, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-    )
+    # A child that outlived its server or its task would go on writing where the next one does.
+    pipe = subprocess.PIPE
+    child = subprocess.Popen(tied(*argv), stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, errors="replace")
+    ending = asyncio.ensure_future(asyncio.to_thread(child.communicate))
+    try:
+        output, complaint = await asyncio.shield(ending)
+    finally:
+        child.kill()
+        await asyncio.wait([ending])
+    return subprocess.CompletedProcess(argv, child.returncode, output, complaint)
 
 
 async def _check(action: str, *argv: str | Path) -> None:

@@ -20,6 +20,7 @@ from pathlib import Path
 
 from roost_vm.errors import ConflictError
 from roost_vm.image.programs import require, run
+from roost_vm.tied import tied
 
 GIB = 1024**3
 FIRST_UID = 0x7000_0000
@@ -124,7 +125,8 @@ async def _copy(source: Path, target: Path, mode: int) -> None:
     draft = target.with_suffix(".new")
     try:
         draft.unlink(missing_ok=True)
-        await run([*require("cp"), "--sparse=always", "--reflink=auto", source, draft], doing=f"Creating {target}")
+        copy = tied(*require("cp"), "--sparse=always", "--reflink=auto", source, draft)
+        await run(copy, doing=f"Creating {target}")
         draft.chmod(mode)
         await asyncio.to_thread(flush, draft)
         draft.rename(target)

@@ -8,16 +8,11 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
-import msgspec
-
 from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.files import (
-    MAX_ENTRIES,
     FileEntry,
-    FileListing,
     FindFile,
     Found,
-    ListFolder,
     MakeFolder,
     MakeLink,
     MoveFile,
@@ -25,8 +20,6 @@ from roost_vm.link.messages.files import (
     path_bytes,
     path_text,
 )
-
-PAGE_BYTES = 200_000  # A listing of long names is cut here, to fit in one record of the link.
 
 
 def locate(path: str) -> str:
@@ -40,7 +33,7 @@ def locate(path: str) -> str:
 
 
 def shown(path: str) -> str:
-    return path_text(os.fsencode(path))
+    return path if path.isascii() else path_text(os.fsencode(path))
 
 
 @contextlib.contextmanager
@@ -85,21 +78,6 @@ def describe(path: str) -> Found:
 def find(request: FindFile) -> Found:
     with explained(path := locate(request.path)):
         return describe(path)
-
-
-def list_folder(request: ListFolder) -> FileListing:
-    with explained(path := locate(request.path)):
-        names = sorted((text, name) for name in os.listdir(path) if (text := shown(name)) > request.after)
-    listing = FileListing(shown(path), shown(locate("~")), [])
-    room = PAGE_BYTES
-    for _, name in names:
-        if room <= 0 or len(listing.entries) == MAX_ENTRIES:
-            listing.next = listing.entries[-1].name
-            break
-        with explained(path), contextlib.suppress(FileNotFoundError):  # It may have gone since it was listed.
-            listing.entries.append(describe(os.path.join(path, name)).entry)
-            room -= len(msgspec.json.encode(listing.entries[-1]))
-    return listing
 
 
 def open_to_read(path: str) -> tuple[Found, BinaryIO]:

@@ -8,6 +8,7 @@ from functools import partial
 
 from roost_vm.guest.files import disk
 from roost_vm.guest.files.draft import Draft
+from roost_vm.guest.files.listing import Lister
 from roost_vm.link import Link, Services, SocketPipe, Stream
 from roost_vm.link.messages.files import (
     FindFile,
@@ -42,9 +43,9 @@ async def write_file(placing: threading.Lock, request: WriteFile, stream: Stream
 
 
 async def serve() -> None:
-    services = Services()
+    services, lister = Services(), Lister()
     services.call(FindFile, lambda request: asyncio.to_thread(disk.find, request))
-    services.call(ListFolder, lambda request: asyncio.to_thread(disk.list_folder, request))
+    services.call(ListFolder, lambda request: asyncio.to_thread(lister.page, request))
     services.call(MakeFolder, lambda request: asyncio.to_thread(disk.make_folder, request))
     services.call(MakeLink, lambda request: asyncio.to_thread(disk.make_link, request))
     services.call(MoveFile, lambda request: asyncio.to_thread(disk.move, request))

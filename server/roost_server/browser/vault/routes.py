@@ -32,7 +32,7 @@ class VaultRoutes:
     async def entries(self, call: Call) -> list[VaultEntryView]:
         """The names in your vault, with their sites and user names."""
         entries = await self._vault.entries(call.user.id)
-        return [self._vault.listed(call.user.id, name, entry) for name, entry in entries.items()]
+        return await asyncio.to_thread(lambda: [self._vault.listed(call.user.id, *each) for each in entries.items()])
 
     @route("PUT", "/api/v1/vault/entries/{name}")
     async def put(self, call: Call, name: str, body: VaultEntryChange) -> VaultEntryView:

@@ -1,12 +1,14 @@
 """Keeps each user's entries encrypted, and remembers what was typed into pages so that it stays hidden."""
 
+import asyncio
 import hmac
-import itertools
 import time
-from collections.abc import Iterable
+import weakref
+from collections.abc import Sequence
+from functools import partial
 
 import msgspec
-from sqlalchemy import delete, select
+from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from roost_harness.text import headline
@@ -35,9 +37,11 @@ class Vault:
         self._db = db
         self._cipher = cipher
         self._feed = feed
+        self._imports: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
 
     async def entries(self, user_id: str) -> dict[str, Entry]:
-        return await self._db.run(lambda session: self._entries(session, user_id))
+        sealed = await self._db.run(lambda session: _sealed(session, user_id))
+        return await asyncio.to_thread(self._opened, user_id, sealed)
 
     async def find(self, user_id: str, name: str) -> Entry | None:
         return await self._db.run(lambda session: self.find_in(session, user_id, name))
@@ -63,26 +67,30 @@ class Vault:
         self.announce(user_id)
         return saved
 
-    async def add_all(self, user_id: str, logins: Iterable[tuple[str, Entry]]) -> list[str]:
+    async def add_all(self, user_id: str, logins: Sequence[tuple[str, Entry]]) -> list[str]:
         """Add those that are not there yet, numbering names that are taken. Returns the new names."""
 
-        def add(session: Session) -> list[str]:
-            entries, added = self._entries(session, user_id), []
-            known = set(entries.values())
-            for title, entry in logins:
-                if entry not in known:
-                    numbered = (f"{title[: MAX_NAME_CHARS - 5]}-{number}" for number in itertools.count(2))
-                    name = next(each for each in itertools.chain([title], numbered) if each not in entries)
-                    _check_room(len(entries))
-                    entries[name] = entry
-                    known.add(entry)
-                    added.append(name)
-                    session.add(self._row(user_id, name, entry))
-            return added
+        def add(session: Session, before: dict[str, bytes], new: dict[str, bytes]) -> bool:
+            if _sealed(session, user_id) != before:
+                return False
+            if new:
+                rows = [{"user_id": user_id, "name": name, "sealed": sealed} for name, sealed in new.items()]
+                session.connection().execute(insert(VaultEntryRow), rows)
+            return True
 
-        names = await self._db.run(add)
+        def seal(before: dict[str, bytes]) -> dict[str, bytes]:
+            named = _named(logins, self._opened(user_id, before))
+            return {name: self._seal(user_id, name, entry) for name, entry in named.items()}
+
+        # Everyone shares the database's thread, so the work is done outside it, and again if the vault has changed.
+        async with self._imports.setdefault(user_id, asyncio.Lock()):
+            while True:
+                before = await self._db.run(lambda session: _sealed(session, user_id))
+                new = await asyncio.to_thread(seal, before)
+                if await self._db.run(partial(add, before=before, new=new)):
+                    break
         self.announce(user_id)
-        return names
+        return list(new)
 
     async def remove(self, user_id: str, name: str) -> None:
         query = delete(VaultEntryRow).filter_by(user_id=user_id, name=name).returning(VaultEntryRow.name)
@@ -113,13 +121,14 @@ class Vault:
 
     async def hider(self, user_id: str) -> Hider:
         fills = select(VaultFillRow.sealed).filter_by(user_id=user_id).where(VaultFillRow.hidden_until > time.time())
+        sealed = await self._db.run(lambda session: session.scalars(fills).all())
+        entries = (await self.entries(user_id)).values()
 
-        def gather(session: Session) -> Hider:
-            typed = [self._open(sealed, f"vault fill.1 {user_id}").decode() for sealed in session.scalars(fills)]
-            entries = self._entries(session, user_id).values()
+        def gather() -> Hider:
+            typed = [self._open(each, f"vault fill.1 {user_id}").decode() for each in sealed]
             return Hider(typed, (value for entry in entries for value in (entry.password, entry.totp, entry.text)))
 
-        return await self._db.run(gather)
+        return await asyncio.to_thread(gather)
 
     def announce(self, user_id: str) -> None:
         self._feed.changed(user_id, "/api/v1/vault")
@@ -141,12 +150,11 @@ class Vault:
         entry = checked(entry)
         if not session.get(VaultEntryRow, (user_id, check_name(name))):
             _check_room(session.query(VaultEntryRow).filter_by(user_id=user_id).count())
-        session.merge(self._row(user_id, name, entry))
+        session.merge(VaultEntryRow(user_id=user_id, name=name, sealed=self._seal(user_id, name, entry)))
         return entry
 
-    def _entries(self, session: Session, user_id: str) -> dict[str, Entry]:
-        query = select(VaultEntryRow.name, VaultEntryRow.sealed).filter_by(user_id=user_id).order_by(VaultEntryRow.name)
-        return {name: self._entry(user_id, name, sealed) for name, sealed in session.execute(query)}
+    def _opened(self, user_id: str, sealed: dict[str, bytes]) -> dict[str, Entry]:
+        return {name: self._entry(user_id, name, each) for name, each in sealed.items()}
 
     def _entry(self, user_id: str, name: str, sealed: bytes) -> Entry:
         plain = self._open(sealed, f"vault entry.1 {user_id} {name}")
@@ -159,12 +167,31 @@ class Vault:
         except RoostError:
             return b""
 
-    def _row(self, user_id: str, name: str, entry: Entry) -> VaultEntryRow:
-        sealed = self._cipher.encrypt(msgspec.json.encode(entry), f"vault entry.1 {user_id} {name}")
-        return VaultEntryRow(user_id=user_id, name=name, sealed=sealed)
+    def _seal(self, user_id: str, name: str, entry: Entry) -> bytes:
+        return self._cipher.encrypt(msgspec.json.encode(entry), f"vault entry.1 {user_id} {name}")
 
     def _digest(self, user_id: str, value: str) -> str:
         return hmac.digest(self._cipher.derive(f"vault fills {user_id}"), value.encode(), "sha256").hex()
+
+
+def _sealed(session: Session, user_id: str) -> dict[str, bytes]:
+    query = select(VaultEntryRow.name, VaultEntryRow.sealed).filter_by(user_id=user_id).order_by(VaultEntryRow.name)
+    return dict(session.execute(query).all())
+
+
+def _named(logins: Sequence[tuple[str, Entry]], entries: dict[str, Entry]) -> dict[str, Entry]:
+    """The logins that are not among `entries`, each under a free name."""
+    known, new, last_numbers = set(entries.values()), dict[str, Entry](), dict[str, int]()
+    for name, entry in logins:
+        if entry not in known:
+            _check_room(len(entries) + len(new))
+            stem = name[: MAX_NAME_CHARS - 5]
+            while name in entries or name in new:
+                last_numbers[stem] = last_numbers.get(stem, 1) + 1
+                name = f"{stem}-{last_numbers[stem]}"
+            new[name] = entry
+            known.add(entry)
+    return new
 
 
 def _check_room(count: int) -> None:

@@ -30,7 +30,7 @@ class GuestChat:
         services.call(chat.Decide, self._decide)
 
     async def _list(self, machine: Machine, _: chat.ListConversations) -> list[chat.Conversation]:
-        return (await self._conversations.all(_user(machine)))[:LISTED_CONVERSATIONS]
+        return await self._conversations.all(_user(machine), limit=LISTED_CONVERSATIONS)
 
     async def _say(self, machine: Machine, request: chat.Say, stream: Stream) -> None:
         user_id = _user(machine)

@@ -1,13 +1,14 @@
 """The routes of conversations and of the agent's preferences."""
 
 import contextlib
+import re
 
 from aiohttp import web
 
 from roost_server.agent.dispatch import stored_id
 from roost_server.agent.harnesses import Harnesses, perform, require_agent
 from roost_server.conversations import preferences
-from roost_server.conversations.conversations import Conversations
+from roost_server.conversations.conversations import Conversations, Place
 from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import (
     AgentPreferences,
@@ -41,8 +42,10 @@ class ConversationRoutes:
 
     @route("GET", "/api/v1/conversations")
     async def all(self, call: Call) -> list[Conversation]:
-        """Your conversations, last active first, or with `parent` the task agents of one."""
-        return await self._conversations.all(call.user.id, call.query("parent"))
+        """Yours, or the task agents of `parent`, last active first: all, or `limit` of them `after=UPDATED_AT,ID`."""
+        if (limit := call.number("limit")) == 0:
+            raise RoostError("The parameter limit must be 1 or more. Leave it out to get every conversation.")
+        return await self._conversations.all(call.user.id, call.query("parent"), limit, _place(call.query("after")))
 
     @route("POST", "/api/v1/conversations")
     async def create(self, call: Call, body: NewConversation) -> Conversation:
@@ -122,6 +125,14 @@ class ConversationRoutes:
         with machine.hold("a diff"):
             link = await self._harnesses.connect(machine, await machine.wake("a diff"))
             return await perform(link, ReadDiff(conversation.directory, "head" if base == "head" else "upstream"), Diff)
+
+
+def _place(text: str | None) -> Place | None:
+    if text is None:
+        return None
+    if not (found := re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]+)?(?:[eE][0-9]{1,2})?),([!-~]+)", text)):
+        raise RoostError("The parameter after must be a conversation's updated_at and id, with a comma between.")
+    return Place(float(found[1]), found[2])
 
 
 class PreferenceRoutes:

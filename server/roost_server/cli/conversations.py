@@ -1,6 +1,8 @@
 """`roost conversations`, `roost failures`, `roost approve`, `roost schedule` and `roost webhook`."""
 
+import itertools
 import time
+from collections.abc import Iterator
 from urllib.parse import quote
 
 import click
@@ -16,6 +18,7 @@ from roost_server.conversations.shapes import Failures
 from roost_vm.errors import NotFoundError
 from roost_vm.link.messages.agent_chat import Approval, Conversation
 
+PAGE_CONVERSATIONS = 100
 MODES = click.Choice(["ask", "edits", "auto"])
 
 
@@ -23,10 +26,29 @@ def _local(moment: float) -> str:
     return time.strftime("%a %Y-%m-%d %H:%M %Z", time.localtime(moment))
 
 
+def _pages(client: Client) -> Iterator[Conversation]:
+    """Each conversation once. One that becomes active meanwhile moves to the top, so that is read again at the end."""
+    seen = set[str]()
+
+    def unseen(after: str | None) -> list[Conversation]:
+        query = {"limit": PAGE_CONVERSATIONS, "after": after}
+        page = client.request("GET", "/api/v1/conversations", reply=list[Conversation], **query)
+        fresh = [each for each in page if each.id not in seen]
+        seen.update(each.id for each in fresh)
+        return fresh
+
+    yield from (page := unseen(None))
+    while len(page) == PAGE_CONVERSATIONS:
+        yield from (page := unseen(f"{page[-1].updated_at},{page[-1].id}"))
+    if len(seen) >= PAGE_CONVERSATIONS:
+        yield from unseen(None)
+
+
 @click.command()
-def conversations() -> None:
+@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the N last active.")
+def conversations(limit: int | None) -> None:
     """List your conversations, last active first."""
-    for each in Client.from_environment().request("GET", "/api/v1/conversations", reply=list[Conversation]):
+    for each in itertools.islice(_pages(Client.from_environment()), limit):
         click.echo(f"{each.id:16}  {standing(each):7}  {_local(each.updated_at)}  {each.title}")
 
 

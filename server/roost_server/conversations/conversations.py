@@ -1,8 +1,9 @@
 """Conversations for the API, the `agent` command and the rest of the server."""
 
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import select, tuple_
 from sqlalchemy.orm import Session
 
 from roost_harness.text import headline
@@ -18,6 +19,13 @@ from roost_vm.link.messages.agent_chat import Conversation, Receipt
 from roost_vm.link.messages.agent_events import Entry, Message, Mode, Source
 
 DEFAULT_PAGE_ENTRIES = 200
+
+
+class Place(NamedTuple):
+    """Where a conversation stood in the list. It stays good if that one moves or is deleted."""
+
+    updated_at: float
+    id: str
 
 
 class Conversations:
@@ -40,11 +48,18 @@ class Conversations:
     async def create(self, user_id: str, wanted: NewConversation, machine_id: str | None = None) -> Conversation:
         return view(await self._log.run(lambda change: self.open(change, user_id, wanted, machine_id)))
 
-    async def all(self, user_id: str, parent_id: str | None = None) -> list[Conversation]:
+    async def all(
+        self, user_id: str, parent_id: str | None = None, limit: int | None = None, after: Place | None = None
+    ) -> list[Conversation]:
+        """Last active first."""
+        order = (ConversationRow.updated_at, ConversationRow.id)
+        query = select(ConversationRow).order_by(*(column.desc() for column in order)).limit(limit)
+        if after:
+            query = query.where(tuple_(*order) < tuple(after))
+
         def read(change: Change) -> Sequence[ConversationRow]:
             parent = change.conversation(user_id, parent_id).id if parent_id else None
-            query = select(ConversationRow).filter_by(user_id=user_id, parent_id=parent)
-            return change.session.scalars(query.order_by(ConversationRow.updated_at.desc())).all()
+            return change.session.scalars(query.filter_by(user_id=user_id, parent_id=parent)).all()
 
         return list(map(view, await self._log.run(read)))
 
@@ -116,13 +131,6 @@ class Conversations:
             return row
 
         return view(await self._log.run(stop_all))
-
-    async def stop_all(self, user_id: str) -> None:
-        def stop_each(change: Change) -> None:
-            for row in turns.at_work(change, user_id):
-                turns.stop(change, row)
-
-        await self._log.run(stop_each)
 
     async def page(
         self, user_id: str, conversation_id: str, after: int | None, before: int | None, limit: int | None

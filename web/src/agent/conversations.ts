@@ -1,6 +1,6 @@
 /** The user's conversations, kept current from the feed while a screen uses them. */
 import { signal } from "@preact/signals";
-import { useMemo } from "preact/hooks";
+import { useMemo, useRef, useState } from "preact/hooks";
 import { api } from "../core/api";
 import { useFeed } from "../core/feed";
 import { type Resource, useResource } from "../core/resource";
@@ -45,6 +45,36 @@ export function useConversations(parent: string | null = null): Resource<Convers
     () => api.get("/api/v1/conversations", { parent }),
     (conversation) => conversation.parent_id === parent,
   );
+}
+
+const FIRST_PAGE = 50;
+
+export interface RecentConversations extends Resource<Conversation[]> {
+  hasOlder: boolean;
+  showOlder(): Promise<void>;
+  showAll(): Promise<void>;
+}
+
+/** The user's last active conversations. Each step back doubles their number, and loads them all afresh. */
+export function useRecentConversations(): RecentConversations {
+  const wanted = useRef(FIRST_PAGE);
+  const [hasOlder, setHasOlder] = useState(false);
+  const recent = useConversationsWhere(
+    "recent",
+    async () => {
+      const count = wanted.current;
+      const limit = count === Infinity ? undefined : count + 1;
+      const listed = await api.get<Conversation[]>("/api/v1/conversations", { limit });
+      if (count === wanted.current) setHasOlder(listed.length > count);
+      return listed.slice(0, count);
+    },
+    (conversation) => conversation.parent_id === null,
+  );
+  const show = (count: number) => {
+    wanted.current = count;
+    return recent.reload();
+  };
+  return { ...recent, hasOlder, showOlder: () => show(wanted.current * 2), showAll: () => show(Infinity) };
 }
 
 export function titleOf(conversation: Conversation | undefined): string {

@@ -1,10 +1,10 @@
 /** Everything that an agent waits for, from every conversation. */
 import { BellRing, ShieldCheck } from "lucide";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
-import { titleOf, useConversations } from "../agent/conversations";
+import { conversationUrl, titleOf, useConversationsWhere } from "../agent/conversations";
 import { api } from "../core/api";
 import { useResource } from "../core/resource";
-import type { Approval } from "../core/shapes.generated";
+import type { Approval, Conversation } from "../core/shapes.generated";
 import { EmptyState, List, Loaded, Row, Screen } from "../ui";
 import { ApprovalCard } from "./card";
 import { errands, errandsProblem, reloadErrands } from "./errands";
@@ -30,17 +30,23 @@ function useShown(): Approval[] | undefined {
   return waiting && [...waiting, ...elsewhere].sort((one, other) => one.created_at - other.created_at);
 }
 
+function CardWithOrigin({ approval }: { approval: Approval }) {
+  const id = approval.conversation_id;
+  const conversation = useConversationsWhere(
+    `of ${id}`,
+    async () => (id ? [await api.get<Conversation>(conversationUrl(id))] : []),
+    (each) => each.id === id,
+  ).data?.[0];
+  const origin = !conversation ? "Conversation" : conversation.parent_id ? "A task agent" : titleOf(conversation);
+  return <ApprovalCard approval={approval} origin={origin} />;
+}
+
 export default function Approvals() {
-  const conversations = useConversations().data;
   const push = useResource(fetchPushStatus).data;
   const shown = useShown();
   // That nothing waits can be said only when all of it is known.
   const data = shown?.length || errands.value ? shown : undefined;
   const reload = async () => void (await Promise.all([reloadPending(), reloadErrands()]));
-  const originOf = ({ conversation_id }: Approval) => {
-    const conversation = conversations?.find(({ id }) => id === conversation_id);
-    return conversation ? titleOf(conversation) : conversations ? "A task agent" : "Conversation";
-  };
   return (
     <Screen title="Approvals">
       <Loaded resource={{ data, error: loadProblem.value ?? errandsProblem.value, reload }}>
@@ -48,7 +54,7 @@ export default function Approvals() {
           approvals.length || errands.value?.length ? (
             <div class="stack">
               {approvals.map((approval) => (
-                <ApprovalCard key={approval.id} approval={approval} origin={originOf(approval)} />
+                <CardWithOrigin key={approval.id} approval={approval} />
               ))}
               {!!errands.value?.length && (
                 <List>

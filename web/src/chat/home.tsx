@@ -1,12 +1,12 @@
 /** The chat's first screen: the conversations so far, and a composer that starts the next one. */
 import { MessageCircle } from "lucide";
-import type { Mode } from "../agent/conversations";
+import type { Mode, RecentConversations } from "../agent/conversations";
 import { modelKey } from "../agent/model-key";
 import { api, messageOf } from "../core/api";
 import { machineParam, machines } from "../core/machines";
-import { type Resource, useResource } from "../core/resource";
+import { useResource } from "../core/resource";
 import { navigate, placeOf } from "../core/router";
-import type { AgentPreferences, Conversation, NewConversation } from "../core/shapes.generated";
+import type { AgentPreferences, NewConversation } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { Banner, EmptyState, Loading, Screen } from "../ui";
 import { Composer } from "./composer";
@@ -38,7 +38,7 @@ function start(draft: Draft): void {
 }
 
 /** `listed` is false where the conversations have a pane of their own. */
-export function HomeScreen({ conversations, listed }: { conversations: Resource<Conversation[]>; listed: boolean }) {
+export function HomeScreen({ conversations, listed }: { conversations: RecentConversations; listed: boolean }) {
   useResource(async () => {
     usualMode.value = (await api.get<AgentPreferences>("/api/v1/agent")).mode;
   });
@@ -54,7 +54,7 @@ export function HomeScreen({ conversations, listed }: { conversations: Resource<
           {listed && !data && error != null && (
             <Banner tone="warn">{`Your conversations did not load. ${messageOf(error)}`}</Banner>
           )}
-          {showsList && <ConversationList conversations={data ?? []} />}
+          {showsList && <ConversationList recent={conversations} />}
           {!showsList && loading && <Loading />}
           {!showsList && !loading && modelKey.value?.ready !== false && (
             <EmptyState icon={MessageCircle} title="What should the agent do?">

@@ -1,6 +1,6 @@
 /** The chat: `/chat`, `/chat/ID` and `/chat/ID/changes`, beside the list of conversations where there is room. */
 import { SquarePen } from "lucide";
-import { useConversations } from "../agent/conversations";
+import { useRecentConversations } from "../agent/conversations";
 import { navigate, type ScreenProps } from "../core/router";
 import { IconButton, Loaded } from "../ui";
 import { roomForPane, SidePane } from "../ui/side-pane";
@@ -11,7 +11,7 @@ import { ConversationList } from "./list";
 import "./list.css";
 
 export default function Chat({ path: [id, view] }: ScreenProps) {
-  const conversations = useConversations();
+  const conversations = useRecentConversations();
   const pane = roomForPane.value && (
     <SidePane
       title="Chat"
@@ -20,7 +20,7 @@ export default function Chat({ path: [id, view] }: ScreenProps) {
       <Loaded resource={conversations}>
         {(all) => (
           <>
-            <ConversationList conversations={all} current={id} />
+            <ConversationList recent={conversations} current={id} />
             {!all.length && !id && <p class="section-note">Your conversations will be listed here.</p>}
           </>
         )}

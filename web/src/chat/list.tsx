@@ -1,10 +1,11 @@
 /** The list of conversations, with what each is doing. */
-import { useState } from "preact/hooks";
-import { titleOf } from "../agent/conversations";
+import { useEffect, useState } from "preact/hooks";
+import { type RecentConversations, titleOf } from "../agent/conversations";
+import { messageOf } from "../core/api";
 import { formatRelative } from "../core/format";
 import { placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
-import { Badge, Spinner } from "../ui";
+import { Badge, Button, Spinner } from "../ui";
 import { draftOf } from "./draft";
 import { workplaceName } from "./options";
 import { outbox } from "./outbox";
@@ -49,8 +50,12 @@ function Line({ id, title, detail, current, conversation }: LineProps) {
   );
 }
 
-export function ConversationList({ conversations, current }: { conversations: Conversation[]; current?: string }) {
+export function ConversationList({ recent, current }: { recent: RecentConversations; current?: string }) {
+  const { data: conversations = [], hasOlder, error } = recent;
   const [search, setSearch] = useState("");
+  useEffect(() => {
+    if (search && hasOlder) void recent.showAll();
+  }, [!!search, hasOlder]);
   const where = ({ repository, directory }: Conversation) =>
     workplaceName({ repository: repository ?? undefined, directory });
   const matching = conversations.filter((each) =>
@@ -61,7 +66,7 @@ export function ConversationList({ conversations, current }: { conversations: Co
   );
   return (
     <div class="conversations">
-      {(search || conversations.length >= SEARCH_FROM) && (
+      {(search || hasOlder || conversations.length >= SEARCH_FROM) && (
         <input
           class="input"
           type="search"
@@ -92,7 +97,9 @@ export function ConversationList({ conversations, current }: { conversations: Co
           />
         ))}
       </ul>
-      {search && !matching.length && <p class="thread-note">No title has “{search}” in it.</p>}
+      {hasOlder && error != null && <p class="thread-note">Older conversations did not load. {messageOf(error)}</p>}
+      {hasOlder && <Button onClick={recent.showOlder}>Show older</Button>}
+      {search && !hasOlder && !matching.length && <p class="thread-note">No title has “{search}” in it.</p>}
     </div>
   );
 }

@@ -83,7 +83,9 @@ class AgentMessages:
     async def list_(self, context: Context) -> list[Peer]:
         """This conversation's task agents, then the most recent conversations."""
         own = await self._conversations.all(context.user_id, context.conversation_id) if context.conversation_id else []
-        found = [*own, *await self._conversations.all(context.user_id)][:LISTED_CONVERSATIONS]
+        found = [*own, *await self._conversations.all(context.user_id, limit=LISTED_CONVERSATIONS)][
+            :LISTED_CONVERSATIONS
+        ]
         return [Peer(each.id, each.title, each.state, each.parent_id) for each in found]
 
     @action()

@@ -16,7 +16,7 @@ COMMANDS = {
 
 
 @pytest.mark.timeout(600)
-async def test_times_grow_no_faster_than_the_vault(inside, report):
+async def test_times_grow_no_faster_than_memory(inside, report):
     await inside.sh("memory sync")
     staged = (await inside.machine()).record.folder / "files/home/notes"
     chance, seconds = random.Random(0), {}

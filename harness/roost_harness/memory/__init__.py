@@ -1,1 +1,1 @@
-"""The memory vault inside a machine: Markdown notes in git, and the `memory` command."""
+"""Memory inside a machine: Markdown notes in git, and the `memory` command."""

@@ -17,7 +17,7 @@ CONTEXT_TOKENS = 6000
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="memory", description="The agent's memory: Markdown notes in /memory.")
-    parser.add_argument("--vault", type=Path, default=Path("/memory"), help="another folder of notes")
+    parser.add_argument("--vault", dest="folder", type=Path, default=Path("/memory"), help="another folder of notes")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     search = commands.add_parser("search", help="list the notes that have every word, ignoring case and accents")
     search.add_argument("words", nargs="+")
@@ -44,22 +44,24 @@ def _look(options: argparse.Namespace) -> int:
     from roost_harness.memory.check import problems
     from roost_harness.memory.notebook import Notebook
 
-    vault = Notebook(options.vault)
-    if not vault.root.is_dir():
-        raise RoostError(f"There is no folder {vault.root}.")
+    notebook = Notebook(options.folder)
+    if not notebook.root.is_dir():
+        raise RoostError(f"There is no folder {notebook.root}.")
     match options.command:
         case "search":
-            hits = vault.search(" ".join(options.words), options.limit)
-            lines = [f"{vault.root / hit.path}:{hit.line}: {hit.excerpt}" for hit in hits]
+            hits = notebook.search(" ".join(options.words), options.limit)
+            lines = [f"{notebook.root / hit.path}:{hit.line}: {hit.excerpt}" for hit in hits]
         case "check":
-            lines = list(problems(vault))
-            print("\n".join(lines) or f"{len(vault.paths)} notes, no problems.")
+            lines = list(problems(notebook))
+            print("\n".join(lines) or f"{len(notebook.paths)} notes, no problems.")
             return 1 if lines else 0
         case "backlinks":
-            lines = [str(vault.root / note.path) for note in vault.backlinks(vault.resolve(" ".join(options.id)))]
+            lines = [
+                str(notebook.root / note.path) for note in notebook.backlinks(notebook.resolve(" ".join(options.id)))
+            ]
         case _:
-            path = vault.resolve(" ".join(options.id))
-            lines = [str(vault.root / (vault.promote(path) if options.command == "promote" else path))]
+            path = notebook.resolve(" ".join(options.id))
+            lines = [str(notebook.root / (notebook.promote(path) if options.command == "promote" else path))]
     sys.stdout.write("".join(f"{line}\n" for line in lines))
     return 1 if options.command == "search" and not lines else 0
 
@@ -155,7 +157,7 @@ def _serve(repository: Repository) -> int:
 def _run(options: argparse.Namespace) -> int:
     if options.command in ("search", "resolve", "backlinks", "promote", "check"):
         return _look(options)
-    repository = Repository(options.vault, _space)
+    repository = Repository(options.folder, _space)
     with repository.locked():
         match options.command:
             case "context":
@@ -177,7 +179,7 @@ def _run(options: argparse.Namespace) -> int:
 
 def main() -> None:
     options = _parser().parse_args()
-    options.vault = options.vault.absolute()
+    options.folder = options.folder.absolute()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
     try:

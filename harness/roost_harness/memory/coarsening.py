@@ -34,36 +34,36 @@ def next_job(repository: Repository, now: datetime, zone: tzinfo) -> SummaryJob 
 
 def apply(repository: Repository, summary: Summary) -> None:
     """Commit the summary, and then remove its sources. If one has changed or gone since it was read, do neither."""
-    vault = Notebook(repository.root)
+    notebook = Notebook(repository.root)
     below = LEVELS[LEVELS.index(summary.level) - 1]
-    sources = [note for note in vault.notes(f"timeline/{below}/") if digest(note) in summary.sources]
-    earlier = _summary_of(vault, summary.level, summary.period)
+    sources = [note for note in notebook.notes(f"timeline/{below}/") if digest(note) in summary.sources]
+    earlier = _summary_of(notebook, summary.level, summary.period)
     if set(summary.sources) - {digest(earlier), *map(digest, sources)}:
         return
     # Links to a day or a week go on working through these.
     names = [name for note in sources if below in ("daily", "weekly") for name in (note.name, *note.listed("aliases"))]
     aliases = sorted({*earlier.listed("aliases"), *names})
     held = [*earlier.listed("sources"), *map(digest, sources)]
-    write_file(vault.root / earlier.path, compose(summary.period, "summary", summary.text, aliases, sources=held))
+    write_file(notebook.root / earlier.path, compose(summary.period, "summary", summary.text, aliases, sources=held))
     repository.commit(f"Summarise {summary.period}")
     _remove(repository, summary.period, sources)
 
 
-def _first_due(vault: Notebook, now: datetime, zone: tzinfo) -> tuple[str, str, Note, list[Note]] | None:
+def _first_due(notebook: Notebook, now: datetime, zone: tzinfo) -> tuple[str, str, Note, list[Note]] | None:
     current = open_periods(now, zone)
     for below, level in pairwise(LEVELS):
-        paths = [path for path in vault.paths if path.startswith(f"timeline/{below}/")]
+        paths = [path for path in notebook.paths if path.startswith(f"timeline/{below}/")]
         periods = {path: period for path in paths if (period := period_of(level, name_of(path), zone))}
         if (oldest := min(periods.values(), default=current[level])) < current[level]:
-            sources = [vault.note(path) for path, period in periods.items() if period == oldest]
-            return level, oldest, _summary_of(vault, level, oldest), sources
+            sources = [notebook.note(path) for path, period in periods.items() if period == oldest]
+            return level, oldest, _summary_of(notebook, level, oldest), sources
     return None
 
 
-def _summary_of(vault: Notebook, level: str, period: str) -> Note:
+def _summary_of(notebook: Notebook, level: str, period: str) -> Note:
     """Empty if there is none yet."""
-    place = vault.place_of(f"timeline/{level}/{period}")
-    return vault.note(place or f"timeline/{level}/{period}.md")
+    place = notebook.place_of(f"timeline/{level}/{period}")
+    return notebook.note(place or f"timeline/{level}/{period}.md")
 
 
 def _job(level: str, period: str, earlier: Note, sources: list[Note]) -> SummaryJob:

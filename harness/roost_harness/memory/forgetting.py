@@ -6,6 +6,7 @@ Such a summary gives way to its other sources, brought back from git's history, 
 import io
 import re
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 from roost_harness.memory.coarsening import digest
 from roost_harness.memory.filing import thread_of
@@ -13,6 +14,7 @@ from roost_harness.memory.notebook import Notebook, write_file
 from roost_harness.memory.notes import Note, compose, decode
 from roost_harness.memory.periods import RAW_STAMP
 from roost_harness.memory.repository import Repository
+from roost_harness.memory.threads import parts_of, with_links
 from roost_vm.link.messages.agent_workspace import RecordTurn
 from roost_vm.link.messages.memory import Deleted
 
@@ -44,23 +46,33 @@ def _marks(repository: Repository) -> list[str]:
     return file.read_text().splitlines() if file.exists() else []
 
 
-def _leave_thread(vault: Notebook, conversation: Deleted) -> None:
+def _leave_thread(notebook: Notebook, conversation: Deleted) -> None:
     """Another conversation, made earlier or later under the same id, keeps its turns."""
     thread = thread_of(conversation.id)
-    if not (path := vault.place_of(thread)):
-        return
-    text = vault.note(path).text
-    turns = list(_TURN.finditer(text))
-    ends = [*(turn.start() for turn in turns), len(text)][1:]
+    parts = parts_of(notebook, thread)
+    left = {
+        number: path
+        for number, path in parts.items()
+        if _leave_note(notebook.root, notebook.note(path), conversation, {})
+    }
+    if path := notebook.place_of(thread):
+        _leave_note(notebook.root, notebook.note(path), conversation, left, is_stale=left != parts)
+
+
+def _leave_note(root: Path, note: Note, conversation: Deleted, parts: dict[int, str], is_stale: bool = False) -> bool:
+    """Return whether the note is still there. One that is rewritten loses its title, and links to `parts`."""
+    turns = list(_TURN.finditer(note.text))
+    ends = [*(turn.start() for turn in turns), len(note.text)][1:]
     kept = [
-        text[turn.start() : end]
+        note.text[turn.start() : end]
         for turn, end in zip(turns, ends, strict=True)
         if not round(conversation.created_at, 3) <= float(turn[1]) <= round(conversation.deleted_at, 3)
     ]
-    if not kept:
-        (vault.root / path).unlink()
-    elif len(kept) < len(turns):
-        write_file(vault.root / path, compose(thread, "chat", f"# {thread}\n\n{''.join(kept)}"))
+    if not (kept or parts):
+        (root / note.path).unlink()
+    elif is_stale or len(kept) < len(turns):
+        write_file(root / note.path, compose(note.name, "chat", with_links(f"# {note.name}", parts) + "".join(kept)))
+    return bool(kept or parts)
 
 
 def _is_turn_of(path: str, conversation: Deleted) -> bool:
@@ -72,8 +84,8 @@ def _is_turn_of(path: str, conversation: Deleted) -> bool:
 
 
 def _leave_timeline(repository: Repository, conversations: list[Deleted]) -> None:
-    vault, removed = Notebook(repository.root), _removed(repository)
-    paths = {*vault.paths, *removed.values()}
+    notebook, removed = Notebook(repository.root), _removed(repository)
+    paths = {*notebook.paths, *removed.values()}
     threads = [(f"-{thread_of(each.id)}-", each) for each in conversations]
     turns = {path for path in paths for name, each in threads if name in path and _is_turn_of(path, each)}
     days = {day for path in turns for day in _days_around(path)}
@@ -89,12 +101,12 @@ def _leave_timeline(repository: Repository, conversations: list[Deleted]) -> Non
     def without(note: Note) -> list[Note]:
         return [kept for source in sources(note) for kept in without(source)] if tells(note) else [note]
 
-    telling = [note for note in vault.notes("timeline/") if tells(note)]
+    telling = [note for note in notebook.notes("timeline/") if tells(note)]
     for note in telling:
-        (vault.root / note.path).unlink()
+        (notebook.root / note.path).unlink()
     for note in telling:
         for kept in without(note):
-            _bring_back(Notebook(vault.root), kept)
+            _bring_back(Notebook(notebook.root), kept)
 
 
 def _day(path: str) -> str:
@@ -118,10 +130,10 @@ def _read(repository: Repository, paths: dict[str, str]) -> list[Note]:
     return [Note(path, decode(output.read(int(output.readline()) + 1)[:-1])) for path in paths.values()]
 
 
-def _bring_back(vault: Notebook, note: Note) -> None:
+def _bring_back(notebook: Notebook, note: Note) -> None:
     """A period that got a late entry was summarised twice, and then its two summaries are joined."""
-    there, text = vault.note(note.path), note.text
+    there, text = notebook.note(note.path), note.text
     if there.text and there.text != text:
         aliases, held = ([*there.listed(name), *note.listed(name)] for name in ("aliases", "sources"))
         text = compose(note.name, "summary", f"{note.body}\n{there.body}", aliases, sources=held)
-    write_file(vault.root / note.path, text)
+    write_file(notebook.root / note.path, text)

@@ -1,4 +1,4 @@
-"""Running git on a vault, without the user's own configuration or hooks."""
+"""Running git on the notes, without the user's own configuration or hooks."""
 
 import os
 import subprocess

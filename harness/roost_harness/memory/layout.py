@@ -1,4 +1,4 @@
-"""The vault's folders, and the README that explains them to the agent and the user."""
+"""Memory's folders, and the README that explains them to the agent and the user."""
 
 TYPES = {
     "entities/people": "person",

@@ -11,7 +11,9 @@ from roost_harness.memory import coarsening
 from roost_harness.memory.filing import file_mail
 from roost_harness.memory.forgetting import forget
 from roost_harness.memory.notebook import Notebook, write_file
+from roost_harness.memory.notes import is_note
 from roost_harness.memory.repository import Repository
+from roost_harness.memory.threads import is_thread, write_thread
 from roost_harness.memory.undoing import undo
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages import memory as messages
@@ -25,14 +27,22 @@ MAX_PATCH_BYTES = 256 * 1024
 
 def answer(repository: Repository, query: messages.Query) -> object:
     """The caller holds the lock. Changes are committed and not pushed."""
-    vault = Notebook(repository.root)
+    notebook = Notebook(repository.root)
     match query:
         case messages.ListFolder():
-            return _listing(vault, query.folder.strip("/"))
+            return _listing(notebook, query.folder.strip("/"))
         case messages.ReadNote():
-            return _view(vault, query.path if query.path in vault.paths else vault.resolve(query.path))
+            if not is_note(path := query.path if query.path in notebook.paths else notebook.resolve(query.path)):
+                raise NotFoundError(f"{path} is not a note. Open it under Files.")
+            note = notebook.note(path)
+            if len(note.text) > MAX_NOTE_BYTES and is_thread(note):  # It grew before threads had parts.
+                repository.commit_loose_changes()
+                write_thread(notebook, note)
+                repository.commit(f"Move the older entries of {note.path} into parts")
+                notebook = Notebook(repository.root)
+            return _view(notebook, note.path)
         case messages.Search():
-            return vault.search(query.words, MAX_HITS)
+            return notebook.search(query.words, MAX_HITS)
         case messages.ListChanges():
             return _changes(repository, query)
         case messages.ShowChange():
@@ -43,7 +53,7 @@ def answer(repository: Repository, query: messages.Query) -> object:
         case messages.Summary():
             coarsening.apply(repository, query)
         case messages.Mail():
-            file_mail(vault, query)
+            file_mail(notebook, query)
             repository.commit("File a mail", "comms")
         case messages.Forget():
             forget(repository, query.conversations)
@@ -55,23 +65,24 @@ def answer(repository: Repository, query: messages.Query) -> object:
     return None
 
 
-def _listing(vault: Notebook, folder: str) -> NoteListing:
+def _listing(notebook: Notebook, folder: str) -> NoteListing:
     prefix = f"{folder}/" if folder else ""
-    inside = [path.removeprefix(prefix) for path in vault.paths if path.startswith(prefix)]
+    inside = [path.removeprefix(prefix) for path in notebook.paths if path.startswith(prefix)]
     direct = [prefix + path for path in inside if "/" not in path]
     if folder.startswith("timeline"):
         direct.reverse()
     folders = Counter(path.partition("/")[0] for path in inside if "/" in path)
-    return NoteListing(dict(folders), [NoteEntry(path, vault.note(path).title) for path in direct[:MAX_LISTED]])
+    return NoteListing(dict(folders), [NoteEntry(path, notebook.note(path).title) for path in direct[:MAX_LISTED]])
 
 
-def _view(vault: Notebook, path: str) -> NoteView:
-    note = vault.note(path)
+def _view(notebook: Notebook, path: str) -> NoteView:
+    note = notebook.note(path)
     if len(note.text) > MAX_NOTE_BYTES:
         raise TooLargeError(f"{path} is over the app's limit of {MAX_NOTE_BYTES // 1024} KiB. Open it in a terminal.")
-    links = {target: vault.find(target) for target in note.links}
-    backlinks = [NoteEntry(each.path, each.title) for each in vault.backlinks(path)[:MAX_LISTED]]
-    return NoteView(path, note.title, note.text, note.body, _version(vault.root / path) or "", links, backlinks)
+    found = {target: notebook.find(target, path) for target in note.links}
+    links = {target: place if place and is_note(place) else None for target, place in found.items()}
+    backlinks = [NoteEntry(each.path, each.title) for each in notebook.backlinks(path)[:MAX_LISTED]]
+    return NoteView(path, note.title, note.text, note.body, _version(notebook.root / path) or "", links, backlinks)
 
 
 def _version(file: Path) -> str | None:
@@ -83,7 +94,7 @@ def _checked(path: str) -> str:
     # Not `isprintable`, which refuses an emoji that is newer than Python.
     unseen = any(unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp") for char in path)
     if not path.lower().endswith(".md") or unseen or any(part[0] in "./" for part in parts):
-        raise RoostError(f"{path!r} cannot be a note. Use a path in the vault such as knowledge/facts/name.md.")
+        raise RoostError(f"{path!r} cannot be a note. Use a path in memory such as knowledge/facts/name.md.")
     return "/".join(parts)
 
 

@@ -1,4 +1,4 @@
-"""The vault as a git repository: making or cloning it, committing, and keeping it level with the saved copy."""
+"""Memory as a git repository: making or cloning it, committing, and keeping it level with the saved copy."""
 
 import contextlib
 import fcntl
@@ -70,7 +70,7 @@ class Repository:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Hold the vault against other `memory` commands, making it a repository first if it is none."""
+        """Hold memory against other `memory` commands, making it a repository first if it is none."""
         try:
             self.root.mkdir(exist_ok=True)
             lock = os.open(self.root, os.O_RDONLY)
@@ -130,7 +130,7 @@ class Repository:
             self.git("checkout", "--quiet", "-B", "main")
 
     def make_ready(self) -> None:
-        """Be on main, with the saved vault in a new machine, or an empty one. The caller holds the lock."""
+        """Be on main, with the saved memory in a new machine, or with none. The caller holds the lock."""
         self.return_to_main()
         if not self.commit_id():
             self.pull()
@@ -185,7 +185,7 @@ class Repository:
 
     @property
     def is_blank(self) -> bool:
-        """Whether it holds only what a new vault starts with."""
+        """Whether it holds only what new memory starts with."""
         history = self.git("log", "-2", "--format=%s").decode(errors="replace").strip()
         return history == FIRST_MESSAGE and self.git("show", "HEAD:README.md") == README.encode()
 

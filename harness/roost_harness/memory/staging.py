@@ -1,4 +1,4 @@
-"""Putting the vault's files in git's index, also those that `git add` would pass over without a word."""
+"""Putting memory's files in git's index, also those that `git add` would pass over without a word."""
 
 import os
 from collections.abc import Callable, Iterable

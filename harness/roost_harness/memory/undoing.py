@@ -1,4 +1,4 @@
-"""Taking back one commit of the vault, or saying why that cannot be done."""
+"""Taking back one commit of memory, or saying why that cannot be done."""
 
 import contextlib
 import os

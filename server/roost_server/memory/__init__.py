@@ -1,1 +1,1 @@
-"""The host's side of memory: saving vaults, summarising timelines, observations, and the app's routes."""
+"""The host's side of memory: saving it, summarising timelines, observations, and the app's routes."""

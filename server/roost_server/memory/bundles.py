@@ -1,134 +1,226 @@
-"""A user's saved vault, in git-remote-s3's layout: `HEAD`, one `refs/heads/main/COMMIT.bundle`, and a lock."""
+"""Each user's saved memory: a whole bundle, and the changes since. Nothing is stored that git has not checked."""
 
 import asyncio
 import contextlib
-import io
-import re
+import os
+import shutil
 import tempfile
-import time
 import weakref
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from roost_server.memory.verify import Verifier
+from roost_server.memory import layout
+from roost_server.memory.layout import CHANGES, Change, Saved, whole_key
+from roost_server.memory.verify import LACKING, Verifier
 from roost_server.store.objects import Objects, ObjectStore
-from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, UnavailableError
+from roost_vm.errors import ConflictError, ForbiddenError, NotFoundError, RoostError, TooLargeError, UnavailableError
 
-MAIN = "refs/heads/main"
-BRANCH = f"memory/{MAIN}/"
-LOCK = f"{BRANCH}LOCK#.lock"
-LOCK_SECONDS = 60
-"""git-remote-s3 takes over a lock of this age, and so does roost."""
+MAX_CHANGES = 200
+"""With this many, a save waits for the whole bundle to be made. That is usually done long before."""
+MAX_HISTORIES = 128
 
 
-def user_shelf(store: ObjectStore, user_id: str) -> Objects:
+def user_objects(store: ObjectStore, user_id: str) -> Objects:
     return store.under(f"users/{user_id}")
 
 
-class Bundles:
-    """A new bundle is stored before the old one is deleted, so a crash leaves two and never none."""
+def check_size(size: int, limit_mib: int) -> None:
+    if size > limit_mib << 20:
+        raise TooLargeError(
+            f"The memory, with its history, is over the limit of {limit_mib} MiB. "
+            "Ask the server's operator to raise `memory_vault_mib`."
+        )
 
+
+@dataclass
+class _History:
+    """git's objects of what is stored, kept between saves so that only a change has to be checked."""
+
+    file: IO[bytes]
+    saved: Saved | None = None
+    stored_bytes: int = 0
+
+
+class Bundles:
     def __init__(self, store: ObjectStore, scratch: Path, server_id: str) -> None:
         self._store = store
         self._scratch = scratch
         self._server_id = server_id.encode()
         self._verifier = Verifier()
         self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        self._histories: dict[str, _History] = {}
+        """Of the users who saved last, and whose turn it is not."""
         self.removed: set[str] = set()
         """Users whose machine may still be running, and pushing, after their objects are gone."""
+
+    def close(self) -> None:
+        while self._histories:
+            self._histories.popitem()[1].file.close()
 
     def spool(self) -> IO[bytes]:
         """A file with no name, on the state folder's disk."""
         return tempfile.TemporaryFile(dir=self._scratch, buffering=0)
 
     async def head(self, user_id: str) -> str | None:
-        async with self._turn(user_id) as objects:
-            return await self._settled_head(objects)
+        async with self._turn(user_id) as (_, _, saved):
+            return saved.head if saved else None
 
     async def download(self, user_id: str, into: IO[bytes]) -> None:
-        async with self._turn(user_id) as objects:
-            if (head := await self._settled_head(objects)) is None:
+        """Write one whole bundle of all that is saved."""
+        async with self._turn(user_id) as (objects, history, saved):
+            if saved is None:
                 raise NotFoundError("No memory is saved yet.")
-            await asyncio.to_thread(objects.get, _key(head), into)
+            if saved.changes:
+                with self.spool() as bundle:
+                    await self._load(objects, history, saved)
+                    await self._verifier.join(history.file, [saved.head], bundle)
+                    await _finished(shutil.copyfileobj, bundle, into)
+            else:
+                await asyncio.to_thread(objects.get, whole_key(saved.whole), into)
         into.seek(0)
 
     async def save(self, user_id: str, head: str, bundle: IO[bytes]) -> None:
-        """Return once the bundle has replaced the saved one, whose whole history it must contain."""
-        async with self._turn(user_id) as objects:
-            earlier = await self._settled_head(objects)
-            await self._verifier.verify(bundle, head, [earlier] if earlier else [])
-            # The thread cannot be cancelled, so the turn is kept until it has ended.
-            storing = asyncio.ensure_future(asyncio.to_thread(self._replace, objects, earlier, head, bundle))
+        """Return once the whole bundle has replaced what is saved, all of whose history it must contain."""
+        async with self._turn(user_id) as (objects, history, saved):
+            await self._replace(objects, history, saved, head, bundle)
+
+    async def add(self, user_id: str, base: str, head: str, bundle: IO[bytes], limit_mib: int) -> tuple[int, int]:
+        """Store a bundle of what follows `base`, the saved head. Return the bytes and the changes that are stored."""
+        async with self._turn(user_id) as (objects, history, saved):
+            if saved is None or saved.head != base:
+                raise ConflictError(LACKING)
+            await self._load(objects, history, saved)
+            size, limit = _size(bundle), limit_mib << 20
+            is_full = history.stored_bytes + size > limit or _size(history.file) > 2 * limit
+            if saved.changes and (is_full or len(saved.changes) >= MAX_CHANGES):
+                saved = await self._rebundle(objects, history, saved)
+            check_size(history.stored_bytes + size, limit_mib)
+            change, known = Change(len(saved.changes), base, head), _size(history.file)
             try:
-                await asyncio.shield(storing)
-            finally:
-                await asyncio.gather(storing, return_exceptions=True)
+                await self._verifier.verify(bundle, head, [base], history.file, base)
+                await _finished(objects.put, change.key, bundle)
+            except BaseException:
+                history.file.truncate(known)
+                raise
+            history.saved = Saved(saved.whole, (*saved.changes, change))
+            history.stored_bytes += size
+            return history.stored_bytes, len(history.saved.changes)
+
+    async def rebundle(self, user_id: str) -> tuple[str, int] | None:
+        """If there are changes, make one whole bundle of everything, and return its head and size."""
+        async with self._turn(user_id) as (objects, history, saved):
+            if not (saved and saved.changes):
+                return None
+            return (await self._rebundle(objects, history, saved)).head, history.stored_bytes
 
     async def remove(self, user_id: str) -> None:
         """Delete everything of the user's in the store, observations included, and take nothing more."""
         self.removed.add(user_id)
         async with self._turns.setdefault(user_id, asyncio.Lock()):
-            await asyncio.to_thread(user_shelf(self._store, user_id).clear)
+            if history := self._histories.pop(user_id, None):
+                history.file.close()
+            await asyncio.to_thread(user_objects(self._store, user_id).clear)
 
     @contextlib.asynccontextmanager
-    async def _turn(self, user_id: str) -> AsyncIterator[Objects]:
+    async def _turn(self, user_id: str) -> AsyncIterator[tuple[Objects, _History, Saved | None]]:
         async with self._turns.setdefault(user_id, asyncio.Lock()):
             if user_id in self.removed:
                 raise ForbiddenError("This user was removed, and has no memory any more.")
-            yield user_shelf(self._store, user_id)
+            objects = user_objects(self._store, user_id)
+            history = self._histories.pop(user_id, None) or _History(self.spool())
+            try:
+                saved = await self._settled(objects, history)
+                if history.saved != saved:
+                    history.saved = None
+                yield objects, history, saved
+            finally:
+                if history.saved:
+                    self._histories[user_id] = history
+                else:
+                    history.file.close()
+                if len(self._histories) > MAX_HISTORIES:
+                    self._histories.pop(next(iter(self._histories))).file.close()
 
-    async def _settled_head(self, objects: Objects) -> str | None:
-        """Of several bundles, keep the one that contains the others."""
-        heads = await asyncio.to_thread(_heads, objects)
-        if len(heads) < 2:
-            return heads[0] if heads else None
+    async def _settled(self, objects: Objects, history: _History) -> Saved | None:
+        heads, changes = await asyncio.to_thread(layout.read, objects)
+        if not heads:
+            return None
+        saved = Saved(await self._only_whole(objects, heads), changes)
+        return saved if saved.is_chain else await self._rebundle(objects, history, saved)
+
+    async def _only_whole(self, objects: Objects, heads: list[str]) -> str:
+        """Of several whole bundles, keep the one that contains the others."""
+        if len(heads) == 1:
+            return heads[0]
         for head in heads:
             others = [other for other in heads if other != head]
-            with self.spool() as bundle:
-                await asyncio.to_thread(objects.get, _key(head), bundle)
+            with self.spool() as bundle, self.spool() as unused:
+                await asyncio.to_thread(objects.get, whole_key(head), bundle)
                 try:
-                    await self._verifier.verify(bundle, head, others)
+                    await self._verifier.verify(bundle, head, others, unused)
                 except UnavailableError:
                     raise
                 except RoostError:
                     continue
             for other in others:
-                await asyncio.to_thread(objects.delete, _key(other))
+                await asyncio.to_thread(objects.delete, whole_key(other))
             return head
-        raise UnavailableError(f"The store has bundles with different histories in {BRANCH}. Delete all but one.")
+        raise UnavailableError(
+            f"The store has bundles with different histories in {layout.BRANCH}. Delete all but one."
+        )
 
-    def _replace(self, objects: Objects, earlier: str | None, head: str, bundle: IO[bytes]) -> None:
-        self._take_lock(objects)
-        try:
-            if _heads(objects) != ([earlier] if earlier else []):
-                raise UnavailableError("Another push was saved meanwhile. Run `memory sync`.")
-            objects.put("memory/HEAD", io.BytesIO(MAIN.encode()), replace=False)
-            objects.put(_key(head), bundle)
-            if earlier and earlier != head:
-                objects.delete(_key(earlier))
-        finally:
-            objects.delete(LOCK)
-
-    def _take_lock(self, objects: Objects) -> None:
-        if objects.put(LOCK, io.BytesIO(self._server_id), replace=False):
+    async def _load(self, objects: Objects, history: _History, saved: Saved) -> None:
+        if history.saved == saved:
             return
-        holder = io.BytesIO()
-        with contextlib.suppress(NotFoundError):
-            objects.get(LOCK, holder)
-        taken_at = next((entry.modified for entry in objects.entries(BRANCH) if entry.key == LOCK), 0)
-        # This server pushes one at a time, so a lock of its own was left by a crash.
-        if holder.getvalue() == self._server_id or time.time() - taken_at > LOCK_SECONDS:
-            objects.delete(LOCK)
-        if not objects.put(LOCK, io.BytesIO(self._server_id), replace=False):
-            raise UnavailableError("Another program is pushing to the saved memory. The push will be tried again.")
+        history.saved, history.stored_bytes = None, 0
+        history.file.truncate(0)
+        changes = [(each.key, each.head, each.base) for each in saved.changes]
+        for key, head, base in [(whole_key(saved.whole), saved.whole, None), *changes]:
+            with self.spool() as bundle:
+                await asyncio.to_thread(objects.get, key, bundle)
+                try:
+                    await self._verifier.verify(bundle, head, [], history.file, base)
+                except UnavailableError:
+                    raise
+                except RoostError:
+                    raise UnavailableError(
+                        f"The store's {key} is damaged, or does not follow the bundle before it. The server's operator "
+                        f"should restore it, or delete {CHANGES if base else 'memory/'} to save from the machine anew."
+                    ) from None
+                history.stored_bytes += _size(bundle)
+        history.saved = saved
+
+    async def _rebundle(self, objects: Objects, history: _History, saved: Saved) -> Saved:
+        await self._load(objects, history, saved)
+        with self.spool() as bundle:
+            head = await self._verifier.join(history.file, [saved.head, saved.whole], bundle)
+            return await self._replace(objects, history, saved, head, bundle)
+
+    async def _replace(
+        self, objects: Objects, history: _History, saved: Saved | None, head: str, bundle: IO[bytes]
+    ) -> Saved:
+        checked = self.spool()
+        try:
+            await self._verifier.verify(bundle, head, [saved.head, saved.whole] if saved else [], checked)
+            history.saved, size = None, _size(bundle)
+            await _finished(layout.replace, objects, self._server_id, saved, head, bundle)
+            history.file, checked = checked, history.file
+            history.saved, history.stored_bytes = Saved(head), size
+            return history.saved
+        finally:
+            checked.close()
 
 
-def _key(head: str) -> str:
-    return f"{BRANCH}{head}.bundle"
+async def _finished(work: Callable[..., object], *arguments: object) -> None:
+    """A thread cannot be cancelled, so the user's turn is kept until it has ended."""
+    working = asyncio.ensure_future(asyncio.to_thread(work, *arguments))
+    try:
+        await asyncio.shield(working)
+    finally:
+        await asyncio.gather(working, return_exceptions=True)
 
 
-def _heads(objects: Objects) -> list[str]:
-    """Newest first."""
-    entries = sorted(objects.entries(BRANCH), key=lambda entry: -entry.modified)
-    return [found[1] for entry in entries if (found := re.fullmatch(rf"{BRANCH}([0-9a-f]{{40}})\.bundle", entry.key))]
+def _size(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size

@@ -13,6 +13,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.memory.commands import ask
 from roost_server.memory.observations import Observations
+from roost_server.memory.rebundling import Rebundling
 from roost_server.memory.saving import Saving
 from roost_server.memory.tables import DeletedRow
 from roost_server.store.database import Database
@@ -28,10 +29,13 @@ RETRY_SECONDS = 300
 class Forgetting:
     """Never wakes a machine. What is left to do is in the database, so it outlasts a restart and a reset."""
 
-    def __init__(self, db: Database, machines: Machines, saving: Saving, observations: Observations) -> None:
+    def __init__(
+        self, db: Database, machines: Machines, saving: Saving, rebundling: Rebundling, observations: Observations
+    ) -> None:
         self._db = db
         self._machines = machines
         self._saving = saving
+        self._rebundling = rebundling
         self._observations = observations
         self._loop = asyncio.get_running_loop()
         self._due = asyncio.Event()
@@ -89,6 +93,7 @@ class Forgetting:
             await self._saving.settle(machine, link) is None
             or (await self._saving.status(machine.user_id)).head == commit
         ):
+            self._rebundling.within(machine.user_id, 0)  # A clone of the whole bundle still shows them.
             await self._done(rows, DeletedRow.in_notes)
 
     async def _done(self, rows: list[DeletedRow], place: InstrumentedAttribute[bool]) -> None:

@@ -19,7 +19,7 @@ from sqlalchemy.orm import Session
 
 from roost_server.accounts.tables import User
 from roost_server.conversations.tables import ConversationRow, EventRow
-from roost_server.memory.bundles import user_shelf
+from roost_server.memory.bundles import user_objects
 from roost_server.memory.tables import ObservedDayRow, ObservedRow
 from roost_server.store.database import Database
 from roost_server.store.objects import ObjectStore
@@ -104,13 +104,13 @@ class Observations:
     def _write(self, batch: _Batch, day: str) -> int:
         key = f"observations/{day}/{batch.conversation_key}-{batch.lines[0].seq:08d}.jsonl.gz"
         data = gzip.compress(msgspec.json.Encoder().encode_lines(batch.lines))
-        user_shelf(self._store, batch.user_id).put(key, io.BytesIO(data))
+        user_objects(self._store, batch.user_id).put(key, io.BytesIO(data))
         return len(data)
 
     async def forget(self, user_id: str, conversation_key: str, since: float) -> None:
         """Delete the batches of a conversation that is gone, and that was made at `since`."""
         query = select(ObservedDayRow.day).filter_by(user_id=user_id).where(ObservedDayRow.day >= _day(since))
-        objects = user_shelf(self._store, user_id)
+        objects = user_objects(self._store, user_id)
         async with self.writing:
             for day in await self._db.run(lambda session: list(session.scalars(query))):
                 for entry in await asyncio.to_thread(objects.entries, f"observations/{day}/"):
@@ -125,7 +125,7 @@ class Observations:
             await self._expire_day(row)
 
     async def _expire_day(self, row: ObservedDayRow) -> None:
-        await asyncio.to_thread(user_shelf(self._store, row.user_id).clear, f"observations/{row.day}/")
+        await asyncio.to_thread(user_objects(self._store, row.user_id).clear, f"observations/{row.day}/")
         forget = delete(ObservedDayRow).filter_by(day=row.day, user_id=row.user_id)
         await self._db.run(lambda session: session.execute(forget))
 

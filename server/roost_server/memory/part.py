@@ -17,6 +17,7 @@ from roost_server.memory.bundles import Bundles
 from roost_server.memory.commands import ask
 from roost_server.memory.forgetting import Forgetting
 from roost_server.memory.observations import Observations
+from roost_server.memory.rebundling import Rebundling
 from roost_server.memory.routes import MemoryRoutes
 from roost_server.memory.saving import Saving
 from roost_server.memory.settings import MemorySettings
@@ -35,6 +36,7 @@ from roost_vm.link.messages.memory import AskHead, AskSpace, FetchBundle, Mail, 
 class MemoryPart:
     machines: Machines
     bundles: Bundles
+    rebundling: Rebundling
     saving: Saving
     timeline: Timeline
     observations: Observations
@@ -71,11 +73,12 @@ def build(
     own = settings.section(MemorySettings)
     store = open_objects(settings)
     bundles = Bundles(store, settings.state_dir, cipher.derive("memory lock")[:8].hex())
-    saving = Saving(db, feed, notifier, bundles, own.memory_vault_mib)
+    rebundling = Rebundling(db, feed, bundles)
+    saving = Saving(db, feed, notifier, bundles, rebundling, own.memory_vault_mib)
     model = own.memory_model or settings.section(AgentSettings).model
     timeline = Timeline(accounts, loopback, saving, model)
     observations = Observations(db, store, own.observation_days)
-    forgetting = Forgetting(db, machines, saving, observations)
+    forgetting = Forgetting(db, machines, saving, rebundling, observations)
 
     host_services.call(AskHead, saving.head)
     host_services.call(AskSpace, saving.space)
@@ -83,9 +86,10 @@ def build(
     host_services.stream(FetchBundle, saving.fetch)
     host_services.stream(PushBundle, saving.push)
     conversations.on_removed.append(forgetting.deleted)
+    lifetime.callback(bundles.close)
     lifetime.push_async_callback(timeline.models.close)
     router.add(MemoryRoutes(accounts, tickets, feed, machines, saving, bundles))
-    return MemoryPart(machines, bundles, saving, timeline, observations, forgetting)
+    return MemoryPart(machines, bundles, rebundling, saving, timeline, observations, forgetting)
 
 
 def open_objects(settings: Settings) -> ObjectStore:

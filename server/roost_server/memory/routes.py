@@ -1,4 +1,4 @@
-"""The app's view of the vault. All but the status and the bundle wake the machine, which holds the notes."""
+"""The app's view of memory. All but the status and the bundle wake the machine, which holds the notes."""
 
 import asyncio
 from dataclasses import dataclass

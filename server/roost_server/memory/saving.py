@@ -1,4 +1,4 @@
-"""Keeping each machine's vault saved: answering its pushes and fetches, retrying, and showing how it stands."""
+"""Keeping each machine's memory saved: answering its pushes and fetches, retrying, and showing how it stands."""
 
 import asyncio
 import contextlib
@@ -13,8 +13,9 @@ from roost_server.http.notices import Notice, Notifier
 from roost_server.machines.commands.running import run
 from roost_server.machines.machine import Machine
 from roost_server.machines.states import State
-from roost_server.memory.bundles import Bundles
+from roost_server.memory.bundles import Bundles, check_size
 from roost_server.memory.commands import run_memory
+from roost_server.memory.rebundling import Rebundling
 from roost_server.memory.tables import MemoryRow
 from roost_server.store.database import Database
 from roost_vm.errors import (
@@ -22,7 +23,6 @@ from roost_vm.errors import (
     ForbiddenError,
     NotFoundError,
     RoostError,
-    TooLargeError,
     UnavailableError,
     UnsavedError,
 )
@@ -39,15 +39,18 @@ _IS_LEVEL = 'read -r own < /memory/.git/refs/heads/main && [ "${1:-$own}" = "$ow
 
 
 class MemoryChanged(FeedEvent, tag="memory.changed"):
-    """The vault was saved, or could not be."""
+    """Memory was saved, or could not be."""
 
 
 class Saving:
-    def __init__(self, db: Database, feed: Feed, notifier: Notifier, bundles: Bundles, limit_mib: int) -> None:
+    def __init__(
+        self, db: Database, feed: Feed, notifier: Notifier, bundles: Bundles, rebundling: Rebundling, limit_mib: int
+    ) -> None:
         self._db = db
         self._feed = feed
         self._notifier = notifier
         self._bundles = bundles
+        self._rebundling = rebundling
         self._limit_mib = limit_mib
         self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._behind: weakref.WeakSet[Link] = weakref.WeakSet()
@@ -79,18 +82,20 @@ class Saving:
 
     async def push(self, machine: Machine, request: PushBundle, stream: Stream) -> None:
         async with self._transfer(machine):
-            if request.size > self._limit_mib << 20:
-                raise TooLargeError(
-                    f"The memory, with its history, is over the limit of {self._limit_mib} MiB. "
-                    "Ask the server's operator to raise `memory_vault_mib`."
-                )
+            check_size(size := request.size, self._limit_mib)
             with self._bundles.spool() as bundle:
                 while left := request.size - bundle.tell():
                     if not (data := await stream.read(left)):
                         raise LinkLostError("The push ended before its bundle did.")
                     bundle.write(data)
-                await self._bundles.save(machine.user_id, request.head, bundle)
-        await self._note_push(machine.user_id, request)
+                if request.base:
+                    size, changes = await self._bundles.add(
+                        machine.user_id, request.base, request.head, bundle, self._limit_mib
+                    )
+                    self._rebundling.changed(machine.user_id, changes)
+                else:
+                    await self._bundles.save(machine.user_id, request.head, bundle)
+        await self._note_push(machine.user_id, request.head, size)
         await stream.send(True)
 
     @contextlib.asynccontextmanager
@@ -110,7 +115,7 @@ class Saving:
                 raise UnavailableError(message) from error
 
     async def catch_up(self, machine: Machine, link: Link, cold: bool) -> None:
-        """Give a new, reset or rolled-back disk the saved vault before it runs anything, unless the store is slow."""
+        """Give a new, reset or rolled-back disk the saved memory before it runs anything, unless the store is slow."""
         self._saved_at_rest.discard(machine.id)
         if not (cold and machine.abilities.agent):
             return
@@ -174,12 +179,12 @@ class Saving:
         await self._note(machine.user_id, error)
         return error
 
-    async def _note_push(self, user_id: str, saved: PushBundle) -> None:
+    async def _note_push(self, user_id: str, head: str, size: int) -> None:
         """An error stays: a push that succeeds may have left something out."""
 
         def update(session: Session) -> None:
             row = _row(session, user_id)
-            row.head, row.size_bytes, row.saved_at = saved.head, saved.size, time.time()
+            row.head, row.size_bytes, row.saved_at = head, size, time.time()
 
         await self._db.run(update)
         self._announce(user_id)

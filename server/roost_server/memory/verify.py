@@ -1,16 +1,19 @@
-"""Checking a guest's bundle with a git that can reach nothing: no network, none of the host's files, and limits."""
+"""Checking and joining bundles with a git that can reach nothing: no network, none of the host's files, and limits."""
 
 import asyncio
 import contextlib
 import logging
 import os
+import re
 import shutil
 import signal
+import subprocess
 import tempfile
 from collections.abc import Sequence
 from typing import IO
 
 from roost_vm.errors import ConflictError, RoostError, UnavailableError
+from roost_vm.link.messages.memory import bundle_header
 
 log = logging.getLogger(__name__)
 
@@ -19,11 +22,33 @@ MEMORY_KIB = 1024 * 1024
 AT_ONCE = 4
 NOBODY = 65534
 DAMAGED, BEHIND = 10, 11
-_SCRIPT = f"""
-ulimit -v {MEMORY_KIB} && ulimit -t {VERIFY_SECONDS} && git init --quiet --bare --template= . || exit 1
-head=$1 && shift
-git index-pack --stdin --strict --threads=1 && git rev-list --objects --quiet "$head^{{commit}}" || exit {DAMAGED}
+LACKING = "The saved memory has commits that this push lacks. Run `memory sync`."
+_START = f"""
+ulimit -v {MEMORY_KIB} && ulimit -f {2 * MEMORY_KIB} && ulimit -t {VERIFY_SECONDS} || exit 1
+git init --quiet --template= . || exit 1
+known() {{ tar --extract --ignore-zeros --no-same-owner --blocking-factor=512 --file -; }}
+"""
+_VERIFY = f"""{_START}
+head=$1 base=$2 && shift 2
+[ -z "$base" ] || known <&1 || exit 1
+pack=$(git index-pack --stdin --fix-thin --strict --threads=1) || exit {DAMAGED}
+git rev-list --objects --quiet "$head^{{commit}}" --not $base -- || exit {DAMAGED}
 for earlier; do git merge-base --is-ancestor "$earlier" "$head" || exit {BEHIND}; done
+tar --create --blocking-factor=1 --file - .git/objects/pack/pack-"${{pack#pack?}}".*
+"""
+_JOIN = f"""{_START}
+known || exit 1
+head=$1 other=${{2:-$1}}
+if git merge-base --is-ancestor "$head" "$other"; then head=$other
+elif ! git merge-base --is-ancestor "$other" "$head"; then
+    git config user.name "roost agent" && git config user.email agent@roost.invalid || exit 1
+    git checkout --quiet --detach "$head" || exit 1
+    git -c merge.default=union merge --message "Merge the saved memory" --allow-unrelated-histories "$other" >&2 ||
+        {{ git add --all --force && git commit --no-edit >&2; }} || exit 1
+    head=$(git rev-parse HEAD)
+fi
+printf '# v2 git bundle\\n%s refs/heads/main\\n\\n' "$head"
+echo "$head" | git pack-objects --revs --stdout --delta-base-offset --threads=1 --window-memory=128m --quiet
 """
 _SANDBOX = (
     *("--unshare-all", "--die-with-parent", "--cap-drop", "ALL", "--ro-bind", "/usr", "/usr", "--dev", "/dev"),
@@ -37,27 +62,47 @@ class Verifier:
         self._turns = asyncio.Semaphore(AT_ONCE)
         self._confinement: Sequence[str] | None = None
 
-    async def verify(self, bundle: IO[bytes], head: str, earlier: Sequence[str]) -> None:
-        """Raise unless the bundle holds the whole history of `head` as `main`, with every `earlier` commit in it."""
-        header = f"# v2 git bundle\n{head} refs/heads/main\n\n".encode()
+    async def verify(
+        self, bundle: IO[bytes], head: str, earlier: Sequence[str], history: IO[bytes], base: str | None = None
+    ) -> None:
+        """Raise unless the bundle holds all of `head` as `main`, with every `earlier` commit in its history.
+
+        Its objects are added to `history`, a row of tars that only this git reads. That starts empty or, for a bundle
+        that needs `base`, has all of that commit.
+        """
+        header = bundle_header(head, base)
         bundle.flush()
         if os.pread(bundle.fileno(), len(header), 0) != header:
             raise RoostError("The push is not a whole git bundle of main, so it was not saved.")
-        os.lseek(bundle.fileno(), len(header), os.SEEK_SET)
-        async with self._turns:
-            status = await _run([*await self._confined(), "sh", "-c", _SCRIPT, "sh", head, *earlier], bundle.fileno())
-        os.lseek(bundle.fileno(), 0, os.SEEK_SET)
+        status = await self._git(_VERIFY, [head, base or "", *earlier], bundle, len(header), history)
         if status == BEHIND:
-            raise ConflictError("The saved memory has commits that this push lacks. Run `memory sync`.")
+            raise ConflictError(LACKING)
         if status == DAMAGED:
             raise RoostError("The pushed bundle is damaged, so it was not saved. Run `git -C /memory fsck`.")
         if status:
             raise UnavailableError("The server could not check the bundle. Its operator should check that git works.")
 
+    async def join(self, history: IO[bytes], heads: Sequence[str], bundle: IO[bytes]) -> str:
+        """Write a whole bundle of one head or two, merged as a machine would if need be, and return its head."""
+        status = await self._git(_JOIN, heads, history, 0, bundle)
+        if status or not (head := re.search(rb"\n([0-9a-f]{40}) ", os.pread(bundle.fileno(), 100, 0))):
+            raise UnavailableError("The server could not make a bundle. Its operator should check that git works.")
+        return head[1].decode()
+
+    async def _git(self, script: str, arguments: Sequence[str], given: IO[bytes], start: int, output: IO[bytes]) -> int:
+        given.seek(start)
+        output.seek(0)
+        async with self._turns:
+            argv = [*await self._confined(), "sh", "-c", script, "sh", *arguments]
+            status = await _run(argv, given.fileno(), output.fileno())
+        given.seek(0)
+        output.seek(0)
+        return status
+
     async def _confined(self) -> Sequence[str]:
         if not self._confinement:  # A trial that failed is made again: the cause may have passed.
             bubblewrap = shutil.which("bwrap")
-            if bubblewrap and await _run([bubblewrap, *_SANDBOX, "true"], None) == 0:
+            if bubblewrap and await _run([bubblewrap, *_SANDBOX, "true"]) == 0:
                 self._confinement = [bubblewrap, *_SANDBOX]
             elif self._confinement is None:
                 log.warning("bubblewrap does not work here, so the git that checks memory bundles has only limits")
@@ -65,7 +110,7 @@ class Verifier:
         return self._confinement or ()
 
 
-async def _run(argv: Sequence[str], stdin: int | None) -> int:
+async def _run(argv: Sequence[str], stdin: int = subprocess.DEVNULL, stdout: int = subprocess.DEVNULL) -> int:
     """Run in an empty folder and, if the server is root, as nobody."""
     with tempfile.TemporaryDirectory(prefix="roost-git-") as folder:
         if os.geteuid() == 0:
@@ -73,9 +118,9 @@ async def _run(argv: Sequence[str], stdin: int | None) -> int:
             argv = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", *argv]
         process = await asyncio.create_subprocess_exec(
             *argv,
-            stdin=asyncio.subprocess.DEVNULL if stdin is None else stdin,
-            stdout=asyncio.subprocess.DEVNULL,
-            stderr=asyncio.subprocess.DEVNULL,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.DEVNULL,
             cwd=folder,
             env={"PATH": "/usr/local/bin:/usr/bin:/bin", "GIT_CONFIG_NOSYSTEM": "1"},
             start_new_session=True,

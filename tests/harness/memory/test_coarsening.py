@@ -83,9 +83,9 @@ def test_a_long_sleep_is_caught_up_and_a_late_turn_joins_its_month(repository):
     record(repository, "2026-03-10T12:00", "fact-late")
     coarsen(repository, "2026-04-08T13:00")
     assert timeline(repository)["monthly/2026-03"] == "fact0 fact1 fact2 fact3 fact-late"
-    vault = Notebook(repository.root)
-    assert vault.resolve("2026-03-02") == "timeline/monthly/2026-03.md"
-    assert list(problems(vault)) == []
+    notebook = Notebook(repository.root)
+    assert notebook.resolve("2026-03-02") == "timeline/monthly/2026-03.md"
+    assert list(problems(notebook)) == []
 
 
 @pytest.mark.parametrize("commits_before_crash", [0, 1])

@@ -1,20 +1,24 @@
-"""What the store accepts as a vault, and what a crash at any step of a push leaves in it."""
+"""What the store accepts as memory, and what a crash at any step of a push leaves in it."""
 
 import io
 import os
 import subprocess
 import sys
+import tempfile
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 from botocore.exceptions import ClientError
 
-from roost_server.memory.bundles import BRANCH, LOCK, Bundles, user_shelf
+from roost_server.memory.bundles import Bundles, user_objects
+from roost_server.memory.layout import BRANCH, CHANGES, LOCK
 from roost_server.store.folder import FolderStore
 from roost_server.store.s3 import CREDENTIAL_SECONDS, S3Store
 from roost_server.store.settings import StoreSettings
-from roost_vm.errors import ConflictError, RoostError, UnavailableError
+from roost_vm.errors import ConflictError, RoostError, TooLargeError, UnavailableError
+from roost_vm.link.messages.memory import bundle_header
 from tests.support.clients.memory import git
 from tests.support.real.minio import KEY, SECRET, s3_client
 
@@ -29,14 +33,14 @@ def store(request, tmp_path):
 @pytest.fixture
 def commit(tmp_path):
     """Each call adds a commit, and returns its id with a bundle of the whole history."""
-    git(tmp_path, "init", "--quiet", "--initial-branch=main", "vault")
+    git(tmp_path, "init", "--quiet", "--initial-branch=main", "memory")
 
     def commit(text):
-        (tmp_path / "vault/note.md").write_text(text)
-        git(tmp_path / "vault", "add", "--all")
-        git(tmp_path / "vault", "commit", "--message", text)
-        git(tmp_path / "vault", "bundle", "create", "../bundle", "main")
-        return git(tmp_path / "vault", "rev-parse", "HEAD").strip(), (tmp_path / "bundle").read_bytes()
+        (tmp_path / "memory/note.md").write_text(text)
+        git(tmp_path / "memory", "add", "--all")
+        git(tmp_path / "memory", "commit", "--message", text)
+        git(tmp_path / "memory", "bundle", "create", "../bundle", "main")
+        return git(tmp_path / "memory", "rev-parse", "HEAD").strip(), (tmp_path / "bundle").read_bytes()
 
     return commit
 
@@ -56,7 +60,7 @@ async def test_a_bad_bundle_never_replaces_a_good_one(store, commit, tmp_path):
     bundles = Bundles(store, tmp_path, "server")
     older, good, (head, data) = commit("one"), commit("two"), commit("three")
     await save(bundles, *good)
-    git(tmp_path / "vault", "bundle", "create", "../thin", "main~1..main")
+    git(tmp_path / "memory", "bundle", "create", "../thin", "main~1..main")
     thin = (tmp_path / "thin").read_bytes()
     for bad in (
         b"not a bundle",
@@ -77,13 +81,13 @@ class Crashing:
     """A store whose process dies after so many writes: nothing later reaches it."""
 
     def __init__(self, store, writes):
-        self.real, self.writes = user_shelf(store, "ada"), writes
+        self.real, self.writes = user_objects(store, "ada"), writes
 
     def under(self, _):
         return self
 
     def __getattr__(self, name):
-        if name in ("put", "delete"):
+        if name in ("put", "delete", "clear"):
             self.writes -= 1
         if self.writes < 0:
             raise ProcessLookupError
@@ -99,15 +103,129 @@ async def test_a_crash_at_any_step_keeps_what_was_saved_and_the_next_push_works(
     restarted = Bundles(store, tmp_path, "server")
     assert await saved(restarted) == (second if writes >= 3 else first)
     await save(restarted, *third)
-    assert {entry.key for entry in user_shelf(store, "ada").entries()} == {"memory/HEAD", f"{BRANCH}{third[0]}.bundle"}
+    assert {entry.key for entry in user_objects(store, "ada").entries()} == {
+        "memory/HEAD",
+        f"{BRANCH}{third[0]}.bundle",
+    }
+
+
+def change(folder, base, head, wanted=None):
+    """A bundle of what follows `base`, or one that says so and has the objects of `wanted`."""
+    command = ["git", "pack-objects", "--revs", "--thin", "--stdout", "-q"]
+    given = (wanted or f"{head}\n^{base}\n").encode()
+    pack = subprocess.run(command, cwd=folder / "memory", input=given, capture_output=True, check=True).stdout
+    return bundle_header(head, base) + pack
+
+
+async def add(bundles, folder, base, head, data=None):
+    with bundles.spool() as file:
+        file.write(data or change(folder, base, head))
+        return await bundles.add("ada", base, head, file, 1)
+
+
+async def cloned(bundles, folder):
+    """A clone of all that is saved."""
+    place = Path(tempfile.mkdtemp(dir=folder))
+    (place / "bundle").write_bytes((await saved(bundles))[1])
+    git(place, "clone", "--quiet", "--branch=main", "bundle", "clone")
+    return place / "clone"
+
+
+def keys(store):
+    return {entry.key for entry in user_objects(store, "ada").entries()}
+
+
+@pytest.fixture
+async def chain(store, commit, tmp_path):
+    """A whole bundle and two changes are saved. Gives the bundles, and the three heads."""
+    bundles, commits = Bundles(store, tmp_path, "server"), [commit(text) for text in ("one", "two", "three")]
+    heads = [head for head, _ in commits]
+    await save(bundles, *commits[0])
+    for base, head in pairwise(heads):
+        await add(bundles, tmp_path, base, head)
+    return bundles, heads
+
+
+async def test_a_change_that_is_damaged_incomplete_or_late_is_refused(store, chain, commit, tmp_path):
+    bundles, (first, _, base) = chain
+    skipped, head = commit("four")[0], commit("five")[0]
+    good, before = change(tmp_path, base, head), keys(store)
+    for bad in (good[:-30], change(tmp_path, base, head, f"{head}\n^{skipped}\n"), change(tmp_path, first, head)):
+        with pytest.raises(RoostError, match="not saved"):
+            await add(bundles, tmp_path, base, head, bad)
+    with pytest.raises(ConflictError):
+        await add(bundles, tmp_path, first, head)
+    with pytest.raises(ConflictError):  # Its objects are known, but were never stored, and must not count later.
+        await add(bundles, tmp_path, base, first, change(tmp_path, base, first, f"{skipped}\n"))
+    with pytest.raises(RoostError, match="not saved"):
+        await add(bundles, tmp_path, base, head, change(tmp_path, base, head, f"{head}\n^{skipped}\n"))
+    assert keys(store) == before
+    await add(bundles, tmp_path, base, head)
+    clone = await cloned(Bundles(store, tmp_path, "server"), tmp_path)
+    assert git(clone, "log", "--format=%s").split() == ["five", "four", "three", "two", "one"]
+
+
+@pytest.mark.parametrize("writes", range(6))
+async def test_a_crash_while_the_whole_bundle_is_made_loses_no_change(store, chain, commit, tmp_path, writes):
+    head = chain[1][-1]
+    with pytest.raises(ProcessLookupError):
+        await Bundles(Crashing(store, writes), tmp_path, "server").rebundle("ada")
+    restarted = Bundles(store, tmp_path, "server")
+    assert await restarted.head("ada") == head
+    await add(restarted, tmp_path, head, last := commit("four")[0])
+    await restarted.rebundle("ada")
+    assert keys(store) == {"memory/HEAD", f"{BRANCH}{last}.bundle"}
+    assert git(await cloned(restarted, tmp_path), "log", "--format=%s").split() == ["four", "three", "two", "one"]
+
+
+async def test_another_programs_push_is_merged_with_the_changes_that_it_did_not_see(store, chain, commit, tmp_path):
+    bundles, (first, _, ours) = chain
+    git(tmp_path / "memory", "reset", "--hard", first)
+    theirs, data = commit("theirs")
+    user_objects(store, "ada").put(f"{BRANCH}{theirs}.bundle", io.BytesIO(data))
+    user_objects(store, "ada").delete(f"{BRANCH}{first}.bundle")
+    clone = await cloned(bundles, tmp_path)
+    assert git(clone, "log", "-1", "--format=%P").split() == [ours, theirs]
+    assert (clone / "note.md").read_text().split() == ["three", "theirs"]
+
+
+async def test_a_whole_push_replaces_changes_only_if_it_has_them_or_the_operator_deleted_the_bundle(
+    store, chain, commit, tmp_path
+):
+    bundles, heads = chain
+    await save(bundles, *(whole := commit("as a machine of the first release pushes")))
+    assert keys(store) == {"memory/HEAD", f"{BRANCH}{whole[0]}.bundle"}
+    await add(bundles, tmp_path, whole[0], commit("later")[0])
+    with pytest.raises(ConflictError):
+        await save(bundles, *whole)
+    user_objects(store, "ada").delete(f"{BRANCH}{whole[0]}.bundle")
+    git(tmp_path / "memory", "reset", "--hard", heads[0])
+    await save(bundles, *(rewritten := commit("rewritten")))
+    assert keys(store) == {"memory/HEAD", f"{BRANCH}{rewritten[0]}.bundle"}
+
+
+async def test_changes_are_few_and_count_against_the_limit(store, chain, tmp_path, monkeypatch):
+    bundles, heads = chain
+    monkeypatch.setattr("roost_server.memory.bundles.MAX_CHANGES", 2)
+    await add(bundles, tmp_path, heads[-1], large := commit_of(tmp_path, os.urandom(600_000)))
+    assert len([key for key in keys(store) if key.startswith(CHANGES)]) == 1
+    with pytest.raises(TooLargeError, match="limit of 1 MiB"):
+        await add(bundles, tmp_path, large, commit_of(tmp_path, os.urandom(600_000)))
+    assert await bundles.head("ada") == large
+
+
+def commit_of(folder, data):
+    (folder / "memory/note.md").write_bytes(data)
+    git(folder / "memory", "commit", "--all", "--message", "Large")
+    return git(folder / "memory", "rev-parse", "HEAD").strip()
 
 
 async def test_another_programs_lock_is_obeyed_until_it_is_stale(store, commit, tmp_path, monkeypatch):
     bundles, first = Bundles(store, tmp_path, "server"), commit("one")
-    user_shelf(store, "ada").put(LOCK, io.BytesIO())
+    user_objects(store, "ada").put(LOCK, io.BytesIO())
     with pytest.raises(UnavailableError, match="Another program"):
         await save(bundles, *first)
-    monkeypatch.setattr("roost_server.memory.bundles.LOCK_SECONDS", -5)
+    monkeypatch.setattr("roost_server.memory.layout.LOCK_SECONDS", -5)
     await save(bundles, *first)
     assert await saved(bundles) == first
 
@@ -153,6 +271,7 @@ async def test_git_remote_s3_clones_what_roost_wrote_and_roost_reads_its_push(mi
     bundles = Bundles(S3Store(StoreSettings(**minio.settings)), tmp_path, "server")
     for text in ("one", "two"):
         await save(bundles, *commit(text))
+    await add(bundles, tmp_path, await bundles.head("ada"), pending := commit("not yet in the whole bundle")[0])
     aws = {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET, "AWS_ENDPOINT_URL": minio.url}
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     environment = os.environ | aws | {"AWS_DEFAULT_REGION": "us-east-1", "PATH": path}
@@ -161,4 +280,5 @@ async def test_git_remote_s3_clones_what_roost_wrote_and_roost_reads_its_push(mi
     assert git(tmp_path / "clone", "log", "--format=%s").split() == ["two", "one"]
     git(tmp_path / "clone", "commit", "--allow-empty", "--message", "three")
     subprocess.run(["git", "push"], cwd=tmp_path / "clone", env=environment, check=True)
-    assert await bundles.head("ada") == git(tmp_path / "clone", "rev-parse", "HEAD").strip()
+    pushed = git(tmp_path / "clone", "rev-parse", "HEAD").strip()
+    assert git(await cloned(bundles, tmp_path), "log", "-1", "--format=%P").split() == [pending, pushed]

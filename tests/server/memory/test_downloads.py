@@ -1,4 +1,4 @@
-"""Who may download a vault, and how many copies of it they can make the host hold."""
+"""Who may download memory, and how many copies of it they can make the host hold."""
 
 import asyncio
 

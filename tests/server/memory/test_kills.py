@@ -18,8 +18,8 @@ import os, pathlib, signal, sys
 sys.path.insert(0, sys.argv.pop(1))
 from roost_server.cli.main import main
 from roost_server.memory import bundles, saving, verify
-from roost_server.store import objects
-from tests.support.leaks import processes_under
+from roost_server.store import folder
+from tests.support.common.leaks import processes_under
 
 state = pathlib.Path(os.environ["ROOST_STATE_DIR"])
 armed = state.with_name("armed")
@@ -35,12 +35,15 @@ def trap(owner, method, step, applies=lambda *_: True):
         return real(*args, **options)
     setattr(owner, method, trapped)
 
-shelf = objects._FolderShelf
+folder_objects = folder._FolderObjects
+bundles.MAX_CHANGES = 1  # So that each save after the first also makes a whole bundle.
 trap(bundles.Bundles, "spool", "receiving")
 trap(verify.Verifier, "verify", "verifying")
-trap(shelf, "put", "storing", lambda _, key, *rest: key.endswith(".bundle"))
-trap(shelf, "delete", "deleting", lambda _, key: key.endswith(".bundle"))
-trap(shelf, "delete", "unlocking", lambda _, key: key.endswith(".lock"))
+trap(folder_objects, "put", "storing", lambda _, key, *rest: key.endswith(".bundle"))
+trap(folder_objects, "put", "adding", lambda _, key, *rest: "/changes/" in key)
+trap(folder_objects, "clear", "clearing")
+trap(folder_objects, "delete", "deleting", lambda _, key: key.endswith(".bundle"))
+trap(folder_objects, "delete", "unlocking", lambda _, key: key.endswith(".lock"))
 trap(saving.Saving, "_note_push", "answering")
 main()
 """
@@ -55,7 +58,7 @@ async def test_no_commit_reported_as_saved_is_lost(start_server_process, tmp_pat
     async def save(name):
         return await server.cli("exec", "--", "sh", "-c", f"echo {name} > /memory/{name}.md; memory save", user=owner)
 
-    for step in ("receiving", "verifying", "storing", "deleting", "unlocking", "answering"):
+    for step in ("receiving", "verifying", "storing", "deleting", "clearing", "unlocking", "adding", "answering"):
         reported = await save(f"before-{step}")
         assert reported.returncode == 0, reported.stderr
         armed.write_text(f"{victim} {step}")
@@ -67,8 +70,8 @@ async def test_no_commit_reported_as_saved_is_lost(start_server_process, tmp_pat
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
             await server.start()
-        vault = await saved_copy(server, owner, tmp_path / step)
-        git(vault, "merge-base", "--is-ancestor", reported.stdout.split()[-1].rstrip("."), "HEAD")
+        saved = await saved_copy(server, owner, tmp_path / step)
+        git(saved, "merge-base", "--is-ancestor", reported.stdout.split()[-1].rstrip("."), "HEAD")
 
     assert (await save("last")).returncode == 0
-    assert len(list((await saved_copy(server, owner, tmp_path / "end")).glob("*-*.md"))) == 12
+    assert len(list((await saved_copy(server, owner, tmp_path / "end")).glob("*-*.md"))) == 16

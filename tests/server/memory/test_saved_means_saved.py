@@ -41,10 +41,10 @@ async def test_notes_are_saved_in_any_state_of_git(server, inside, tmp_path):
             complaints[name] = saving.err
         elif "## main" not in saving.out:
             complaints[name] = saving.out
-    vault = await saved_copy(server, inside.user, tmp_path / "saved")
-    kept = {path.relative_to(vault).parts[0] for path in vault.rglob("*.md") if "kept" in path.read_text().split()}
+    saved = await saved_copy(server, inside.user, tmp_path / "saved")
+    kept = {path.relative_to(saved).parts[0] for path in saved.rglob("*.md") if "kept" in path.read_text().split()}
     assert ({name.removesuffix(".md") for name in kept}, complaints) == (set(STATES), {})
-    assert not (vault / "ignored.env").exists()
+    assert not (saved / "ignored.env").exists()
 
 
 async def test_what_git_has_set_aside_is_named(inside, ada):
@@ -62,22 +62,22 @@ async def test_a_file_over_the_limit_is_left_out_and_the_rest_is_saved(start_ser
         await inside.sh(f"{AFRESH}\nhead -c 2M /dev/urandom > big; echo kept > {name}.md; {then}")
         assert "big (too large for the limit of 1 MiB" in (await inside.run("memory save")).err
         assert "big" in (await inside.user.get(STATUS))["error"]
-        vault = await saved_copy(server, inside.user, tmp_path / name)
-        assert ((vault / f"{name}.md").exists(), (vault / "big").exists()) == (True, False)
+        saved = await saved_copy(server, inside.user, tmp_path / name)
+        assert ((saved / f"{name}.md").exists(), (saved / "big").exists()) == (True, False)
     await inside.sh(f"{AFRESH}\nhead -c 2M /dev/urandom > big; commit; rm big; echo kept > deleted.md; memory save")
     assert (await inside.user.get(STATUS))["error"] is None
     assert (await saved_copy(server, inside.user, tmp_path / "end") / "deleted.md").exists()
 
 
 async def test_a_reset_or_a_rollback_saves_first_or_asks(server, inside, ada, monkeypatch):
-    def down(*_):
+    def down(*_, **__):
         raise UnavailableError("S3 cannot be reached.")
 
     await inside.sh("memory sync")
     await ada.post(f"{MACHINE}/checkpoints", {"name": "early"})
     await inside.sh("echo precious > /memory/a.md")
     with monkeypatch.context() as patch:
-        patch.setattr(server.parts.memory.bundles, "_replace", down)
+        patch.setattr("roost_server.store.folder.write_private", down)
         for action in ("reset", "checkpoints/early/rollback"):
             refusal = await ada.refused("POST", f"{MACHINE}/{action}")
             assert refusal.status == 409
@@ -89,6 +89,6 @@ async def test_a_reset_or_a_rollback_saves_first_or_asks(server, inside, ada, mo
     assert await inside.sh("cat /memory/a.md; echo given up > /memory/a.md") == "precious\n"
 
     with monkeypatch.context() as patch:
-        patch.setattr(server.parts.memory.bundles, "_replace", down)
+        patch.setattr("roost_server.store.folder.write_private", down)
         assert (await server.cli("reset", "--yes", "--discard-memory", user=ada)).returncode == 0
     assert await inside.sh("cat /memory/a.md") == "precious\n"

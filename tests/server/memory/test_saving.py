@@ -80,9 +80,9 @@ async def test_plain_git_saves_and_concurrent_pushes_lose_nothing(server, inside
         echo ours >> /memory/shared.md; memory save
         """
     )
-    vault = await saved_copy(server, inside.user, tmp_path / "saved")
-    assert {path.name for path in vault.glob("note*")} == {"note1.md", "note2.md", "note3.md"}
-    assert sorted((vault / "shared.md").read_text().split()) == ["ours", "start", "theirs"]
+    saved = await saved_copy(server, inside.user, tmp_path / "saved")
+    assert {path.name for path in saved.glob("note*")} == {"note1.md", "note2.md", "note3.md"}
+    assert sorted((saved / "shared.md").read_text().split()) == ["ours", "start", "theirs"]
     forced = await inside.run("cd ~/copy2; git reset -q --hard HEAD~1; git push --force")
     assert "has commits that this push lacks" in forced.err
 
@@ -99,11 +99,11 @@ async def test_a_failed_push_is_shown_and_retried(server, inside, monkeypatch):
     monkeypatch.setattr(saving, "RETRY_SECONDS", (0.05,))
     await inside.sh("memory sync")
 
-    def down(*_):
+    def down(*_, **__):
         raise UnavailableError("S3 cannot be reached.")
 
     with monkeypatch.context() as patch:
-        patch.setattr(server.parts.memory.bundles, "_replace", down)
+        patch.setattr("roost_server.store.folder.write_private", down)
         assert "S3 cannot be reached" in (await inside.run("echo later > /memory/a.md; memory save")).err
         assert (await inside.user.get("/api/v1/memory"))["error"] == "S3 cannot be reached."
     await saved_with(inside, "later")
@@ -114,7 +114,7 @@ async def test_a_failed_push_is_shown_and_retried(server, inside, monkeypatch):
     await eventually(is_cleared)
 
 
-async def test_an_oversized_push_is_refused_and_the_saved_vault_stays(start_server, tmp_path):
+async def test_an_oversized_push_is_refused_and_the_saved_memory_stays(start_server, tmp_path):
     server = await start_server(memory_vault_mib=1)
     inside = Inside(server, await server.user())
     await inside.sh("echo kept > /memory/a.md; memory sync")

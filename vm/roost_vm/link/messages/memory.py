@@ -1,4 +1,4 @@
-"""Saving the memory vault on the host, and getting it back. A vault travels as one whole git bundle of `main`."""
+"""Saving memory on the host, and getting it back. It travels as git bundles of `main`."""
 
 from typing import Annotated
 
@@ -23,6 +23,14 @@ class PushBundle(Request, tag="memory.push"):
 
     head: CommitId
     size: Annotated[int, msgspec.Meta(gt=0)]
+    base: CommitId | None = None
+    """The saved head, if the bundle has only what follows it."""
+
+
+def bundle_header(head: str, base: str | None) -> bytes:
+    """What comes before the pack."""
+    needed = f"-{base}\n" if base else ""
+    return f"# v2 git bundle\n{needed}{head} refs/heads/main\n\n".encode()
 
 
 class AskSpace(Request, tag="memory.space"):

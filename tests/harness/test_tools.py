@@ -80,8 +80,10 @@ async def test_files_are_written_edited_read_and_searched(rig):
         call("search", glob="*.py"),
         call("search", pattern="absent"),
         call("read", path="missing"),
+        call("search", pattern="two", glob="py"),
+        call("search", pattern="src/*.py"),
     )
-    assert [outcome for outcome, _ in results] == ["ok", "error", "ok", "ok", "ok", "ok", "ok", "error"]
+    assert [outcome for outcome, _ in results] == ["ok", "error", "ok", "ok", "ok", "ok", "ok", *["error"] * 3]
     assert "occurs 2 times" in results[1][1]
     assert [output for _, output in results[3:7]] == [
         "2\t2\n3\ttwo",

@@ -1,5 +1,6 @@
 """The tools that read, change and find files."""
 
+import re
 import shlex
 from typing import Annotated
 
@@ -10,6 +11,8 @@ from roost_harness.toolbox.tool import CallContext, Result, Tool
 from roost_vm.link.messages.agent_workspace import EditFile, FileChange, LoadSkill, PreviewChange, SaveFile, ViewFile
 
 SEARCH_SECONDS = 60
+_NO_FILE_STATUS = 3
+_LOOKS_LIKE_GLOB = re.compile(r"\*\*/|/\*\.\w+$")
 Path = Annotated[str, Meta(min_length=1, max_length=4096)]
 
 
@@ -30,7 +33,7 @@ class Read(Tool, frozen=True):
 
 
 class Write(Tool, frozen=True):
-    """Create a file, with any folders it needs, or replace all of one."""
+    """Create a file, with any folders it needs, or replace all of one, keeping its encoding and line ends."""
 
     tool_name = "write"
     effect = "edit"
@@ -72,8 +75,8 @@ class Edit(Tool, frozen=True):
 
 
 class Search(Tool, frozen=True):
-    """Find the lines that match the regular expression `pattern` under `path`, in files whose names match `glob`.
-    With no pattern, list those files."""
+    """Find the lines that match the regular expression `pattern` under `path`, in the files that match `glob`, such
+    as `*.py` or `src/**/*.{ts,tsx}`. With no pattern, list those files."""
 
     tool_name = "search"
 
@@ -85,26 +88,56 @@ class Search(Tool, frozen=True):
     async def run(self, context: CallContext) -> Result:
         await start(context, self.command(), SEARCH_SECONDS)
         state = await follow(context, context.key)
-        return Result("Nothing matches.") if state.exit_status == 1 and not state.output else describe(state)
+        if state.exit_status == _NO_FILE_STATUS:
+            return Result(
+                f"No file under {self.path} matches the glob {self.glob!r}, so nothing was searched. Write it like "
+                "`*.py` or `src/**/*.{ts,tsx}`. To look in a folder that git ignores, give it as `path`.",
+                "error",
+            )
+        if state.exit_status != 1 or state.output:
+            return describe(state)
+        if _LOOKS_LIKE_GLOB.search(self.pattern):
+            return Result("No line matches `pattern`, a regular expression. To find files, use `glob`.", "error")
+        return Result("Nothing matches.")
 
     def command(self) -> str:
         """Uses ripgrep, or grep in a machine that lacks it."""
-        rg = ["rg", "--no-config", "--hidden", "--max-columns=300", "--max-columns-preview"]
+        root, globs = self._scope()
+        rg = ["rg", "--no-config", "--hidden", *(f"--glob={glob}" for glob in globs), "--glob=!.git"]
         grep = ["grep", "--recursive", "--extended-regexp", "--binary-files=without-match", "--exclude-dir=.git"]
-        if self.glob:
-            rg.append(f"--glob={self.glob}")
-            grep.append(f"--include={self.glob.removeprefix('**/')}")
-        rg.append("--glob=!.git")
+        grep += (
+            f"--{'exclude' if glob[0] == '!' else 'include'}={glob.lstrip('!').removeprefix('**/')}" for glob in globs
+        )
+        path = '"$HOME"' + shlex.quote(root[1:]) if root == "~" or root.startswith("~/") else shlex.quote(root)
+
+        def either(for_rg: list[str], for_grep: list[str]) -> str:
+            first, second = (f"{shlex.join(argv)} -- {path}" for argv in (rg + for_rg, grep + for_grep))
+            return f"if command -v rg >/dev/null; then {first}; else {second}; fi"
+
+        search = listing = either(["--files"], ["--files-with-matches", "--regexp="])
         if self.pattern:
             shared = ["--line-number", "--with-filename", f"--regexp={self.pattern}"]
-            rg += shared + ["--ignore-case"] * self.ignore_case
-            grep += shared + ["--ignore-case"] * self.ignore_case
-        else:
-            rg.append("--files")
-            grep += ["--files-with-matches", "--regexp="]
-        at_home = self.path == "~" or self.path.startswith("~/")
-        path = '"$HOME"' + shlex.quote(self.path[1:]) if at_home else shlex.quote(self.path)
-        return f"if command -v rg >/dev/null; then {shlex.join(rg)} -- {path}; else {shlex.join(grep)} -- {path}; fi"
+            shared += ["--ignore-case"] * self.ignore_case
+            search = either(["--max-columns=300", "--max-columns-preview", *shared], shared)
+        if not globs:
+            return search
+        return f'{search}; s=$?; [ $s = 1 ] && [ -z "$({listing} | head -n 1)" ] && s={_NO_FILE_STATUS}; exit $s'
+
+    def _scope(self) -> tuple[str, list[str]]:
+        """Where to search, and the globs as ripgrep reads them: from the working folder, not from that place."""
+        root, given = self.path, self.glob.strip()
+        if outside := re.fullmatch(r"((?:~|\.\.)?/(?:[^*?[{]*/)?)(.+)", given):
+            root, given = outside.groups()
+        several = re.findall(r"(?:\{[^}]*\}|[^\s,;|])+", given)
+        globs = []
+        for glob in several if all("*" in each or "." in each for each in several) else [given]:
+            negation, glob = "!" * glob.startswith("!"), glob.removeprefix("!")
+            glob += "**" * glob.endswith("/")
+            if root == ".":
+                globs.append(negation + re.sub(r"^\./", "/", glob))
+            else:
+                globs.append(f"{negation}**/{glob.removeprefix('./').removeprefix('**/')}")
+        return root, globs
 
 
 class Skill(Tool, frozen=True):

@@ -1,7 +1,5 @@
 """Reading and changing files for the model. These functions block."""
 
-import base64
-import codecs
 import difflib
 import hashlib
 import io
@@ -12,24 +10,17 @@ import shutil
 from pathlib import Path
 
 from roost_harness.text import count
-from roost_vm.errors import ConflictError, NotFoundError, RoostError, TooLargeError
-from roost_vm.link.messages.agent_events import Image, ImageType
+from roost_harness.workspace import editing, images
+from roost_vm.decoding import encoding_of
+from roost_vm.errors import NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.agent_workspace import MAX_PATCH_CHARS, FileChange, View
 
-MAX_IMAGE_BYTES = 3_750_000
-"""As base64, this is the 5 MB that the model's API takes."""
 MAX_EDIT_BYTES = 16 << 20
 MAX_COMPARED_LINES = 20_000
 MAX_VIEW_CHARS = 50_000
 MAX_LINE_CHARS = 2_000
 MAX_FOLDER_ENTRIES = 1_000
 SNIFF_BYTES = 4096
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32-le"),
-    (codecs.BOM_UTF32_BE, "utf-32-be"),
-    (codecs.BOM_UTF16_LE, "utf-16-le"),
-    (codecs.BOM_UTF16_BE, "utf-16-be"),
-)
 
 
 def view(path: Path, first_line: int, lines: int) -> View:
@@ -38,25 +29,19 @@ def view(path: Path, first_line: int, lines: int) -> View:
         more = [f"[… and {len(names) - MAX_FOLDER_ENTRIES:,} more]"] * (len(names) > MAX_FOLDER_ENTRIES)
         return View(_printable("\n".join(names[:MAX_FOLDER_ENTRIES] + more)) or "The folder is empty.")
     _require_file(path)
-    with path.open("rb") as file:
-        start = file.read(SNIFF_BYTES)
-        if media_type := _image_type(start):
-            data = start + file.read(MAX_IMAGE_BYTES)
-            if len(data) > MAX_IMAGE_BYTES:
-                raise TooLargeError(f"{path} is over the {MAX_IMAGE_BYTES:,} bytes allowed an image. Scale it down.")
-            return View(_printable(f"The image {path}."), Image(media_type, base64.b64encode(data).decode()))
-        encoding = _encoding(start)
-        if encoding == "utf-8" and b"\0" in start:
-            raise RoostError(f"{path} is neither text nor an image. Use a program that knows its format.")
+    if media_type := images.type_of(_start(path, SNIFF_BYTES)):
+        return View(_printable(f"The image {path}."), images.fitted(path, media_type))
+    start = _sample(path)
+    encoding = encoding_of(start)
+    if "\0" in start[:SNIFF_BYTES].decode(encoding, "replace"):
+        raise RoostError(f"{path} is neither text nor an image. Use a program that knows its format.")
     with path.open(encoding=encoding, errors="replace") as text:
         return View(_numbered(text, first_line, lines))
 
 
 def read_text(path: Path, limit_bytes: int) -> str:
     """The start of a text file in any usual encoding, with plain line ends."""
-    with path.open("rb") as file:
-        data = file.read(limit_bytes)
-    text = data.decode(_encoding(data), "replace").removeprefix("\ufeff")
+    text = _start(path, limit_bytes).decode(encoding_of(_sample(path)), "replace").removeprefix("\ufeff")
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -67,12 +52,17 @@ def save(path: Path, data: bytes) -> None:
         _require_file(path)
         if not os.access(path, os.W_OK):
             raise RoostError(f"{path} is not writable. Change its mode, or use sudo in bash.")
+        status = path.stat()
+        others_own = (status.st_uid, status.st_gid) != (os.geteuid(), os.getegid())
+        if status.st_nlink > 1 or others_own or not os.access(path.parent, os.W_OK):
+            _overwrite(path, data)
+            return
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".roost-{secrets.token_hex(6)}")
     try:
         with draft.open("xb") as file:
             if path.exists():
-                shutil.copymode(path, draft)
+                shutil.copystat(path, draft)
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
@@ -84,6 +74,26 @@ def save(path: Path, data: bytes) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def _overwrite(path: Path, data: bytes) -> None:
+    """For a file whose other names or whose owner a new one would lose. Room is found before any byte changes."""
+    with path.open("r+b") as file:
+        size = os.fstat(file.fileno()).st_size
+        try:
+            if len(data) > size:
+                os.posix_fallocate(file.fileno(), size, len(data) - size)
+        except OSError:
+            file.truncate(size)
+            raise
+        file.write(data)
+        file.truncate()
+        os.fsync(file.fileno())
+
+
+def written(path: Path, content: str) -> bytes:
+    """What the file would hold with this text in it."""
+    return editing.rewrite(str(path), _sample(path) if path.is_file() else b"", content)
 
 
 def edit(path: Path, old: str, new: str, every: bool) -> int:
@@ -98,21 +108,7 @@ def edited(path: Path, old: str, new: str, every: bool) -> tuple[bytes, int]:
     _require_file(path)
     if path.stat().st_size > MAX_EDIT_BYTES:
         raise TooLargeError(f"{path} is over the {MAX_EDIT_BYTES >> 20} MiB that can be edited. Use sed.")
-    data = path.read_bytes()
-    encoding = _encoding(data)
-    errors = "surrogateescape" if encoding == "utf-8" else "surrogatepass"
-    try:
-        text = data.decode(encoding, errors)
-    except UnicodeDecodeError:
-        raise RoostError(f"{path} starts as {encoding} but is not valid as that.") from None
-    if "\r\n" in text and "\r" not in old + new and ("\n" not in old or old not in text):
-        old, new = old.replace("\n", "\r\n"), new.replace("\n", "\r\n")
-    places = text.count(old)
-    if places == 0:
-        raise NotFoundError(f"`old` does not occur in {path}. Read the file, and copy the text exactly.")
-    if places > 1 and not every:
-        raise ConflictError(f"`old` occurs {places} times in {path}. Include more of its surroundings, or set `all`.")
-    return text.replace(old, new).encode(encoding, errors), places
+    return editing.replace(str(path), path.read_bytes(), old, new, every)
 
 
 def preview(path: Path, after: bytes) -> FileChange:
@@ -127,7 +123,8 @@ def preview(path: Path, after: bytes) -> FileChange:
     version = hashlib.sha256(os.fsencode(f"{path.resolve()}\0{stamp}\0") + before).hexdigest()
     if exists and size == len(after) and before == after:
         return FileChange(version=version, summary="Leaves the file as it is.")
-    old, new = (io.StringIO(data.decode(_encoding(data), "replace"), "\n").readlines() for data in (before, after))
+    encoding = encoding_of(before or after)
+    old, new = (io.StringIO(data.decode(encoding, "replace"), "\n").readlines() for data in (before, after))
     patch = _patch(old, new) if size == len(before) and not any("\0" in line for line in old) else ""
     if not exists:
         return FileChange(version=version, patch=patch, summary="Makes a new file.")
@@ -151,22 +148,19 @@ def _require_file(path: Path) -> None:
         raise RoostError(f"{path} is not an ordinary file.")
 
 
-def _encoding(start: bytes) -> str:
-    return next((encoding for mark, encoding in _BOMS if start.startswith(mark)), "utf-8")
+def _start(path: Path, limit_bytes: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(limit_bytes)
+
+
+def _sample(path: Path) -> bytes:
+    """All of a file that can be edited, and of a larger one a start that does not end within a UTF-8 character."""
+    data = _start(path, MAX_EDIT_BYTES + 1)
+    return data.rstrip(bytes(range(0x80, 0x100))) if len(data) > MAX_EDIT_BYTES else data
 
 
 def _printable(name: str) -> str:
     return name.encode("utf-8", "replace").decode()
-
-
-def _image_type(start: bytes) -> ImageType | None:
-    if start.startswith(b"\x89PNG\r\n\x1a\n"):
-        return "image/png"
-    if start.startswith(b"\xff\xd8\xff"):
-        return "image/jpeg"
-    if start.startswith((b"GIF87a", b"GIF89a")):
-        return "image/gif"
-    return "image/webp" if start[:4] == b"RIFF" and start[8:12] == b"WEBP" else None
 
 
 def _numbered(file: io.TextIOBase, first_line: int, lines: int) -> str:

@@ -9,7 +9,7 @@ import msgspec
 
 from roost_harness.contract import CutOffError
 from roost_harness.text import clip
-from roost_harness.workspace import diff, files, guidance, terminals
+from roost_harness.workspace import diff, files, guidance, names, terminals
 from roost_harness.workspace.hooks import Hooks, run_hook
 from roost_harness.workspace.jobs import Jobs
 from roost_vm.errors import NotFoundError, RoostError
@@ -82,26 +82,30 @@ class LocalWorkspace:
 
     async def view_file(self, request: ops.ViewFile) -> ops.View:
         path = self._path(request.directory, request.path)
-        return await _in_thread(lambda: files.view(path, request.first_line, request.lines))
+        return await _in_thread(lambda: files.view(names.find(path), request.first_line, request.lines))
 
     async def save_file(self, request: ops.SaveFile) -> ops.Done:
-        path = self._path(request.directory, request.path)
         async with self._changing:
-            await _in_thread(lambda: files.save(path, request.content.encode()))
+            path = await _in_thread(lambda: self._target(request))
+            await _in_thread(lambda: files.save(path, files.written(path, request.content)))
         return ops.Done()
 
     async def edit_file(self, request: ops.EditFile) -> ops.Edited:
-        path = self._path(request.directory, request.path)
         async with self._changing:
+            path = await _in_thread(lambda: self._target(request))
             return ops.Edited(await _in_thread(lambda: files.edit(path, request.old, request.new, request.every)))
 
     async def preview_change(self, request: ops.PreviewChange) -> ops.FileChange:
         return await _in_thread(lambda: self._preview(request.request))
 
+    def _target(self, wanted: ops.SaveFile | ops.EditFile) -> Path:
+        path = self._path(wanted.directory, wanted.path)
+        return names.find_to_replace(path) if isinstance(wanted, ops.SaveFile) else names.find(path)
+
     def _preview(self, wanted: ops.SaveFile | ops.EditFile) -> ops.FileChange:
-        path = self._path(wanted.directory, wanted.path).resolve()
+        path = self._target(wanted).resolve()
         if isinstance(wanted, ops.SaveFile):
-            after = wanted.content.encode()
+            after = files.written(path, wanted.content)
         else:
             after, _ = files.edited(path, wanted.old, wanted.new, wanted.every)
         starts = (("/", Path("/")), ("~/", self._home.resolve()), ("./", self._path(wanted.directory).resolve()))

@@ -42,8 +42,8 @@ def test_a_huge_line_is_cut_and_the_next_keeps_its_number(tmp_path):
 def test_what_cannot_be_shown_is_refused_with_its_cause(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     (tmp_path / "binary").write_bytes(b"\x7fELF\0")
-    (tmp_path / "huge.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(files.MAX_IMAGE_BYTES))
-    for name, cause in [("pipe", "not an ordinary file"), ("binary", "neither text"), ("huge.png", "Scale it down")]:
+    (tmp_path / "bad.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(100))
+    for name, cause in [("pipe", "not an ordinary file"), ("binary", "neither text"), ("bad.png", "cannot be read")]:
         with pytest.raises(RoostError, match=cause):
             files.view(tmp_path / name, 1, 10)
 

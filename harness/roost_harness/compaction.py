@@ -21,6 +21,9 @@ async def compact(prompt: Prompt, request: Callable[[Prompt], Awaitable[Reply]],
     for candidate in _candidates(prompt, sendable):
         try:
             reply = await request(candidate)
+            if reply.stop_reason == "tool_use" and candidate.tools:
+                # Only now, since forbidding tools makes the provider read the whole history anew.
+                reply = await request(msgspec.structs.replace(candidate, may_call_tools=False))
         except ModelError as error:
             if error.remedy != "compact":
                 raise
@@ -39,13 +42,15 @@ def _candidates(prompt: Prompt, sendable: bool) -> Iterator[Prompt]:
         ending = (
             [Said("user", [*last.content, instruction])] if last.role == "user" else [last, Said("user", [instruction])]
         )
-        yield msgspec.structs.replace(prompt, messages=earlier + ending, may_call_tools=False)
+        yield msgspec.structs.replace(prompt, messages=earlier + ending)
     digest = "\n\n".join(
         f"{said.role}: {line}" for said in prompt.messages for line in map(_plain, said.content) if line
     )
     for size in DIGEST_CHARS:
         messages = [Said("user", [text_block(clip(digest, size)), instruction])]
-        yield msgspec.structs.replace(prompt, messages=messages, tools=[], thinking=False)
+        yield msgspec.structs.replace(
+            prompt, messages=messages, tools=[], thinking=None if prompt.thinking else prompt.thinking
+        )
 
 
 def _plain(block: Block) -> str:

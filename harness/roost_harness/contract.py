@@ -45,7 +45,8 @@ class Prompt(Struct, frozen=True):
     tools: list[Block]
     messages: list[Said]
     reply_tokens: int
-    thinking: bool = False
+    thinking: bool | None = None
+    """None leaves it to the model."""
     may_call_tools: bool = True
 
 

@@ -12,7 +12,7 @@ MAX_PAUSE_SECONDS = 60
 MAX_DETAIL_CHARS = 600
 
 _TOO_LONG = re.compile(r"prompt is too long|context (window|size|length|limit)", re.IGNORECASE)
-_BAD_HISTORY = re.compile(r"image|signature", re.IGNORECASE)
+_BAD_HISTORY = re.compile(r"image|signature|bound to a different conversation", re.IGNORECASE)
 _STATUS_OF_EVENT = {"invalid_request_error": 400, "rate_limit_error": 429, "overloaded_error": 529}
 _CAUSE_OF_STATUS = {401: "key_refused", 404: "unknown_model"}
 _OWN_CAUSES = ("budget_spent", "no_model_key")
@@ -56,12 +56,19 @@ def pause_before(attempt: int, error: ModelError, base_seconds: float, jitter: f
 
 def _details(body: object) -> tuple[str, str]:
     error = body.get("error") if isinstance(body, dict) else None
-    if isinstance(error, dict):
+    if isinstance(error, dict) and error.get("message"):
         return str(error.get("type")), headline(str(error.get("message")), MAX_DETAIL_CHARS)
-    return "", headline(str(body or "no reason given"), MAX_DETAIL_CHARS)
+    return str(error.get("type")) if isinstance(error, dict) else "", headline(
+        str(body or "no reason given"), MAX_DETAIL_CHARS
+    )
 
 
 def _sentence(status: int, detail: str) -> str:
+    if status in (400, 404) and "workspace" in detail and "limit" not in detail:
+        return (
+            f"The model's API wants the key's workspace ({detail}). Add the key again with the id of its workspace in "
+            "Settings, under Model key, or ask an admin."
+        )
     match status:
         case 401:
             return (

@@ -1,20 +1,22 @@
 """Folding a conversation's log into what the model sees and what the loop has left to do."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from roost_harness.contract import Said
-from roost_harness.text import clip
+from roost_harness.text import clip, text_of
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment
 from roost_vm.link.messages.agent_events import Block
 
 DISCARDED_STOP_REASONS = ("refusal", "schema_enforcement_failed")
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
+MAX_CALL_ID_CHARS = 128
 KEPT_HISTORIES = 8
 KEPT_REQUEST_CHARS = 20_000
 """How much of the current turn's messages survives a compaction word for word."""
@@ -24,6 +26,9 @@ UNKNOWN_OUTCOME = (
     "part or none of its work. Check what happened before you repeat it."
 )
 SKIPPED_SETUP = "The set-up was stopped before its end, and is skipped. Run what you need of it yourself."
+REFUSED_WORK = (
+    "A turn was declined and is left out here. Its tool calls had already run, so files may have changed since."
+)
 _ORIGINS = {
     "schedule": "[A scheduled message. The user may not be watching.]\n",
     "webhook": "[Posted to the user's webhook by another program. The user did not write it.]\n",
@@ -35,6 +40,8 @@ class Call:
     """A tool call that has no result yet."""
 
     id: str
+    sent_id: str
+    """What the model knows it by. It differs from `id` only where a log holds one id twice."""
     key: str
     """Unique in the conversation, whatever ids the model gives out."""
     name: str
@@ -42,8 +49,17 @@ class Call:
     started: bool = False
 
 
+@dataclass(frozen=True)
+class _Point:
+    """How `messages` once stood. Only its last one can have grown since."""
+
+    earlier: int = 0
+    role: Literal["user", "assistant"] = "user"
+    last: tuple[Block, ...] = ()
+
+
 class History:
-    """Between compactions `messages` only grows at its end, which thinking blocks and the prompt cache rely on."""
+    """But for a compaction or a refusal, `messages` only grows at its end, as thinking blocks and the cache need."""
 
     def __init__(self, model_seq: int = 0) -> None:
         self.model_seq = model_seq
@@ -62,8 +78,30 @@ class History:
         self.spent_tokens = 0
         self.stop_reason: str | None = None
         """Why the model last stopped, until it is given something new to answer."""
+        self.said_nothing = False
+        """The last reply had neither text nor a call."""
         self._todos: list[events.Todo] = []
         self._requests: list[str] = []
+        self._call_ids: set[str] = set()
+        self._answered = self._before_turn = _Point()
+        """Up to the model's last reply and its calls' results: now, and when the turn started."""
+        self._tools_ran = False
+
+    def with_distinct_ids(self, blocks: list[Block]) -> list[Block]:
+        """The API refuses a history in which two calls share an id, and some servers give out the same one or none."""
+        taken: set[str] = set()
+        distinct = []
+        for block in blocks:
+            if block.get("type") == "tool_use":
+                given = block.get("id")
+                name = wanted = given[:MAX_CALL_ID_CHARS] if given and isinstance(given, str) else "call"
+                numbers = itertools.count(len(self._call_ids) + 2)
+                while name in taken or name in self._call_ids:
+                    name = f"{wanted}_{next(numbers)}"
+                taken.add(name)
+                block = block | {"id": name}
+            distinct.append(block)
+        return distinct
 
     def apply(self, entry: events.Entry) -> None:
         self.seq = entry.seq
@@ -73,6 +111,7 @@ class History:
             case events.TurnStarted():
                 self.turn_open, self.turn_seq = True, entry.seq
                 self.steps, self.spent_tokens, self._requests = 0, 0, []
+                self._before_turn, self._tools_ran = self._answered, False
             case events.Briefed() as briefed:
                 self.briefed = briefed
             case events.Prepared() as prepared:
@@ -124,12 +163,29 @@ class History:
         if reply.stop_reason in DISCARDED_STOP_REASONS:
             return
         left_out = THINKING_BLOCKS if self.seq <= self.model_seq else ()
-        self._add(Said("assistant", [block for block in reply.content if block.get("type") not in left_out]))
+        sent = self.with_distinct_ids(reply.content)
+        self._add(Said("assistant", [block for block in sent if block.get("type") not in left_out]))
         self.calls = [
-            Call(str(block.get("id")), f"{self.seq}-{index}", str(block.get("name")), block.get("input"))
-            for index, block in enumerate(reply.content)
+            Call(str(logged.get("id")), block["id"], f"{self.seq}-{index}", str(block.get("name")), block.get("input"))
+            for index, (logged, block) in enumerate(zip(reply.content, sent, strict=True))
             if block.get("type") == "tool_use"
         ]
+        self._call_ids.update(call.sent_id for call in self.calls)
+        self.said_nothing = not self.calls and not text_of(sent).strip()
+        self._note_answered()
+
+    def _note_answered(self) -> None:
+        if self.messages:
+            last = self.messages[-1]
+            self._answered = _Point(len(self.messages) - 1, last.role, tuple(last.content))
+
+    def _forget_turn(self) -> None:
+        """What the model declined would make it decline all that follows."""
+        point = self._answered = self._before_turn
+        del self.messages[point.earlier :]
+        self._add(Said(point.role, list(point.last)))
+        if self._tools_ran:
+            self._tell(_note(REFUSED_WORK))
 
     def _finish(self, finished: events.ToolFinished) -> None:
         if not (call := self._call(finished.call_id)):
@@ -138,14 +194,22 @@ class History:
         content = [text_block(finished.output if finished.output.strip() else "(no output)")]
         content += map(_image, finished.images)
         self._tell(
-            {"type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": finished.outcome != "ok"}
+            {
+                "type": "tool_result",
+                "tool_use_id": call.sent_id,
+                "content": content,
+                "is_error": finished.outcome != "ok",
+            }
         )
+        self._tools_ran = True
+        self._note_answered()
 
     def _compact(self, compacted: events.Compacted) -> None:
         self.spent_tokens += compacted.usage.spent_tokens
         parts = ["The conversation so far was replaced by this summary. Carry on from it.", compacted.summary]
         if self._todos:
             parts.append("Your to-do list:\n" + "\n".join(f"- [{todo.status}] {todo.text}" for todo in self._todos))
+        self._answered = self._before_turn = _Point(0, "user", (_note("\n\n".join(parts)),))
         if self._requests:
             parts.append("What you were last asked:\n" + clip("\n\n".join(self._requests), KEPT_REQUEST_CHARS))
         self.messages, self.context_tokens = [], 0
@@ -159,6 +223,8 @@ class History:
     def _end(self, ended: events.TurnEnded) -> None:
         self.turn_open = False
         self._abandon_calls()
+        if ended.outcome == "refused":
+            self._forget_turn()
         if ended.outcome == "stopped":
             said = f" You had got as far as saying:\n{ended.partial_text}" if ended.partial_text else ""
             self._tell(_note(f"The user stopped the turn here.{said}"))

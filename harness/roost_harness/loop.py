@@ -30,9 +30,15 @@ _ENDINGS = {
     "end_turn": events.TurnEnded("done"),
     "stop_sequence": events.TurnEnded("done"),
     "tool_use": events.TurnEnded("done"),
-    "refusal": events.TurnEnded("refused", "The model declined to answer. Rephrase it, or start a new conversation."),
+    "refusal": events.TurnEnded(
+        "refused",
+        "The model declined to answer, and will not see that message again. Rephrase it, or start a new conversation.",
+    ),
     "schema_enforcement_failed": events.TurnEnded("failed", "The model's answer was malformed. Ask it to try again."),
 }
+_NO_ANSWER = events.TurnEnded(
+    "failed", "The model stopped without an answer. Send a message to go on.", cause=ModelError.code
+)
 
 
 class Loop:
@@ -72,7 +78,8 @@ class Loop:
         elif history.calls:
             await self._use_tool(history.calls[0])
         elif history.stop_reason in _ENDINGS:
-            return _ENDINGS[history.stop_reason]
+            ending = _ENDINGS[history.stop_reason]
+            return _NO_ANSWER if ending.outcome == "done" and history.said_nothing else ending
         elif limit := self._limit_reached():
             return events.TurnEnded("limit", f"The turn reached its limit of {limit}. Send a message to go on.")
         elif history.stop_reason == "model_context_window_exceeded":
@@ -120,7 +127,7 @@ class Loop:
                 raise
             await self._compact(sendable=False)
             reply = await self._request(self._prompt(), self._transcript.show)
-        await self._write(reply)
+        await self._write(replace(reply, content=self._history.with_distinct_ids(reply.content)))
 
     async def _compact(self, sendable: bool) -> None:
         summary = await compaction.compact(self._prompt(), lambda prompt: self._request(prompt, _hide), sendable)

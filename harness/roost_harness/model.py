@@ -1,6 +1,7 @@
 """The model, reached through the anthropic SDK. Importing this takes seconds: see `lazy_model`."""
 
-from collections.abc import Mapping
+import json
+from collections.abc import AsyncIterator, Mapping
 from typing import Any
 
 import anthropic
@@ -10,12 +11,12 @@ import msgspec
 from roost_harness.contract import ModelError, Prompt, Show
 from roost_harness.failures import explain
 from roost_harness.replies import ReplyBuilder
+from roost_harness.thinking import thinking_fields
 from roost_vm.link.messages.agent_events import Reply
 
 CONNECT_SECONDS = 60
 SILENCE_SECONDS = 300
 """How long a stream may send nothing, not even a ping."""
-MIN_THINKING_TOKENS = 1024
 _CACHED = {"type": "ephemeral"}
 
 
@@ -44,7 +45,7 @@ class AnthropicModel:
                 stream_cls=anthropic.AsyncStream[object],
             )
             async with stream:
-                async for event in stream:
+                async for event in _events(stream.response):
                     if delta := builder.feed(event):
                         await show(delta)
         except anthropic.APIStatusError as error:
@@ -57,6 +58,22 @@ class AnthropicModel:
         except ValueError:
             raise ModelError("The model sent an event that is not JSON.", "retry") from None
         return builder.finish()
+
+
+async def _events(response: httpx2.Response) -> AsyncIterator[object]:
+    """An event's kind is in its `event:` line, its data or both. The SDK's own reader drops one that lacks the line."""
+    async for sent in anthropic.AsyncStream.raw_events(response):
+        if sent.event == "ping" or sent.data.strip() in ("", "[DONE]"):
+            continue
+        try:
+            data = json.loads(sent.data)
+        except ValueError:
+            if sent.event != "error":
+                raise
+            data = sent.data
+        if sent.event == "error" or (isinstance(data, dict) and data.get("error")):
+            raise explain(200, data, response.headers)
+        yield {"type": sent.event} | data if isinstance(data, dict) else data
 
 
 def new_http_client() -> httpx2.AsyncClient:
@@ -82,9 +99,4 @@ def request_body(prompt: Prompt) -> Mapping[str, Any]:
         body["tools"] = prompt.tools
         if not prompt.may_call_tools:
             body["tool_choice"] = {"type": "none"}
-    if prompt.thinking and prompt.model.startswith("claude-"):
-        if "-4-5" not in prompt.model:
-            body["thinking"] = {"type": "adaptive", "display": "summarized"}
-        elif prompt.reply_tokens // 2 >= MIN_THINKING_TOKENS:
-            body["thinking"] = {"type": "enabled", "budget_tokens": prompt.reply_tokens // 2}
-    return body
+    return body | thinking_fields(prompt.model, prompt.thinking, prompt.reply_tokens)

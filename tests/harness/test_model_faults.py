@@ -85,7 +85,7 @@ async def test_a_long_conversation_is_compacted_in_mid_turn_and_keeps_its_to_do_
     assert await chat.turn("paint the shed") == "painted"
     first, summarising, after = rig.model.requests
     assert summarising.body["messages"][0] == first.body["messages"][0]
-    assert summarising.body["tool_choice"] == {"type": "none"}
+    assert "tool_choice" not in summarising.body
     assert len(after.body["messages"]) == 1
     assert all(part in after.last_text for part in ("So far, planned.", "[pending] paint it", "paint the shed"))
     assert (await chat.info())["input_tokens"] == 160_020
@@ -140,8 +140,7 @@ async def test_a_discarded_reply_runs_nothing(rig, reason, outcome):
 
 
 async def test_other_endings(rig):
-    chat = await rig.chat(Answer([]), say("a", stop_reason="stop_sequence"), say("b", stop_reason="brand_new"))
-    assert await chat.turn("say nothing") == ""
+    chat = await rig.chat(say("a", stop_reason="stop_sequence"), say("b", stop_reason="brand_new"))
     assert await chat.turn("say a") == "a"
     await chat.send("say b")
     assert "brand_new" in (await chat.finish())["detail"]

@@ -39,6 +39,8 @@ class Answer:
     """After the first delta: `error` sends an error event, `end` ends the stream early, `cut` drops the socket."""
     gate: asyncio.Event | None = None
     """The stream pauses after its first delta until this is set."""
+    named_in: str = "both"
+    """Where each event's kind is: in its `event` line, its `data`, or both."""
 
 
 @dataclass
@@ -117,6 +119,9 @@ def _ids(message, kind, key):
 def _flaw(messages):
     """What the real API would refuse in this history, if anything."""
     waiting = []
+    calls = [each for message in messages for each in _ids(message, "tool_use", "id")]
+    if len(set(calls)) < len(calls) or "" in calls:
+        return "tool_use ids must be unique"
     for index, message in enumerate(messages):
         if not message["content"]:
             return f"messages.{index}: content is empty"
@@ -162,8 +167,10 @@ def _events(message):
     yield {"type": "message_stop"}
 
 
-def _sse(event):
-    return f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode()
+def _sse(event, named_in="both"):
+    line = "" if named_in == "data" else f"event: {event['type']}\n"
+    data = {name: value for name, value in event.items() if name != "type" or named_in != "event"}
+    return f"{line}data: {json.dumps(data)}\n\n".encode()
 
 
 class ScriptedModel:
@@ -181,11 +188,13 @@ class ScriptedModel:
 
     def reset(self):
         self.requests = []
+        self.workspace = None
+        """Once set, keys belong to no workspace, and each request must name this one."""
         self.fallback = Refusal(400, "the script has no more steps")
         self._steps = deque()
 
     async def __aenter__(self):
-        app = web.Application(client_max_size=64 << 20)
+        app = web.Application(client_max_size=64 << 20, middlewares=[self._check_workspace])
         app.router.add_post("/v1/messages", self._messages)
         app.router.add_post("/v1/messages/count_tokens", self._count_tokens)
         app.router.add_get("/v1/models", self._models)
@@ -197,6 +206,14 @@ class ScriptedModel:
 
     async def __aexit__(self, *_):
         await self._runner.cleanup()
+
+    @web.middleware
+    async def _check_workspace(self, http, handler):
+        named = http.headers.get("anthropic-workspace-id")
+        if self.workspace in (None, named) or not http.headers.get("x-api-key", "sk-").startswith("sk-"):
+            return await handler(http)
+        status, reason = (404, "No such workspace.") if named else (400, "anthropic-workspace-id is required")
+        return web.json_response(_error(status, reason), status=status)
 
     async def _count_tokens(self, http):
         return web.json_response({"input_tokens": len(await http.read()) // 4})
@@ -233,7 +250,7 @@ class ScriptedModel:
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(http)
         for event in _events(message):
-            await response.write(_sse(event))
+            await response.write(_sse(event, step.named_in))
             if event["type"] != "content_block_delta":
                 continue
             if step.gate:

@@ -2,6 +2,7 @@
 import { ArrowUp, Paperclip, Square, X } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { api } from "../core/api";
 import { touchScreen } from "../core/viewport";
 import { IconButton, keepFocus, Progress, toast, toastError } from "../ui";
 import { attach, baseName, type Draft, draftOf, EMPTY, uploads } from "./draft";
@@ -105,6 +106,8 @@ export function Composer({ conversationId, machine, placeholder, onSend, onStop,
         placeholder={placeholder}
         value={text}
         onInput={(event) => {
+          // Only a head start: the message itself reports any failure.
+          if (!text && !machine) api.post("/api/v1/agent/prepare").catch(() => {});
           draft.value = { ...draft.value, text: event.currentTarget.value };
         }}
         onKeyDown={onKeyDown}

@@ -4,10 +4,12 @@ import asyncio
 import json
 import platform
 import subprocess
+import time
 
 import pytest
 
 from roost_server.settings import cache_dir
+from tests.support.common.waiting import eventually
 from tests.support.stand_ins.model import call, say
 from tests.support.stand_ins.registries import static
 
@@ -21,6 +23,16 @@ START = """
     setsid -f sh -c 'exec package/claude -p --verbose --allowedTools Bash --input-format stream-json \
         --output-format stream-json 0<> prompts 1<> answers' < /dev/null > /dev/null 2> errors"""
 TURN = """cat > prompts; grep -m1 '"type":"result"' answers"""
+SETTLE_SECONDS = 3
+FIRST_START = (
+    ("Count the turns", "\r"),
+    ("auto mode on", "Count the turns"),
+    ("\u276f Yes, I trust", "\r"),
+    ("\u276f No, exit", "\x1b[B"),
+    ("Security notes", "\r"),
+    ("Choose the text style", "\r"),
+)
+"""What to type at each screen, the last one first."""
 
 
 @pytest.fixture
@@ -50,6 +62,31 @@ def reply(request):
     if results := [block for block in said if isinstance(block, dict) and block["type"] == "tool_result"]:
         return say(f"It printed {results[0]['content']}")
     return call("Bash", command="echo x >> turns; wc -l < turns")
+
+
+async def test_its_first_interactive_start_asks_nothing_about_the_key(inside, ada, model, attach):
+    model.fallback = reply
+    await inside.sh("curl -fsS https://packages.test/claude.tgz | tar xz")
+    await ada.put("/api/v1/egress/policy", {"mode": "allowlist"})
+    viewer = await attach(ada, cols=100, rows=40)
+    await viewer.type("clear; package/claude; echo It has exi''ted\r")
+    seen, since = "", time.monotonic()
+
+    async def answered():
+        """A screen drops or undoes keys that come just after it appears, so each is left to settle first."""
+        nonlocal seen, since
+        shown = "\n".join(viewer.lines[-40:])
+        assert "It has exited" not in shown, seen + shown
+        if shown != seen:
+            seen, since = shown, time.monotonic()
+        elif time.monotonic() - since > SETTLE_SECONDS:
+            since = time.monotonic()
+            if keys := next((keys for words, keys in FIRST_START if words in shown), None):
+                await viewer.type(keys)
+        return "It printed 1" in shown
+
+    await eventually(answered, 600)
+    assert any(request.body.get("safeguards") for request in model.requests)
 
 
 async def test_a_turn_with_a_tool_call_before_and_after_a_sleep(inside, ada, model):

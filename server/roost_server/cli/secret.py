@@ -30,6 +30,7 @@ def secret() -> None:
 @click.option("--variable", metavar="NAME", help="An environment variable to hold its placeholder.")
 @click.option("--git-name", metavar="NAME", help="Also set the name on commits.")
 @click.option("--git-email", metavar="EMAIL", help="Also set the email on commits.")
+@click.option("--workspace", default="", metavar="ID", help="For a model key that belongs to no workspace.")
 @click.option("--no-check", is_flag=True, help="Keep a model key without trying it.")
 @click.option("--yes", "-y", is_flag=True, help="Replace one of that name without asking.")
 @shared_option
@@ -42,6 +43,7 @@ def set_secret(
     variable: str | None,
     git_name: str | None,
     git_email: str | None,
+    workspace: str,
     no_check: bool,
     yes: bool,
     shared: bool,
@@ -60,7 +62,7 @@ def set_secret(
         click.confirm(f"Replace {existing}? Its value cannot be recovered.", abort=True, err=True)
     value = _read_value(name)
     if name == MODEL:
-        client.request("PUT", _path(name, shared), NewModelKey(value, not no_check, version))
+        client.request("PUT", _path(name, shared), NewModelKey(value, not no_check, version, workspace))
         click.echo(f"The {'shared' if shared else 'personal'} model key is set.")
     else:
         new = NewSecret(value, kind, hosts, header, username, variable, version)

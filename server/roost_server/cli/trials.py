@@ -40,6 +40,7 @@ WAY_OUT_FIXES = (
     ("", "Check this host's DNS, and that its firewall lets HTTPS out."),
 )
 MODEL_FIXES = (
+    ("workspace-id", "Set `anthropic_workspace_id` to the id of a workspace that the key may use."),
     ("authentication_error", "Replace the server's key: ANTHROPIC_API_KEY, or Model key in the app's settings."),
     ("not_found_error", "Set `model` to one that the key may use, and check `inference_url`."),
     ("certificate", "Add the authority of `inference_url` to the host's store or `upstream_ca`."),

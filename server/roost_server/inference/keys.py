@@ -8,15 +8,17 @@ import msgspec
 from roost_server.egress.injection import parse_value
 from roost_server.egress.sealed import SERVER, SealedValues, Seen
 from roost_server.egress.wire.exchange import Headers
-from roost_server.inference.provider import KeyRefusedError, Provider
+from roost_server.inference.provider import KeyRefusedError, Provider, ProviderKey
 from roost_server.inference.settings import InferenceSettings
 from roost_server.inference.shapes import ModelInfo, ModelKeyStatus, NewModelKey, Payer
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
+from roost_vm.link.messages.egress import TOKEN_ENDING
 
 KEY_HEADERS = ("x-api-key", "authorization")
 TOKEN_PREFIX = "roost-token-"
 NO_KEY = "No model key is set. Add one in Settings, under Model key, or with `roost secret set model`."
 _KEY = "model-key"
+"""Its value is the key, and on a second line any workspace."""
 
 
 class NoModelKeyError(RoostError):
@@ -25,11 +27,8 @@ class NoModelKeyError(RoostError):
 
 
 class ModelKey(msgspec.Struct, frozen=True):
-    value: str
+    key: ProviderKey
     payer: Payer
-
-    def __repr__(self) -> str:
-        return f"ModelKey(payer={self.payer!r})"
 
 
 class ModelKeys:
@@ -46,7 +45,7 @@ class ModelKeys:
 
     async def find(self, user_id: str) -> ModelKey | None:
         if (own := (await self._sealed.of(user_id)).get(_KEY)) and await self._takes_own_keys():
-            return ModelKey(own, "user")
+            return ModelKey(_unpack(own), "user")
         shared = await self._shared()
         return ModelKey(shared, "server") if shared else None
 
@@ -59,7 +58,7 @@ class ModelKeys:
         if (key := await self.find(user_id)) is None:
             raise ConflictError(NO_KEY)
         try:
-            return await self._provider.models(user_id, key.value)
+            return await self._provider.models(user_id, key.key)
         except KeyRefusedError as error:
             fix = "Replace yours" if key.payer == "user" else "Ask an admin to replace the server's, or add your own"
             raise KeyRefusedError(f"{error} {fix} in Settings, under Model key.") from None
@@ -82,12 +81,15 @@ class ModelKeys:
             self._check_not_configured()
         else:
             await self.check_own_allowed()
-        value = parse_value(new.key)
+        value = f"{parse_value(new.key)}\n{new.workspace}".strip()
         if new.check:
             try:
-                await self._provider.check(owner, value)
+                await self._provider.check(owner, _unpack(value))
             except KeyRefusedError as error:
-                raise KeyRefusedError(f"{error} Check that all of it was copied and that it is active.") from None
+                fix = "Check that all of it was copied and that it is active."
+                if "workspace" in str(error):
+                    fix = "Give it with the id of its workspace, which the provider's console shows under Workspaces."
+                raise KeyRefusedError(f"{error} {fix}") from None
             except UnavailableError as error:
                 raise UnavailableError(f"The key could not be checked. {error}") from None
         await self._sealed.put(owner, _KEY, value, Seen(new.version, "The key"))
@@ -102,8 +104,11 @@ class ModelKeys:
             why = ", since its provider does not check keys" if self._settings.own_model_keys is None else ""
             raise ForbiddenError(f"This server takes no model keys but its own{why}. Your machine has that already.")
 
-    async def _shared(self) -> str | None:
-        return self._configured or (await self._sealed.of(SERVER)).get(_KEY)
+    async def _shared(self) -> ProviderKey | None:
+        if self._configured:
+            return ProviderKey(self._configured, self._settings.anthropic_workspace_id.strip())
+        stored = (await self._sealed.of(SERVER)).get(_KEY)
+        return _unpack(stored) if stored else None
 
     async def _takes_own_keys(self) -> bool:
         """At a provider that takes any key, a made-up one would avoid the shared key's screening and budget."""
@@ -119,8 +124,13 @@ class ModelKeys:
             )
 
 
+def _unpack(stored: str) -> ProviderKey:
+    value, _, workspace = stored.partition("\n")
+    return ProviderKey(value, workspace)
+
+
 def new_token() -> str:
-    return TOKEN_PREFIX + secrets.token_urlsafe(32)
+    return TOKEN_PREFIX + secrets.token_urlsafe(32) + TOKEN_ENDING
 
 
 def credential(header_value: str) -> bytes:

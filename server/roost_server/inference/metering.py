@@ -6,7 +6,7 @@ from typing import Annotated
 import msgspec
 
 CHARACTERS_PER_TOKEN = 4
-"""For estimates, which are used only where a response was cut before the provider's own count."""
+"""For estimates, which are used only where the provider's own count is missing."""
 CACHE_READS_PER_TOKEN = 10
 MAX_LINE_BYTES = 1024 * 1024
 MAX_DOCUMENT_BYTES = 4 * 1024 * 1024
@@ -103,7 +103,7 @@ class Meter:
         usage = self._usage
         if usage.input_tokens is None:
             usage.input_tokens = _estimate(self._input_characters)
-        if not self._counted:
+        if not (self._counted and usage.output_tokens):
             usage.output_tokens = max(usage.output_tokens or 0, _estimate(self._output_characters))
         # The totals leave out work that the provider did on the side.
         parts = [usage, *(each for each in usage.iterations or () if each.type in ("compaction", "advisor_message"))]
@@ -125,8 +125,10 @@ class Meter:
         try:
             event = _decode_event(data)
         except _UNREADABLE:
-            return
-        if event.type == "content_block_delta" and (delta := event.delta):
+            event = _Event()
+        if not event.type and self._usage.input_tokens is None:  # A stream in another format.
+            self._output_characters += len(data)
+        elif event.type == "content_block_delta" and (delta := event.delta):
             self._output_characters += len(delta.text or delta.thinking or delta.partial_json or "")
         elif event.type == "message_start" and event.message:
             self._read_message(event.message)

@@ -11,6 +11,7 @@ from roost_server.egress.part import EgressPart
 from roost_server.egress.upstream import Upstream
 from roost_server.http.feed import Feed
 from roost_server.http.router import Router
+from roost_server.inference.fields import RequestFields
 from roost_server.inference.keys import ModelKeys
 from roost_server.inference.loopback import LoopbackModel
 from roost_server.inference.provider import Provider
@@ -50,11 +51,14 @@ async def build(
     tasks.spawn(spending.batches.run())
 
     upstream = Upstream(functools.partial(egress.dialer.dial, trusted=True), egress.trust)
-    keys = ModelKeys(own, egress.sealed, Provider(own.inference_url, upstream))
-    relay = InferenceRelay(own, upstream, keys, spending, egress.gate)
+    provider = Provider(own.inference_url, upstream)
+    keys = ModelKeys(own, egress.sealed, provider)
+    fields = RequestFields(own.inference_extra_fields, egress.sealed, accounts, feed, audit)
+    relay = InferenceRelay(own, upstream, keys, spending, egress.gate, fields, provider)
     loopback = LoopbackModel(relay, users, egress.log)
     for close in (spending.batches.flush, upstream.close, loopback.close):
         lifetime.push_async_callback(close)
     router.add(ModelKeyRoutes(keys, audit))
+    router.add(fields)
     router.add(UsageRoutes(spending, budget, accounts, audit))
     return InferencePart(keys, relay, loopback)

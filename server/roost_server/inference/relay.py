@@ -4,19 +4,22 @@ import asyncio
 import contextlib
 import zlib
 from collections.abc import AsyncIterator
+from urllib.parse import parse_qs
 
 import aiohttp
 
 from roost_server.allowance import Allowance
 from roost_server.egress.gate import Gate
+from roost_server.egress.names import parse_host
 from roost_server.egress.shapes import LogEntry
 from roost_server.egress.upstream import UPLOAD_CHUNK_BYTES, Upstream, relay_response, request_body
 from roost_server.egress.wire.exchange import Exchange, Headers
 from roost_server.inference import screening
+from roost_server.inference.fields import RequestFields
 from roost_server.inference.keys import KEY_HEADERS, ModelKey, ModelKeys
 from roost_server.inference.metering import CHARACTERS_PER_TOKEN, Meter
-from roost_server.inference.provider import out_of_reach
-from roost_server.inference.screening import MESSAGES_PATH, ModelRequest
+from roost_server.inference.provider import WORKSPACE_HEADER, Provider, out_of_reach
+from roost_server.inference.screening import MESSAGES_PATH, ModelRequest, UnknownFieldsError
 from roost_server.inference.settings import InferenceSettings
 from roost_server.inference.spending import Spending
 from roost_vm.errors import RoostError, TooLargeError, UnavailableError
@@ -29,15 +32,23 @@ INLINE_SCREENING_BYTES = 128 * 1024
 
 _SHARED_KEY_HEADERS = ("accept", "content-type", "user-agent", "anthropic-", "x-stainless-", "x-app", "x-claude-")
 _GZIP = ("content-encoding", "gzip")
-_ACCOUNT_HEADERS = ("anthropic-workspace-id", "anthropic-user-profile-id", "anthropic-organization-id")
+_ACCOUNT_HEADERS = (WORKSPACE_HEADER, "anthropic-user-profile-id", "anthropic-organization-id")
 
 
 class InferenceRelay:
     def __init__(
-        self, settings: InferenceSettings, upstream: Upstream, keys: ModelKeys, spending: Spending, gate: Gate
+        self,
+        settings: InferenceSettings,
+        upstream: Upstream,
+        keys: ModelKeys,
+        spending: Spending,
+        gate: Gate,
+        fields: RequestFields,
+        provider: Provider,
     ) -> None:
         self._url = settings.inference_url.rstrip("/")
-        self._extra_fields = settings.inference_extra_fields
+        self._fields = fields
+        self._provider = provider
         self._upstream = upstream
         self._keys = keys
         self._spending = spending
@@ -66,6 +77,13 @@ class InferenceRelay:
         """For a request with a key that the program brought itself."""
         await self._keys.check_own_allowed()
         await self._pass(user_id, exchange, headers, exchange.has_body, entry)
+
+    async def serve_domain_info(self, user_id: str, exchange: Exchange) -> None:
+        """Claude Code asks this, with no key, before it fetches a page. Only the domain's name goes out."""
+        domain = parse_host(parse_qs(exchange.target.partition("?")[2]).get("domain", [""])[0])
+        with self._requests.take(user_id):
+            status, body = await self._provider.domain_info(user_id, domain)
+        await exchange.reply(status, [("content-type", "application/json")], body)
 
     async def _pass(self, user_id: str, exchange: Exchange, headers: Headers, has_body: bool, entry: LogEntry) -> None:
         body = request_body(exchange, entry) if has_body else None
@@ -129,16 +147,21 @@ class InferenceRelay:
 
     async def _screen(self, user_id: str, key: ModelKey, body: bytes) -> ModelRequest:
         may_fetch = await self._gate.is_unrestricted(user_id)
+        passed = await self._fields.passed()
 
         def screen() -> ModelRequest:
             if key.payer == "user":
                 return screening.read_request(body)
-            return screening.screen_request(body, self._extra_fields, may_fetch=may_fetch)
+            return screening.screen_request(body, passed, may_fetch=may_fetch)
 
-        if len(body) <= INLINE_SCREENING_BYTES:
-            return screen()
-        async with self._screening:  # One parsed body in memory at a time.
-            return await asyncio.to_thread(screen)
+        try:
+            if len(body) <= INLINE_SCREENING_BYTES:
+                return screen()
+            async with self._screening:  # One parsed body in memory at a time.
+                return await asyncio.to_thread(screen)
+        except UnknownFieldsError as error:
+            await self._fields.note_refused(error.names)
+            raise
 
     async def _send(
         self, user_id: str, exchange: Exchange, headers: Headers, body: AsyncIterator[bytes] | None
@@ -160,9 +183,11 @@ def _with_key(headers: Headers, key: ModelKey) -> Headers:
     result = []
     for name, value in headers:
         if name in KEY_HEADERS:
-            result.append((name, f"Bearer {key.value}" if name == "authorization" else key.value))
+            result.append((name, f"Bearer {key.key.value}" if name == "authorization" else key.key.value))
         elif key.payer == "user" or (name.startswith(_SHARED_KEY_HEADERS) and name not in _ACCOUNT_HEADERS):
             result.append((name, value))
+    if key.key.workspace and all(name != WORKSPACE_HEADER for name, _ in result):
+        result.append((WORKSPACE_HEADER, key.key.workspace))
     return result
 
 

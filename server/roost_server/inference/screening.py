@@ -9,11 +9,12 @@ from typing import Any
 
 import msgspec
 
-from roost_vm.errors import ForbiddenError, RoostError, TooLargeError
+from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, TooLargeError
 
 MESSAGES_PATH = "/v1/messages"
 MAX_JSON_VALUES = 1_000_000
 MAX_OUTPUT_TOKENS = 10_000_000
+MAX_NAMED_FIELDS = 5
 PICTURE_CHARACTERS = 6400
 """A picture or a PDF is estimated like this much text, however large its encoding is."""
 _ENDPOINTS = re.compile(r"POST /v1/messages(/count_tokens)?|GET /v1/models(/[A-Za-z0-9][\w.:@-]{0,99})?", re.ASCII)
@@ -22,16 +23,29 @@ _OWN_KEY = "Set a model key of your own to use it."
 # A list of what passes, so that a field which the provider adds later is refused until someone has looked at it.
 _FIELDS = frozenset({
     "cache_control", "compaction", "context_management", "fallbacks", "inference_geo", "max_tokens",
-    "messages", "metadata", "model", "output_config", "output_format", "server_timeout_minutes", "service_tier",
-    "speed", "stop_sequences", "stream", "system", "temperature", "thinking", "tool_choice", "tools", "top_k", "top_p",
+    "messages", "metadata", "model", "output_config", "output_format", "safeguards", "server_timeout_minutes",
+    "service_tier", "speed", "stop_sequences", "stream", "system", "temperature", "thinking", "tool_choice", "tools",
+    "top_k", "top_p",
 })  # fmt: skip
 _REFERENCES = frozenset({
     "container", "container_id", "file_id", "file_ids", "memory_store_id", "previous_message_id", "skill_id", "thread",
 })  # fmt: skip
+UNSAFE_FIELDS = _REFERENCES | {"mcp_servers"}
 _CONTAINER_TYPES = ("code_execution", "container_upload")
 _FETCHING_TYPES = ("web_fetch_", "mcp_toolset", "url")
 # These hold the user's own JSON, in which any name may appear and none means anything to the provider.
 _OPAQUE = frozenset({"input", "input_examples", "input_schema", "schema"})
+
+
+class UnknownFieldsError(ForbiddenError):
+    def __init__(self, names: list[str]) -> None:
+        listed = ", ".join(ascii(name[:60]) for name in names)
+        super().__init__(
+            f"On this server's shared key, roost refuses the field {listed}, which it does not know and which "
+            f"may reach objects stored at the provider. An admin can pass it in Settings, under Model key. "
+            f"{_OWN_KEY}"
+        )
+        self.names = names
 
 
 class ModelRequest(msgspec.Struct):
@@ -49,6 +63,9 @@ def is_inference(method: str, path: str) -> bool:
 
 
 def screen_endpoint(method: str, path: str) -> None:
+    if path.startswith("/api/"):
+        # An account's settings and limits. Claude Code takes a 404 as none, and a 403 as a reason to turn features off.
+        raise NotFoundError("This server's shared key has no settings for Claude Code.")
     if not is_inference(method, path):
         raise ForbiddenError(
             "On this server's shared key, roost passes only the messages and models endpoints. "
@@ -70,9 +87,11 @@ def screen_request(body: bytes, extra_fields: Collection[str] = (), *, may_fetch
     request = _parse(body)
     # Claude Code names its last message here to learn why a cache was missed. The answer is the same without it.
     request.pop("diagnostics", None)
-    for field, value in request.items():
-        if value is not None and field not in _FIELDS and field not in extra_fields:
-            raise _refusal(f"the field {field[:60]!a}")
+    given = (field for field, value in request.items() if value is not None)
+    if unknown := [field for field in given if field not in _FIELDS and field not in extra_fields]:
+        if unsafe := UNSAFE_FIELDS.intersection(unknown):
+            raise _refusal(f"the field {min(unsafe)!a}")
+        raise UnknownFieldsError(unknown[:MAX_NAMED_FIELDS])
     objects = _objects(request)
     for each in objects:
         for name in _REFERENCES.intersection(each):

@@ -7,12 +7,15 @@ import msgspec
 
 from roost_server.egress.names import parse_host
 from roost_server.egress.settings import check_each
+from roost_server.inference.shapes import WorkspaceId
 from roost_vm.errors import RoostError
 
 
 class InferenceSettings(msgspec.Struct, frozen=True):
     anthropic_api_key: str | None = None
     """The model key that users share; also read from `ANTHROPIC_API_KEY`. Without it, an admin sets one in the app."""
+    anthropic_workspace_id: WorkspaceId = ""
+    """The workspace for `anthropic_api_key`, if that key belongs to none; also read from `ANTHROPIC_WORKSPACE_ID`."""
     inference_url: str = "https://api.anthropic.com"
     """Where model requests go. In machines the API keeps its usual name."""
     inference_extra_fields: list[str] = []

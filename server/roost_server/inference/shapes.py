@@ -1,12 +1,13 @@
 """What the routes of model keys, usage and budgets take and return."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
 
 from roost_server.egress.shapes import Budget, SecretValue
 
 Payer = Literal["server", "user"]
+WorkspaceId = Annotated[str, msgspec.Meta(pattern=r"^[!-~]{0,100}$")]
 
 
 class ModelKeyStatus(msgspec.Struct, frozen=True):
@@ -33,6 +34,17 @@ class NewModelKey(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """Try the key at the model's API first, and keep it only if it works."""
     version: str | None = None
     """Of the key that this replaces, or empty if it must replace none."""
+    workspace: WorkspaceId = ""
+    """The id of the workspace to use, for a key that belongs to none."""
+
+
+class RequestField(msgspec.Struct, frozen=True):
+    """A field of a Messages request that this version of roost does not know."""
+
+    name: str
+    passed: bool
+    refused_at: float | None
+    """When it was last refused, since the server started."""
 
 
 class ModelUsage(msgspec.Struct, frozen=True):

@@ -17,6 +17,7 @@ from roost_server.egress.upstream import (
 )
 from roost_server.egress.wire.exchange import Exchange
 from roost_server.inference.keys import sort_keys
+from roost_server.inference.provider import DOMAIN_PATH
 from roost_server.inference.relay import InferenceRelay
 from roost_server.machines.machine import Machine
 from roost_server.proxy.tokens import BootTokens
@@ -70,6 +71,9 @@ class Inspector:
             raise refusal(MODEL_HOST, "your agent runs on the host, so this machine has no route to the model.")
         if exchange.path == _REACHABILITY_PATH:
             await exchange.reply(200, [("content-type", "application/json")], b"{}")
+            return
+        if exchange.path == DOMAIN_PATH:
+            await self._inference.serve_domain_info(machine.user_id, exchange)
             return
         tokens, brought = sort_keys(exchange.headers)
         if brought:

@@ -6,15 +6,18 @@ import { modelKeyUrl, modelKeyVersion, reloadModelKey } from "./model-key";
 
 export function ModelKeyForm({ shared, onSaved }: { shared: boolean; onSaved?(): void }) {
   const [key, setKey] = useState("");
+  // Few keys need one, so it is asked for only once the provider has.
+  const [workspace, setWorkspace] = useState<string>();
   const [version, setVersion] = useState(modelKeyVersion(shared));
   const save = async () => {
     try {
-      await api.put(modelKeyUrl(shared), { key: key.trim(), version });
+      await api.put(modelKeyUrl(shared), { key: key.trim(), workspace: workspace?.trim(), version });
     } catch (error) {
       if (error instanceof ApiError && error.status === 409) {
         await reloadModelKey();
         setVersion(modelKeyVersion(shared));
       }
+      if (error instanceof ApiError && error.message.includes("workspace")) setWorkspace(workspace ?? "");
       throw error;
     }
     await reloadModelKey();
@@ -33,6 +36,9 @@ export function ModelKeyForm({ shared, onSaved }: { shared: boolean; onSaved?():
         verbatim
         required
       />
+      {workspace !== undefined && (
+        <Field label="Workspace id" placeholder="wrkspc_…" value={workspace} onValue={setWorkspace} verbatim />
+      )}
     </Form>
   );
 }

@@ -8,6 +8,7 @@ import { useResource } from "../core/resource";
 import { session } from "../core/session";
 import { Banner, List, Loaded, Row, Section, Sheet } from "../ui";
 import { RemoveButton } from "../ui/editing";
+import { RequestFields } from "./admin/request-fields";
 
 const SOURCES = { settings: "Set in the server’s settings", stored: "Set in the app" };
 
@@ -64,6 +65,7 @@ export function ModelKey() {
               />
             </List>
           </Section>
+          {admin && <RequestFields />}
           {editing && (
             <Sheet
               title={editing === "own" ? "Your own key" : "The server’s key"}

@@ -4,7 +4,7 @@ import os
 import shlex
 from pathlib import Path
 
-from roost_vm.guest.capture import git
+from roost_vm.guest.capture import claude_code, git
 from roost_vm.guest.capture.runtime_files import write_file
 from roost_vm.guest.guest import Guest
 from roost_vm.link import Stream
@@ -39,6 +39,8 @@ class Provisioner:
         self._write("token", provisions.token or "", mode=0o600)
         environment["GIT_CONFIG_SYSTEM"] = str(self._write("gitconfig", git.configuration(provisions)))
         self._write_placeholders(provisions.placeholders)
+        if provisions.token and "ANTHROPIC_API_KEY" not in self._variables:
+            claude_code.approve_token(self._space)
         for name in self._variables:
             environment.pop(name, None)
         self._variables = provisions.placeholders | (

@@ -11,6 +11,9 @@ BUNDLE_VARIABLES = (
 )
 """In a machine, each names a file with every authority that the host offered."""
 
+TOKEN_ENDING = "-stands-for-model-key"
+"""Claude Code knows a key by its last 20 characters, and would else ask about each boot's token anew."""
+
 
 class Connect(Request, tag="egress.connect"):
     """To the host: the stream carries one connection to port 443. Its TLS hello names the destination."""

@@ -60,9 +60,9 @@ async def test_jupyterlab_takes_a_large_output_and_goes_on_after_a_sleep(box, ad
     await start(box, "jupyterlab==4.6.6", "-m jupyterlab", 8888)
     page, _ = await visit(new_page, ada, 8888, "/lab?token=secret")
     await page.locator(".jp-LauncherCard[data-category=Notebook]").first.click()
+    await page.get_by_text("| Idle").wait_for()
 
     async def run(code, shown):
-        await page.get_by_text("| Idle").wait_for()
         await page.locator(".jp-Notebook .cm-content").last.fill(code)
         await page.keyboard.press("Shift+Enter")
         await page.locator(".jp-OutputArea").get_by_text(shown).wait_for()

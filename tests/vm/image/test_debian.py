@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from roost_vm.errors import RoostError
+from roost_vm.image import debian
 from roost_vm.image.architecture import architecture_named
 from roost_vm.image.debian import KEYRING, Apt, Debian, proxy_variables
 from roost_vm.image.programs import require, run
@@ -60,12 +61,16 @@ def test_apt_is_given_the_proxy_under_the_names_that_it_reads(monkeypatch):
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-async def test_keys_as_old_as_those_of_ubuntu_22_04_lead_to_the_current_ones():
+async def test_keys_as_old_as_those_of_ubuntu_22_04_lead_to_the_current_ones_and_no_others(monkeypatch):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o755)
         old = b"".join(path.read_bytes() for path in KEYRING.parent.glob("debian-archive-bullseye-*.gpg"))
         assert b"bullseye" in old
         (folder / "old.gpg").write_bytes(old)
-        await Debian(architecture_named(), keyring=folder / "old.gpg").extract(folder / "tree", ["netbase"], print)
+        host = Debian(architecture_named(), keyring=folder / "old.gpg")
+        await host.extract(folder / "tree", ["netbase"], print)
         assert (folder / "tree/etc/services").exists()
+        monkeypatch.setattr(debian, "KEY_DIGESTS", ("0" * 64,))
+        with pytest.raises(RoostError, match="not the ones that roost knows"):
+            await host.extract(folder / "other", ["netbase"], print)

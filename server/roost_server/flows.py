@@ -139,9 +139,11 @@ class Flows:
         await attempt(machine.id, self.terminals.saved.save(machine, link))
         await attempt(machine.id, self.memory.saving.before_sleep(machine, link))
 
-    async def machine_loses_its_disk(self, machine: Machine) -> None:
+    async def machine_loses_its_disk(self, machine: Machine, discard_memory: bool) -> None:
         """Before a reset, a rollback or a move, which an `UnsavedError` from here prevents."""
-        await self.memory.saving.before_erase(machine)
+        if not discard_memory:
+            await self.memory.saving.before_erase(machine)
+        await self.agent.dispatcher.halt_for_new_disk(machine)
 
     def machine_changed(self, machine: Machine) -> None:
         """Its state, reason or notice is new."""
@@ -163,14 +165,14 @@ class Flows:
         self.feed.changed(machine.user_id, "/api/v1/machine")
 
     async def suspend_user(self, user_id: str) -> None:
-        """Nothing of theirs is deleted, and nothing of theirs runs until an admin restores them."""
-        # From here on their tokens, keys and links are refused, and so are wakes, egress and the model. Their open
-        # sockets, SSH connections and tunnels end, and the invitations that they made are void.
+        """Nothing of theirs is deleted, and roost runs nothing for them until an admin restores them."""
+        # From here on their tokens, keys, links and webhook are refused, and so are wakes, egress and the model. Their
+        # sockets, SSH connections and tunnels end, their invitations are void, and no schedule or push is sent.
         await self.accounts.update_user(user_id, suspended=True)
         await _despite_failures(
-            lambda: self.agent.dispatcher.halt_suspended(user_id),  # Ends turns, whose commands need the machine awake.
+            lambda: self.agent.dispatcher.halt_suspended(user_id),  # Ends turns, their approvals and their commands.
             lambda: self.tickets.void(user_id),  # Download and preview links that were not used yet.
-            lambda: self.machines.suspend_user(user_id),  # They sleep, and are no longer kept awake.
+            lambda: self.machines.suspend_user(user_id),  # Hosted ones sleep; those that dial in are cut off.
             lambda: self.tools.calls.stop(user_id),
             lambda: self.tools.mcp_sessions.drop(user_id),
             lambda: self.browser.leases.release_all(user_id),

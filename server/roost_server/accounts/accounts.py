@@ -13,7 +13,7 @@ from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.codes import code_digest, new_code
-from roost_server.accounts.grants import FindGrants, Grant
+from roost_server.accounts.grants import FindGrants, Grant, hand_over
 from roost_server.accounts.tables import Device, PairingCode, User
 from roost_server.http.routing import LOCKED_OUT
 from roost_server.store.cipher import Cipher
@@ -204,10 +204,13 @@ class Accounts:
             self._lock_out(each)
         return ended
 
-    async def sign_out(self, token: str) -> None:
-        """Revoke the device whose token this is, if there still is one. It was not lost, so its grants stay."""
+    async def replace_device(self, token: str, by: Device) -> None:
+        """Revoke the device whose token this is, if any. Its grants stay, and pass to `by` if their user is one."""
         with contextlib.suppress(UnauthorizedError, NotFoundError):
-            await self.revoke(*self._read_token(token))
+            user_id, device_id = self._read_token(token)
+            if user_id == by.user_id:
+                await self._db.run(lambda session: hand_over(session, device_id, by.id))
+            await self.revoke(user_id, device_id)
 
     @contextlib.contextmanager
     def watch(self, end: Callable[[], None], *ids: str) -> Iterator[None]:

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, Session, mapped_column
 
+from roost_server.store.base import Base
+
 
 class Grant(NamedTuple):
     id: str
@@ -22,3 +24,11 @@ FindGrants = Callable[[Session, str], list[Grant]]
 def granting_device() -> Mapped[str | None]:
     """The column for the device that made a grant. It is null once the grant has been kept beyond that device."""
     return mapped_column(ForeignKey("devices.id", ondelete="SET NULL"), default=None)
+
+
+def hand_over(session: Session, device_id: str, to_device_id: str) -> None:
+    """Make one device's grants another's."""
+    for table in Base.metadata.tables.values():
+        for key in table.foreign_keys:
+            if key.target_fullname == "devices.id" and key.ondelete == "SET NULL":
+                session.execute(table.update().where(key.parent == device_id).values({key.parent: to_device_id}))

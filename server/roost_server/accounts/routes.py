@@ -118,7 +118,7 @@ class AccountRoutes:
         self._throttle.attempt(call.address)
         login = await self._accounts.pair(body.code, body.device_name)
         self._throttle.succeeded(call.address)
-        await self._accounts.sign_out(body.replaces)
+        await self._accounts.replace_device(body.replaces, login.device)
         self._feed.changed(login.user.id, "/api/v1/devices")
         await self._audit.record(login.user.name, "device.pair", login.device.name, call.address)
         return Paired.of(login)

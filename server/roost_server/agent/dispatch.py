@@ -33,6 +33,7 @@ RESUME_SECONDS = (0.1, 0.5, 2, 5, 15)
 """The pauses after a turn is cut off once, twice... with no progress in between. After the last, it fails."""
 KILL_SECONDS = 10
 """How long a suspension waits for the user's commands to end."""
+NEW_DISK = "The machine was turned off, to replace its disk."
 SUSPENDED = "The account was suspended."
 
 
@@ -100,6 +101,15 @@ class Dispatcher:
         await self._log.run(lambda change: self._halt(change, turns.at_work(change, user_id), SUSPENDED))
         if killing := [worker.task for worker in self._workers.values() if worker.row.user_id == user_id]:
             await asyncio.wait(killing, timeout=KILL_SECONDS)
+
+    async def halt_for_new_disk(self, machine: Machine) -> None:
+        """End the turns there, those that wait too: what they ask to do was meant for the files as they are now."""
+
+        def halt(change: Change) -> None:
+            there = [row for row in turns.at_work(change, machine.user_id) if row.machine_id == stored_id(machine)]
+            self._halt(change, there, NEW_DISK)
+
+        await self._log.run(halt)
 
     def _halt(self, change: Change, rows: Iterable[ConversationRow], why: str) -> None:
         for row in rows:

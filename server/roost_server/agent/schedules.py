@@ -16,9 +16,9 @@ from roost_server.conversations import modes, preferences, turns
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.shapes import NewConversation
-from roost_server.conversations.tables import ScheduleRow
+from roost_server.conversations.tables import ConversationRow, ScheduleRow
 from roost_server.http.notices import Notice, Notifier
-from roost_vm.errors import LimitError, RoostError, UnavailableError
+from roost_vm.errors import ConflictError, LimitError, RoostError, UnavailableError
 from roost_vm.link.messages.agent_events import Message, Mode, TurnStarted
 
 log = logging.getLogger(__name__)
@@ -76,12 +76,16 @@ class Schedules:
         self._changed.set()
         return _view(row)
 
-    async def update(self, user_id: str, schedule_id: str, wanted: ScheduleChange) -> Schedule:
+    async def update(self, user_id: str, schedule_id: str, wanted: ScheduleChange, made_in: str | None = None) -> Schedule:
+        """As in `add`, a text from the agent of `made_in` asks for no less than that conversation does."""
+
         def apply(change: Change) -> ScheduleRow:
             row = change.own(ScheduleRow, user_id, schedule_id, "schedule")
             paused = row.next_at is None if wanted.paused is None else wanted.paused
             if wanted.text is not None:
                 row.text = _checked(wanted.text)
+                if maker := made_in and change.find(user_id, made_in):
+                    row.mode = modes.stricter(row.mode, maker.mode)
             if wanted.mode:
                 _choose_mode(change, row, wanted.mode)
             change.stale.add((user_id, PATH))
@@ -131,10 +135,10 @@ class Schedules:
         user = change.session.get_one(User, row.user_id)
         row.next_at, row.last_at = phrases.parse(row.phrase, user.zone, row.set_at).next_after(now), now
         change.stale.add((user.id, PATH))
+        if user.suspended:
+            return None  # One that was to run once stays, paused.
         if row.next_at is None:
             change.session.delete(row)
-        if user.suspended:
-            return None
         try:
             wanted = NewConversation(row.conversation_id, headline(row.text, turns.TITLE_CHARS), row.mode)
             conversation = self._conversations.open(change, user.id, wanted)
@@ -152,7 +156,19 @@ class Schedules:
 def _choose_mode(change: Change, row: ScheduleRow, mode: Mode) -> None:
     row.mode = mode
     if row.conversation_id and (conversation := change.find(row.user_id, row.conversation_id)):
+        if modes.stricter(conversation.mode, mode) != mode and _holds_for_others(change, conversation, row):
+            raise ConflictError(
+                f"The conversation {conversation.title!r} asks for more, and an approval waits there or other "
+                "messages go to it. Change its mode in the conversation itself, or use a new one."
+            )
         modes.choose(change, conversation, mode)
+
+
+def _holds_for_others(change: Change, conversation: ConversationRow, row: ScheduleRow) -> bool:
+    others = select(ScheduleRow.id).filter_by(user_id=row.user_id, conversation_id=conversation.id)
+    waiting = conversation.pending_approvals or conversation.task_approvals
+    is_webhooks = conversation.id == modes.WEBHOOK_CONVERSATION
+    return bool(waiting or is_webhooks or change.session.scalar(others.where(ScheduleRow.id != row.id)))
 
 
 def _earliest(change: Change) -> ScheduleRow | None:

@@ -133,9 +133,10 @@ class Machines:
             await self.remove(machine)
 
     async def suspend_user(self, user_id: str) -> None:
-        for machine in await self.where(MachineRow.user_id == user_id):
-            await machine.keep_awake(False)
-            await machine.put_away()
+        async with contextlib.AsyncExitStack() as steps:  # One that fails skips no other.
+            for machine in await self.where(MachineRow.user_id == user_id):
+                steps.push_async_callback(machine.put_away)
+                steps.push_async_callback(machine.keep_awake, False)
 
     async def start(self) -> None:
         """Prepare the default driver, and adopt or clear away what an earlier server left running."""

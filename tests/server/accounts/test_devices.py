@@ -58,6 +58,14 @@ async def test_pairing_again_revokes_the_device_that_it_replaces_but_a_wrong_cod
     assert (await ada.refused("GET", "/api/v1/me")).status == 401
 
 
+async def test_a_device_that_pairs_again_keeps_what_it_made_until_it_is_revoked(server, ada, phone):
+    code = (await ada.post("/api/v1/pairing-codes"))["code"]
+    again = await server.anonymous.post("/api/v1/pair", {"code": code, "replaces": phone.token})
+    assert await what_is_left(ada) == (["test key", "phone"], 1, True)
+    await ada.delete(f"/api/v1/devices/{again['device']['id']}")
+    assert await what_is_left(ada) == (["test key"], 0, False)
+
+
 async def test_a_device_is_renamed_only_by_its_user(server, ada):
     path = f"/api/v1/devices/{await id_of(ada)}"
     assert (await ada.patch(path, {"name": " Work phone\n"}))["name"] == "Work phone"

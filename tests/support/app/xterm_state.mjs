@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
-const require = createRequire(new URL("../../web/package.json", import.meta.url));
+const require = createRequire(new URL("../../../web/package.json", import.meta.url));
 const { Terminal } = require("@xterm/headless");
 const { MachineWidths } = fromApp("terminal/screen/widths.ts");
 

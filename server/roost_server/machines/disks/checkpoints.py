@@ -87,7 +87,7 @@ class Checkpoints:
             await storage.replace(self._disk, source)
 
         check()
-        await save_first(self._machine, host, discard_memory)
+        await host.flows().machine_loses_its_disk(self._machine, discard_memory)
         await self._machine.at_rest(Goal.OFF, restore)
 
     async def delete(self, name: str) -> None:
@@ -105,15 +105,9 @@ def _read(place: Path) -> Checkpoint | None:
         return None
 
 
-async def save_first(machine: Machine, host: Host[Machine], discard_memory: bool) -> None:
-    """Before the disk is replaced: save the memory on it or raise `UnsavedError`, unless the user has given it up."""
-    if not discard_memory:
-        await host.flows().machine_loses_its_disk(machine)
-
-
 async def reset(machine: Machine, host: Host[Machine], discard_memory: bool = False) -> None:
     """Give the machine a fresh disk. Its checkpoints stay."""
     if not machine.record.row.primary:
         raise ConflictError("This machine dials in, and roost does not own its disk.")
-    await save_first(machine, host, discard_memory)
+    await host.flows().machine_loses_its_disk(machine, discard_memory)
     await machine.at_rest(Goal.OFF, lambda: storage.erase(machine.driver, machine.record.spec()))

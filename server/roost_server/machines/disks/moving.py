@@ -10,7 +10,6 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from roost_server.machines.commands.running import CHUNK_BYTES, Command
-from roost_server.machines.disks.checkpoints import save_first
 from roost_server.machines.host import Host
 from roost_server.machines.lifecycle.attach import attach, shut_down
 from roost_server.machines.machine import Machine
@@ -54,7 +53,7 @@ async def move(machine: Machine, host: Host[Machine], driver_name: str, discard_
         await erase(old, spec)
 
     if machine.driver is not new:
-        await save_first(machine, host, discard_memory)
+        await host.flows().machine_loses_its_disk(machine, discard_memory)
         await machine.at_rest(Goal.OFF, carry)
 
 

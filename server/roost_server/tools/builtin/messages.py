@@ -13,6 +13,7 @@ from roost_server.http.notices import Notice, Notifier
 from roost_server.tools.actions import Options, Use, about, action
 from roost_server.tools.context import Context
 from roost_vm.errors import LimitError, RoostError
+from roost_vm.link.messages.agent_events import Mode
 from roost_vm.link.messages.agent_chat import Receipt
 
 MAX_MESSAGES = 30
@@ -101,11 +102,16 @@ class AgentMessages:
     @action(task=Use.DELEGATED)
     async def start(self, context: Context, options: Start) -> Receipt:
         """Start a conversation that the user sees in the app, in the same mode as this one."""
-        own = context.conversation_id and await self._conversations.get(context.user_id, context.conversation_id)
         title = options.title or headline(options.text, 80)
-        return await self._post(context, options.text, NewConversation(title=title, mode=own.mode if own else None))
+        return await self._post(context, options.text, NewConversation(title=title, mode=await self._mode(context)))
+
+    async def _mode(self, context: Context) -> Mode | None:
+        if not context.conversation_id:
+            return None
+        return (await self._conversations.get(context.user_id, context.conversation_id)).mode
 
     async def _post(self, context: Context, text: str, to: str | NewConversation) -> Receipt:
         self._pace.count(context.user_id, time.monotonic())
         sender = f"the agent of conversation {context.conversation_id}" if context.conversation_id else "a terminal"
-        return await self._conversations.send(context.user_id, f"From {sender}:\n{text}", to=to, source="agent")
+        mode = await self._mode(context)  # Or an agent that must ask could have another do its work unasked.
+        return await self._conversations.send(context.user_id, f"From {sender}:\n{text}", to=to, source="agent", mode=mode)

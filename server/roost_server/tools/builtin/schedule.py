@@ -65,7 +65,7 @@ class Scheduling:
     async def update(self, context: Context, options: Update) -> Scheduled:
         """Change, pause or resume a schedule."""
         change = ScheduleChange(options.when, options.text, options.paused)
-        return _shown(await self._schedules.update(context.user_id, options.id, change))
+        return _shown(await self._schedules.update(context.user_id, options.id, change, context.conversation_id))
 
     @action(task=Use.DELEGATED, asks=True)
     async def remove(self, context: Context, options: Remove) -> dict[str, str]:

@@ -80,7 +80,7 @@ async def test_the_agent_mends_a_test_and_opens_a_pull_request_and_nothing_runs_
     await page.get_by_role("button", name="Push it").click()
 
     await chat.live("output", "waiting")
-    await owner.post("/api/v1/machine/sleep", {"cold": True})
+    await owner.post("/api/v1/machine/restart")
     await chat.finish(300)
     await expect(log.get_by_role("link", name="https://github.com/ada/app/pull/1")).to_be_visible()
 

@@ -32,7 +32,7 @@ async def crash(pytestconfig, state_dir, point):
         ("before:SandboxDriver.start", State.OFF, False),
         ("before:Process.remember", State.OFF, False),
         ("after:SandboxDriver.start", State.AWAKE, False),
-        ("before:Steps.suspend", State.AWAKE, True),
+        ("before:LifecycleSteps.suspend", State.AWAKE, True),
         ("before:Sandbox.suspend", State.AWAKE, True),
         ("after:Sandbox.suspend", State.ASLEEP, True),
         ("before:SandboxDriver.resume", State.ASLEEP, True),
@@ -54,7 +54,7 @@ async def test_machines_are_adopted_or_cleared_away(
 
 
 async def test_a_reused_pid_is_left_alone(pytestconfig, start_machines, tmp_path):
-    await crash(pytestconfig, tmp_path / "state", "before:Steps.suspend")
+    await crash(pytestconfig, tmp_path / "state", "before:LifecycleSteps.suspend")
     [path] = tmp_path.glob("state/machines/*/sandbox.pid")
     record = Record.load(path)
     os.kill(record.pid, signal.SIGKILL)

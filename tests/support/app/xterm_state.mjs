@@ -8,7 +8,7 @@ const { Terminal } = require("@xterm/headless");
 const { MachineWidths } = fromApp("terminal/screen/widths.ts");
 
 function fromApp(path) {
-  const source = readFileSync(new URL(`../../web/src/${path}`, import.meta.url), "utf8");
+  const source = readFileSync(new URL(`../../../web/src/${path}`, import.meta.url), "utf8");
   const { code } = require("esbuild").transformSync(source, { loader: "ts", format: "cjs" });
   const module = { exports: {} };
   new Function("module", "require", code)(module, require);

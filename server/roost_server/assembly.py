@@ -179,7 +179,7 @@ def _control(server: Flows) -> Services:
     control.call(RemoveUser, lambda request: server.remove_user(request.user_id))
     control.call(AskAddress, lambda _: asyncio.sleep(0, server.site.url))
     control.call(TurnMachinesOff, lambda _: server.machines.turn_all_off())
-    control.call(Backup, Backups(server.settings, server.db, server.machines).write)
+    control.stream(Backup, Backups(server.settings, server.db, server.machines).write)
     return control
 
 

@@ -6,6 +6,8 @@ import os
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 
+import msgspec
+
 from roost_vm.errors import RoostError
 from roost_vm.link import Link, Request, Services, SocketPipe
 from roost_vm.tasks import Tasks
@@ -17,10 +19,18 @@ class RemoveUser(Request, tag="control.remove_user"):
     user_id: str
 
 
-class Backup(Request, tag="control.backup"):
-    """The reply is the number of disks that were written to `path`."""
+class Backup(Request, tag="control.write_backup"):
+    """Answered with `BackupProgress` again and again, and last with the number of disks that were written to `path`."""
 
     path: str
+    recipients: list[str]
+    """The public keys to encrypt it to, if any."""
+
+
+class BackupProgress(msgspec.Struct):
+    part: str
+    done_bytes: int
+    total_bytes: int | None
 
 
 class TurnMachinesOff(Request, tag="control.machines_off"):

@@ -94,6 +94,7 @@ class Flows:
             self.tasks.spawn(compile_libraries())
         self.agent.tasks.spawn(self.agent.schedules.run())
         self.tasks.spawn(self.memory.observations.keep_copying())
+        self.tasks.spawn(self.memory.rebundling.keep_rebundling())
         self.tasks.spawn(self.memory.forgetting.keep_forgetting())
         self.tools.local_mcp.start(self.tasks)
 

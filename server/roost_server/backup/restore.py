@@ -1,18 +1,22 @@
 """Restoring a backup into an empty state folder."""
 
 import asyncio
+import gzip
 import re
-import shutil
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
+import zstandard
 from sqlalchemy import select
 
 from roost_server.accounts.tables import User
-from roost_server.backup.archive import FORMAT, MANIFEST, STATE, Manifest, unpack
+from roost_server.backup.archive import FORMAT, MANIFEST, Manifest, extract_tree, read_member
+from roost_server.backup.encryption import AGE_START, decrypt
 from roost_server.backup.transfer import copy_rows
+from roost_server.control import BackupProgress
 from roost_server.machines import storage
 from roost_server.settings import FILE_NAME, Settings
 from roost_server.store.database import SQLITE_FILE, Database, open_database
@@ -21,10 +25,23 @@ from roost_server.store.settings import StoreSettings
 from roost_vm.errors import ConflictError, RoostError
 
 STAGE = "restore.partial"
-_MACHINE_PART = re.compile(r"(machines/\w+)/[\w.-]+\.tar\.gz")
+_MACHINE_PART = re.compile(r"(machines/\w+)/[\w.-]+\.tar\.(?:zst|gz)")
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zstandard.ZstdError,
+    gzip.BadGzipFile,
+    zlib.error,
+    KeyError,
+    EOFError,
+    msgspec.DecodeError,
+)
+
+Show = Callable[[BackupProgress], None]
 
 
-async def restore(settings: Settings, file: Path) -> Manifest:
+async def restore(
+    settings: Settings, file: Path, identity: Path | None = None, show: Show = lambda _: None
+) -> Manifest:
     """The users appear last and in one transaction, so a restore that fails can simply be run again."""
     make_state_dir(settings.state_dir)
     stage = settings.state_dir / STAGE
@@ -36,34 +53,50 @@ async def restore(settings: Settings, file: Path) -> Manifest:
                     f"The server in {settings.state_dir} already has users. Restore into an empty state folder."
                 )
             await storage.remove(stage)
-            manifest = await asyncio.to_thread(_unpack_all, file, stage)
-            await _move_in(stage, settings.state_dir, db)
+            manifest = await asyncio.to_thread(_unpack_all, file, identity, stage, show)
+            await _move_in(stage, settings.state_dir, db, file.resolve())
         finally:
             db.close()
             await storage.remove(stage)
     return manifest
 
 
-def _unpack_all(file: Path, stage: Path) -> Manifest:
+def _unpack_all(file: Path, identity: Path | None, stage: Path, show: Show) -> Manifest:
     try:
-        with zipfile.ZipFile(file) as archive:
+        stage.mkdir(mode=0o700)
+        with open(plain := file, "rb") as start:
+            if start.read(len(AGE_START)) == AGE_START:
+                show(BackupProgress("an encrypted backup", 0, None))
+                decrypt(file, identity, plain := stage / "decrypted")
+        with zipfile.ZipFile(plain) as archive:
             manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
             if manifest.format > FORMAT:
                 raise RoostError(f"{file} was written by roost {manifest.release}, in a newer format. Upgrade roost.")
-            unpack(archive, STATE, stage / "state")
-            for member in archive.namelist():
-                if part := _MACHINE_PART.fullmatch(member):
-                    unpack(archive, member, stage / "state" / part[1])
-            with archive.open(SQLITE_FILE) as packed, open(stage / SQLITE_FILE, "wb") as database:
-                shutil.copyfileobj(packed, database)
-    except (zipfile.BadZipFile, zlib.error, KeyError, EOFError, msgspec.DecodeError) as error:
+            _unpack(archive, manifest, stage, show)
+    except _DAMAGE as error:
         raise RoostError(f"{file} is not a whole roost backup ({error}). Nothing was restored.") from None
     except OSError as error:
         raise RoostError(f"Cannot restore from {file}: {error.strerror}.") from None
     return manifest
 
 
-async def _move_in(stage: Path, state_dir: Path, db: Database) -> None:
+def _unpack(archive: zipfile.ZipFile, manifest: Manifest, stage: Path, show: Show) -> None:
+    total, done = sum(member.file_size for member in archive.infolist() if member.filename != MANIFEST), 0
+
+    def advance(count: int) -> None:
+        nonlocal done
+        show(BackupProgress("disks, memory and the database", done := done + count, total))
+
+    state, database = ("state.tar.gz", SQLITE_FILE) if manifest.format == 1 else ("state.tar.zst", f"{SQLITE_FILE}.zst")
+    extract_tree(read_member(archive, state, advance), stage / "state")
+    for member in archive.namelist():
+        if part := _MACHINE_PART.fullmatch(member):
+            extract_tree(read_member(archive, member, advance), stage / "state" / part[1])
+    with open(stage / SQLITE_FILE, "wb") as file:
+        file.writelines(read_member(archive, database, advance))
+
+
+async def _move_in(stage: Path, state_dir: Path, db: Database, backup: Path) -> None:
     saved = open_database(stage)  # This migrates it, or refuses one from a newer release.
     try:
         for part in (stage / "state").iterdir():
@@ -71,11 +104,20 @@ async def _move_in(stage: Path, state_dir: Path, db: Database) -> None:
             if part.name == FILE_NAME:
                 # The old settings may name another database, and the new server's own may be in place already.
                 target = target.with_suffix(".toml.restored") if target.exists() or _names_database(part) else target
-            await storage.remove(target)
-            part.rename(target)
+            await _put(part, target, backup)
         await asyncio.to_thread(copy_rows, saved.engine, db.engine)
     finally:
         saved.close()
+
+
+async def _put(part: Path, target: Path, backup: Path) -> None:
+    """Replace what is there, but not the folder that holds the backup itself."""
+    if part.is_dir() and not part.is_symlink() and backup.is_relative_to(target.resolve()):
+        for inner in part.iterdir():
+            await _put(inner, target / inner.name, backup)
+    else:
+        await storage.remove(target)
+        part.rename(target)
 
 
 def _names_database(settings_file: Path) -> bool:

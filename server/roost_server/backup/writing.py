@@ -4,55 +4,53 @@ import asyncio
 import contextlib
 import importlib.metadata
 import os
-import shutil
 import time
 import zipfile
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from sqlalchemy import true
 
-from roost_server.backup.archive import FORMAT, MANIFEST, STATE, TAR_SUFFIX, Manifest, pack
+from roost_server.backup.archive import FORMAT, MANIFEST, Advance, Manifest, add_file, add_tree
+from roost_server.backup.encryption import encrypting, parse_recipient
+from roost_server.backup.state import DRAFT, STAGE, StateFiles
 from roost_server.backup.transfer import export_database
-from roost_server.control import Backup
+from roost_server.control import Backup, BackupProgress
 from roost_server.machines import storage
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.settings import Settings
 from roost_server.store.database import SQLITE_FILE, Database
 from roost_server.store.disk import sync_folder
-from roost_server.store.reserve import SPARE_FILE
 from roost_vm.errors import RoostError
+from roost_vm.link import LinkLostError, Stream
 
-STAGE = "backup.partial"
-LEFT_OUT = (SPARE_FILE, STAGE, "machines", "boot-files", f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*")
-"""At the state folder's top: what is saved another way, or means nothing on another day."""
-LINK_ATTEMPTS = 5
+REPORT_SECONDS = 0.2
 
 
 class Backups:
     def __init__(self, settings: Settings, db: Database, machines: Machines) -> None:
         self._db = db
-        self._state_dir = settings.state_dir
-        self._cache_dir = settings.cache_dir.resolve()
-        self._stage = self._state_dir / STAGE
+        self._files = StateFiles(settings.state_dir, settings.cache_dir)
+        self._stage = settings.state_dir / STAGE
         self._machines = machines
         self._writing = asyncio.Lock()
 
-    async def write(self, request: Backup) -> int:
-        """Return the number of disks. The file appears whole or not at all, and only its owner can read it."""
+    async def write(self, request: Backup, stream: Stream) -> None:
+        """The file appears whole or not at all, and only its owner can read it."""
         target = Path(request.path)
-        draft = target.with_name(f".{target.name}.partial")
+        recipients = [parse_recipient(each) for each in request.recipients]
+        draft = target.with_name(DRAFT.format(target.name))
         async with self._writing:
             try:
+                self._files.check_target(target)
                 await storage.remove(self._stage)
                 self._stage.mkdir(mode=0o700)
-                draft.unlink(missing_ok=True)
-                with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-                    with zipfile.ZipFile(file, "w") as archive:
-                        count = await self._fill(archive)
-                    file.flush()
-                    await asyncio.to_thread(os.fsync, file.fileno())
+                count = await self._write_draft(draft, recipients, stream)
+                if recipients:
+                    self._files.note_encrypted(draft)
                 draft.replace(target)
                 sync_folder(target.parent)
             except OSError as error:
@@ -61,20 +59,35 @@ class Backups:
                 with contextlib.suppress(OSError):
                     draft.unlink()
                 await storage.remove(self._stage)
+        await stream.send(count)
+
+    async def _write_draft(self, draft: Path, recipients: Sequence[object], stream: Stream) -> int:
+        draft.unlink(missing_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            with (
+                encrypting(file, recipients) if recipients else contextlib.nullcontext(file) as plain,
+                zipfile.ZipFile(plain, "w") as archive,
+            ):
+                count = await self._fill(archive, stream)
+            file.flush()
+            await asyncio.to_thread(os.fsync, file.fileno())
         return count
 
-    async def _fill(self, archive: zipfile.ZipFile) -> int:
+    async def _fill(self, archive: zipfile.ZipFile, stream: Stream) -> int:
+        """Return the number of disks."""
         manifest = Manifest(FORMAT, importlib.metadata.version("roost"), time.time())
         archive.writestr(MANIFEST, msgspec.json.encode(manifest))
-        count = sum([await self._add_machine(archive, machine) for machine in await self._machines.where(true())])
-        await asyncio.to_thread(self._link_state, self._stage / "state")
-        await asyncio.to_thread(pack, archive, STATE, self._stage / "state", ".")
+        count = sum([await self._add_machine(archive, each, stream) for each in await self._machines.where(true())])
+        state, database = self._stage / "state", self._stage / SQLITE_FILE
+        await asyncio.to_thread(self._files.link, state)
+        await _reporting(stream, "keys, settings and memory", state, partial(add_tree, archive, "state", state, "."))
         # Last, so that the log knows of every tool call whose effect is on a disk, and none runs again.
-        await asyncio.to_thread(export_database, self._db.engine, self._stage / SQLITE_FILE)
-        await asyncio.to_thread(archive.write, self._stage / SQLITE_FILE, SQLITE_FILE, zipfile.ZIP_DEFLATED)
+        await asyncio.to_thread(export_database, self._db.engine, database)
+        with open(database, "rb") as file:
+            await _reporting(stream, "the database", database, partial(add_file, archive, SQLITE_FILE, file))
         return count
 
-    async def _add_machine(self, archive: zipfile.ZipFile, machine: Machine) -> bool:
+    async def _add_machine(self, archive: zipfile.ZipFile, machine: Machine, stream: Stream) -> bool:
         """The machine sleeps only while its disk is copied, not while the copy is compressed."""
         folder = machine.record.folder
         if not (machine.record.row.primary and machine.abilities.local):
@@ -83,33 +96,33 @@ class Backups:
         if not disk.exists():
             return False
         copy = self._stage / disk.name
+        await stream.send(BackupProgress(f"the disk of machine {machine.id}", 0, None))
         await machine.while_paused(lambda: storage.copy(disk, copy))
-        for part in (copy, folder / "checkpoints"):
+        for what, part in (("disk", copy), ("checkpoints", folder / "checkpoints")):
             if part.exists():
-                member = f"machines/{machine.id}/{part.name}{TAR_SUFFIX}"
-                await asyncio.to_thread(pack, archive, member, part.parent, part.name)
+                add = partial(add_tree, archive, f"machines/{machine.id}/{part.name}", part.parent, part.name)
+                await _reporting(stream, f"the {what} of machine {machine.id}", part, add)
         await storage.remove(copy)
         return True
 
-    def _link_state(self, target: Path) -> None:
-        """Files here are replaced and never rewritten, so hard links are a snapshot. One that goes spoils the try."""
 
-        def left_out(folder: str, names: list[str]) -> set[str]:
-            at_top = shutil.ignore_patterns(*LEFT_OUT)(folder, names) if Path(folder) == self._state_dir else set()
-            return at_top | ({self._cache_dir.name} if Path(folder).resolve() == self._cache_dir.parent else set())
+async def _reporting(stream: Stream, part: str, source: Path, add: Callable[[Advance], None]) -> None:
+    """Run `add` on a thread, and say how far it is. The thread has ended when this does, also if nobody listens."""
+    total, done, wanted = await storage.allocated_bytes(source), 0, True
 
-        for attempts_left in reversed(range(LINK_ATTEMPTS)):
-            try:
-                shutil.copytree(self._state_dir, target, symlinks=True, ignore=left_out, copy_function=_link_or_copy)
-                return
-            except shutil.Error:
-                shutil.rmtree(target)
-                if not attempts_left:
-                    raise
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if stream.is_closed or not wanted:
+            raise LinkLostError("The backup was given up.")
 
-
-def _link_or_copy(source: str, target: str) -> None:
+    adding = asyncio.ensure_future(asyncio.to_thread(add, advance))
     try:
-        os.link(source, target)
-    except OSError:  # another file system
-        shutil.copy2(source, target)
+        while not adding.done():
+            await stream.send(BackupProgress(part, min(done, total), total))
+            await asyncio.wait([adding], timeout=REPORT_SECONDS)
+        adding.result()
+        await stream.send(BackupProgress(part, total, total))
+    finally:
+        wanted = False
+        await asyncio.gather(adding, return_exceptions=True)

@@ -70,7 +70,7 @@ async def test_a_bad_backup_or_a_used_folder_is_refused_and_nothing_is_lost(serv
         with pytest.raises(RoostError, match="not a whole roost backup"):
             await restore(settings, bad)
     with zipfile.ZipFile(bad, "w") as archive:
-        archive.writestr("manifest.json", '{"format": 2, "release": "9.0", "created_at": 0}')
+        archive.writestr("manifest.json", '{"format": 99, "release": "9.0", "created_at": 0}')
     with pytest.raises(RoostError, match="Upgrade roost"):
         await restore(settings, bad)
     await restore(settings, good)
@@ -91,22 +91,27 @@ async def test_boot_files_and_a_cache_in_the_state_folder_are_left_out(start_ser
     assert sorted(path.name for path in new.rglob("*.img")) == ["c.img", "d.img"]
 
 
-async def test_what_the_first_release_stored_opens_whole(start_server, model, tmp_path, monkeypatch):
-    """The backup has a throw-away master key, which signed this token."""
+@pytest.mark.parametrize("sample", ["format-1.backup", "format-2.backup"])
+async def test_what_each_release_stored_opens_whole(start_server, model, tmp_path, monkeypatch, sample):
+    """Both have one throw-away master key, which signed this token. The second also has a change to memory."""
     token = (
         "eyJhbGciOiJIUzI1NiIsInR5cCI6IkpXVCJ9.eyJzdWIiOiJlZjQ2ZDU0ODU2NTM2Y2Q2IiwianRpIjoiMzg5Y2NmZ"
         "jY2YzkxMWMwOSIsImF1ZCI6InJvb3N0LWRldmljZS0xIn0.WpFEdjafTMjXEPnrp82eFdZGTcPjmd-ReecL9bS9Dqk"
     )
     monkeypatch.setattr(timeline, "AFTER_WAKE_SECONDS", 3600)  # A summary of the old turns would use up the script.
     state = tmp_path / "state"
-    await restore(load_settings({"ROOST_STATE_DIR": str(state)}), Path(__file__).with_name("format-1.backup"))
+    await restore(load_settings({"ROOST_STATE_DIR": str(state)}), Path(__file__).with_name(sample))
     server = await start_server(state_dir=state, **model_settings(model))
     ada = Api(server.session, server.url, token)
     ada.id = (await ada.get("/api/v1/me"))["id"]
     assert [secret["hosts"] for secret in await ada.get("/api/v1/secrets")] == [["api.test"]]
-    assert (await saved_copy(server, ada, tmp_path / "vault") / "fact.md").read_text() == "fact\n"
+    memory = await saved_copy(server, ada, tmp_path / "memory")
+    assert (memory / "fact.md").read_text() == "fact\n"
+    assert (memory / "change.md").exists() == (sample != "format-1.backup")
     model.script(say("And from this one."))
     await Chat(ada, "first").turn("Again")
     assert "Hello from the first release." in str(model.requests[-1].body["messages"])
     await ada.post("/api/v1/machine/checkpoints/early/rollback")
     assert await Inside(server, ada).sh("cat ~/note") == "kept\n"
+    await Inside(server, ada).sh("echo more >> /memory/fact.md; memory save")
+    assert (await saved_copy(server, ada, tmp_path / "later") / "fact.md").read_text() == "fact\nmore\n"

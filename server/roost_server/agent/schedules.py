@@ -76,7 +76,9 @@ class Schedules:
         self._changed.set()
         return _view(row)
 
-    async def update(self, user_id: str, schedule_id: str, wanted: ScheduleChange, made_in: str | None = None) -> Schedule:
+    async def update(
+        self, user_id: str, schedule_id: str, wanted: ScheduleChange, made_in: str | None = None
+    ) -> Schedule:
         """As in `add`, a text from the agent of `made_in` asks for no less than that conversation does."""
 
         def apply(change: Change) -> ScheduleRow:

@@ -129,7 +129,7 @@ class Approvals:
                 raise RoostError("No rule can be saved for this. Decide it without `always`.")
             asking.settle(change, row, "allowed" if answer.allow else "denied", answer.answer)
             if answer.always and row.rule:
-                asking.add_rule(change, user_id, row.kind, row.subject, row.rule)
+                asking.add_rule(change, user_id, row.kind, row.subject, row.rule, row)
             return row
 
         return asking.view(await self._log.run(settle))

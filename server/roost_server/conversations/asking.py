@@ -112,8 +112,13 @@ def always_allowed(change: Change, user_id: str, ask: Ask | Approval) -> bool:
     return any(rules.covers(pattern, command) for pattern in patterns)
 
 
-def add_rule(change: Change, user_id: str, kind: str, subject: str, pattern: str) -> RuleRow:
-    """What already waits, and would not have had to with this rule, is allowed."""
+def add_rule(
+    change: Change, user_id: str, kind: str, subject: str, pattern: str, seen: ApprovalRow | None = None
+) -> RuleRow:
+    """What already waits, and would not have had to with this rule, is allowed.
+
+    A rule that comes from the card `seen` allows only cards with the same arguments: the user has not read the others.
+    """
     subject, pattern = printable(subject), printable(pattern).strip()
     same = select(RuleRow).filter_by(user_id=user_id, kind=kind, subject=subject, pattern=pattern)
     if row := change.session.scalar(same):
@@ -124,7 +129,7 @@ def add_rule(change: Change, user_id: str, kind: str, subject: str, pattern: str
     change.stale.add((user_id, "/api/v1/rules"))
     waiting = select(ApprovalRow).filter_by(user_id=user_id, kind=kind, subject=subject, state="pending")
     for each in change.session.scalars(waiting).all():
-        if always_allowed(change, user_id, view(each)):
+        if (seen is None or each.arguments == seen.arguments) and always_allowed(change, user_id, view(each)):
             settle(change, each, "allowed", reason=BY_RULE)
     return row
 

@@ -45,7 +45,8 @@ class Reserve:
         wanted = [(Path(f"{database}{suffix}"), size) for suffix, size in DATABASE_BYTES.items()]
         for path, size in wanted:
             if path.exists() and self._should_grow(path, size):
-                subprocess.run(["fallocate", "--keep-size", "--length", str(size), path], capture_output=True)
+                with contextlib.suppress(OSError):
+                    subprocess.run(["fallocate", "--keep-size", "--length", str(size), path], capture_output=True)
         with contextlib.suppress(OSError), self._spare.open("ab") as spare:
             if self._should_grow(self._spare, SPARE_BYTES):
                 os.posix_fallocate(spare.fileno(), 0, SPARE_BYTES)

@@ -95,6 +95,7 @@ async def test_a_killed_command_that_is_run_again_joins_its_call(bridge, shop):
 
 async def test_a_restart_keeps_a_waiting_call_and_never_repeats_a_running_one(server, bridge, shop):
     async def restart():
+        server.parts.machines.keep_sandboxes = False  # The command is lost, as at a reboot, and is then run anew.
         await server.restart()
         shop.install(server)
 
@@ -115,7 +116,7 @@ async def test_a_restart_keeps_a_waiting_call_and_never_repeats_a_running_one(se
 async def test_a_command_that_outlives_the_server_rejoins_its_call(server, bridge, shop):
     @contextlib.asynccontextmanager
     async def asking(request):
-        """What init does on each new link. A sandbox's own processes end with the server."""
+        """What init does on each new link."""
         async with linked(host_services=server.parts.machines.host.services.for_peer(await bridge.machine())) as (
             _,
             link,

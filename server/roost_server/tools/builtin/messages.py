@@ -13,8 +13,8 @@ from roost_server.http.notices import Notice, Notifier
 from roost_server.tools.actions import Options, Use, about, action
 from roost_server.tools.context import Context
 from roost_vm.errors import LimitError, RoostError
-from roost_vm.link.messages.agent_events import Mode
 from roost_vm.link.messages.agent_chat import Receipt
+from roost_vm.link.messages.agent_events import Mode
 
 MAX_MESSAGES = 30
 PACE_SECONDS = 600
@@ -114,4 +114,6 @@ class AgentMessages:
         self._pace.count(context.user_id, time.monotonic())
         sender = f"the agent of conversation {context.conversation_id}" if context.conversation_id else "a terminal"
         mode = await self._mode(context)  # Or an agent that must ask could have another do its work unasked.
-        return await self._conversations.send(context.user_id, f"From {sender}:\n{text}", to=to, source="agent", mode=mode)
+        return await self._conversations.send(
+            context.user_id, f"From {sender}:\n{text}", to=to, source="agent", mode=mode
+        )

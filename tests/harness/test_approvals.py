@@ -78,9 +78,9 @@ async def test_a_rule_for_a_path_covers_that_file_however_it_is_named_and_no_oth
     assert [outcome for outcome, _ in await chat.results()] == ["ok", "ok", "denied", "denied"]
 
 
-async def test_always_allow_settles_the_cards_that_it_covers(rig):
+async def test_always_allow_settles_an_identical_card_and_no_unread_one(rig):
     chats = []
-    for command in ("mkdir a", "mkdir a2", "mkdir b; mkdir c"):
+    for command in ("mkdir -p a", "mkdir -p a", "mkdir -p unread"):
         chats.append(await rig.chat(call("bash", command=command), mode="ask"))
         await chats[-1].send("go")
         await chats[-1].approval()
@@ -88,7 +88,7 @@ async def test_always_allow_settles_the_cards_that_it_covers(rig):
     await chats[0].decide(always=True)
     assert [each["conversation_id"] for each in await rig.user.get("/api/v1/approvals")] == [chats[2].id]
     await chats[1].finish()
-    assert (rig.folder / "a2").exists()
+    assert [outcome for outcome, _ in await chats[1].results()] == ["ok"]
 
 
 async def test_a_task_agent_that_waits_marks_its_parent(rig):

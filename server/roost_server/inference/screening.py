@@ -30,7 +30,7 @@ _FIELDS = frozenset({
 _REFERENCES = frozenset({
     "container", "container_id", "file_id", "file_ids", "memory_store_id", "previous_message_id", "skill_id", "thread",
 })  # fmt: skip
-UNSAFE_FIELDS = _REFERENCES | {"mcp_servers"}
+UNSAFE_FIELDS = _REFERENCES | {"mcp_servers", "resumption"}
 _CONTAINER_TYPES = ("code_execution", "container_upload")
 _FETCHING_TYPES = ("web_fetch_", "mcp_toolset", "url")
 # These hold the user's own JSON, in which any name may appear and none means anything to the provider.

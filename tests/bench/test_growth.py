@@ -40,6 +40,13 @@ async def cpu_of(work):
     return cpu_seconds() - before
 
 
+async def time_of(work):
+    """For memory: the CPU time of the git that the server confines is accounted to no process here."""
+    before = time.perf_counter()
+    await work
+    return time.perf_counter() - before
+
+
 def compare(report, name, figures, unit, at_most):
     (usual, small), (tenfold, large) = figures.items()
     for size, value in figures.items():
@@ -80,14 +87,14 @@ async def test_saving_memory_after_a_turn(server, ada, inside, report):
             "cat ~/entries >> comms/chat/chat-long.md"
         )
         await record(20_000 + count)
-        whole[count] = await cpu_of(server.parts.memory.bundles.rebundle(ada.id))
+        whole[count] = await time_of(server.parts.memory.bundles.rebundle(ada.id))
         before = set(objects.rglob("*.bundle"))
-        seconds[count] = min([await cpu_of(record(30_000 + count + run)) for run in range(3)])
+        seconds[count] = min([await time_of(record(30_000 + count + run)) for run in range(3)])
         sent[count] = sum(file.stat().st_size for file in set(objects.rglob("*.bundle")) - before) / 3 / 1000
         assert f"turn {30_002 + count} at" in (await ada.get("/api/v1/memory/note?path=chat-long"))["text"]
-    compare(report, "memory: CPU of saving a turn, turns", seconds, "s", 1.5)
+    compare(report, "memory: saving a turn, turns", seconds, "s", 1.5)
     compare(report, "memory: stored for a turn, turns", sent, "kB", 1.5)
-    compare(report, "memory: CPU of the whole bundle in the background, turns", whole, "s", None)
+    compare(report, "memory: the whole bundle in the background, turns", whole, "s", None)
 
 
 async def test_listing_a_folder(ada, inside, report):

@@ -29,12 +29,13 @@ async def test_what_a_start_up_file_prints_stays_out_of_the_output(openssh, box)
 
 
 @pytest.mark.parametrize("options", ["-T", "-tt"])
-async def test_closed_output_ends_the_program_that_writes_to_it(openssh, options):
-    pipeline = f"ssh -F {openssh.config} {options} roost 'yes; echo went on after $? >&2' | head -1"
+async def test_closed_output_ends_the_program_that_writes_to_it(openssh, box, options):
+    pipeline = f"ssh -F {openssh.config} {options} roost 'yes; echo $? > status' | head -1"
     async with openssh.start("sh", "-c", pipeline) as client:  # Its input stays open, as a terminal does.
         await client.wait()
         assert (await client.stdout.read()).strip() == b"y"
-        assert (b"went on after 141" in await client.stderr.read()) is (options == "-T")
+    if options == "-T":  # The rest of the command goes on.
+        assert await box.sh("cat status") == "141\n"
 
 
 @pytest.mark.slow

@@ -56,7 +56,7 @@ class Saving:
         self._behind: weakref.WeakSet[Link] = weakref.WeakSet()
         self._failed: dict[str, asyncio.Event] = {}
         self._saved_at_rest: set[str] = set()
-        """The machines that saved everything as they stopped, and have not run since."""
+        """The machines that saved everything as they stopped, and have not been woken since."""
 
     async def status(self, user_id: str) -> MemoryRow:
         return await self._db.run(lambda session: session.get(MemoryRow, user_id)) or MemoryRow(user_id=user_id)
@@ -156,7 +156,9 @@ class Saving:
     async def before_erase(self, machine: Machine) -> None:
         """Raise unless the machine's disk holds no unsaved notes. It is woken if only it can tell."""
         has_run = machine.record.row.boot_id or machine.state is State.WAKING
-        if not (machine.abilities.agent and has_run) or machine.id in self._saved_at_rest:
+        # As a machine turns off, its programs get a last word, after the save.
+        is_saved = machine.state is State.ASLEEP and machine.id in self._saved_at_rest
+        if not (machine.abilities.agent and has_run) or is_saved:
             return
         try:
             with machine.hold("saving its memory"):

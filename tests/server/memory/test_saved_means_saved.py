@@ -92,3 +92,14 @@ async def test_a_reset_or_a_rollback_saves_first_or_asks(server, inside, ada, mo
         patch.setattr("roost_server.store.folder.write_private", down)
         assert (await server.cli("reset", "--yes", "--discard-memory", user=ada)).returncode == 0
     assert await inside.sh("cat /memory/a.md") == "precious\n"
+
+
+async def test_a_note_that_a_program_writes_as_the_machine_turns_off_outlives_a_reset(inside, ada):
+    program = 'trap "echo parting > /memory/a.md; exit" TERM; touch ~/ready; sleep 600 & wait'
+    await inside.sh(
+        f"memory sync; setsid sh -c '{program}' </dev/null >/dev/null 2>&1 &\n"
+        "until test -e ~/ready; do sleep 0.05; done"
+    )
+    await ada.post(f"{MACHINE}/sleep", {"cold": True})
+    await ada.post(f"{MACHINE}/reset")
+    assert await inside.sh("cat /memory/a.md") == "parting\n"

@@ -84,7 +84,7 @@ def filled(path, value):
 async def test_no_route_answers_a_stranger_and_no_admin_route_a_user(server, ada):
     answered = set()
     for route in server.parts.router.routes:
-        rule, path = route.rule, filled(route.rule.path, "x")
+        rule, path = route.rule, filled(route.rule.path, "0" * 40)
         for stranger in (server.anonymous, Api(server.session, server.url, "wrong")):
             status, _ = await answer(stranger, rule, path)
             if rule.access is not Access.PUBLIC:

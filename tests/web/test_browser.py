@@ -48,7 +48,7 @@ async def test_a_user_answers_a_request_and_imports_an_export(server, ada, bridg
     await page.get_by_label("Sites").fill("bank.test, id.bank.test")
     await page.get_by_label("Username or email").fill("")
     await ada.put("/api/v1/vault/entries/my-bank", {"sites": ["bank.test"], "text": "from another device"})
-    await page.get_by_role("switch", name="Clear the other secret").click()
+    await page.get_by_role("switch", name="Clear the other private text").click()
     await page.get_by_role("button", name="Save", exact=True).click()
     await expect(page.get_by_text("Nothing was saved")).to_be_visible()
     await check(page, tmp_path / "entry.png")

@@ -140,11 +140,16 @@ class Flows:
         await attempt(machine.id, self.terminals.saved.save(machine, link))
         await attempt(machine.id, self.memory.saving.before_sleep(machine, link))
 
+    async def machine_is_ordered_off(self, machine: Machine) -> None:
+        """Before it is turned off on purpose, and not for a restart."""
+        await attempt(machine.id, self.agent.dispatcher.halt_turned_off(machine, waiting_too=False))
+
     async def machine_loses_its_disk(self, machine: Machine, discard_memory: bool) -> None:
         """Before a reset, a rollback or a move, which an `UnsavedError` from here prevents."""
         if not discard_memory:
             await self.memory.saving.before_erase(machine)
-        await self.agent.dispatcher.halt_for_new_disk(machine)
+        # What a waiting turn asks to do was meant for the files as they are now.
+        await self.agent.dispatcher.halt_turned_off(machine, waiting_too=True)
 
     def machine_changed(self, machine: Machine) -> None:
         """Its state, reason or notice is new."""

@@ -1,7 +1,6 @@
 """Keeping a loop running for every open turn that can go on, through sleeps, crashes and restarts."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -21,7 +20,7 @@ from roost_server.conversations.tables import ConversationRow
 from roost_server.conversations.updates import Updates, repository_of
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
-from roost_vm.errors import NotFoundError, RoostError, UnavailableError
+from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment
 from roost_vm.link.messages.agent_workspace import KillJobs
@@ -33,12 +32,8 @@ RESUME_SECONDS = (0.1, 0.5, 2, 5, 15)
 """The pauses after a turn is cut off once, twice... with no progress in between. After the last, it fails."""
 KILL_SECONDS = 10
 """How long a suspension waits for the user's commands to end."""
-NEW_DISK = "The machine was turned off, to replace its disk."
+TURNED_OFF = "The machine was turned off."
 SUSPENDED = "The account was suspended."
-
-
-class _TurnedOffError(Exception):
-    """Someone turned the machine off on purpose, so trying again would undo their choice."""
 
 
 @dataclass
@@ -102,12 +97,14 @@ class Dispatcher:
         if killing := [worker.task for worker in self._workers.values() if worker.row.user_id == user_id]:
             await asyncio.wait(killing, timeout=KILL_SECONDS)
 
-    async def halt_for_new_disk(self, machine: Machine) -> None:
-        """End the turns there, those that wait too: what they ask to do was meant for the files as they are now."""
+    async def halt_turned_off(self, machine: Machine, *, waiting_too: bool) -> None:
+        """End the turns that would wake the machine again, each with its task agents, and perhaps those that wait."""
 
         def halt(change: Change) -> None:
             there = [row for row in turns.at_work(change, machine.user_id) if row.machine_id == stored_id(machine)]
-            self._halt(change, there, NEW_DISK)
+            going = {row.parent_id or row.id for row in there if row.runnable or waiting_too}
+            there.sort(key=lambda row: bool(row.parent_id))  # A task agent's end would set its parent going.
+            self._halt(change, [row for row in there if (row.parent_id or row.id) in going], TURNED_OFF)
 
         await self._log.run(halt)
 
@@ -162,23 +159,10 @@ class Dispatcher:
         """While the database is down, not even a failure can be written."""
         while True:
             try:
-                return await self._drive_until_turned_off(row)
+                return await self._drive(row.key)
             except UnavailableError as error:
                 log.warning("A turn is delayed: %s", error)
                 await asyncio.sleep(RESUME_SECONDS[-1])
-
-    async def _drive_until_turned_off(self, row: ConversationRow) -> None:
-        try:
-            await first_of(self._drive(row.key), self._watch_machine(row))
-        except _TurnedOffError as error:
-            why = str(error)
-            await self._log.run(lambda change: self._halt(change, _family(change, row), why))
-
-    async def _watch_machine(self, row: ConversationRow) -> None:
-        with contextlib.suppress(NotFoundError):
-            machine = await self._machines.of(row.user_id, row.machine_id)
-            raise _TurnedOffError(await machine.turned_off())
-        await asyncio.Event().wait()  # The turn fails by itself, for want of its machine.
 
     async def _drive(self, key: str) -> None:
         cuts = 0
@@ -250,12 +234,6 @@ class Dispatcher:
 def stored_id(machine: Machine) -> str | None:
     """How a conversation names its machine."""
     return None if machine.record.row.primary else machine.id
-
-
-def _family(change: Change, row: ConversationRow) -> list[ConversationRow]:
-    """A conversation and its task agents, any of which would set the others going again."""
-    main = change.find(row.user_id, row.parent_id or row.id)
-    return [main, *change.children(main)] if main else []
 
 
 def _same_turn(change: Change, earlier: ConversationRow) -> ConversationRow | None:

@@ -28,7 +28,6 @@ log = logging.getLogger(__name__)
 
 LOAD_SECONDS = 10
 LOADED_BYTES = 1024
-TURNED_OFF = "The machine was turned off."
 
 
 class Machine:
@@ -48,7 +47,6 @@ class Machine:
         self._watchers: list[Callable[[Machine], object]] = []
         self._explanation: str | None = None
         self._news = asyncio.Event()
-        self._ordered_off = asyncio.Event()
         self._closed: str | None = None
         self._just_admitted = False
         if has is Has.NOTHING and record.row.primary and (record.row.live or record.row.asleep_since):
@@ -150,11 +148,6 @@ class Machine:
         await self._conductor.reach(Goal.OFF, work)
         await self.wake("a restart")
 
-    async def turned_off(self) -> str:
-        """Return a sentence once someone next orders the machine off. Work that would wake it again should end."""
-        await self._ordered_off.wait()
-        return TURNED_OFF
-
     async def put_away(self) -> None:
         """Put the machine to sleep or, if it cannot sleep, let go of it."""
         await self._conductor.reach(Goal.ASLEEP if self.abilities.sleeps else Goal.OFF)
@@ -162,8 +155,7 @@ class Machine:
     async def at_rest(self, goal: Goal, work: Work | None = None) -> None:
         """Bring the machine to `goal` and keep it there while `work` runs."""
         if goal is Goal.OFF:
-            ordered, self._ordered_off = self._ordered_off, asyncio.Event()
-            ordered.set()
+            await self._host.flows().machine_is_ordered_off(self)
         await self._conductor.reach(goal, work)
 
     async def while_paused(self, work: Work) -> None:

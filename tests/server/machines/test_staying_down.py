@@ -49,15 +49,15 @@ async def test_a_server_that_died_while_suspending_a_user_is_followed_by_one_tha
 async def test_work_is_told_of_a_turning_off_before_its_link_ends_but_not_of_a_restart(start_machines, resetting):
     bare = await start_machines(driver := FakeDriver())
     machine = await bare.machine()
-    told = asyncio.create_task(machine.turned_off())
+    told = bare.flows.machine_is_ordered_off
     await machine.wake("test")
     await machine.sleep()
     await machine.restart()
     link = await machine.next_link()
-    assert not told.done()
+    assert not told.called
     go_on = driver.pause("shutdown")
     turning_off = asyncio.create_task(reset(machine, bare.machines.host) if resetting else machine.sleep(cold=True))
-    assert "turned off" in await told
+    await eventually(lambda: told.called)
     assert not link.is_closed
     go_on.set()
     await turning_off

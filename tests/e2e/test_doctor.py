@@ -14,7 +14,7 @@ from tests.support.common.waiting import eventually
 from tests.support.hosts.own_host import SYSTEM_BUNDLE, serve_as_the_api
 from tests.support.hosts.vms import VM, shared_images
 from tests.support.stand_ins.model import Refusal, say
-from tests.support.stand_ins.registries import static
+from tests.support.stand_ins.registries import default_host, static
 
 pytestmark = pytest.mark.e2e
 
@@ -31,7 +31,7 @@ async def driver(request):
 @pytest.fixture
 async def host(driver, own_host, upstreams, model):
     pages = {"/git/git/info/refs": b"", "/git/git/HEAD": b"", "/simple/pip/": "pip", "/npm/latest": b"{}"}
-    await upstreams.serve(static(pages), "github.com", "python-index.example", "npm-index.example")
+    await upstreams.serve(static(pages), "github.com", default_host("pip"), default_host("npm"))
     upstreams.name("api.anthropic.com", await serve_as_the_api(model, upstreams))
     own_host.environment |= {"ROOST_UPSTREAMS": upstreams.settings["upstreams"], "ROOST_DRIVER": driver}
     return own_host
@@ -62,7 +62,7 @@ async def test_all_is_well_beside_a_running_server_whose_key_was_set_in_the_app(
 async def test_each_failure_names_its_fix(host, model):
     host.store.write_text(SYSTEM_BUNDLE.read_text())
     host.enter += ["sh", "-ec", 'mount -t tmpfs empty /usr/lib/openssh; exec "$@"', "sh"]
-    status, found = await examine(host, ANTHROPIC_API_KEY=model.key, ROOST_EGRESS_DENY="python-index.example")
+    status, found = await examine(host, ANTHROPIC_API_KEY=model.key, ROOST_EGRESS_DENY=default_host("pip"))
     assert status == 1
     for subject, level, fix in (
         ("The model", "error", "Add the authority of `inference_url`"),

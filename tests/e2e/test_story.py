@@ -11,7 +11,7 @@ from tests.support.hosts import kvm_host
 from tests.support.hosts.own_host import pairing_link, serve_as_the_api
 from tests.support.hosts.vms import VM, shared_images
 from tests.support.stand_ins.model import call, say
-from tests.support.stand_ins.registries import npm_registry, python_index
+from tests.support.stand_ins.registries import default_host, npm_registry, python_index
 
 pytestmark = [pytest.mark.e2e, pytest.mark.browser]
 
@@ -45,8 +45,8 @@ async def driver(request):
 async def link(driver, own_host, upstreams, forge, model, built_app):
     """The pairing link of a server that has just been started for the first time."""
     forge.create("ada/app", PROJECT)
-    await upstreams.serve(python_index(), "python-index.example")
-    await upstreams.serve(npm_registry("npm-index.example"), "npm-index.example")
+    await upstreams.serve(python_index(), default_host("pip"))
+    await upstreams.serve(npm_registry(default_host("npm")), default_host("npm"))
     upstreams.name("api.anthropic.com", await serve_as_the_api(model, upstreams))
     addresses = upstreams.settings["upstreams"]
     if driver == EMULATED:

@@ -29,7 +29,11 @@ from roost_vm.login import as_in_a_terminal
 TRIAL_SECONDS = 180
 MAX_REASON_CHARS = 300
 PUBLIC_REPOSITORY = "https://github.com/git/git"
-INDEXES = {"pip": "https://python-index.example/simple/pip/", "npm": "https://npm-index.example/npm/latest"}
+PAGE_OF_INDEX = {
+    "pip": "echo $(pip download --help | grep -om1 'https://[^ )]*/simple')/pip/",
+    "npm": "echo $(npm config get registry)npm/latest",
+}
+"""Commands that print the address of a page, in the index that each program would use."""
 PREVIEW_PORT = 8000
 CURL = "curl --silent --show-error --fail-with-body --max-time 60"
 
@@ -148,7 +152,7 @@ async def _try_git(scratch: Scratch) -> Finding:
 async def _try_index(program: str, package: str, scratch: Scratch) -> Finding:
     await _require(scratch, program, package)
     await _require(scratch, "curl", "curl")
-    return await _reach(scratch, CURL, INDEXES[program])
+    return await _reach(scratch, CURL, (await _shell(scratch, PAGE_OF_INDEX[program])).strip())
 
 
 async def _try_preview(scratch: Scratch) -> Finding:

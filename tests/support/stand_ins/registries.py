@@ -1,9 +1,13 @@
 """Stand-ins for a Python index, an npm registry and an apt archive, each with one tiny package."""
 
+import functools
 import hashlib
 import io
 import json
+import os
+import re
 import subprocess
+import sys
 import tarfile
 import zipfile
 
@@ -25,6 +29,18 @@ def static(files):
                 return web.FileResponse(path)
 
     return serve
+
+
+@functools.cache
+def default_host(program):
+    """Where `pip` or `npm` gets packages when nothing is configured."""
+    command = {
+        "pip": [sys.executable, "-m", "pip", "download", "--help"],
+        "npm": ["npm", "config", "get", "registry", "--userconfig=/none/user", "--globalconfig=/none/global"],
+    }[program]
+    bare = {"PATH": os.environ["PATH"], "PIP_CONFIG_FILE": os.devnull}
+    printed = subprocess.run(command, env=bare, cwd="/", capture_output=True, text=True, check=True).stdout
+    return re.search(r"https://([\w.]+)/(simple|$)", printed)[1]
 
 
 def python_index():

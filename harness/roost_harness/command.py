@@ -31,7 +31,8 @@ class LinkChat:
         self._key = secrets.token_hex(16)
 
     async def say(self, text: str) -> chat.Receipt:
-        request = chat.Say(self.id, chat.signed_id(self._key, secrets.token_hex(8)), self._directory)
+        sender = os.environ.get("ROOST_CONVERSATION") or None
+        request = chat.Say(self.id, chat.signed_id(self._key, secrets.token_hex(8)), self._directory, sender)
         while True:
             try:
                 with self._host.open(request) as stream:

@@ -37,8 +37,13 @@ class GuestChat:
         if (record := await stream.receive_record(MAX_MESSAGE_BYTES)) is None:
             raise RoostError("The message's text is missing.")
         to = NewConversation(request.conversation_id, directory=request.directory) if request.directory else None
+        mode = (await self._conversations.get(user_id, request.sender)).mode if request.sender else None
         receipt = await self._conversations.send(
-            user_id, record.decode(errors="replace"), to=to or request.conversation_id, message_id=request.message_id
+            user_id,
+            record.decode(errors="replace"),
+            to=to or request.conversation_id,
+            message_id=request.message_id,
+            mode=mode,
         )
         await stream.send(receipt)
 

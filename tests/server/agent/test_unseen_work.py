@@ -41,6 +41,8 @@ async def test_an_agent_that_must_ask_hands_work_to_none_that_need_not(server, a
     bridge, asking, free = Bridge(server, ada), await Chat.start(ada, mode="ask"), await Chat.start(ada, mode="auto")
     await bridge.call("agent-message", "send", "--to", free.id, "--text", "Do it", conversation=asking.id)
     assert (await free.info())["mode"] == "ask"
+    await bridge.sh(f"ROOST_CONVERSATION={asking.id} agent 'Do it' </dev/null")
+    assert [each["mode"] for each in await ada.get("/api/v1/conversations")] == ["ask"] * 3
     schedule = await ada.post(SCHEDULES, {"when": "every day at 8", "text": "news", "mode": "auto"})
     await bridge.call("schedule", "update", "--id", schedule["id"], "--text", "Do it", conversation=asking.id)
     assert [each["mode"] for each in await ada.get(SCHEDULES)] == ["ask"]

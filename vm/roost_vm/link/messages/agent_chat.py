@@ -83,6 +83,8 @@ class Say(Request, tag="agent.chat.say"):
     conversation_id: ClientId
     message_id: ClientId
     directory: Annotated[str, Meta(min_length=1, max_length=4096)] | None = None
+    sender: ClientId | None = None
+    """The conversation whose agent runs the command. The message asks for no less approval than that does."""
 
 
 class Follow(Request, tag="agent.chat.follow"):

@@ -116,7 +116,7 @@ async def _install_packages(architecture, runtime, target):
 async def _work_disk(images, image):
     """The large parts, which seldom change. Machines live on this disk too, so that boot files can be linked."""
     runtime = await images.runtime()
-    entries = [runtime, image.kernel.parent, image.system.parent, image.root.parent]
+    entries = [runtime, await images.programs(), image.kernel.parent, image.system.parent, image.root.parent]
 
     async def build(folder):
         tree = folder / "tree"

@@ -155,13 +155,15 @@ class Images:
         return _file(entry, "skills")
 
     async def _root(self, profile: Profile) -> Path:
-        programs = await self._programs(self._conda_channel) if self._conda_channel else None
+        programs = await self.programs()
         build = functools.partial(root.build_root, self._debian, profile, programs)
         recipe = (self._release(), root.recipe(profile), programs and programs.name)
         return _file(await self._part("root", recipe, build), "root")
 
-    async def _programs(self, channel: str) -> Path:
-        build = functools.partial(newer.build_programs, self.architecture, await self.runtime(), channel)
+    async def programs(self) -> Path | None:
+        if not self._conda_channel:
+            return None
+        build = functools.partial(newer.build_programs, self.architecture, await self.runtime(), self._conda_channel)
         return await self._part("programs", (self._release(), newer.RECIPE), build)
 
     async def _part(self, part: str, recipe: object, build: Callable[[Path, Report], Awaitable[None]]) -> Path:

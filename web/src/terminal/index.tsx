@@ -60,7 +60,7 @@ export default function TerminalScreen({ path }: ScreenProps) {
     if (!closed || !other || session?.viewer.found || session?.options.draft.peek()) return;
     toast(`The terminal ${name} was closed.`);
     show(other, true);
-  }, [closed, terminals.data === undefined]);
+  }, [closed, other === undefined]);
 
   const create = async () =>
     show((await api.post<TerminalInfo>("/api/v1/terminals", session?.stage.wanted ?? {}, query)).name);

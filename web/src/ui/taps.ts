@@ -12,16 +12,24 @@ const AROUND = [
   [0, -SLOP_PX],
 ] as const;
 
-const held = new WeakMap<Element, number>();
+/** With `after`, only against a tap near that one: a finger that has moved on was aimed. */
+const held = new WeakMap<Element, { timer: number; after?: MouseEvent }>();
 
-function hold(control: Element, ms: number): void {
-  clearTimeout(held.get(control));
+function refuses(control: Element, tap: MouseEvent): boolean {
+  const { after } = held.get(control) ?? {};
+  return after
+    ? Math.hypot(tap.clientX - after.clientX, tap.clientY - after.clientY) <= 3 * SLOP_PX
+    : held.has(control);
+}
+
+function hold(control: Element, ms: number, after?: MouseEvent): void {
+  clearTimeout(held.get(control)?.timer);
   control.setAttribute("aria-disabled", "true");
   const release = () => {
     held.delete(control);
     control.removeAttribute("aria-disabled");
   };
-  held.set(control, window.setTimeout(release, ms));
+  held.set(control, { timer: window.setTimeout(release, ms), after });
 }
 
 function controlAt(target: EventTarget | null): Element | null {
@@ -55,7 +63,7 @@ export function guardTaps(): void {
     if (!event.detail) return; // A key press names its control, and cannot miss.
     for (const check of checks) check();
     const control = controlAt(event.target);
-    if (control && held.has(control)) {
+    if (control && refuses(control, event)) {
       event.preventDefault();
       event.stopPropagation();
       return;
@@ -64,7 +72,7 @@ export function guardTaps(): void {
     const until = performance.now() + SETTLE_MS;
     const stop = keepChecking(() => {
       for (const [each, words] of controlsAround(event.clientX, event.clientY)) {
-        if (before.get(each) !== words && !held.has(each)) hold(each, until - performance.now());
+        if (before.get(each) !== words && !held.has(each)) hold(each, until - performance.now(), event);
       }
     });
     setTimeout(stop, SETTLE_MS);

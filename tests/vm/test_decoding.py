@@ -36,4 +36,5 @@ def test_utf_8_that_is_cut_inside_a_letter_is_still_utf_8():
 
 def test_utf_8_loads_no_library():
     code = "import sys, roost_vm.decoding as d; d.decode('é'.encode()); print(*sys.modules)"
-    assert not {"chardet", "webencodings"} & set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"chardet", "webencodings"} & set(loaded)

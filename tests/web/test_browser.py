@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import assert_accessible
+from tests.support.app.browser import assert_accessible, scroll_and_click
 from tests.support.common.waiting import eventually
 from tests.support.stand_ins.shop import PASSWORD, USERNAME
 
@@ -53,7 +53,7 @@ async def test_a_user_answers_a_request_and_imports_an_export(server, ada, bridg
     await expect(page.get_by_text("Nothing was saved")).to_be_visible()
     await check(page, tmp_path / "entry.png")
     await page.get_by_role("button", name="Go on with what I typed").click()
-    await page.get_by_role("button", name="Save", exact=True).click()
+    await scroll_and_click(page.get_by_role("button", name="Save", exact=True))
     await expect(page.get_by_text("bank.test, id.bank.test")).to_be_visible()
     assert (await server.parts.browser.vault.entry(ada.id, "my-bank")).given() == {"password": "a-password"}
 

@@ -10,7 +10,15 @@ from pathlib import Path
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import DESKTOP, LANDSCAPE, PHONE, SMALL_PHONE, assert_accessible, set_keyboard
+from tests.support.app.browser import (
+    DESKTOP,
+    LANDSCAPE,
+    PHONE,
+    SMALL_PHONE,
+    assert_accessible,
+    scroll_and_click,
+    set_keyboard,
+)
 from tests.support.app.chat_page import button, composer, go
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.egress import Inside
@@ -70,7 +78,7 @@ class Tour:
         await self.look(name)
 
     async def open_sheet(self, row):
-        await button(self.page, re.compile(f"^{row}")).click()
+        await scroll_and_click(button(self.page, re.compile(f"^{row}")))
         await expect(self.page.get_by_role("dialog")).to_be_visible()
         await self.look("sheet-" + row.lower().replace(" ", "-"))
         await button(self.page, "Close").click()

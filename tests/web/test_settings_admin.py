@@ -60,7 +60,7 @@ async def test_an_admin_invites_limits_suspends_and_removes_a_user(server, open_
     await edit(page, "Invite a user", "Invite", {"Name": "grace"})
     hers = await new_page()
     await hers.goto(await sheet(page).locator(".copyable code").inner_text())
-    await expect(hers.get_by_role("navigation", name="Main")).to_be_visible()
+    await hers.wait_for_url("**/#/terminal/main")
     await go(hers, "/settings/users")
     await expect(hers.get_by_text("There is no such page")).to_be_visible()
 

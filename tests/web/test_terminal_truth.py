@@ -48,7 +48,10 @@ async def test_input_on_a_stalled_connection_is_reported_as_it_fared(open_termin
     relay.black_hole(up=False)
     await terminal.run("echo y >> f; echo ran-$((1+2))")
     await machine_shows(ada, "ran-3")
-    await page.reload()
+    place = page.url
+    await page.goto("about:blank")
+    relay.cut()  # Or the browser might load the page over a kept connection that is stalled too.
+    await page.goto(place)
     await expect(page.get_by_text("What you typed reached main")).to_be_visible()
     await terminal.is_in("live")
     await expect(composer).to_have_count(0)

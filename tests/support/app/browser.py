@@ -122,6 +122,12 @@ async def pair(page, user, place="/terminal", url=None):
     await expect(page.get_by_role("navigation", name="Main")).to_be_visible()
 
 
+async def scroll_and_click(control):
+    """For one that may scroll to where the last click was. Playwright then sees the app's guard on taps, and waits."""
+    await control.scroll_into_view_if_needed()
+    await control.click()
+
+
 async def set_visible(page, visible):
     """Tell the page that it went behind another app, or came back. Headless pages are otherwise always visible."""
     await page.evaluate(

@@ -15,6 +15,8 @@ from roost_vm.image.programs import output_of, require
 from roost_vm.link import Pipe, SocketPipe
 
 OLDEST_VERSION = (6, 2)
+PARALLEL_VERSION = (8, 1)
+"""Before it, one vCPU may run stale code while another patches the kernel, which then panics."""
 RUN_WITH_VERSION = (9, 1)
 CODE_CACHE_MIB = 256
 EMULATION_ARGUMENTS = (
@@ -73,7 +75,9 @@ class Qemu:
             arguments = ["console=ttyAMA0"]
         arguments += [*KERNEL_ARGUMENTS, *EMULATION_ARGUMENTS, "roost_link=serial"]
         argv = [self._program, "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", *board]
-        argv += ["-accel", f"tcg,tb-size={CODE_CACHE_MIB}", "-smp", str(shape.vcpus), "-m", str(shape.memory_mib)]
+        threads = "" if self._version >= PARALLEL_VERSION else ",thread=single"
+        argv += ["-accel", f"tcg,tb-size={CODE_CACHE_MIB}{threads}"]
+        argv += ["-smp", str(shape.vcpus), "-m", str(shape.memory_mib)]
         argv += ["-global", "virtio-mmio.force-legacy=false", "-serial", "stdio"]
         return [*argv, "-kernel", "kernel", "-initrd", "initramfs", "-append", " ".join(arguments)]
 

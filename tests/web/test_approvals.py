@@ -181,9 +181,12 @@ async def test_a_subscription_that_the_browser_replaced_is_given_to_the_server(a
     await button(page, "Send a test").click()
     await eventually(lambda: new.payloads)
     assert not old.payloads
+    again = button(page, re.compile("^Send a test.*Last delivered"))
+    await expect(again).to_be_visible()
+    await expect(page.locator(".row .spinner")).to_have_count(0)  # It takes no tap until the first test is over.
 
     new.refusal = (410, "")
-    await button(page, "Send a test").click()
+    await again.click()
     await expect(page.get_by_role("switch")).not_to_be_checked()
     async with page.expect_response("**/push/subscription", timeout=15_000):
         await page.reload()

@@ -47,7 +47,6 @@ async def test_three_wait_with_no_device_and_of_two_answers_one_counts(server, a
     for page in (first, late):
         await expect(page.get_by_role("article")).to_contain_text([">> one", ">> two", ">> three"])
         await expect(page.get_by_role("link", name=re.compile("^Approvals"))).to_have_text("Approvals3")
-    second_card = await late.get_by_role("article").nth(1).bounding_box()
 
     on_its_way, arrives = asyncio.Event(), asyncio.Event()
 
@@ -59,6 +58,7 @@ async def test_three_wait_with_no_device_and_of_two_answers_one_counts(server, a
     await late.route("**/approvals/*", delay)
     await button(late, "Deny").first.click()
     await on_its_way.wait()
+    second_card = await late.get_by_role("article").nth(1).bounding_box()  # Only now: Playwright may scroll to click.
     await button(first, "Allow").first.click()
     await chats[0].finish()
     arrives.set()

@@ -28,10 +28,12 @@ KEPT = (
 )
 RUNTIME_RECIPE = (1, PACKAGES, KEPT)
 DISTRIBUTIONS = (
+    "agent-client-protocol",
     "anthropic",
     "chardet",
     "click",
     "msgspec",
+    "openai",
     "pillow",
     "pyghostty",
     "pyyaml",

@@ -81,13 +81,6 @@ class PlainSpace:
         env: Mapping[str, str] | None = None,
         tty: bool = False,
     ) -> Process:
-        def prepare() -> None:
-            signal.pthread_sigmask(signal.SIG_SETMASK, ())
-            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):  # `nohup` and `&` leave these ignored
-                signal.signal(number, signal.SIG_DFL)
-            if tty:
-                fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-
         try:
             child = subprocess.Popen(
                 argv,
@@ -97,7 +90,7 @@ class PlainSpace:
                 cwd=os.path.join(self.home, cwd or "."),
                 env=self.environment | dict(env or {}),
                 start_new_session=True,
-                preexec_fn=prepare,
+                preexec_fn=lambda: self._prepare_child(tty),
             )
         except FileNotFoundError as error:
             raise NotFoundError(f"{error.filename}: no such command or folder in the machine.") from None
@@ -105,6 +98,13 @@ class PlainSpace:
             raise RoostError(f"Cannot start {argv[0]}: {error}") from None
         child.returncode = 0  # `Children` waits for it; this keeps Popen from doing so too.
         return self._children.watch(child.pid)
+
+    def _prepare_child(self, tty: bool) -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):  # `nohup` and `&` leave these ignored
+            signal.signal(number, signal.SIG_DFL)
+        if tty:
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
 
     def greet(self, time: float, entropy: bytes) -> None:
         """The clock and the kernel are the host's."""

@@ -5,7 +5,7 @@ import os
 import socket
 import sys
 
-from roost_vm.guest.init import linux
+from roost_vm import linux
 from roost_vm.image import layout
 
 

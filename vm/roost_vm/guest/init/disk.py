@@ -7,7 +7,7 @@ import logging
 import os
 import struct
 
-from roost_vm.guest.init import linux
+from roost_vm import linux
 from roost_vm.image import layout
 
 log = logging.getLogger(__name__)

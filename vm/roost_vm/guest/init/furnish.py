@@ -6,7 +6,8 @@ import stat
 from collections.abc import Iterator
 from pathlib import PurePath
 
-from roost_vm.guest.init import ids, linux
+from roost_vm import linux
+from roost_vm.guest.init import ids
 from roost_vm.image import layout
 
 SHARED = (layout.CODE, layout.SKILLS, layout.RUNTIME, "/dev/pts")

@@ -9,7 +9,8 @@ import asyncio
 import contextlib
 import os
 
-from roost_vm.guest.init import ids, linux
+from roost_vm import linux
+from roost_vm.guest.init import ids
 
 ROOT = "/sys/fs/cgroup"
 USER = f"{ROOT}/user"

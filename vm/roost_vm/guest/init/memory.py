@@ -4,7 +4,8 @@ import contextlib
 import mmap
 import os
 
-from roost_vm.guest.init import limits, linux
+from roost_vm import linux
+from roost_vm.guest.init import limits
 from roost_vm.guest.init.limits import MIB
 
 KEPT_CACHE_BYTES = 48 * MIB

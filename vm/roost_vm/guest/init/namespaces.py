@@ -4,7 +4,8 @@ import os
 import signal
 import socket
 
-from roost_vm.guest.init import forks, ids, limits, linux
+from roost_vm import linux
+from roost_vm.guest.init import forks, ids, limits
 from roost_vm.image import layout
 
 INNER = linux.NEW_MOUNTS | linux.NEW_HOSTNAME | linux.NEW_IPC | linux.NEW_CGROUP

@@ -12,9 +12,10 @@ import termios
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from roost_vm import linux
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.guest.children import Children, Process
-from roost_vm.guest.init import disk, forks, ids, limits, linux, namespaces, system
+from roost_vm.guest.init import disk, forks, ids, limits, namespaces, system
 from roost_vm.guest.init.furnish import furnish
 from roost_vm.guest.init.memory import SnapshotShrinker
 from roost_vm.guest.space import HANGUP_SECONDS

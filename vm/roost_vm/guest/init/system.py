@@ -8,7 +8,8 @@ import socket
 import struct
 import time
 
-from roost_vm.guest.init import ids, linux
+from roost_vm import linux
+from roost_vm.guest.init import ids
 from roost_vm.image import layout
 
 MAX_OPEN_FILES = 524_288

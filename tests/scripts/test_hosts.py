@@ -79,10 +79,10 @@ async def test_ubuntus_snap_of_chromium_is_passed_over_or_named(tmp_path, monkey
 async def test_beside_an_old_node_the_build_and_sandboxes_get_current_programs(tmp_path, monkeypatch, start_server):
     shutil.copytree(CHECKOUT / "scripts", tmp_path / "scripts")
     lay_out(tmp_path, {"bin/node": "#!/bin/sh\nexit 1", ".venv/bin/python": f'#!/bin/sh\nexec {sys.executable} "$@"'})
-    assert run(tmp_path, tmp_path / "scripts/with-node", "sh", "-c", "npm -v >&2 && node -v").stdout.startswith("v24.")
+    assert run(tmp_path, tmp_path / "scripts/with-node", "sh", "-c", "npm -v >&2 && node -v").stdout.startswith("v26.")
     monkeypatch.setattr(layout, "NEWER", tmp_path / ".venv/conda-forge")
     server = await start_server()
     box = await box_of(server, await server.user("ada"))
     node, prefix, _, _, gh, *_ = (await box.sh("bash -lc 'node -v; npm prefix -g; gh --version'")).split()
-    assert (node[:4], prefix) == ("v24.", "/home/user/.local")
+    assert (node[:4], prefix) == ("v26.", "/home/user/.local")
     assert tuple(map(int, gh.split("."))) >= (2, 83)

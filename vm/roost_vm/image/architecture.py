@@ -13,9 +13,12 @@ class Architecture:
     debian: str
     loader: str
 
+    def libraries(self, system: str) -> str:
+        return f"{system}/usr/lib/{self.machine}-linux-gnu"
+
     def python(self, system: str) -> list[str]:
         """The argv that runs the Python of the system tree at `system` on that tree's own libc, from any root."""
-        libraries = f"{system}/usr/lib/{self.machine}-linux-gnu"
+        libraries = self.libraries(system)
         loader = [f"{libraries}/{self.loader}", "--inhibit-cache", "--library-path", libraries]
         return [*loader, f"{system}/usr/bin/python3", "-I"]
 

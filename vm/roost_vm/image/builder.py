@@ -1,20 +1,20 @@
 """An image, which is everything that a VM boots from, and the builder that makes its missing parts."""
 
-import asyncio
 import functools
 import logging
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 from roost_vm.errors import RoostError
-from roost_vm.image import code, kernel, newer, root, system
+from roost_vm.image import code, docker, kernel, modules, newer, root, system
 from roost_vm.image.architecture import Architecture, architecture_named
 from roost_vm.image.cache import Cache, default_cache_folder
 from roost_vm.image.debian import SUITE, Debian
 from roost_vm.image.profile import DEFAULT, Profile, Profiles
+from roost_vm.image.programs import together
 
 log = logging.getLogger(__name__)
 Report = Callable[[str], None]
@@ -77,7 +77,7 @@ class Images:
         conda_channel: str | None = newer.CHANNEL,
         progress: Progress | None = None,
     ) -> None:
-        """With no `conda_channel`, machines get no Node and no gh."""
+        """With no `conda_channel`, machines get no Node, gh or uv."""
         self.cache_folder = cache_folder or default_cache_folder()
         self.cache = Cache(self.cache_folder / "images")
         self.profiles = profiles or Profiles()
@@ -99,14 +99,23 @@ class Images:
         chosen = self.profiles.load(profile)
         rooted = chosen if own_root else self.profiles.load(DEFAULT)
         try:
-            boot, (system_disk, code_disk), skills, template = await _together(
-                self._kernel(), self._system_and_code(), self._skills(chosen), self._root(rooted)
+            (boot, system_disk, code_disk), skills, template = await together(
+                self._kernel_system_and_code(), self._skills(chosen), self._root(rooted)
             )
         except OSError as error:
             raise RoostError(f"Cannot build the VM image in {self.cache.folder}: {error}") from None
         kernel_file, initramfs = _file(boot, "kernel"), _file(boot, "initramfs")
         self._built[profile] = Image(kernel_file, initramfs, system_disk, code_disk, skills, template)
         return self._built[profile]
+
+    async def root_archive(self, profile: str = DEFAULT) -> Path:
+        """What the root template is made from: a tar with numeric owners, compressed with zstd."""
+        return await self._archive(self.profiles.load(profile))
+
+    async def guest_disks(self, profile: str = DEFAULT) -> tuple[Path, Path, Path]:
+        """The system, code and skills disks."""
+        _, system_disk, code_disk = await self._kernel_system_and_code()
+        return system_disk, code_disk, await self._skills(self.profiles.load(profile))
 
     def refresh(self) -> None:
         """Have later builds start again from Debian's current packages."""
@@ -143,11 +152,12 @@ class Images:
         build = functools.partial(kernel.build_kernel, self._debian)
         return await self._part("kernel", (self._release(), kernel.RECIPE), build)
 
-    async def _system_and_code(self) -> tuple[Path, Path]:
-        runtime = await self.runtime()
-        build = functools.partial(system.build_system, self.architecture, runtime)
-        entry = await self._part("system", (runtime.name, self._wheels, system.MOUNT_POINTS), build)
-        return _file(entry, "system"), await self.code_disk(self._guest_code)
+    async def _kernel_system_and_code(self) -> tuple[Path, Path, Path]:
+        boot, runtime = await together(self._kernel(), self.runtime())
+        build = functools.partial(system.build_system, self._debian, runtime, boot)
+        recipe = (runtime.name, boot.name, self._wheels, system.MOUNT_POINTS, modules.RECIPE, docker.RECIPE)
+        entry = await self._part("system", recipe, build)
+        return boot, _file(entry, "system"), await self.code_disk(self._guest_code)
 
     async def _skills(self, profile: Profile) -> Path:
         files = code.skills_of(profile)
@@ -155,10 +165,18 @@ class Images:
         return _file(entry, "skills")
 
     async def _root(self, profile: Profile) -> Path:
+        async def build(folder: Path, report: Report) -> None:
+            await root.build_root(await self._archive(profile), folder, report)
+
+        return _file(await self._part("root", (await self._archive_recipe(profile), root.PACK), build), "root")
+
+    async def _archive(self, profile: Profile) -> Path:
+        build = functools.partial(root.build_archive, self._debian, profile, await self.programs())
+        return _file(await self._part("debian", await self._archive_recipe(profile), build), "debian")
+
+    async def _archive_recipe(self, profile: Profile) -> object:
         programs = await self.programs()
-        build = functools.partial(root.build_root, self._debian, profile, programs)
-        recipe = (self._release(), root.recipe(profile), programs and programs.name)
-        return _file(await self._part("root", recipe, build), "root")
+        return self._release(), root.recipe(profile), programs and programs.name
 
     async def programs(self) -> Path | None:
         if not self._conda_channel:
@@ -184,13 +202,3 @@ def _file(entry: Path, kind: str) -> Path:
     for path in entry.glob(f"{kind}-*"):
         return path
     raise RoostError(f"The cached image part {entry} is incomplete. Remove that folder, and it will be built again.")
-
-
-async def _together(*work: Coroutine[Any, Any, Any]) -> list[Any]:
-    """The first failure cancels the rest and is raised as it is."""
-    try:
-        async with asyncio.TaskGroup() as group:
-            tasks = [group.create_task(each) for each in work]
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
-    return [task.result() for task in tasks]

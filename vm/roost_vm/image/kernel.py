@@ -1,8 +1,6 @@
 """The kernel, which is Debian's cloud kernel, and the initramfs that gets from it to roost's init."""
 
 import asyncio
-import lzma
-import re
 import stat
 import struct
 from collections.abc import Callable, Iterable, Mapping
@@ -14,6 +12,7 @@ from roost_vm.image.architecture import X86_64
 from roost_vm.image.cache import remove_tree
 from roost_vm.image.debian import Debian
 from roost_vm.image.disks import name_by_content
+from roost_vm.image.modules import Modules
 from roost_vm.image.programs import require, run
 
 MODULES = (
@@ -27,7 +26,7 @@ MODULES = (
     "fuse",
     "overlay",
 )
-"""Loaded at boot unless they are built in. Init then forbids loading any other."""
+"""Loaded at boot unless they are built in."""
 START_INIT = f"""
 mount -t ext4 -o ro {layout.SYSTEM_DISK} /new
 mount -t ext4 -o ro {layout.CODE_DISK} /new{layout.CODE}
@@ -69,7 +68,7 @@ async def _unpack_vmlinux(packed: Path, target: Path) -> None:
 
 def make_initramfs(parts: Path, modules: Iterable[str], script: str) -> bytes:
     """An archive that loads `modules` and runs `script`, in which /new is an empty folder."""
-    loaded = _with_dependencies(parts / "modules", modules)
+    loaded = Modules(parts / "modules").with_dependencies(modules)
     lines = ["#!/busybox sh", "set -e", "mount -t devtmpfs dev /dev", *(f"insmod /{name}.ko" for name in loaded)]
     entries = {f"{name}.ko": (stat.S_IFREG | 0o644, code) for name, code in loaded.items()}
     entries |= dict.fromkeys(("dev", "new", "bin"), (stat.S_IFDIR | 0o755, b""))
@@ -77,23 +76,6 @@ def make_initramfs(parts: Path, modules: Iterable[str], script: str) -> bytes:
     entries["busybox"] = (stat.S_IFREG | 0o755, (parts / "busybox").read_bytes())
     entries["init"] = (stat.S_IFREG | 0o755, "\n".join([*lines, script]).encode())
     return _cpio(entries)
-
-
-def _with_dependencies(folder: Path, wanted: Iterable[str]) -> dict[str, bytes]:
-    """Each module's code, after that of the modules it needs. A name with no file is built into the kernel."""
-    files = {path.name.removesuffix(".ko.xz").replace("-", "_"): path for path in folder.rglob("*.ko.xz")}
-    ordered: dict[str, bytes] = {}
-
-    def add(name: str) -> None:
-        if name in files and name not in ordered:
-            code = lzma.decompress(files[name].read_bytes())
-            for needed in re.findall(rb"\0depends=([^\0]*)", code)[0].decode().split(","):
-                add(needed.replace("-", "_"))
-            ordered[name] = code
-
-    for name in wanted:
-        add(name)
-    return ordered
 
 
 def _cpio(entries: Mapping[str, tuple[int, bytes]]) -> bytes:

@@ -14,6 +14,7 @@ SKILLS_DISK = "/dev/vdd"
 # These paths are the same for init and for the user's programs.
 CODE = "/opt/roost"
 SYSTEM = "/opt/roost/system"
+DOCKER = "/opt/roost/system/docker"
 SKILLS = "/mnt/skills"
 RUNTIME = "/run/roost"
 

@@ -1,4 +1,4 @@
-"""The programs that a machine gets from conda-forge, because Debian's are too old.
+"""The programs that a machine gets from conda-forge, because Debian's are too old or missing.
 
 Current agents need Node 22 or later, and GitHub has removed a field that Debian's gh asks for.
 """
@@ -16,8 +16,8 @@ from roost_vm.image.programs import run
 from roost_vm.image.system import install_wheels
 
 CHANNEL = "conda-forge"
-PACKAGES = ("nodejs=24", "gh>=2.83")
-PROGRAMS = ("gh", "node", "npm", "npx")
+PACKAGES = ("nodejs=26", "gh>=2.83", "uv")
+PROGRAMS = ("gh", "node", "npm", "npx", "uv", "uvx")
 INSTALLER = "py-rattler==0.28.0"
 SCRIPT = Path(__file__).with_name("from_conda.py")
 PREFIX = "/opt/conda-forge"
@@ -42,7 +42,7 @@ async def build_programs(
     (installer / "__main__.py").write_bytes(SCRIPT.read_bytes())
     python = [*architecture.python(str(runtime)), "-B", str(installer)]
     try:
-        await run([*python, channel, tree, PREFIX, *PACKAGES], doing="Installing Node and gh from conda-forge")
+        await run([*python, channel, tree, PREFIX, *PACKAGES], doing="Installing Node, gh and uv from conda-forge")
     except RoostError as error:
         raise RoostError(f"{error} Try again, or name a mirror of that channel in ROOST_CONDA_MIRROR.") from None
     await asyncio.to_thread(_pack, tree, folder / ARCHIVE)

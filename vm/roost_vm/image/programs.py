@@ -6,8 +6,9 @@ import contextlib
 import os
 import shutil
 import signal
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from roost_vm.errors import RoostError
 
@@ -97,3 +98,13 @@ async def output_of(*argv: str | Path) -> str:
     lines: list[str] = []
     await run(argv, doing=f"Running {argv[0]}", on_line=lines.append)
     return "\n".join(lines)
+
+
+async def together(*work: Coroutine[Any, Any, Any]) -> list[Any]:
+    """The first failure cancels the rest and is raised as it is."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(each) for each in work]
+    except ExceptionGroup as failures:
+        raise failures.exceptions[0] from None
+    return [task.result() for task in tasks]

@@ -16,11 +16,14 @@ PACKAGES = (
     *("sudo", "ca-certificates", "procps", "less", "vim", "nano", "tmux", "netbase", "tzdata", "mount", "file"),
     *("git", "git-lfs", "curl", "ripgrep", "jq", "unzip", "xz-utils", "rsync"),
     *("openssh-client", "openssh-sftp-server", "python3", "python3-venv", "python3-pip"),
+    *("gcc", "g++", "make", "patch", "pkgconf", "libc6-dev", "python3-dev", "iproute2"),
 )
 SYSTEMD_PACKAGES = ("systemd", "systemd-sysv", "dbus", "libpam-systemd")
 DPKG_OPTIONS = (
     "force-unsafe-io",
     *(f"path-exclude=/usr/share/{folder}/*" for folder in ("doc", "info", "locale", "man")),
+    "path-exclude=/usr/bin/*lto-dump*",
+    "path-exclude=/usr/lib/python3*/config-*/*.a",
     "path-include=/usr/share/man/man[1-8]",
     "path-include=/usr/share/doc/*/copyright",
     "path-include=/usr/share/doc/apt/examples/*",
@@ -28,9 +31,8 @@ DPKG_OPTIONS = (
 CONFIGURE = (Path(__file__).parent / "root.sh").read_text()
 # One shell does both steps, so that under fakeroot mke2fs sees the owners that tar set.
 PACK = """
-tree=$1 disk=$2 mke2fs=$3
-tar --extract --file "$tree.tar" --directory "$tree" --numeric-owner --same-permissions --exclude './dev/*'
-rm "$tree.tar"
+archive=$1 tree=$2 disk=$3 mke2fs=$4
+tar --extract --zstd --file "$archive" --directory "$tree" --numeric-owner --same-permissions --exclude './dev/*'
 size=$(du --summarize --block-size=1M "$tree" | cut -f1)
 "$mke2fs" -q -t ext4 -b 4096 -i 16384 -m 1 -J size=32 -E lazy_itable_init,lazy_journal_init -L roost \
     -d "$tree" "$disk" "$((size + size / 5 + 160))M"
@@ -38,7 +40,7 @@ size=$(du --summarize --block-size=1M "$tree" | cut -f1)
 
 
 def recipe(profile: Profile) -> object:
-    return (1, _packages(profile), DPKG_OPTIONS, _script(profile), newer.LINK, profile.setup, PACK)
+    return (1, _packages(profile), DPKG_OPTIONS, _script(profile), newer.LINK, profile.setup)
 
 
 def _packages(profile: Profile) -> tuple[str, ...]:
@@ -51,13 +53,11 @@ def _script(profile: Profile) -> str:
     return f"{variables} runtime={layout.RUNTIME} systemd_marker={marker}\n{CONFIGURE}"
 
 
-async def build_root(
+async def build_archive(
     debian: Debian, profile: Profile, programs: Path | None, folder: Path, report: Callable[[str], None]
 ) -> None:
-    """`programs` is the folder that `newer.build_programs` filled."""
-    [mke2fs], pretend, privilege = require("mke2fs"), as_root(), available_privilege()
-    tree = folder / "tree"
-    tree.mkdir()
+    """Leave the root in `folder`, as a tar compressed with zstd. `newer.build_programs` filled `programs`."""
+    [zstd], privilege, plain = require("zstd"), available_privilege(), folder / "plain.tar"
     options = ["--variant=apt", "--format=tar", *(f"--dpkgopt={each}" for each in DPKG_OPTIONS)]
     if programs:
         options.append(f"--customize-hook=tar-in {shlex.quote(str(programs / newer.ARCHIVE))} /")
@@ -66,10 +66,19 @@ async def build_root(
     # The build's own settings must not reach a machine: they may hold a password, and dpkg there has to sync.
     leftovers = "etc/apt/apt.conf.d/99roost-build etc/dpkg/dpkg.cfg.d/99mmdebstrap"
     options.append(f'--customize-hook=cd "$1" && rm {leftovers} && echo "nameserver 192.0.2.1" > etc/resolv.conf')
-    to_file = ["sh", "-c", 'exec "$@" > "$0"', f"{tree}.tar", *privilege.wrapper]
-    await debian.mmdebstrap(tree, _packages(profile), [*options, *privilege.options], report, wrapper=to_file)
+    to_file = ["sh", "-c", 'exec "$@" > "$0"', str(plain), *privilege.wrapper]
+    await debian.mmdebstrap(plain, _packages(profile), [*options, *privilege.options], report, wrapper=to_file)
+    report("compressing")
+    await run([zstd, "-1", "-T0", "--quiet", "--rm", plain, "-o", folder / "debian"], doing="Compressing the root")
+    await name_by_content(folder / "debian")
+
+
+async def build_root(archive: Path, folder: Path, report: Callable[[str], None]) -> None:
+    [mke2fs, _], tree = require("mke2fs", "zstd"), folder / "tree"
+    tree.mkdir()
     report("making the disk")
-    await run([*pretend, "sh", "-ec", PACK, "sh", tree, folder / "root", mke2fs], doing="Making the root template")
+    pack = ["sh", "-ec", PACK, "sh", archive, tree, folder / "root", mke2fs]
+    await run([*as_root(), *map(str, pack)], doing="Making the root template")
     remove_tree(tree)
     await name_by_content(folder / "root")
 

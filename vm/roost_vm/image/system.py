@@ -1,5 +1,6 @@
-"""The system disk, which init runs from: Debian's Python, and the wheels that roost's guest code imports."""
+"""The system disk, which init runs from: Debian's Python, the wheels that guest code imports, modules and Docker."""
 
+import asyncio
 import importlib.metadata
 import os
 import re
@@ -8,12 +9,13 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from roost_vm.errors import RoostError
-from roost_vm.image import layout
+from roost_vm.image import docker, layout
 from roost_vm.image.architecture import Architecture
 from roost_vm.image.cache import remove_tree
 from roost_vm.image.debian import Debian
 from roost_vm.image.disks import make_read_only_disk
-from roost_vm.image.programs import output_of, run
+from roost_vm.image.modules import Modules
+from roost_vm.image.programs import output_of, run, together
 
 PACKAGES = ("python3", "python3-pip-whl", "busybox-static", "e2fsprogs", "libstdc++6")
 KEPT = (
@@ -113,11 +115,16 @@ async def install_wheels(architecture: Architecture, runtime: Path, names: Itera
     await compile_python(architecture, runtime, target)
 
 
-async def build_system(architecture: Architecture, runtime: Path, folder: Path, report: Callable[[str], None]) -> None:
+async def build_system(debian: Debian, runtime: Path, kernel: Path, folder: Path, report: Callable[[str], None]) -> None:
+    """`runtime` and `kernel` are the folders of those parts."""
     tree = folder / "tree"
     shutil.copytree(runtime, tree, symlinks=True, ignore=shutil.ignore_patterns("python-wheels"))
     report("installing wheels")
-    await install_wheels(architecture, runtime, DISTRIBUTIONS, tree / SITE_PACKAGES)
+    await together(
+        install_wheels(debian.architecture, runtime, DISTRIBUTIONS, tree / SITE_PACKAGES),
+        docker.install(debian, tree, report),
+    )
+    await asyncio.to_thread(Modules(kernel / "modules").install_on_demand, tree)
     (tree / SITE_PACKAGES / "roost.pth").write_text(f"{layout.CODE}/lib\n")
     for mount_point in MOUNT_POINTS:
         (tree / mount_point).mkdir(parents=True)

@@ -1,4 +1,4 @@
-"""Docker, from Debian's packages. It lies on the shared system disk, so every machine has it and no disk holds a copy."""
+"""Docker, from Debian's packages. It lies on the system disk, so every machine has it and none holds a copy."""
 
 from collections.abc import Callable
 from pathlib import Path, PurePath

@@ -115,7 +115,9 @@ async def install_wheels(architecture: Architecture, runtime: Path, names: Itera
     await compile_python(architecture, runtime, target)
 
 
-async def build_system(debian: Debian, runtime: Path, kernel: Path, folder: Path, report: Callable[[str], None]) -> None:
+async def build_system(
+    debian: Debian, runtime: Path, kernel: Path, folder: Path, report: Callable[[str], None]
+) -> None:
     """`runtime` and `kernel` are the folders of those parts."""
     tree = folder / "tree"
     shutil.copytree(runtime, tree, symlinks=True, ignore=shutil.ignore_patterns("python-wheels"))

@@ -50,7 +50,7 @@ async def roosts_python_runs(machine):
 
 async def test_the_root_has_the_promised_programs_and_none_of_the_builds_settings(machine):
     await machine.sh(
-        "for each in git gh curl rg python3 node npm vim nano tmux sudo agent; do type $each || exit; done"
+        "for each in git gh curl rg python3 node npm uv vim nano tmux sudo agent; do type $each || exit; done"
     )
     assert (await machine.sh("node --version")).startswith("v26.")
     assert await machine.sh("git config filter.lfs.required") == "true"
@@ -58,6 +58,11 @@ async def test_the_root_has_the_promised_programs_and_none_of_the_builds_setting
     assert await machine.sh("cat /etc/apt/sources.list.d/* | grep ^URIs | grep -vc https:// || true") == "0"
     assert await machine.sh("ls /etc/apt/apt.conf.d /etc/dpkg/dpkg.cfg.d | grep -c ^99 || true") == "0"
     assert await machine.sh("ls /mnt/skills/*/SKILL.md")
+
+
+async def test_the_compiler_builds_c_and_cxx(machine):
+    sources = "echo 'int main() { return 0; }' | tee a.c > b.cc"
+    await machine.sh(f"cd $(mktemp -d); {sources}; make a b && ./a && ./b && ls /usr/include/python3*/Python.h")
 
 
 async def test_a_terminal_belongs_to_the_user_and_has_job_control(machine):
@@ -90,12 +95,20 @@ async def test_root_can_neither_see_init_nor_loosen_what_holds_it_in(machine):
         "crash the kernel": "echo h > /proc/sysrq-trigger",
         "read the kernel's memory": "head -c 1 /proc/kcore",
         "set the clock": "date -s @0",
-        "cut the network": f"{BUSYBOX} ip link set lo down",
+        "load a module": f"{BUSYBOX} insmod /opt/roost/system/usr/lib/modules/dummy.ko",
+        "write the kernel's devices": "echo 1 > /sys/block/vdb/queue/rotational",
+        "make a bridge": "ip link add mine type bridge && ip link delete mine",
         "edit its own system": "touch /usr/bin/mine && chown 7:7 /usr/bin/mine",
         "mount a tmpfs": f"{BUSYBOX} mount -t tmpfs none /media && {BUSYBOX} umount -l /media",
     }
     script = "".join(f'( {how} ) >/dev/null 2>&1 && echo "{what}"\n' for what, how in attempts.items())
-    assert (await as_root(machine, script)).splitlines() == ["edit its own system", "mount a tmpfs"]
+    assert (await as_root(machine, script)).splitlines() == ["make a bridge", "edit its own system", "mount a tmpfs"]
+
+
+async def test_init_answers_after_the_user_cuts_their_network(machine):
+    assert await as_root(machine, "ip link set lo down && echo cut") == "cut"
+    await assert_same_init_answers(machine)
+    await as_root(machine, "ip link set lo up")
 
 
 async def test_init_answers_after_the_user_kills_every_process(machine):

@@ -3,11 +3,10 @@
 import contextlib
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import PurePath
 
 from roost_vm import linux
-from roost_vm.guest.init import ids
+from roost_vm.guest.init import forks, ids
 from roost_vm.image import layout
 
 SHARED = (layout.CODE, layout.SKILLS, layout.RUNTIME, "/dev/pts")
@@ -19,6 +18,7 @@ DEVICES = {
     "urandom": (1, 9),
     "tty": (5, 0),
     "fuse": (10, 229),
+    "net/tun": (10, 200),
 }
 DEVICE_LINKS = {
     "ptmx": "pts/ptmx",
@@ -30,36 +30,33 @@ DEVICE_LINKS = {
 
 
 def furnish(root: str) -> None:
-    """Call this before init has threads, since it changes the whole process's root for a moment."""
+    """A child does it from inside `root`, where the user's symbolic links lead only to the user's files.
+
+    Init's own root must never change: the kernel shares it, and runs its modprobe from there.
+    """
+    forked = forks.fork(lambda: _furnish(root), wait=True)
+    os.waitpid(forked.pid, 0)
+    if forked.error:
+        raise forked.error
+
+
+def _furnish(root: str) -> None:
     trees = {path: linux.copy_mounts(path) for path in SHARED}
-    with _inside(root):
-        _mount_memory("/dev", "755")
-        _make_devices()
-        _mount_memory("/dev/shm", "1777")
-        _mount_memory("/run", "755")
-        _mount_memory("/run/lock", "1777")
-        linux.mount("sysfs", _folder("/sys"), "sysfs", linux.READ_ONLY | linux.NO_SUID | linux.NO_DEVICES)
-        _folder("/proc")
-        for path, tree in trees.items():
-            linux.attach(tree, _folder(path))
-            os.close(tree)
-        with contextlib.suppress(OSError):
-            if not os.path.isdir(layout.HOME):
-                os.chown(_folder(layout.HOME), layout.USER_ID, layout.USER_ID)
-
-
-@contextlib.contextmanager
-def _inside(root: str) -> Iterator[None]:
-    """The user's symbolic links then lead only to the user's files."""
-    outside = os.open("/", os.O_RDONLY)
     os.chroot(root)
     os.chdir("/")
-    try:
-        yield
-    finally:
-        os.fchdir(outside)
-        os.chroot(".")
-        os.close(outside)
+    _mount_memory("/dev", "755")
+    _make_devices()
+    _mount_memory("/dev/shm", "1777")
+    _mount_memory("/run", "755")
+    _mount_memory("/run/lock", "1777")
+    # Its files are the kernel's root's, whatever the mount says. A privileged container needs one that is writable.
+    linux.mount("sysfs", _folder("/sys"), "sysfs", linux.NO_SUID | linux.NO_DEVICES)
+    _folder("/proc")
+    for path, tree in trees.items():
+        linux.attach(tree, _folder(path))
+    with contextlib.suppress(OSError):
+        if not os.path.isdir(layout.HOME):
+            os.chown(_folder(layout.HOME), layout.USER_ID, layout.USER_ID)
 
 
 def _folder(path: str) -> str:
@@ -78,10 +75,11 @@ def _mount_memory(path: str, mode: str) -> None:
 
 
 def _make_devices() -> None:
+    os.mkdir("/dev/net")
     for name, number in DEVICES.items():
         os.mknod(f"/dev/{name}", stat.S_IFCHR, os.makedev(*number))
         os.chmod(f"/dev/{name}", 0o666)
     for name, target in DEVICE_LINKS.items():
         os.symlink(target, f"/dev/{name}")
-    for name in (*DEVICES, *DEVICE_LINKS):
+    for name in ("net", *DEVICES, *DEVICE_LINKS):
         os.lchown(f"/dev/{name}", ids.THEIR_ROOT, ids.THEIR_ROOT)

@@ -2,6 +2,7 @@
 
 user/             has the limits; it lies outside the user's cgroup namespace, so they cannot be raised
   space/          the root of that namespace, and the user's root's to arrange (systemd does)
+    init.scope/   its first process, since a cgroup with processes of its own cannot hand limits down
     programs/     what init starts for the user
 """
 
@@ -16,6 +17,7 @@ ROOT = "/sys/fs/cgroup"
 USER = f"{ROOT}/user"
 SPACE = f"{USER}/space"
 PROGRAMS = f"{SPACE}/programs"
+FIRST_AS_SEEN_INSIDE = f"{ROOT}/init.scope"
 MIB = 1024 * 1024
 RESERVED_BYTES = (72 * MIB, 256 * MIB)
 """The least and the most memory that the user's programs leave for init and the kernel."""
@@ -39,7 +41,7 @@ def create() -> None:
     total = linux.read_counts("/proc/meminfo")["MemTotal"] * 1024
     os.mkdir(USER)
     for parent in (ROOT, USER):
-        linux.write(f"{parent}/cgroup.subtree_control", "+cpu +memory +pids")
+        linux.write(f"{parent}/cgroup.subtree_control", "+cpu +cpuset +io +memory +pids")
     linux.write(f"{USER}/memory.max", str(memory_limit(total)))
     linux.write(f"{USER}/pids.max", str(process_limit(total)))
     linux.write(f"{USER}/cpu.weight", "50")  # against 100 for each of init's threads

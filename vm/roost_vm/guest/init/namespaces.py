@@ -9,20 +9,23 @@ from roost_vm.guest.init import forks, ids, limits
 from roost_vm.image import layout
 
 INNER = linux.NEW_MOUNTS | linux.NEW_HOSTNAME | linux.NEW_IPC | linux.NEW_CGROUP
-"""Those beside the user and PID namespaces. The network stays init's, which captures names and ports in it."""
+"""Those that each first process makes anew, beside its PID namespace."""
 SYSTEMD = "/lib/systemd/systemd"
 MASKED_UNITS = ("sys-kernel-debug.mount", "sys-kernel-tracing.mount", "systemd-modules-load.service")
 """They need the kernel's own root."""
 
 
-def new_user_namespace() -> int:
-    """Return a descriptor for one with shifted ids. Only a process can make one, so a child does, and then ends."""
+def new_users_and_network() -> tuple[int, int]:
+    """Return descriptors for a user namespace with shifted ids, and for a network namespace that its root owns.
+
+    Only a process can make them, so a child does, and then ends.
+    """
     held, release = os.pipe()
     made, tell = os.pipe()
     if (pid := os.fork()) == 0:
         try:
             os.close(release)
-            linux.unshare(linux.NEW_USERS)
+            linux.unshare(linux.NEW_USERS | linux.NEW_NETWORK)
             os.close(tell)
             os.read(held, 1)
         finally:
@@ -32,7 +35,7 @@ def new_user_namespace() -> int:
         os.read(made, 1)
         for table in ("uid_map", "gid_map"):
             linux.write(f"/proc/{pid}/{table}", f"0 {ids.SHIFT} {ids.COUNT}")
-        return os.open(f"/proc/{pid}/ns/user", os.O_RDONLY)
+        return os.open(f"/proc/{pid}/ns/user", os.O_RDONLY), os.open(f"/proc/{pid}/ns/net", os.O_RDONLY)
     finally:
         for descriptor in (held, release, made):
             os.close(descriptor)
@@ -90,6 +93,7 @@ def _become_first(root: str, systemd: bool) -> None:
     forks.restore_signals()
     if systemd and os.access(SYSTEMD, os.X_OK):
         os.execve(SYSTEMD, [SYSTEMD, *(f"systemd.mask={unit}" for unit in MASKED_UNITS)], {"container": "roost"})
+    limits.join(limits.FIRST_AS_SEEN_INSIDE)
     # With SIGCHLD ignored the kernel reaps orphans itself, so all that is left to do is to stay.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.execve(f"{layout.SYSTEM}/usr/bin/busybox", ["sleep", "inf"], {})

@@ -44,20 +44,23 @@ class SealedSpace:
         self._children = children
         self._own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
         self._null = os.open("/dev/null", os.O_RDWR)
-        self._users = namespaces.new_user_namespace()
+        self._users, network = namespaces.new_users_and_network()
+        system.join_network(network)
+        os.close(network)
         self._first: Process | None = None
         self._first_descriptor = -1
         self._systemd = False
         self._damage: OSError | None = None
         limits.create()
         self._shrinker = SnapshotShrinker()
+
+    def start(self) -> None:
+        """Mount the user's disk, and start their first process. Nothing before this call needs that disk."""
         try:
             disk.mount()
             furnish(disk.MOUNT_POINT)
         except OSError as error:
             self._damage = error
-
-    def start(self) -> None:
         try:
             self._enterable()
         except RoostError as error:
@@ -91,16 +94,18 @@ class SealedSpace:
         cwd: str | None = None,
         env: Mapping[str, str] | None = None,
         tty: bool = False,
+        as_root: bool = False,
     ) -> Process:
         first = self._enterable()
         descriptors = [self._null if each is None else each for each in (stdin, stdout, stderr)]
         environment = self.environment | dict(env or {})
+        become = _become_root if as_root else _become_user
 
         def steps() -> None:
             _take_descriptors(descriptors, tty)
             limits.join(limits.PROGRAMS)
             linux.enter(first, linux.NEW_USERS | namespaces.INNER)
-            _become_user()
+            become()
             os.chdir(os.path.join(self.home, cwd) if cwd else self.home if os.access(self.home, os.X_OK) else "/")
             forks.restore_signals()
             try:
@@ -160,6 +165,12 @@ def _take_descriptors(descriptors: Sequence[int], tty: bool) -> None:
         os.fchown(0, ids.THEIR_USER, ids.THEIR_TTY_GROUP)
         fcntl.ioctl(0, termios.TIOCSCTTY, 0)
     resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, system.MAX_OPEN_FILES))
+
+
+def _become_root() -> None:
+    os.setresgid(0, 0, 0)
+    os.setgroups([])
+    os.setresuid(0, 0, 0)
 
 
 def _become_user() -> None:

@@ -1,4 +1,4 @@
-"""Init's own surroundings: its mounts, the kernel's settings, and the clock."""
+"""Init's own surroundings: its mounts, its network, the kernel's settings, and the clock."""
 
 import fcntl
 import os
@@ -14,10 +14,8 @@ from roost_vm.image import layout
 
 MAX_OPEN_FILES = 524_288
 SETTINGS = {
-    "kernel/modules_disabled": "1",
     "kernel/kexec_load_disabled": "1",
     "kernel/sysrq": "0",
-    "net/ipv4/ip_unprivileged_port_start": "0",  # The network is init's, so even the user's root is unprivileged in it.
     "fs/inotify/max_user_watches": "524288",
 }
 ADD_ENTROPY = 0x40085203
@@ -35,6 +33,15 @@ def prepare() -> None:
     for name, value in SETTINGS.items():
         linux.write(f"/proc/sys/{name}", value)
     socket.sethostname(layout.HOSTNAME)
+
+
+def join_network(namespace: int) -> None:
+    """Init dials and listens only for the user, so it lives in their network. The link does not pass through that.
+
+    Call this before init has threads, which would stay behind.
+    """
+    linux.enter(namespace, linux.NEW_NETWORK)
+    linux.write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as probe:
         fcntl.ioctl(probe, SET_INTERFACE_FLAGS, struct.pack("16sH22x", b"lo", UP_AND_RUNNING))
 

@@ -1,4 +1,4 @@
-"""The system calls that init needs and Python lacks."""
+"""The system calls for mounts and namespaces that Python lacks."""
 
 import ctypes
 import os
@@ -19,6 +19,7 @@ NEW_HOSTNAME = 0x04000000
 NEW_IPC = 0x08000000
 NEW_USERS = 0x10000000
 NEW_PIDS = 0x20000000
+NEW_NETWORK = 0x40000000
 
 _CURRENT_FOLDER = -100
 _EMPTY_PATH = 0x1000

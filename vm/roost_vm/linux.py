@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import signal
 import struct
 
 READ_ONLY = 1
@@ -12,6 +13,7 @@ REMOUNT = 32
 NO_ACCESS_TIMES = 1024
 BIND = 4096
 RECURSIVE = 16384
+PRIVATE = 1 << 18
 
 NEW_MOUNTS = 0x00020000
 NEW_CGROUP = 0x02000000
@@ -20,6 +22,12 @@ NEW_IPC = 0x08000000
 NEW_USERS = 0x10000000
 NEW_PIDS = 0x20000000
 NEW_NETWORK = 0x40000000
+
+SET_DEATH_SIGNAL = 1
+SET_DUMPABLE = 4
+SET_SECCOMP = 22
+DROP_CAPABILITY = 24
+SET_SECURE_BITS = 28
 
 _CURRENT_FOLDER = -100
 _EMPTY_PATH = 0x1000
@@ -54,6 +62,11 @@ def shift_owners(tree: int, user_namespace: int) -> None:
     _call("mount_setattr", tree, "", _EMPTY_PATH, attributes, ctypes.c_size_t(len(attributes)))
 
 
+def make_read_only(tree: int) -> None:
+    attributes = struct.pack("=4Q", READ_ONLY | NO_SUID | NO_DEVICES, 0, 0, 0)
+    _call("mount_setattr", tree, "", _EMPTY_PATH | _WHOLE_TREE, attributes, ctypes.c_size_t(len(attributes)))
+
+
 def attach(tree: int, target: str) -> None:
     from_descriptor, follow_links = 0x04, 0x10
     _call("move_mount", tree, "", _CURRENT_FOLDER, target, from_descriptor | follow_links)
@@ -71,9 +84,17 @@ def enter(descriptor: int, namespaces: int) -> None:
     _call("setns", descriptor, namespaces)
 
 
+def prctl(option: int, value: int, data: bytes | None = None) -> None:
+    _call("prctl", option, ctypes.c_ulong(value), data, None, None)
+
+
 def forbid_dumps() -> None:
-    set_dumpable = 4
-    _call("prctl", set_dumpable, ctypes.c_ulong(0))
+    prctl(SET_DUMPABLE, 0)
+
+
+def die_with_parent() -> None:
+    """A later change of user undoes this."""
+    prctl(SET_DEATH_SIGNAL, signal.SIGKILL)
 
 
 def reboot() -> None:

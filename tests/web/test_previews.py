@@ -6,14 +6,12 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.app.browser import DESKTOP, assert_accessible
+from tests.support.clients.access import BOTH_WAYS
 from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
 
 VITE = "vite@8.4.5"
-BOTH_WAYS = pytest.mark.parametrize(
-    "server_settings", [{"preview_ports": "any"}, {"preview_domain": "preview.localhost"}], ids=["port", "domain"]
-)
 
 
 async def opened_by(page, name):
@@ -23,7 +21,7 @@ async def opened_by(page, name):
 
 
 @BOTH_WAYS
-async def test_a_port_is_offered_and_opens_apart_from_the_app_and_other_previews(server, box, ada, open_app):
+async def test_a_port_is_offered_and_opens_apart_from_the_app(server, box, ada, open_app):
     page = await open_app(ada, "/previews")
     await expect(page.get_by_text("Nothing is listening")).to_be_visible()
     port = await box.start_site()
@@ -40,7 +38,11 @@ async def test_a_port_is_offered_and_opens_apart_from_the_app_and_other_previews
     other = await opened_by(page, "Open")
     await expect(other.get_by_role("link", name="a.txt")).to_be_visible()
 
-    # The browser does send the first preview's cookie along with these.
+    await other.evaluate(f"void (location = '{site.url}echo')")
+    await expect(other.locator("body")).to_contain_text('"Referer": "http://localhost:8000/"')
+
+    # The browser does send the preview's cookie along with this, though the page that leads there is no neighbour.
+    await other.goto(f"{server.url}/")
     async with other.expect_response(f"{site.url}echo") as sent:
         await other.evaluate(f"void (location = '{site.url}echo')")
     assert (await sent.value).status == 403

@@ -1,18 +1,15 @@
 """`roost terminal`: list, rename, close, read and share terminals."""
 
-import re
 import time
 
 import click
 
 from roost_server.cli.client import Client
-from roost_server.cli.options import json_option, machine_option
+from roost_server.cli.options import json_option, machine_option, seconds_of
 from roost_server.cli.printing import print_json, print_table, printable
 from roost_server.terminals.shapes import MAX_SHARE_SECONDS, NewName, NewShare, NewTerminal, ShareLink, ShareView
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.terminals import ScreenText, TerminalInfo, checked_name
-
-UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 @click.group()
@@ -79,7 +76,7 @@ def read(name: str, history: int, machine: str | None) -> None:
 @machine_option
 def share(name: str, writable: bool, expires: str, machine: str | None) -> None:
     """Print a link that shows a terminal, with its history, to anyone who has it."""
-    wish = NewShare(writable, _seconds(expires))
+    wish = NewShare(writable, seconds_of(expires, "--expires", MAX_SHARE_SECONDS))
     link = Client.from_environment().request("POST", f"{_path(name)}/shares", wish, reply=ShareLink, machine=machine)
     click.echo(link.url)
     click.echo(f"It is {_rights(link)} until {_until(link)}. `roost terminal unshare {link.id}` ends it.", err=True)
@@ -110,14 +107,6 @@ def unshare(share_id: str) -> None:
 
 def _path(name: str) -> str:
     return f"/api/v1/terminals/{checked_name(name)}"
-
-
-def _seconds(text: str) -> int:
-    given = re.fullmatch(r"([0-9]{1,9})([smhd])", text)
-    seconds = int(given[1]) * UNIT_SECONDS[given[2]] if given else 0
-    if not 0 < seconds <= MAX_SHARE_SECONDS:
-        raise RoostError(f"--expires takes a time like 15m, 8h or 7d, up to {MAX_SHARE_SECONDS // 86400}d.")
-    return seconds
 
 
 def _state(info: TerminalInfo) -> str:

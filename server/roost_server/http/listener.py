@@ -20,6 +20,7 @@ MAX_HEAD_BYTES = 1024 * 1024
 """A browser keeps up to 180 cookies of 4 KiB for a host, and sends them in one header to each of its ports."""
 HANDLER_OPTIONS: dict[str, Any] = {
     "access_log": None,  # Paths can hold tickets.
+    "auto_decompress": False,  # A webhook's signature covers its body as it was sent.
     "max_line_size": MAX_HEAD_BYTES,
     "max_field_size": MAX_HEAD_BYTES,
 }

@@ -140,6 +140,8 @@ class Router:
     async def _answer(self, route: Route, call: Call) -> web.StreamResponse:
         if route.rule.access is not Access.PUBLIC:
             await self._admit(route, call, call.bearer)
+        if call.request.headers.get("Content-Encoding", "identity").lower() != "identity":
+            raise RoostError("The API takes no compressed body. Send it without Content-Encoding.")
         arguments = dict(call.request.match_info)
         if "body" in route.types:
             arguments["body"] = decode_json(await call.read(route.rule.max_body_bytes) or b"{}", route.types["body"])

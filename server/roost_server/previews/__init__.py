@@ -1,1 +1,1 @@
-"""Web servers inside a machine, each shown to its owner on an origin of its own."""
+"""Web servers inside a machine, each on an origin of its own, for its owner and those it is shared with."""

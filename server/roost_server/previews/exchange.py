@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from typing import Protocol
 
 import h11
 
 from roost_server.previews.headers import Headers
 from roost_vm.errors import RoostError
-from roost_vm.link import Stream
 
 MAX_HEAD_BYTES = 256 * 1024  # As much as Chromium takes.
 READ_BYTES = 64 * 1024
@@ -18,8 +18,18 @@ class BadAnswerError(RoostError):
     status = 502
 
 
+class Channel(Protocol):
+    """What an exchange needs of a stream."""
+
+    async def read(self, size: int, /) -> bytes: ...
+
+    async def write(self, data: bytes, /) -> None: ...
+
+    def reset(self, error: RoostError | None, /) -> None: ...
+
+
 class Exchange:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Channel) -> None:
         self.stream = stream
         self._http = h11.Connection(h11.CLIENT, max_incomplete_event_size=MAX_HEAD_BYTES)
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import re
 import time
 from collections.abc import Awaitable, Callable
 from typing import Protocol
@@ -17,12 +18,12 @@ from roost_server.http.listener import HANDLER_OPTIONS, SHUTDOWN_SECONDS, Bounde
 from roost_server.http.site import Site
 from roost_server.previews.passes import Passes, Target
 from roost_server.previews.settings import PreviewSettings
-from roost_server.previews.tables import PreviewPort
+from roost_server.previews.tables import PreviewPort, PreviewShare
 from roost_server.store.database import Database
 from roost_vm.errors import LimitError, RoostError
 from roost_vm.tasks import Tasks
 
-MAX_PORTS_PER_USER = 10  # Then the one that was opened longest ago is used again.
+MAX_PORTS_PER_USER = 10  # Then the one that was opened longest ago, and is not shared, is used again.
 ANY_PORT_TRIES = 100
 
 
@@ -34,6 +35,15 @@ class Origins(Protocol):
 
     def shows(self, request: web.Request, target: Target) -> bool:
         """Whether the request came to that preview's origin."""
+
+    def beside(self, origin: str, target: Target) -> str | None:
+        """Where a browser that is at the preview `origin` finds another, if that has an origin yet."""
+
+    def port_of(self, origin: str) -> int | None:
+        """The machine's port that `origin` would show, if it were a preview's. Only `beside` can confirm that."""
+
+    def may_be_beside(self, request: web.Request, origin: str) -> bool:
+        """False if `origin` is known, without a pass, not to show the machine that the request came to."""
 
 
 class DomainOrigins:
@@ -50,6 +60,17 @@ class DomainOrigins:
 
     def shows(self, request: web.Request, target: Target) -> bool:
         return _host_name(request) == self._host(target)
+
+    def beside(self, origin: str, target: Target) -> str | None:
+        return str(URL(origin).with_host(self._host(target)))
+
+    def port_of(self, origin: str) -> int | None:
+        found = re.match(r"https?://([0-9]{1,5})-", origin)
+        return int(found[1]) if found else None
+
+    def may_be_beside(self, request: web.Request, origin: str) -> bool:
+        """A name does not tell whose it is."""
+        return self.gave_out(origin.partition("://")[2].partition(":")[0])
 
     def covers(self, request: web.Request) -> bool:
         return _host_name(request).endswith(f".{self._domain}")
@@ -121,8 +142,28 @@ class PortOrigins:
         return str(gateway.with_port(host_port).origin())
 
     def shows(self, request: web.Request, target: Target) -> bool:
-        row = self._rows.get(request.get_extra_info("sockname", ("", 0))[1])
+        row = self._row_of(request)
         return row is not None and _target(row) == target
+
+    def beside(self, origin: str, target: Target) -> str | None:
+        row = next((row for row in self._own(target.user_id) if _target(row) == target), None)
+        return str(URL(origin).with_port(row.host_port).origin()) if row else None
+
+    def port_of(self, origin: str) -> int | None:
+        row = self._row_at(origin)
+        return row.port if row else None
+
+    def may_be_beside(self, request: web.Request, origin: str) -> bool:
+        asked, asking = self._row_of(request), self._row_at(origin)
+        same_host = origin.partition("://")[2].rpartition(":")[0] == request.host.rpartition(":")[0]
+        return bool(asked and asking and same_host and asked.machine_id == asking.machine_id)
+
+    def _row_of(self, request: web.Request) -> PreviewPort | None:
+        return self._rows.get(request.get_extra_info("sockname", ("", 0))[1])
+
+    def _row_at(self, origin: str) -> PreviewPort | None:
+        found = re.search(r":([0-9]{1,5})$", origin)
+        return self._rows.get(int(found[1])) if found else None
 
     def _own(self, user_id: str) -> list[PreviewPort]:
         return [row for row in self._rows.values() if row.user_id == user_id and row.host_port in self._listening]
@@ -136,8 +177,12 @@ class PortOrigins:
             for port in itertools.repeat(0, ANY_PORT_TRIES) if allowed is None else allowed:
                 if self._is_free_for(target.user_id, port) and (found := await self._listen(port, target.user_id)):
                     return found
+        live = select(PreviewShare).where(PreviewShare.user_id == target.user_id, PreviewShare.expires_at > time.time())
+        shared = await self._db.run(lambda session: {share.target for share in session.scalars(live)})
+        if unshared := [row for row in own if _target(row) not in shared]:
+            return min(unshared, key=lambda row: row.opened_at).host_port
         if own:
-            return min(own, key=lambda row: row.opened_at).host_port
+            raise LimitError("Each of the host's ports that you may use for previews has a share link. Revoke one.")
         raise LimitError(
             "Every port for previews is taken. Ask the admin to widen preview_ports or set preview_domain."
         )

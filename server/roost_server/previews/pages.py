@@ -7,7 +7,7 @@ from aiohttp import web
 HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'",
-    "Referrer-Policy": "same-origin",
+    "Referrer-Policy": "strict-origin",  # A path here can hold the token of a link.
 }
 STYLE = (
     ":root{color-scheme:light dark;background:Canvas}"
@@ -25,6 +25,10 @@ def onward(path: str) -> web.Response:
     """Not a redirect, which the browser would go on marking as another site's request."""
     refresh = f'<meta http-equiv="refresh" content="0;url={escape(path)}">'
     return _page(200, "Opening the preview…", f'<a href="{escape(path)}">Continue</a>', refresh)
+
+
+def redirect(address: str) -> web.Response:
+    return web.Response(status=307, headers={"Location": address, "Cache-Control": "no-store"})
 
 
 def _page(status: int, title: str, body: str, head: str = "") -> web.Response:

@@ -1,4 +1,4 @@
-"""What a preview's cookie holds: the right of one device to see one port, at one origin."""
+"""What a preview's cookie holds: the right to see one port, at one origin."""
 
 import hmac
 import time
@@ -14,6 +14,7 @@ from roost_server.previews.cookies import STEM
 PASS_SECONDS = 7 * 24 * 3600
 AUDIENCE = "roost-preview-1"
 CHECK_DIGITS = 8
+PROOF_DIGITS = 32
 
 
 class Target(NamedTuple):
@@ -25,9 +26,14 @@ class Target(NamedTuple):
 class Pass(msgspec.Struct, frozen=True):
     target: Target
     device_id: str
+    """Empty for the visitor of a public link."""
     origin: str
     foreign: tuple[str, ...] = ()
     """Digests of the cookies, of no known owner, that the browser had before it first entered this preview."""
+    share_id: str = ""
+    """The link that it came from, or empty if it is the owner's."""
+    visitor_id: str = ""
+    """The signed-in user who opened that link."""
 
     @property
     def secure(self) -> bool:
@@ -36,7 +42,7 @@ class Pass(msgspec.Struct, frozen=True):
     @property
     def cookie_name(self) -> str:
         """Cookies ignore ports, so the name has to tell them apart. `__Host-` keeps sibling names from setting it."""
-        return f"{'__Host-' if self.secure else ''}{STEM}_{URL(self.origin).port}"
+        return f"{'__Host-' if self.secure else ''}{STEM}_{URL(self.origin).port}{'_shared' if self.share_id else ''}"
 
 
 class Passes:
@@ -56,6 +62,14 @@ class Passes:
 
     def _check(self, stem: str) -> str:
         return hmac.digest(self._key, f"label {stem}".encode(), "sha256").hex()[:CHECK_DIGITS]
+
+    def share_token(self, share_id: str) -> str:
+        return share_id + hmac.digest(self._key, f"share {share_id}".encode(), "sha256").hex()[:PROOF_DIGITS]
+
+    def share_of(self, token: str) -> str | None:
+        """The id of the link, if this server made its token."""
+        share_id = token[:-PROOF_DIGITS]
+        return share_id if token.isascii() and hmac.compare_digest(token, self.share_token(share_id)) else None
 
     def seal(self, right: Pass) -> str:
         claims = msgspec.to_builtins(right) | {"aud": AUDIENCE, "exp": int(self._clock()) + PASS_SECONDS}

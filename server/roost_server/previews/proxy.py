@@ -1,20 +1,19 @@
 """Carries an admitted request, or a WebSocket, between a browser and a port in a machine."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 from multidict import CIMultiDict
 
-from roost_server.previews.exchange import BadAnswerError, Exchange
-from roost_server.previews.headers import Headers, Translation
+from roost_server.previews import script
+from roost_server.previews.exchange import BadAnswerError, Channel, Exchange
+from roost_server.previews.headers import Headers, Translation, is_navigation
 from roost_server.previews.sockets import HEARTBEAT_BYTES, relay
 from roost_vm.errors import RoostError
-from roost_vm.link import Stream
 from roost_vm.tasks import Tasks
 
 ANSWER_SECONDS = 300
-UNPACKED_BY_AIOHTTP = ("gzip", "deflate", "br", "zstd")
 
 
 def is_websocket(request: web.BaseRequest) -> bool:
@@ -22,7 +21,7 @@ def is_websocket(request: web.BaseRequest) -> bool:
 
 
 async def forward(
-    request: web.BaseRequest, stream: Stream, translation: Translation, touch: Callable[[], None]
+    request: web.BaseRequest, stream: Channel, translation: Translation, touch: Callable[[], None]
 ) -> web.StreamResponse:
     """Raises `RoostError` only while an error page can still be sent. `touch` reports activity."""
     exchange = Exchange(stream)
@@ -32,11 +31,12 @@ async def forward(
         headers += [("Connection", "Upgrade"), ("Upgrade", "websocket")]
     else:
         headers.append(("Connection", "close"))
-    if request.headers.get("Content-Encoding", "").lower() in UNPACKED_BY_AIOHTTP:
-        headers = _without(headers, "content-encoding", "content-length")
+    # Only a page at the root of its origin can load the script.
+    if wants_script := is_navigation(request.headers) and request.method != "HEAD" and not translation.prefix:
+        headers = [*_without(headers, "accept-encoding"), ("Accept-Encoding", "identity")]
     if request.body_exists and headers == _without(headers, "content-length"):
         headers.append(("Transfer-Encoding", "chunked"))
-    await exchange.ask(request.method, request.raw_path, headers)
+    await exchange.ask(request.method, translation.target(request.raw_path), headers)
     async with Tasks() as tasks:
         tasks.spawn(_send_body(request, exchange, touch))  # Beside the answer, which may not wait for it.
         try:
@@ -47,8 +47,11 @@ async def forward(
             return await relay(request, exchange, translation.outbound(_without(answer, "content-length")), touch)
         if any(name.lower() == "transfer-encoding" for name, _ in answer):
             answer = _without(answer, "content-length")
+        body = exchange.body()
+        if wants_script and script.fits(status, answer):
+            answer, body = _without(answer, "content-length"), script.added_to(body)
         answer = translation.outbound(answer, is_page=request.headers.get("Accept", "").startswith("text/html,"))
-        return await _pass_answer(request, exchange, status, answer, touch)
+        return await _pass_answer(request, body, status, answer, touch)
 
 
 def _without(headers: Headers, *names: str) -> Headers:
@@ -68,12 +71,12 @@ async def _send_body(request: web.BaseRequest, exchange: Exchange, touch: Callab
 
 
 async def _pass_answer(
-    request: web.BaseRequest, exchange: Exchange, status: int, headers: Headers, touch: Callable[[], None]
+    request: web.BaseRequest, body: AsyncIterator[bytes], status: int, headers: Headers, touch: Callable[[], None]
 ) -> web.StreamResponse:
     response = web.StreamResponse(status=status, headers=CIMultiDict(headers))
     try:
         await response.prepare(request)
-        async for chunk in exchange.body():
+        async for chunk in body:
             await response.write(chunk)
             if len(chunk) > HEARTBEAT_BYTES:
                 touch()

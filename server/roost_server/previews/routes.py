@@ -5,7 +5,7 @@ from yarl import URL
 from roost_server.http.routing import Access, Call, route
 from roost_server.http.tickets import Tickets
 from roost_server.machines.machines import Machines
-from roost_server.previews.guard import ENTRANCE, Ticket
+from roost_server.previews.guard import entrance
 from roost_server.previews.headers import local_path
 from roost_server.previews.origins import DomainOrigins, Origins
 from roost_server.previews.passes import Pass, Target
@@ -37,10 +37,13 @@ class PreviewRoutes:
         """A link that lets one browser into the preview of a port, for as long as this device is paired."""
         if not local_path(body.path):
             raise RoostError("The path must start with a single slash, as in /docs?page=2.")
-        machine = await self._machines.of(call.user.id, call.query("machine"))
-        if not machine.abilities.files:
-            raise RoostError("This machine offers one terminal and no ports. Join it with `roost connect` for those.")
-        target = Target(call.user.id, machine.id, body.port)
+        target = await target_of(self._machines, call, body.port)
         origin = await self._origins.origin(target, URL(call.base_url))
-        ticket = self._tickets.issue(call.user.id, Ticket(Pass(target, call.device.id, origin), body.path))
-        return PreviewLink(origin + ENTRANCE + ticket, origin)
+        return PreviewLink(entrance(self._tickets, Pass(target, call.device.id, origin), body.path), origin)
+
+
+async def target_of(machines: Machines, call: Call, port: int) -> Target:
+    machine = await machines.of(call.user.id, call.query("machine"))
+    if not machine.abilities.files:
+        raise RoostError("This machine offers one terminal and no ports. Join it with `roost connect` for those.")
+    return Target(call.user.id, machine.id, port)

@@ -1,7 +1,10 @@
-"""Which of the host's ports is whose."""
+"""Which of the host's ports is whose, and the share links."""
 
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
+from roost_server.accounts.grants import granting_device
+from roost_server.previews.passes import Target
 from roost_server.store.base import Base
 
 
@@ -18,3 +21,22 @@ class PreviewPort(Base):
     machine_id: Mapped[str]
     port: Mapped[int]
     opened_at: Mapped[float]
+
+
+class PreviewShare(Base):
+    """Holds no token: that is derived from the id and the server's key."""
+
+    __tablename__ = "preview_shares"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), index=True)
+    machine_id: Mapped[str] = mapped_column(ForeignKey("machines.id", ondelete="CASCADE"), index=True)
+    device_id: Mapped[str | None] = granting_device()
+    port: Mapped[int]
+    origin: Mapped[str]
+    public: Mapped[bool]
+    expires_at: Mapped[float]
+
+    @property
+    def target(self) -> Target:
+        return Target(self.user_id, self.machine_id, self.port)

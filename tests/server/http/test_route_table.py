@@ -47,6 +47,7 @@ BODIES = {
 KINDS = (
     *("devices", "machines", "machine/checkpoints", "terminals", "terminal-shares", "secrets", "memory/history"),
     *("conversations", "approvals", "rules", "schedules", "tools/mcp", "vault/entries", "vault/requests"),
+    "preview-shares",
 )
 LISTS = {kind: kind for kind in KINDS} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
 """For each kind of thing that a path can name, the route that lists Ada's."""
@@ -106,6 +107,7 @@ async def belongings(server, ada, model):
     await ada.post("/api/v1/terminals", {"name": MARK})
     await ada.put(f"/api/v1/secrets/{MARK}", {"value": "secret-value", "hosts": ["api.test"]})
     await ada.post(f"/api/v1/terminals/{MARK}/shares")
+    await ada.post("/api/v1/preview-shares", {"port": 8000})
     await ada.post("/api/v1/machines", {"name": MARK})
     await ada.post("/api/v1/machine/checkpoints", {"name": MARK})
     await ada.post("/api/v1/rules", {"kind": "tool", "subject": "bash", "pattern": MARK})

@@ -13,16 +13,12 @@ from yarl import URL
 from roost_server.http.listener import MAX_HEAD_BYTES
 from roost_server.previews import origins
 from roost_server.previews.cookies import TWIN
-from tests.support.clients.access import Tab
+from tests.support.clients.access import BOTH_WAYS, Tab
 from tests.support.clients.api import next_message
 from tests.support.common.server import free_port
 from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
-
-BOTH_WAYS = pytest.mark.parametrize(
-    "server_settings", [{"preview_ports": "any"}, {"preview_domain": "*.preview.localhost"}], ids=["port", "domain"]
-)
 
 
 @pytest.fixture
@@ -72,7 +68,7 @@ async def test_requests_and_sockets_reach_the_guest_without_the_previews_cookie(
 
 
 @BOTH_WAYS
-async def test_only_the_owner_gets_in_and_never_from_another_preview(server, box, ada, tab, port):
+async def test_only_the_owner_gets_in_and_never_from_another_users_preview(server, box, ada, tab, port):
     other = await Tab.open(ada, port + 1)
     bob = await server.user("bob")
     bobs = await Tab.open(bob, port)
@@ -84,9 +80,9 @@ async def test_only_the_owner_gets_in_and_never_from_another_preview(server, box
     for cookie in ("", other.cookie, bobs.cookie, tab.cookie[:-8], f"roost_preview_1={ada.token}"):
         assert await tab.status(Cookie=cookie) == 401
     assert await bobs.status() == 502  # The same port, in his own machine.
-    assert await tab.status(Origin=str(other.origin)) == await tab.status(**{"Sec-Fetch-Site": "same-site"}) == 403
+    assert await tab.status(Origin=str(bobs.origin)) == await tab.status(**{"Sec-Fetch-Site": "same-site"}) == 403
     with pytest.raises(aiohttp.WSServerHandshakeError, match="403"):
-        await tab.socket({"Origin": str(other.origin)})
+        await tab.socket({"Origin": str(bobs.origin)})
     assert (await ada.refused("GET", "/api/v1/me", headers={"Origin": str(tab.origin)})).status == 403
     assert (await bob.refused("POST", f"/api/v1/previews?machine={box.machine.id}", {"port": port})).status == 404
 

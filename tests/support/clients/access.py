@@ -11,6 +11,9 @@ from roost_server.machines.commands.running import Command, run
 from roost_vm.link.messages.core import Channel, Exec
 
 SITE = Path(__file__).with_name("guest_site.py")
+BOTH_WAYS = pytest.mark.parametrize(
+    "server_settings", [{"preview_ports": "any"}, {"preview_domain": "*.preview.localhost"}], ids=["port", "domain"]
+)
 
 
 class Box:
@@ -48,13 +51,15 @@ class Tab:
 
     @classmethod
     async def open(cls, user, port, path="/"):
-        tab = cls(user, await user.post("/api/v1/previews", {"port": port, "path": path}))
-        async with tab.request("GET", URL(tab.entrance).path) as response:
+        return await cls(user, await user.post("/api/v1/previews", {"port": port, "path": path})).enter()
+
+    async def enter(self, headers=None):
+        async with self.request("GET", URL(self.entrance).path, headers) as response:
             assert response.status == 200
-            tab.set_cookie = response.headers["Set-Cookie"]
-            tab.cookie = tab.set_cookie.partition(";")[0]
-            tab.lands_at = html.unescape(re.search('url=([^"]*)', await response.text())[1])
-        return tab
+            self.set_cookie = response.headers["Set-Cookie"]
+            self.cookie = self.set_cookie.partition(";")[0]
+            self.lands_at = html.unescape(re.search('url=([^"]*)', await response.text())[1])
+        return self
 
     def _aim(self, path, headers):
         url = URL(f"http://127.0.0.1:{self.origin.port}{path}", encoded=True)

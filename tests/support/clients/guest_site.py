@@ -87,6 +87,13 @@ async def websocket(request):
     return page
 
 
+async def allow_localhost(request, response):
+    """As an API does for its front end."""
+    if (origin := request.headers.get("Origin", "")).startswith("http://localhost:"):
+        response.headers.setdefault("Access-Control-Allow-Origin", origin)
+        response.headers["Access-Control-Allow-Credentials"] = "true"
+
+
 if __name__ == "__main__":
     listener = socket.create_server((sys.argv[1], 0), family=socket.AF_INET6 if ":" in sys.argv[1] else socket.AF_INET)
     print(listener.getsockname()[1], flush=True)
@@ -96,4 +103,5 @@ if __name__ == "__main__":
             os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
         app = web.Application(client_max_size=2**28, handler_args=LIMITS)
         app.add_routes(routes)
+        app.on_response_prepare.append(allow_localhost)
         web.run_app(app, sock=listener, print=None, handler_cancellation=True)

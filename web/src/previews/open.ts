@@ -12,6 +12,10 @@ function openTab(url: string): boolean {
 
 export async function openPreview(machine: string | undefined, port: number, path = "/"): Promise<void> {
   const { url } = await api.post<PreviewLink>("/api/v1/previews", { port, path }, { machine });
+  openLink(url, port);
+}
+
+export function openLink(url: string, port: number): void {
   // After a slow answer, a browser no longer counts the tap that asked, and needs another.
   if (!openTab(url)) toast(`Port ${port} is ready`, { action: { label: "Open", run: () => openTab(url) } });
 }

@@ -110,4 +110,5 @@ async def reset(machine: Machine, host: Host[Machine], discard_memory: bool = Fa
     if not machine.record.row.primary:
         raise ConflictError("This machine dials in, and roost does not own its disk.")
     await host.flows().machine_loses_its_disk(machine, discard_memory)
+    await host.flows().machine_is_reset(machine)
     await machine.at_rest(Goal.OFF, lambda: storage.erase(machine.driver, machine.record.spec()))

@@ -77,7 +77,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
     terminals = terminals_part.build(db, cipher, accounts, audit, router, guests, machines)
     router.add(FileRoutes(accounts, tickets, feed, machines))
     previews = previews_part.build(
-        settings, lifetime, tasks, db, cipher, site, feed, tickets, router, accounts, https, machines
+        settings, lifetime, tasks, db, cipher, site, feed, tickets, router, accounts, audit, https, machines
     )
     ssh = ssh_part.build(
         settings, lifetime, tasks, db, cipher, site, router, accounts, audit, machines, terminals.terminals

@@ -31,6 +31,7 @@ from roost_server.machines.states import State
 from roost_server.memory.part import MemoryPart
 from roost_server.metrics.routes import Metrics
 from roost_server.previews.part import PreviewsPart
+from roost_server.previews.shares import preview_shares_made_by
 from roost_server.proxy.provisioning import Provisioning
 from roost_server.settings import Settings
 from roost_server.ssh.keys import keys_made_by
@@ -44,7 +45,7 @@ from roost_vm.drivers.sandbox.bytecode import compile_libraries
 from roost_vm.link import Link
 from roost_vm.tasks import Tasks
 
-GRANT_FINDERS = (keys_made_by, shares_made_by, webhook_made_by)
+GRANT_FINDERS = (keys_made_by, shares_made_by, preview_shares_made_by, webhook_made_by)
 
 
 @dataclass(frozen=True)
@@ -151,6 +152,10 @@ class Flows:
         # What a waiting turn asks to do was meant for the files as they are now.
         await self.agent.dispatcher.halt_turned_off(machine, waiting_too=True)
 
+    async def machine_is_reset(self, machine: Machine) -> None:
+        """Its disk is about to be erased, and whatever listens on a port next is not what was shared."""
+        await self.previews.shares.revoke_for_machine(machine.user_id, machine.id)
+
     def machine_changed(self, machine: Machine) -> None:
         """Its state, reason or notice is new."""
         self.feed.publish(machine.user_id, MachineChanged(machine.view()))
@@ -168,6 +173,7 @@ class Flows:
 
     def machine_was_removed(self, machine: Machine) -> None:
         self.feed.publish(machine.user_id, MachineRemoved(machine.id))
+        self.feed.changed(machine.user_id, "/api/v1/preview-shares")
         self.feed.changed(machine.user_id, "/api/v1/machine")
 
     async def suspend_user(self, user_id: str) -> None:
@@ -178,6 +184,7 @@ class Flows:
         await _despite_failures(
             lambda: self.agent.dispatcher.halt_suspended(user_id),  # Ends turns, their approvals and their commands.
             lambda: self.tickets.void(user_id),  # Download and preview links that were not used yet.
+            lambda: self.previews.shares.revoke_all(user_id),
             lambda: self.machines.suspend_user(user_id),  # Hosted ones sleep; those that dial in are cut off.
             lambda: self.tools.calls.stop(user_id),
             lambda: self.tools.mcp_sessions.drop(user_id),
@@ -203,7 +210,7 @@ class Flows:
     async def revoke_device(self, user_id: str, device_id: str, *, keep_grants: bool) -> list[Grant]:
         """Its token, sockets, previews and pushes end. So do its grants unless they are kept: return those."""
         ended = await self.accounts.revoke(user_id, device_id, () if keep_grants else GRANT_FINDERS)
-        for path in ("/api/v1/ssh", "/api/v1/terminal-shares", "/api/v1/webhook"):
+        for path in ("/api/v1/ssh", "/api/v1/terminal-shares", "/api/v1/preview-shares", "/api/v1/webhook"):
             self.feed.changed(user_id, path)
         return ended
 

@@ -27,6 +27,7 @@ COMMANDS = {
     "node": "node:node",
     "off": "off:off",
     "pair": "users:pair",
+    "preview": "preview:preview",
     "reset": "machine:reset",
     "restore": "backup:restore",
     "schedule": "conversations:schedule",

@@ -7,7 +7,8 @@ import click
 from roost_server.cli.client import Client
 from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
-from roost_server.egress.shapes import ListChange, LogEntry, Mode, Policies, PolicyChange, ServerPolicyView
+from roost_server.egress.rules import spelled
+from roost_server.egress.shapes import ListChange, LogEntryView, Mode, Policies, PolicyChange, ServerPolicyView
 from roost_server.inference.shapes import DefaultBudget, NewBudget, UsageReport
 from roost_vm.errors import NotFoundError, RoostError
 
@@ -35,7 +36,7 @@ def set_mode(mode: Mode | None, user: str | None, server: bool) -> None:
 @user_option
 @server_option
 def allow_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None:
-    """Allow hosts, such as example.org or '*.github.com'."""
+    """Allow hosts, such as example.org, '*.github.com', db.example.org:5432 or '*:22'. No port means 443."""
     _change(user, server, PolicyChange(allow=ListChange(add=hosts), deny=ListChange(remove=hosts)))
 
 
@@ -44,7 +45,7 @@ def allow_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None:
 @user_option
 @server_option
 def deny_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None:
-    """Deny hosts."""
+    """Deny hosts on every port, or on one: example.org, example.org:80, '*:22'."""
     _change(user, server, PolicyChange(allow=ListChange(remove=hosts), deny=ListChange(add=hosts)))
 
 
@@ -62,13 +63,13 @@ def forget_hosts(hosts: tuple[str, ...], user: str | None, server: bool) -> None
 @json_option
 def show_log(limit: int, as_json: bool) -> None:
     """Show your latest connections and requests."""
-    entries = Client.from_environment().request("GET", "/api/v1/egress/log", reply=list[LogEntry], limit=limit)
+    entries = Client.from_environment().request("GET", "/api/v1/egress/log", reply=list[LogEntryView], limit=limit)
     if as_json:
         print_json(entries)
         return
     for entry in reversed(entries):
         details = (
-            f"{entry.method} {entry.host}{entry.path}".strip(),
+            f"{entry.method} {spelled(entry.host, entry.port)}{entry.path}".strip(),
             entry.status,
             (entry.sent_bytes or entry.received_bytes) and f"{entry.sent_bytes:,} B out, {entry.received_bytes:,} B in",
             entry.secret and f"with {entry.secret}",

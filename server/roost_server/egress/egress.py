@@ -10,7 +10,7 @@ from roost_server.accounts.active import ActiveUsers
 from roost_server.egress.dialer import Dialer
 from roost_server.egress.gate import Gate
 from roost_server.egress.log import HOST_SOURCE, EgressLog
-from roost_server.egress.names import parse_host
+from roost_server.egress.names import HTTPS_PORT, checked_port, parse_host
 from roost_server.egress.refusals import note_failure
 from roost_server.egress.sealed import SERVER
 from roost_server.egress.shapes import LogEntry
@@ -45,15 +45,13 @@ class Egress:
         A user gets one end of a local pair, so that the bytes are counted in their egress log, and are cut when their
         policy turns against the host or they are suspended. With no user, only the address is checked.
         """
-        host = parse_host(host)
-        if not 0 < port < 2**16:
-            raise RoostError(f"{port} is not a port. Use a number from 1 to 65535.")
+        host, port = parse_host(host), checked_port(port)
         if user_id is None:
             return await self._dialer.dial(SERVER, host, port)
         with contextlib.ExitStack() as held:
-            entry = held.enter_context(self._log.entry(user_id, host, HOST_SOURCE, "tunnelled"))
+            entry = held.enter_context(self._log.entry(user_id, host, HOST_SOURCE, "tunnelled", port))
             try:
-                await self._gate.admit(user_id, host)
+                await self._gate.admit(user_id, host, port, by_tool=True)
                 connection = await self._dialer.dial(user_id, host, port)
             except RoostError as error:
                 note_failure(entry, error)
@@ -86,12 +84,12 @@ class Egress:
             request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
         ) -> aiohttp.ClientResponse:
             """A kept connection is not dialled again, and the policy may have changed since."""
-            host = parse_host(request.url.raw_host or "")
+            host, port = parse_host(request.url.raw_host or ""), request.url.port or HTTPS_PORT
             if user_id is not None:
                 try:
-                    await self._gate.admit(user_id, host)
+                    await self._gate.admit(user_id, host, port, by_tool=True)
                 except RoostError as error:
-                    with self._log.entry(user_id, host, HOST_SOURCE, "refused") as entry:
+                    with self._log.entry(user_id, host, HOST_SOURCE, "refused", port) as entry:
                         note_failure(entry, error)
                     raise
             return await send(request)

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from msgspec.structs import replace
 
@@ -12,14 +12,16 @@ from roost_server.accounts.active import ActiveUsers
 from roost_server.conversations.approvals import Approvals
 from roost_server.conversations.asking import Ask
 from roost_server.egress.dialer import refusal
+from roost_server.egress.names import HTTPS_PORT
 from roost_server.egress.policies import changed, parse_policy
 from roost_server.egress.preferences import Chosen, EgressPreferences
+from roost_server.egress.rules import split
 from roost_server.egress.server_policy import ServerPolicy
 from roost_server.egress.shapes import ListChange, NewPolicy, Policies, PoliciesView, Policy, PolicyChange
-from roost_server.egress.verdicts import Verdict, judge
+from roost_server.egress.verdicts import Destination, PortLimits, Verdict, judge
 from roost_server.http.feed import Feed
 from roost_server.http.versions import require_version, version_of
-from roost_vm.errors import ForbiddenError, LimitError
+from roost_vm.errors import ForbiddenError, LimitError, RoostError
 from roost_vm.link.messages.agent_chat import Approval
 from roost_vm.tasks import Tasks
 
@@ -38,7 +40,11 @@ class Gate:
         approvals: Approvals,
         feed: Feed,
         ask_seconds: float,
+        limits: PortLimits,
     ) -> None:
+        self.listeners: list[Callable[[str], Awaitable[None]]] = []
+        """Each is told of a user whose policies changed."""
+        self._limits = limits
         self._server = server
         self._preferences = preferences
         self._users = users
@@ -59,7 +65,7 @@ class Gate:
         chosen = await self._preferences.of(user_id)
         server = self._server_policy(chosen)
         version = version_of(server if for_admin else chosen.policy)
-        return PoliciesView(server, chosen.policy, chosen.server_policy is not None, version)
+        return PoliciesView(server, chosen.policy, chosen.server_policy is not None, self._limits.https_only, version)
 
     async def is_unrestricted(self, user_id: str) -> bool:
         policies = await self.policies(user_id)
@@ -70,21 +76,28 @@ class Gate:
         policies = await self.policies(user_id)
         return any(policy.mode != "open" for policy in (policies.server, policies.user))
 
-    async def admit(self, user_id: str, host: str) -> None:
+    async def verdicts(self, user_id: str, destinations: Iterable[Destination]) -> dict[Destination, Verdict]:
+        """What the policies say now. Nobody is asked."""
+        policies = await self.policies(user_id)
+        return {to: judge(policies, to, self._limits) for to in dict.fromkeys(destinations)}
+
+    async def admit(self, user_id: str, host: str, port: int = HTTPS_PORT, *, by_tool: bool = False) -> None:
         """Raise unless the user may reach the host. No name is resolved before this, since a query carries data out."""
         await self._users.require(user_id)
-        verdict = judge(await self.policies(user_id), host)
+        to = Destination(host, port, by_tool)
+        verdict = await self._judge(user_id, to)
         if verdict is Verdict.MUST_ASK:
-            verdict = Verdict.DECLINED if self._is_declined(user_id, host) else await self._answer(user_id, host)
+            verdict = Verdict.DECLINED if self._is_declined(user_id, str(to)) else await self._answer(user_id, to)
         if verdict is not Verdict.ALLOWED:
-            raise refusal(host, verdict.value)
+            raise await self._refusal(user_id, to, verdict)
 
-    async def watch(self, user_id: str, host: str) -> None:
+    async def watch(self, user_id: str, host: str, port: int = HTTPS_PORT, *, by_tool: bool = False) -> None:
         """Wait until the user may no longer reach the host, and then raise the refusal."""
+        to = Destination(host, port, by_tool)
         while True:
             news = self._changed[user_id]
-            if (verdict := judge(await self.policies(user_id), host)) is not Verdict.ALLOWED:
-                raise refusal(host, verdict.value)
+            if (verdict := await self._judge(user_id, to)) is not Verdict.ALLOWED:
+                raise await self._refusal(user_id, to, verdict)
             await news.wait()
 
     async def set_policy(self, user_id: str, new: NewPolicy) -> None:
@@ -122,14 +135,17 @@ class Gate:
             if news := self._changed.pop(user_id, None):
                 news.set()
             self._feed.changed(user_id, "/api/v1/egress/policy")
+            self._feed.changed(user_id, "/api/v1/egress/log")
         for user_id in user_ids:
             await self._withdraw_answered(user_id)
+        await asyncio.gather(*(listener(user_id) for listener in self.listeners for user_id in user_ids))
 
     async def _withdraw_answered(self, user_id: str) -> None:
-        policies = await self.policies(user_id)
-
         for approval in await self._approvals.pending(user_id):
-            if approval.kind == "host" and (verdict := judge(policies, approval.subject)) is not Verdict.MUST_ASK:
+            if approval.kind != "host":
+                continue
+            host, port = split(approval.subject)
+            if (verdict := await self._judge(user_id, Destination(host, port or HTTPS_PORT))) is not Verdict.MUST_ASK:
                 why = f"The network policy now {'allows' if verdict is Verdict.ALLOWED else 'refuses'} it."
                 await self._approvals.settle(user_id, "host", approval.subject, "withdrawn", why)
 
@@ -148,20 +164,26 @@ class Gate:
         await self._preferences.change(user_id, edit)
         await self.apply(user_id)
 
+    async def _judge(self, user_id: str, to: Destination) -> Verdict:
+        return judge(await self.policies(user_id), to, self._limits)
+
+    async def _refusal(self, user_id: str, to: Destination, verdict: Verdict) -> RoostError:
+        return refusal(str(to), verdict.explained(await self.policies(user_id), to))
+
     def _is_declined(self, user_id: str, host: str) -> bool:
         return self._declined_until.get((user_id, host), 0) > time.monotonic()
 
-    async def _answer(self, user_id: str, host: str) -> Verdict:
+    async def _answer(self, user_id: str, to: Destination) -> Verdict:
         """A "no" holds for the connections that waited for it, whatever the policy has become meanwhile."""
-        question = self._question(user_id, host)
+        question = self._question(user_id, str(to))
         await asyncio.wait([question], timeout=self._ask_seconds)
         await self._users.require(user_id)
         if question.done() and not question.cancelled() and question.result():
             return Verdict.DECLINED
-        return judge(await self.policies(user_id), host)
+        return await self._judge(user_id, to)
 
     def _question(self, user_id: str, host: str) -> asyncio.Task[bool]:
-        """One for all connections to the host. It stays open after they give up, and its answer holds for the next."""
+        """One for all connections to `HOST[:PORT]`. It stays open after they give up, and its answer holds later."""
         questions = self._questions[user_id]
         if host not in questions:
             if len(questions) >= MAX_QUESTIONS:

@@ -11,8 +11,10 @@ from sqlalchemy import delete, insert, select
 from sqlalchemy.orm import Session
 
 from roost_server.egress.batches import Batches
+from roost_server.egress.names import HTTPS_PORT
 from roost_server.egress.shapes import LogEntry, Outcome
 from roost_server.egress.tables import EgressLogRow
+from roost_server.egress.verdicts import Destination
 from roost_server.http.feed import Feed
 from roost_server.store.database import Database
 from roost_vm.errors import ForbiddenError, UnavailableError
@@ -27,6 +29,10 @@ PRUNE_SECONDS = 3600
 NEWS_SECONDS = 2
 """How often the counts of open entries are stored, and pages are told of new ones."""
 _IDS_PER_STATEMENT = 500
+
+
+def destination_of(entry: LogEntry) -> Destination:
+    return Destination(entry.host, entry.port, by_tool=entry.source == HOST_SOURCE)
 
 
 class _Open(msgspec.Struct):
@@ -48,11 +54,13 @@ class EgressLog:
         self.batches = Batches(db, self._write)
 
     @contextlib.contextmanager
-    def entry(self, user_id: str, host: str, source: str, outcome: Outcome) -> Iterator[LogEntry]:
+    def entry(
+        self, user_id: str, host: str, source: str, outcome: Outcome, port: int = HTTPS_PORT
+    ) -> Iterator[LogEntry]:
         """The entry shows from its start, and follows what the caller fills in. It notes a refusal that ends it."""
         now = time.time()
         self._last_id = max(self._last_id + 1, int(now * 1e6))
-        entry = LogEntry(now, host, source, outcome, id=self._last_id)
+        entry = LogEntry(now, host, source, outcome, id=self._last_id, port=port)
         self._open[entry.id] = _Open(user_id, entry)
         self._note(user_id, entry)
         try:

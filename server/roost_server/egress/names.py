@@ -54,9 +54,13 @@ def parse_authority(text: str) -> tuple[str, int | None]:
     match = re.fullmatch(r"(\[[^\]]*\]|[^:]*):([0-9]{1,5})", text)
     if match is None:
         return text, None
-    if not 0 < int(match[2]) < 2**16:
-        raise RoostError(f"{match[2]} is not a port. Use a number from 1 to 65535.")
-    return match[1], int(match[2])
+    return match[1], checked_port(int(match[2]))
+
+
+def checked_port(port: int) -> int:
+    if not 0 < port < 2**16:
+        raise RoostError(f"{port} is not a port. Use a number from 1 to 65535.")
+    return port
 
 
 def parse_pattern(text: str) -> str:

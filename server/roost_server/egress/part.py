@@ -17,6 +17,7 @@ from roost_server.egress.names import parse_host, parse_upstream
 from roost_server.egress.outer_proxy import OuterProxy
 from roost_server.egress.preferences import EgressPreferences
 from roost_server.egress.routes import PolicyRoutes
+from roost_server.egress.rules import parse_allowances
 from roost_server.egress.sealed import SealedValues
 from roost_server.egress.secrets import Secrets
 from roost_server.egress.server_policy import ServerPolicy
@@ -24,6 +25,7 @@ from roost_server.egress.settings import EgressSettings
 from roost_server.egress.shapes import Policy
 from roost_server.egress.trust import Trust
 from roost_server.egress.tunnel import Tunnels
+from roost_server.egress.verdicts import PortLimits
 from roost_server.http.feed import Feed
 from roost_server.http.router import Router
 from roost_server.http.settings import GatewaySettings
@@ -73,9 +75,10 @@ async def build(
         tasks.spawn(work)
 
     policy = await ServerPolicy.load(sealed, Policy(own.egress_policy, tuple(own.egress_allow), tuple(own.egress_deny)))
-    gate = Gate(policy, preferences, users, approvals, feed, own.egress_ask_seconds)
+    limits = PortLimits(own.egress_https_only, parse_allowances(own.egress_allow))
+    gate = Gate(policy, preferences, users, approvals, feed, own.egress_ask_seconds, limits)
     approvals.listeners.append(gate.approval_changed)
-    tunnels = Tunnels(dialer, trust, gate)
+    tunnels = Tunnels(dialer, trust, gate, log)
     egress = Egress(dialer, trust, gate, users, tunnels, log)
     for close in (log.batches.flush, gate.close, egress.close):
         lifetime.push_async_callback(close)

@@ -1,6 +1,8 @@
 """Reads, changes and joins policies, without I/O."""
 
-from roost_server.egress.names import parse_patterns
+from collections.abc import Callable, Iterable
+
+from roost_server.egress.rules import parse_allowances, parse_denials
 from roost_server.egress.shapes import MAX_RULES, ListChange, Mode, Policy, PolicyChange
 from roost_vm.errors import ConflictError, LimitError
 
@@ -8,11 +10,12 @@ _LEAST_STRICT_FIRST: tuple[Mode, ...] = ("open", "ask", "allowlist")
 
 
 def parse_policy(policy: Policy) -> Policy:
-    return Policy(policy.mode, parse_patterns(policy.allow), parse_patterns(policy.deny))
+    return Policy(policy.mode, parse_allowances(policy.allow), parse_denials(policy.deny))
 
 
 def changed(policy: Policy, change: PolicyChange) -> Policy:
-    allow, deny = _changed(policy.allow, change.allow, "allowed"), _changed(policy.deny, change.deny, "denied")
+    allow = _changed(policy.allow, change.allow, parse_allowances, "allowed")
+    deny = _changed(policy.deny, change.deny, parse_denials, "denied")
     return Policy(change.mode or policy.mode, allow, deny)
 
 
@@ -29,8 +32,8 @@ def require_within(configured: Policy, change: PolicyChange) -> None:
             f"The server's operator set the mode `{configured.mode}`. Only they can make it less strict."
         )
     # A denial beats an allowance, so a host that moves to the denied ones may stay among the allowed.
-    unlisted = set(parse_patterns(change.allow.remove)) - set(parse_patterns(change.deny.add))
-    kept = unlisted.intersection(configured.allow) | set(parse_patterns(change.deny.remove)) & set(configured.deny)
+    unlisted = set(parse_allowances(change.allow.remove)) - set(parse_allowances(change.deny.add))
+    kept = unlisted.intersection(configured.allow) | set(parse_denials(change.deny.remove)) & set(configured.deny)
     if kept:
         raise ConflictError(f"The server's operator listed {', '.join(sorted(kept))}. Only they can take that off.")
 
@@ -39,9 +42,11 @@ def _stricter(first: Mode, second: Mode) -> Mode:
     return max(first, second, key=_LEAST_STRICT_FIRST.index)
 
 
-def _changed(hosts: tuple[str, ...], change: ListChange, kind: str) -> tuple[str, ...]:
-    removed = set(parse_patterns(change.remove))
-    result = tuple(dict.fromkeys([*(host for host in hosts if host not in removed), *parse_patterns(change.add)]))
+def _changed(
+    hosts: tuple[str, ...], change: ListChange, parse: Callable[[Iterable[str]], tuple[str, ...]], kind: str
+) -> tuple[str, ...]:
+    removed = set(parse(change.remove))
+    result = tuple(dict.fromkeys([*(host for host in hosts if host not in removed), *parse(change.add)]))
     if len(result) > MAX_RULES:
         raise LimitError(f"The limit of {MAX_RULES} {kind} hosts is reached. Remove some, or use wildcards.")
     return result

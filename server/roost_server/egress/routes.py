@@ -1,18 +1,21 @@
 """The routes for policies and the egress log."""
 
+import msgspec
+
 from roost_server.accounts.accounts import Accounts
 from roost_server.accounts.audit import AuditLog
 from roost_server.egress.gate import Gate
-from roost_server.egress.log import EgressLog
+from roost_server.egress.log import EgressLog, destination_of
 from roost_server.egress.server_policy import ServerPolicy
 from roost_server.egress.shapes import (
-    LogEntry,
+    LogEntryView,
     NewPolicy,
     PoliciesView,
     Policy,
     PolicyChange,
     ServerPolicyView,
 )
+from roost_server.egress.verdicts import Verdict
 from roost_server.http.routing import Access, Call, route
 
 LOG_PAGE_ENTRIES = 100
@@ -46,10 +49,17 @@ class PolicyRoutes:
         return await self.policies(call)
 
     @route("GET", "/api/v1/egress/log")
-    async def log(self, call: Call) -> list[LogEntry]:
+    async def log(self, call: Call) -> list[LogEntryView]:
         """Your egress log, newest first. Takes `limit`, and `before` (an entry's id) for the next page."""
         limit = min(call.number("limit") or LOG_PAGE_ENTRIES, MAX_LOG_PAGE_ENTRIES)
-        return await self._log.read(call.user.id, call.number("before"), limit)
+        entries = await self._log.read(call.user.id, call.number("before"), limit)
+        views = [LogEntryView(**msgspec.structs.asdict(entry)) for entry in entries]
+        refused = [view for view in views if view.reason.startswith(f"roost refused {destination_of(view)}: ")]
+        verdicts = await self._gate.verdicts(call.user.id, map(destination_of, refused))
+        for view in refused:
+            if verdicts[to := destination_of(view)] in (Verdict.MUST_ASK, Verdict.NOT_ON_USER_LIST):
+                view.allowance = str(to)
+        return views
 
     @route("GET", "/api/v1/admin/policy", access=Access.ADMIN)
     async def server_policy(self, call: Call) -> ServerPolicyView:

@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from roost_server.egress.names import HTTPS_PORT
+
 Mode = Literal["open", "ask", "allowlist"]
 SecretKind = Literal["github", "git", "header"]
 Outcome = Literal["tunnelled", "inspected", "refused", "failed"]
@@ -15,7 +17,10 @@ SecretValue = Annotated[str, msgspec.Meta(max_length=MAX_SECRET_CHARACTERS)]
 
 
 class Policy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Patterns are `example.com`, `*.example.com` (names below it) or `*`. A denial beats an allowance."""
+    """Patterns are `example.com`, `*.example.com` (names below it) or `*`, each perhaps with a `:PORT`.
+
+    With no port, an allowance means 443 and a denial means every port. A denial beats an allowance.
+    """
 
     mode: Mode = "open"
     allow: Patterns = ()
@@ -58,6 +63,8 @@ class Policies(msgspec.Struct, frozen=True):
 class PoliciesView(Policies, frozen=True):
     replaced: bool
     """An admin put another policy in place of the server's."""
+    https_only: bool
+    """The operator lets only port 443 leave machines."""
     version: str
     """Of the policy that a PUT on the same path replaces."""
 
@@ -123,6 +130,12 @@ class LogEntry(msgspec.Struct):
     sent_bytes: int = 0
     received_bytes: int = 0
     id: int = 0
+    port: int = HTTPS_PORT
+
+
+class LogEntryView(LogEntry):
+    allowance: str = ""
+    """For a refusal that only your own list stands behind: what to add to that list."""
 
 
 class Budget(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -37,3 +37,4 @@ class EgressLogRow(Base):
     secret: Mapped[str]
     sent_bytes: Mapped[int]
     received_bytes: Mapped[int]
+    port: Mapped[int] = mapped_column(server_default="443")

@@ -63,7 +63,8 @@ async def build(
     host_services.stream(Connect, proxy.serve)
 
     certificates = authority.certificate_pem + egress.trust.extra_pem
-    provisioning = Provisioning(certificates, tokens, egress.secrets, egress.preferences)
+    provisioning = Provisioning(certificates, tokens, egress.secrets, egress.preferences, egress.gate)
+    egress.gate.listeners.append(provisioning.refresh)
     router.add(SecretRoutes(egress.secrets, egress.preferences, provisioning, audit))
     return provisioning
 

@@ -6,29 +6,37 @@ import hashlib
 import logging
 from collections import defaultdict
 
+from roost_server.egress.gate import Gate
 from roost_server.egress.preferences import EgressPreferences
+from roost_server.egress.rules import split
 from roost_server.egress.secrets import Secrets
 from roost_server.egress.trust import host_authorities
+from roost_server.egress.verdicts import Destination, Verdict
 from roost_server.machines.machine import Machine
 from roost_server.proxy.tokens import BootTokens
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link import Link
-from roost_vm.link.messages.egress import GitLogin, OfferAuthorities, Provision, Provisions
+from roost_vm.link.messages.egress import FORGES, GitLogin, OfferAuthorities, Provision, Provisions
 
 log = logging.getLogger(__name__)
 
 REFRESH_SECONDS = 10
 MAX_PROBLEM_BYTES = 2048
+SSH_PORT = 22
 
 
 class Provisioning:
-    def __init__(self, certificates: str, tokens: BootTokens, secrets: Secrets, preferences: EgressPreferences) -> None:
+    def __init__(
+        self, certificates: str, tokens: BootTokens, secrets: Secrets, preferences: EgressPreferences, gate: Gate
+    ) -> None:
         self._certificates = certificates
         self._authorities = "".join(host_authorities()) + certificates
         self._offer = OfferAuthorities(hashlib.sha256(self._authorities.encode()).hexdigest())
         self._tokens = tokens
         self._secrets = secrets
         self._preferences = preferences
+        self._gate = gate
+        self._told_of_ports: set[str] = set()
         self._linked: dict[str, tuple[Machine, Link]] = {}
         self._sending: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
@@ -70,13 +78,29 @@ class Provisioning:
             provisions = await self._provisions(machine)
             with link.open(Provision()) as stream:
                 await stream.send(provisions)
-                await stream.receive(None, limit=len("null"))
+                any_port = await stream.receive(bool | None, limit=len("false"))
+        if not any_port:
+            await self._tell_of_ports(machine, is_old=any_port is None)
+
+    async def _tell_of_ports(self, machine: Machine, is_old: bool) -> None:
+        """Say once why an allowance for another port has no effect in this machine."""
+        allowances = (await self._gate.policies(machine.user_id)).user.allow
+        if machine.id not in self._told_of_ports and any(split(each)[1] for each in allowances):
+            self._told_of_ports.add(machine.id)
+            machine.tell(
+                "This machine started before roost was upgraded, and reaches only port 443 until you restart it."
+                if is_old
+                else "This machine reaches only port 443, since its kernel offers it no nftables. The server's "
+                "operator can load the modules nf_tables, nft_nat and nft_chain_nat. Then restart the machine."
+            )
 
     async def _provisions(self, machine: Machine) -> Provisions:
         secrets = await self._secrets.of(machine.user_id)
         identity = (await self._preferences.of(machine.user_id)).git
         # Of those that share a variable, as ghe.com's and github.com's do, it goes to github.com's, or to the first.
         ranked = sorted(secrets, key=lambda secret: "github.com" not in secret.hosts)
+        git_hosts = (*FORGES, *(host for secret in secrets if secret.kind != "header" for host in secret.hosts))
+        by_ssh = await self._gate.verdicts(machine.user_id, (Destination(host, SSH_PORT) for host in git_hosts))
         return Provisions(
             certificates=self._certificates,
             token=await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None,
@@ -89,4 +113,5 @@ class Provisioning:
                 if secret.kind != "header"
                 for host in secret.hosts
             ],
+            ssh_hosts=[to.host for to, verdict in by_ssh.items() if verdict is Verdict.ALLOWED],
         )

@@ -1,4 +1,4 @@
-"""Takes each connection that a machine makes, and tunnels, inspects or refuses it by the name in its TLS hello."""
+"""Takes each connection that a machine makes, and on port 443 tunnels, inspects or refuses it by its TLS hello."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from roost_server.allowance import Allowance
 from roost_server.egress.gate import Gate
 from roost_server.egress.injection import MODEL_HOST, secrets_for
 from roost_server.egress.log import EgressLog
-from roost_server.egress.names import is_address, matches_any, parse_host
+from roost_server.egress.names import HTTPS_PORT, is_address, matches_any, parse_host
 from roost_server.egress.refusals import note_failure, refuse
 from roost_server.egress.secrets import Secrets
 from roost_server.egress.tunnel import Tunnels
@@ -22,9 +22,11 @@ from roost_server.egress.wire.http2 import serve_http2
 from roost_server.machines.machine import Machine
 from roost_server.proxy.authority import CertificateAuthority
 from roost_server.proxy.inspection import Inspector
+from roost_server.proxy.ports import OtherPorts
 from roost_vm.errors import ForbiddenError, RoostError
 from roost_vm.link import LinkLostError, Stream
-from roost_vm.link.messages.egress import CAPTURE_ADDRESS, Connect
+from roost_vm.link.messages.egress import Connect
+from roost_vm.redirection import CAPTURE_ADDRESS
 from roost_vm.tasks import Tasks, first_of
 
 MAX_CONNECTIONS = 192
@@ -56,17 +58,21 @@ class Proxy:
         self._inspect_all = inspect_all
         self._tunnelled = tunnelled
         self._connections = Allowance(MAX_CONNECTIONS, "connections from one machine")
+        self._other_ports = OtherPorts(users, tunnels, log, self._connections)
         self._serving = Tasks()
         self._turns: defaultdict[str, Turns] = defaultdict(Turns)
 
-    async def serve(self, machine: Machine, _: Connect, stream: Stream) -> None:
-        work = self._serving.spawn(self._serve(machine, stream))
+    async def serve(self, machine: Machine, request: Connect, stream: Stream) -> None:
+        is_https = request.port == HTTPS_PORT
+        serving = self._serve(machine, stream) if is_https else self._other_ports.serve(machine, request, stream)
+        work = self._serving.spawn(serving)
 
         async def finished() -> None:
             await asyncio.wait([work])
 
         try:
-            await first_of(finished(), stream.closed())
+            # After a half-close, a stream that the guest has closed may still hold bytes for the upstream.
+            await (first_of(finished(), stream.closed()) if is_https else finished())
         finally:
             work.cancel()
 

@@ -8,7 +8,7 @@ import pytest
 from roost_server.egress.injection import inject, parse_secret
 from roost_server.egress.names import matches, parse_host, parse_pattern
 from roost_server.egress.shapes import NewSecret, Policies, Policy
-from roost_server.egress.verdicts import Verdict, judge
+from roost_server.egress.verdicts import Destination, PortLimits, Verdict, judge
 from roost_server.inference.screening import is_inference, screen_request
 from roost_vm.errors import ForbiddenError, RoostError, TooLargeError
 from tests.support.clients.egress import MESSAGE
@@ -58,7 +58,7 @@ HOST = ("a.test",)
     ],
 )
 def test_a_host_must_pass_both_policies(server, user, verdict):
-    assert judge(Policies(server, user), "a.test") is verdict
+    assert judge(Policies(server, user), Destination("a.test"), PortLimits()) is verdict
 
 
 def basic(login):

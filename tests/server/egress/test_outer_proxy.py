@@ -105,6 +105,17 @@ async def test_machines_and_tools_get_out_under_the_policy_and_the_guard(company
     assert await inside.sh("env | grep -ci _proxy= || true") == "0\n"
 
 
+async def test_a_machines_other_ports_go_through_it_too_and_never_to_a_private_address(company, start_server):
+    await company.start("ConnectPort 22")
+    server = await start_server(named_upstreams_only=False)
+    inside = Inside(server, ada := await server.user("ada"))
+    await ada.put("/api/v1/egress/policy", {"allow": ["*:22"]})
+    assert await inside.sh("cat < /dev/tcp/site.test/22") == "greeting"
+    assert "its address is private" in (await inside.curl("http://inner.test:22/"))[1]
+    assert "on port 80: the network's proxy said 403" in (await inside.curl("http://site.test/"))[1]
+    assert (company.asked, company.direct) == ([f"{PUBLIC}:22"], [])
+
+
 async def test_a_name_that_hides_its_address_from_this_host_is_not_left_to_the_proxy(company):
     await company.start()
     with pytest.raises(UnavailableError, match="does not resolve"):

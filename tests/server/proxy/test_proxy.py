@@ -72,7 +72,7 @@ async def test_large_bodies_pass_whole_both_ways(server, inside, ada, inspect, v
 async def test_every_way_of_getting_it_wrong_is_explained(server, inside, ada):
     await ada.put("/api/v1/egress/policy", {"deny": ["*.example.com"]})
     for url, status, words in [
-        ("http://example.com/", 403, "Change http:// to https://"),
+        ("http://example.com/", 403, "only the upstreams that its operator named"),
         ("http://example.com:443/", 400, "carries only TLS"),
         ("https://192.0.2.1/", 403, "no server name"),
         ("https://a.example.com/", 403, "roost refused a.example.com: your egress policy denies it"),
@@ -107,7 +107,7 @@ async def test_a_user_can_narrow_the_servers_policy_and_only_an_admin_can_widen_
     assert await reachable() == ["example.com", "a.example.com"]
     assert "refused    b.example.com" in (await server.cli("egress", "log", user=ada)).stdout
     error = await ada.refused("PUT", "/api/v1/egress/policy", {"allow": ["https://example.com/"]})
-    assert "no scheme" in error.message
+    assert "not a host name" in error.message
 
 
 @pytest.mark.e2e

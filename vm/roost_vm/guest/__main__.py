@@ -39,7 +39,7 @@ def main() -> None:
     parser.add_argument("--socket", type=Path, required=True)
     parser.add_argument("--home", default=os.path.expanduser("~"))
     parser.add_argument("--runtime", type=Path, help="for sockets and launchers (default: beside the socket)")
-    parser.add_argument("--capture", action="store_true", help="lead every name and port 443 to the host")
+    parser.add_argument("--capture", action="store_true", help="lead every name and port to the host")
     options = parser.parse_args()
     logging.basicConfig(format="%(name)s: %(message)s")
     uvloop.run(serve(options.socket, options.home, options.runtime or options.socket.parent, options.capture))

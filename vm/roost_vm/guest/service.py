@@ -6,11 +6,8 @@ no token: the provider's proxy lets only the server reach the port.
 
 import contextlib
 import ctypes
-import fcntl
 import logging
 import os
-import socket
-import struct
 import sys
 from pathlib import Path
 
@@ -23,20 +20,17 @@ from roost_vm.guest.children import Children
 from roost_vm.guest.ending import ask_to_end
 from roost_vm.guest.space import PlainSpace
 from roost_vm.link.message_pipe import MessagePipe
-from roost_vm.link.messages.egress import CAPTURE_ADDRESS
+from roost_vm.redirection import CAPTURE_ADDRESS, prepare_network
 from roost_vm.tasks import first_of
 
 RUNTIME_DIR = Path("/run/roost")
-SIOCSIFADDR = 0x8916
 PR_SET_CHILD_SUBREAPER = 36
 IDLE_FIELDS = (3, 4, 7)
 """In the first line of /proc/stat: idle, waiting for I/O, and stolen."""
 
 
 def prepare(home: Path = Path("/home/user")) -> None:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
-        request = struct.pack("16sH2x4s16x", b"lo:roost", socket.AF_INET, socket.inet_aton(CAPTURE_ADDRESS))
-        fcntl.ioctl(control, SIOCSIFADDR, request)
+    prepare_network()
     Path("/proc/sys/net/ipv4/ip_unprivileged_port_start").write_text("0")
     resolver = Path("/etc/resolv.conf")
     resolver.unlink(missing_ok=True)  # It may be a link, or not writable.

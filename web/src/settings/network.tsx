@@ -5,13 +5,21 @@ import { formatBytes, formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
 import { placeOf } from "../core/router";
 import { session } from "../core/session";
-import type { LogEntry, PoliciesView } from "../core/shapes.generated";
-import { Badge, List, Loaded, Row, Section } from "../ui";
+import type { LogEntryView, PoliciesView } from "../core/shapes.generated";
+import { Badge, Button, List, Loaded, Row, Section, toast } from "../ui";
 import { Paged } from "./paged";
 import { describePolicy, PolicyRow } from "./policy";
 
-function logRow(entry: LogEntry) {
-  const { id, at, host, outcome, reason, method, path, status, secret } = entry;
+const POLICY = "/api/v1/egress/policy";
+const HTTPS_PORT = 443;
+
+async function allow(allowance: string) {
+  await api.patch(POLICY, { allow: { add: [allowance] } });
+  toast(`Your machine may now reach ${allowance}.`);
+}
+
+function logRow(entry: LogEntryView) {
+  const { id, at, host, port, outcome, reason, method, path, status, secret, allowance } = entry;
   const passed = outcome === "tunnelled" || outcome === "inspected";
   const facts = [
     [formatMoment(at), passed && `${formatBytes(entry.sent_bytes)} out, ${formatBytes(entry.received_bytes)} in`]
@@ -24,32 +32,37 @@ function logRow(entry: LogEntry) {
   return (
     <Row
       key={id}
-      title={host || "No host name"}
+      title={`${host || "No host name"}${port === HTTPS_PORT ? "" : `:${port}`}`}
       detail={<span class="plain">{facts.filter(Boolean).join("\n")}</span>}
-      value={passed ? undefined : mark}
+      value={passed || allowance ? undefined : mark}
+      actions={
+        allowance && (
+          <Button careful aria-label={`Allow ${allowance}`} onClick={() => allow(allowance)}>
+            Allow
+          </Button>
+        )
+      }
     />
   );
 }
 
 export function Network() {
-  const policies = useResource(() => api.get<PoliciesView>("/api/v1/egress/policy"));
+  const policies = useResource(() => api.get<PoliciesView>(POLICY));
   const me = session.value?.user;
   return (
     <Loaded resource={policies}>
-      {({ server, user, replaced }) => (
+      {({ server, user, replaced, https_only }) => (
         <>
           <Section
             title="Policy"
-            note="A host must pass both. Only HTTPS leaves the machine, and never to a private address."
+            note={`A host must pass both, and private addresses never do. ${
+              https_only
+                ? "Only port 443 leaves this server’s machines."
+                : "Ports other than 80 and 443 need your word."
+            }`}
           >
             <List>
-              <PolicyRow
-                icon={UserRound}
-                title="Your policy"
-                policy={user}
-                url="/api/v1/egress/policy"
-                onSaved={policies.reload}
-              />
+              <PolicyRow icon={UserRound} title="Your policy" policy={user} url={POLICY} onSaved={policies.reload} />
               <Row
                 icon={Server}
                 title="The server’s policy"

@@ -67,14 +67,15 @@ export function PolicyRow({ icon, title, policy, url, resetVersion, onSaved }: P
             <>
               <TextArea
                 label="Allowed hosts"
-                placeholder={"example.org\n*.github.com"}
+                placeholder={"example.org\n*.github.com\ndb.example.org:5432"}
+                hint="With no port, 443. *:22 means SSH to any host."
                 rows={3}
                 {...bind("allow")}
                 verbatim
               />
               <TextArea
                 label="Denied hosts"
-                hint="One a line. A denial beats an allowance."
+                hint="With no port, every port. A denial beats an allowance."
                 rows={3}
                 {...bind("deny")}
                 verbatim

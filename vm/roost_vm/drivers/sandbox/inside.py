@@ -9,19 +9,16 @@ Usage: python -m roost_vm.drivers.sandbox.inside LOCK_FD MODULE ARGUMENT...
 """
 
 import ctypes
-import fcntl
 import os
 import runpy
 import signal
-import socket
-import struct
 import sys
 
+from roost_vm import redirection
+
 USER_ID = 1000
-CAPTURE_ADDRESS = "192.0.2.1"
 CLONE_NEWUSER = 0x10000000
 PR_SET_PDEATHSIG = 1
-SIOCSIFADDR = 0x8916
 
 
 def _write(path: str, text: str) -> None:
@@ -29,10 +26,8 @@ def _write(path: str, text: str) -> None:
         file.write(text)
 
 
-def _prepare_network() -> None:
-    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
-        request = struct.pack("16sH2x4s16x", b"lo:1", socket.AF_INET, socket.inet_aton(CAPTURE_ADDRESS))
-        fcntl.ioctl(control, SIOCSIFADDR, request)
+def prepare_network() -> None:
+    redirection.prepare_network()
     _write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
 
 
@@ -50,7 +45,7 @@ def _become_user() -> None:
 
 def main(lock: str, module: str, *arguments: str) -> None:
     os.set_inheritable(int(lock), False)
-    _prepare_network()
+    prepare_network()
     _become_user()
     sys.argv = [module, *arguments]
     runpy.run_module(module, run_name="__main__", alter_sys=True)

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from roost_vm.drivers.sandbox.inside import CAPTURE_ADDRESS, USER_ID
+from roost_vm.drivers.sandbox.inside import USER_ID
 from roost_vm.image import newer
+from roost_vm.redirection import CAPTURE_ADDRESS
 
 HOME = "/home/user"
 HOSTNAME = "roost"

@@ -8,7 +8,7 @@ from roost_vm.link.messages.egress import OfferAuthorities, Provision
 
 
 async def install(guest: Guest) -> None:
-    """Capture every name and port 443, so that programs need no proxy settings."""
-    guest.services.stream(Provision, Provisioner(guest).serve)
+    """Capture every name and port, so that programs need no proxy settings."""
+    any_port = await listeners.listen(guest)
+    guest.services.stream(Provision, Provisioner(guest, any_port).serve)
     guest.services.stream(OfferAuthorities, Trust(guest).serve)
-    await listeners.listen(guest)

@@ -2,13 +2,10 @@
 
 import shlex
 
-from roost_vm.link.messages.egress import Provisions
-
-FORGES = ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")
-"""Their SSH remotes are rewritten with or without a token, since port 22 never leaves a machine."""
+from roost_vm.link.messages.egress import FORGES, Provisions
 
 
-def configuration(provisions: Provisions) -> str:
+def configuration(provisions: Provisions, any_port: bool) -> str:
     """It stands at the system's level, so the user's own `git config` wins."""
     lines = ["[include]", "path = /etc/gitconfig", "[user]"]
     if provisions.git_name:
@@ -20,7 +17,7 @@ def configuration(provisions: Provisions) -> str:
         helper = f'!answer() {{ if [ "$1" = get ]; then printf "%s\\n" {reply}; fi; }}; answer'
         lines += [f"[credential {_quote(f'https://{login.host}')}]", f"helper = {_quote(helper)}"]
     for host in dict.fromkeys([*FORGES, *(login.host for login in provisions.git_logins)]):
-        if "*" not in host:
+        if "*" not in host and not (any_port and host in provisions.ssh_hosts):
             lines.append(f"[url {_quote(f'https://{host}/')}]")
             prefixes = (f"git@{host}:", f"ssh://git@{host}/", f"ssh://git@{host}:22/", f"git://{host}/")
             lines += [f"insteadOf = {_quote(prefix)}" for prefix in prefixes]

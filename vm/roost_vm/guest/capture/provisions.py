@@ -23,7 +23,8 @@ exit 127
 
 
 class Provisioner:
-    def __init__(self, guest: Guest) -> None:
+    def __init__(self, guest: Guest, any_port: bool) -> None:
+        self._any_port = any_port
         self._space = guest.space
         self._folder = guest.runtime_dir
         self._variables: dict[str, str] = {}
@@ -31,13 +32,13 @@ class Provisioner:
     async def serve(self, _: Provision, stream: Stream) -> None:
         if provisions := await stream.receive(Provisions):
             self._apply(provisions)
-            await stream.send(None)
+            await stream.send(self._any_port)
 
     def _apply(self, provisions: Provisions) -> None:
         environment = self._space.environment
         self._write("ca.pem", provisions.certificates)
         self._write("token", provisions.token or "", mode=0o600)
-        environment["GIT_CONFIG_SYSTEM"] = str(self._write("gitconfig", git.configuration(provisions)))
+        environment["GIT_CONFIG_SYSTEM"] = str(self._write("gitconfig", git.configuration(provisions, self._any_port)))
         self._write_placeholders(provisions.placeholders)
         if provisions.token and "ANTHROPIC_API_KEY" not in self._variables:
             claude_code.approve_token(self._space)

@@ -3,9 +3,10 @@
 import msgspec
 
 from roost_vm.link.services import Request
+from roost_vm.redirection import HTTPS_PORT
 
-CAPTURE_ADDRESS = "192.0.2.1"
-"""What every name resolves to in a machine."""
+FORGES = ("github.com", "gitlab.com", "bitbucket.org", "codeberg.org")
+"""Their SSH remotes are rewritten to HTTPS with or without a token, unless port 22 is allowed there."""
 BUNDLE_VARIABLES = (
     *("SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO", "REQUESTS_CA_BUNDLE", "PIP_CERT", "NODE_EXTRA_CA_CERTS"),
 )
@@ -16,7 +17,11 @@ TOKEN_ENDING = "-stands-for-model-key"
 
 
 class Connect(Request, tag="egress.connect"):
-    """To the host: the stream carries one connection to port 443. Its TLS hello names the destination."""
+    """To the host: the stream carries one connection. On port 443, its TLS hello names the destination."""
+
+    host: str = ""
+    """The name whose address the program connected to, if it has one."""
+    port: int = HTTPS_PORT
 
 
 class OfferAuthorities(Request, tag="egress.authorities"):
@@ -30,7 +35,10 @@ class OfferAuthorities(Request, tag="egress.authorities"):
 
 
 class Provision(Request, tag="egress.provision"):
-    """To the guest, on each link and at each change: one `Provisions` follows, and an empty reply confirms it."""
+    """To the guest, on each link and at each change: one `Provisions` follows.
+
+    The reply confirms it, and is true if the guest catches every port and not only 443.
+    """
 
 
 class GitLogin(msgspec.Struct, frozen=True):
@@ -51,3 +59,5 @@ class Provisions(msgspec.Struct, frozen=True):
     git_name: str = ""
     git_email: str = ""
     git_logins: list[GitLogin] = []
+    ssh_hosts: list[str] = []
+    """Those of the forges and of the logins' hosts where port 22 is allowed."""

@@ -9,7 +9,7 @@ from roost_vm.guest.space import UserSpace
 
 
 async def build_guest(space: UserSpace, runtime_dir: Path, *, capture: bool) -> Guest:
-    """`capture` is for machines with no network of their own, whose names and port 443 lead to the host."""
+    """`capture` is for machines with no network of their own, whose names and ports lead to the host."""
     runtime_dir.mkdir(parents=True, exist_ok=True)
     guest = Guest(space, runtime_dir)
     commands.install(guest)

@@ -7,6 +7,7 @@ from urllib.parse import quote
 import click
 
 from roost_server.cli.client import Client
+from roost_server.cli.machine_service import service_group
 from roost_server.cli.options import confirm, json_option, machine_option, yes_option
 from roost_server.cli.printing import print_json, print_table
 from roost_server.machines.shapes import Checkpoint, HostView, Invitation, MachineView
@@ -120,6 +121,9 @@ def delete_checkpoint(name: str) -> None:
 @click.group("machine")
 def machine_group() -> None:
     """List, add, restart and size machines."""
+
+
+machine_group.add_command(service_group)
 
 
 @machine_group.command("list")

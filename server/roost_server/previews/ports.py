@@ -9,7 +9,7 @@ from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, Stream
 from roost_vm.link.messages.ports import Connected, ConnectPort, ListeningPort, PortReport, WatchPorts
 
-CONNECT_SECONDS = 30
+CONNECT_SECONDS = 90  # The guest waits for a service that is starting.
 REPORT_GAP_SECONDS = 0.25  # However fast a guest sends reports, pages hear of them no faster.
 MAX_REPORT_BYTES = 64 * 1024
 

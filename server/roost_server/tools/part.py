@@ -16,6 +16,7 @@ from roost_server.http.router import Router
 from roost_server.http.tickets import Tickets
 from roost_server.machines.machine import Machine
 from roost_server.memory.part import MemoryPart
+from roost_server.services.services import MachineServices
 from roost_server.settings import Settings
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import Database
@@ -23,6 +24,7 @@ from roost_server.tools.actions import Namespace, namespace
 from roost_server.tools.builtin.account import Account
 from roost_server.tools.builtin.messages import AgentMessages, Notify
 from roost_server.tools.builtin.schedule import Scheduling
+from roost_server.tools.builtin.service import ServiceActions
 from roost_server.tools.builtin.web import Web
 from roost_server.tools.calls.calls import Calls
 from roost_server.tools.calls.log import CallLog
@@ -79,6 +81,7 @@ async def build(
     approvals: Approvals,
     egress: Egress,
     schedules: Schedules,
+    services: MachineServices,
     memory: MemoryPart,
 ) -> ToolsPart:
     own = settings.section(ToolSettings)
@@ -95,6 +98,7 @@ async def build(
     catalog.add(namespace("agent-message", AgentMessages(conversations)))
     catalog.add(namespace("notify", Notify(notifier)))
     catalog.add(namespace("schedule", Scheduling(schedules)))
+    catalog.add(namespace("service", ServiceActions(services)))
     catalog.add(namespace("web", Web()))
     mailboxes = Mailboxes(SealedRecords(db, cipher, "mail.1", MailAccount), Connections(egress, egress.extra_pem))
     _offer_mail(catalog, mailboxes, namespace("mail", MailActions(mailboxes, masks, memory)))

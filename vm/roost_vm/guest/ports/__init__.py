@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
+from functools import partial
 
 from roost_vm.errors import NotFoundError
 from roost_vm.guest.guest import Guest
@@ -11,12 +13,14 @@ from roost_vm.link.messages.ports import Connected, ConnectPort, PortReport, Wat
 
 SCAN_SECONDS = 1  # Linux tells nobody when a socket starts to listen.
 CONNECT_SECONDS = 10
+RETRY_SECONDS = 0.1
 LOOPBACK = ("127.0.0.1", "::1")  # A server told to use "localhost" may take either one alone.
 
 
-def install(guest: Guest) -> None:
+def install(guest: Guest, may_open: Callable[[int], bool]) -> None:
+    """A connection waits for as long as `may_open` says that a service is about to listen on its port."""
     guest.services.stream(WatchPorts, watch)
-    guest.services.stream(ConnectPort, connect)
+    guest.services.stream(ConnectPort, partial(connect, may_open))
 
 
 async def watch(_: WatchPorts, stream: Stream) -> None:
@@ -29,14 +33,27 @@ async def watch(_: WatchPorts, stream: Stream) -> None:
         await asyncio.sleep(SCAN_SECONDS)
 
 
-async def connect(request: ConnectPort, stream: Stream) -> None:
+async def connect(may_open: Callable[[int], bool], request: ConnectPort, stream: Stream) -> None:
+    while not stream.is_closed:
+        waits = may_open(request.port)  # Asked first: the port may open, and end the wait, between the two.
+        if await _carry(request.port, stream):
+            return
+        if not waits:
+            raise NotFoundError(
+                f"Nothing in the machine listens on port {request.port}. Start your server, then try again."
+            )
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+async def _carry(port: int, stream: Stream) -> bool:
+    """Return whether something listened."""
     for address in LOOPBACK:
         try:
-            reader, writer = await asyncio.wait_for(asyncio.open_connection(address, request.port), CONNECT_SECONDS)
+            reader, writer = await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
         except OSError:
             continue
         with contextlib.closing(writer):
             await stream.send(Connected())
             await splice(stream, reader, writer)
-        return
-    raise NotFoundError(f"Nothing in the machine listens on port {request.port}. Start your server, then try again.")
+        return True
+    return False

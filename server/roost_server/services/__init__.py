@@ -1,0 +1,1 @@
+"""Services: the programs that a machine keeps running."""

@@ -38,6 +38,7 @@ from roost_server.metrics.settings import MetricsSettings
 from roost_server.previews import part as previews_part
 from roost_server.proxy import part as proxy_part
 from roost_server.push import part as push_part
+from roost_server.services import part as services_part
 from roost_server.settings import Settings
 from roost_server.ssh import part as ssh_part
 from roost_server.store.cipher import Cipher
@@ -79,6 +80,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
     previews = previews_part.build(
         settings, lifetime, tasks, db, cipher, site, feed, tickets, router, accounts, audit, https, machines
     )
+    services = services_part.build(db, feed, router, audit, machines)
     ssh = ssh_part.build(
         settings, lifetime, tasks, db, cipher, site, router, accounts, audit, machines, terminals.terminals
     )
@@ -130,6 +132,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
         chat.approvals,
         egress.egress,
         agent.schedules,
+        services,
         memory,
     )
     browser = browser_part.build(
@@ -158,6 +161,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
         provisioning,
         terminals,
         previews,
+        services,
         ssh,
         agent,
         memory,

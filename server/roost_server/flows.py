@@ -33,6 +33,7 @@ from roost_server.metrics.routes import Metrics
 from roost_server.previews.part import PreviewsPart
 from roost_server.previews.shares import preview_shares_made_by
 from roost_server.proxy.provisioning import Provisioning
+from roost_server.services.services import MachineServices
 from roost_server.settings import Settings
 from roost_server.ssh.keys import keys_made_by
 from roost_server.ssh.part import FrontDoor
@@ -69,6 +70,7 @@ class Flows:
     provisioning: Provisioning
     terminals: TerminalsPart
     previews: PreviewsPart
+    services: MachineServices
     ssh: FrontDoor
     agent: AgentPart
     memory: MemoryPart
@@ -120,6 +122,7 @@ class Flows:
         await attempt(machine.id, self.provisioning.prepare(machine, link, cold))
         await attempt(machine.id, self.memory.saving.catch_up(machine, link, cold))
         await attempt(machine.id, self.memory.forgetting.leave_notes(machine, link))
+        await attempt(machine.id, self.services.prepare(machine, link, cold))
 
     def machine_is_awake(self, machine: Machine, link: Link, cold: bool) -> None:
         """These run side by side, some for as long as the link lasts."""
@@ -128,6 +131,7 @@ class Flows:
         machine.run_beside(link, self.terminals.saved.forget(machine))
         machine.run_beside(link, news.follow(link))
         machine.run_beside(link, self.previews.ports.follow(machine, link, cold))
+        machine.run_beside(link, self.services.follow(machine, link))
         machine.run_beside(link, self.agent.dispatcher.retry_stranded(machine))
         machine.run_beside(link, self.agent.recorder.catch_up(machine))
         machine.run_beside(link, self.memory.saving.keep_saved(machine, link))
@@ -155,6 +159,7 @@ class Flows:
     async def machine_is_reset(self, machine: Machine) -> None:
         """Its disk is about to be erased, and whatever listens on a port next is not what was shared."""
         await self.previews.shares.revoke_for_machine(machine.user_id, machine.id)
+        await self.services.stop_all(machine)
 
     def machine_changed(self, machine: Machine) -> None:
         """Its state, reason or notice is new."""

@@ -48,6 +48,7 @@ KINDS = (
     *("devices", "machines", "machine/checkpoints", "terminals", "terminal-shares", "secrets", "memory/history"),
     *("conversations", "approvals", "rules", "schedules", "tools/mcp", "vault/entries", "vault/requests"),
     "preview-shares",
+    "services",
 )
 LISTS = {kind: kind for kind in KINDS} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
 """For each kind of thing that a path can name, the route that lists Ada's."""
@@ -109,6 +110,8 @@ async def belongings(server, ada, model):
     await ada.post(f"/api/v1/terminals/{MARK}/shares")
     await ada.post("/api/v1/preview-shares", {"port": 8000})
     await ada.post("/api/v1/machines", {"name": MARK})
+    await ada.post("/api/v1/services", {"name": MARK, "command": ["sleep", "1d"]})
+    await ada.post(f"/api/v1/services/{MARK}/stop")
     await ada.post("/api/v1/machine/checkpoints", {"name": MARK})
     await ada.post("/api/v1/rules", {"kind": "tool", "subject": "bash", "pattern": MARK})
     await ada.post("/api/v1/schedules", {"when": "every day at 8", "text": MARK})
@@ -177,7 +180,7 @@ async def test_no_route_gives_one_user_anothers_things(server, ada, model):
                 else:
                     assert status == 404, (rule, each, text)
         elif rule.path != "/api/v1/feed" and (
-            rule.socket or re.search(r"/(machine|terminals|files|ports|previews)(/|$)", rule.path)
+            rule.socket or re.search(r"/(machine|terminals|files|ports|previews|services)(/|$)", rule.path)
         ):
             status, text = await answer(eve, rule, rule.path, params={"machine": adas_machine, "path": MARK}, **body)
             assert status == 404, (rule, text)

@@ -14,6 +14,7 @@ import {
   Laptop,
   LockKeyhole,
   Plug,
+  Repeat,
   ScrollText,
   Server,
   ShieldCheck,
@@ -45,6 +46,7 @@ import { Notifications } from "./notifications";
 import { Rules } from "./rules";
 import { Schedules } from "./schedules";
 import { Secrets } from "./secrets";
+import { Services } from "./services";
 import { Ssh } from "./ssh";
 import { Usage } from "./usage";
 import { WebhookSettings } from "./webhook";
@@ -62,6 +64,7 @@ type Section = [
 
 export const SECTIONS: Section[] = [
   ["Machine", "machine", "Machine", Server, MachineSettings],
+  ["Machine", "services", "Services", Repeat, Services],
   ["Machine", "network", "Network", Globe, Network],
   ["Machine", "secrets", "Secrets and git", LockKeyhole, Secrets],
   ["Machine", "computers", "Other machines", Laptop, Computers],

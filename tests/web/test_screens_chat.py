@@ -44,6 +44,7 @@ def total(items):
 """
 SETTINGS_SHEETS = {
     "machine": ["Take a checkpoint", "Reset"],
+    "environment": ["Add a variable", "Repository"],
     "services": ["Add a service"],
     "network": ["Your policy"],
     "secrets": ["GitHub token", "Add a secret"],

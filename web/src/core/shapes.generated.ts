@@ -34,6 +34,8 @@ export type DeviceChange = { name: string };
 export type DeviceView = { id: string; name: string; created_at: number; last_seen_at: number; current: boolean };
 export type Diff = { directory: string; branch: string; files: ChangedFile[]; truncated: boolean };
 export type DiskCopy = { node: string; saved_at: number | null; unsaved: boolean };
+export type DotfilesChoice = { repository: string; version?: string | null };
+export type DotfilesView = { repository: string; version: string; state: "applied" | "applying" | "failed" | "none" | "waiting"; at: number | null; log: string };
 export type Download = { url: string };
 export type DownloadFailed = { type: "download.failed"; name: string; message: string };
 export type DownloadLink = { url: string };
@@ -71,7 +73,7 @@ export type LeaseState = { type: "state"; version: number; profile: string; take
 export type LeaseView = { id: string; profile: string; mode: "read" | "write"; expires_at: number; seconds_left: number; taken_over: boolean; plea: string };
 export type ListChange = { add?: string[]; remove?: string[] };
 export type ListeningPort = { port: number; program: string };
-export type LogEntry = { at: number; host: string; source: string; outcome: "failed" | "inspected" | "refused" | "tunnelled"; reason: string; method: string; path: string; status: number; secret: string; sent_bytes: number; received_bytes: number; id: number };
+export type LogEntryView = { at: number; host: string; source: string; outcome: "failed" | "inspected" | "refused" | "tunnelled"; reason: string; method: string; path: string; status: number; secret: string; sent_bytes: number; received_bytes: number; id: number; port: number; allowance: string };
 export type MachineChange = { keep_awake?: boolean; name?: string; notice?: null };
 export type MachineChanged = { type: "machine.changed"; machine: MachineView };
 export type MachineRemoved = { type: "machine.removed"; id: string };
@@ -106,6 +108,7 @@ export type NewRule = { kind: "action" | "host" | "tool"; subject: string; patte
 export type NewSchedule = { when: string; text: string; conversation_id?: string | null; mode?: "ask" | "auto" | "edits" | null };
 export type NewSecret = { value: string; kind?: "git" | "github" | "header" | null; hosts?: string[]; header?: string; username?: string; variable?: string | null; version?: string | null };
 export type NewServer = { name: string; url: string; token?: string; client_id?: string; client_secret?: string; scope?: string };
+export type NewService = { name: string; command: string[] | string; cwd?: string };
 export type NewShare = { writable?: boolean; expires_in_seconds?: number };
 export type NewTerminal = { name?: string | null; cols?: number; rows?: number };
 export type NewToken = { token: string; version?: string | null };
@@ -123,7 +126,7 @@ export type Pairing = { code: string; device_name?: string; replaces?: string };
 export type PairingCode = { code: string; url: string; expires_at: number };
 export type Patch = { text: string };
 export type Ping = { type: "ping"; id?: number };
-export type PoliciesView = { server: Policy; user: Policy; replaced: boolean; version: string };
+export type PoliciesView = { server: Policy; user: Policy; replaced: boolean; https_only: boolean; version: string };
 export type Policy = { mode: "allowlist" | "ask" | "open"; allow: string[]; deny: string[] };
 export type PolicyChange = { mode?: "allowlist" | "ask" | "open" | null; allow?: ListChange; deny?: ListChange };
 export type Pong = { type: "pong"; id: number };
@@ -162,6 +165,8 @@ export type SecretInfo = { name: string; kind: "git" | "github" | "header"; host
 export type SelectTab = { type: "tab"; tab: number };
 export type ServerPolicyView = { policy: Policy; configured: Policy };
 export type ServerView = { name: string; host: string | null; state: "failed" | "ready" | "sign_in"; oauth: boolean; actions: string[]; version: string; missing_scopes: string[] };
+export type ServiceOutput = { type: "output"; text: string };
+export type ServiceView = { name: string; command: string; cwd: string; state: "asleep" | "off" | "restarting" | "running" | "starting" | "stopped" | "stopping"; ports: number[]; restarts: number; exit_status: number | null };
 export type ShareLink = { id: string; machine: string; terminal: string; writable: boolean; expires_at: number; url: string };
 export type ShareView = { id: string; machine: string; terminal: string; writable: boolean; expires_at: number };
 export type ShownTab = { tab: number; url: string };
@@ -193,6 +198,8 @@ export type UsageReport = { user_id: string; month: string; budget_tokens: numbe
 export type UserChange = { admin?: boolean | null; suspended?: boolean | null };
 export type UserMachine = { id: string; user_id: string; user_name: string; name: string; own: boolean; driver: string; state: State; resources: Resources; idle_seconds: number };
 export type UserView = { id: string; name: string; admin: boolean; suspended: boolean; time_zone: string | null; created_at: number };
+export type Variable = { name: string; value: string; version: string; overridden: boolean };
+export type VariableChange = { set?: Record<string, string>; unset?: string[]; versions?: Record<string, string> };
 export type VaultAnswer = { username?: string; password?: string; totp?: string; text?: string; version?: string | null };
 export type VaultEntryChange = { username?: string; password?: string; totp?: string; text?: string; sites: string[]; senders?: string[]; clear?: ("password" | "text" | "totp" | "username")[]; version?: string | null };
 export type VaultEntryView = { name: string; sites: string[]; fields: ("password" | "text" | "totp" | "username")[]; senders: string[]; username: string; version: string };
@@ -209,6 +216,7 @@ export interface ServerSends {
   "/api/v1/browser/leases/{id}/screen": LeaseNote | LeasePong | LeaseState | SocketProblem;
   "/api/v1/conversations/{id}/follow": NewDelta | NewEntry | SocketProblem;
   "/api/v1/feed": ApprovalChanged | Changed | ConversationChanged | ConversationRemoved | DownloadFailed | FeedPong | MachineChanged | MachineRemoved | MemoryChanged | NewDelta | NewEntry | PortsChanged | Ready | SocketProblem | TerminalsChanged;
+  "/api/v1/services/{name}/log/live": ServiceOutput | SocketProblem;
   "/api/v1/shared-terminal": Attached | Bell | Echo | Exit | Failure | History | InputAck | MachineState | Pong | Renamed | Screen | SocketProblem | TitleChanged;
   "/api/v1/terminal": Attached | Bell | Echo | Exit | Failure | History | InputAck | MachineState | Pong | Renamed | Screen | SocketProblem | TitleChanged;
 }

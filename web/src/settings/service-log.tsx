@@ -6,7 +6,7 @@ import { session } from "../core/session";
 import type { ServerSends } from "../core/shapes.generated";
 import { LastingSocket } from "../core/socket";
 import { Banner, Button, Section } from "../ui";
-import "./services.css";
+import "./printed.css";
 
 type Message = ServerSends["/api/v1/services/{name}/log/live"];
 
@@ -59,7 +59,7 @@ export function ServiceLog({ url, machine }: { url: string; machine?: string }) 
       {awake && problem && <Banner tone="warn">{problem}</Banner>}
       {text && (
         // biome-ignore lint/a11y/noNoninteractiveTabindex: a region that scrolls must be reachable by keyboard
-        <pre class="card mono service-log" role="log" aria-live="off" ref={frame} tabIndex={0} onScroll={onScroll}>
+        <pre class="card mono printed" role="log" aria-live="off" ref={frame} tabIndex={0} onScroll={onScroll}>
           {text}
         </pre>
       )}

@@ -52,7 +52,7 @@ function Service({ service, machine }: { service: ServiceView; machine?: string 
         </div>
         <p class="mono small plain">{command}</p>
         <p class="muted small plain">
-          In {cwd}. {history(service)}
+          In {cwd === "~" ? "your home folder" : cwd}. {history(service)}
         </p>
         <div class="cluster">
           {state === "stopped" ? (
@@ -98,7 +98,7 @@ function All({ services, machine }: { services: ServiceView[]; machine?: string 
           <Row
             key={name}
             title={name}
-            detail={<span class="mono service-command truncate">{command}</span>}
+            detail={<span class="mono">{command}</span>}
             value={<State state={state} />}
             to={placeOf("settings", "services", name)}
           />

@@ -1,0 +1,1 @@
+"""What a user brings to each machine that roost runs for them: plain variables and dotfiles."""

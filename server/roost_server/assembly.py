@@ -17,6 +17,7 @@ from roost_server.control import AskAddress, Backup, RemoveUser, TurnMachinesOff
 from roost_server.conversations import part as conversations_part
 from roost_server.deploy import part as deploy_part
 from roost_server.egress import part as egress_part
+from roost_server.environment import part as environment_part
 from roost_server.files.routes import FileRoutes
 from roost_server.flows import Flows
 from roost_server.http.app_files import AppFiles
@@ -80,6 +81,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
     previews = previews_part.build(
         settings, lifetime, tasks, db, cipher, site, feed, tickets, router, accounts, audit, https, machines
     )
+    environment = environment_part.build(db, feed, router, audit, machines, egress.secrets)
     services = services_part.build(db, feed, router, audit, machines)
     ssh = ssh_part.build(
         settings, lifetime, tasks, db, cipher, site, router, accounts, audit, machines, terminals.terminals
@@ -161,6 +163,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
         provisioning,
         terminals,
         previews,
+        environment,
         services,
         ssh,
         agent,

@@ -17,6 +17,7 @@ from roost_server.browser.part import BrowserPart
 from roost_server.conversations.part import ConversationsPart
 from roost_server.deploy.https import Https
 from roost_server.egress.part import EgressPart
+from roost_server.environment.part import EnvironmentPart
 from roost_server.http.feed import Feed
 from roost_server.http.notices import Notice, Notifier
 from roost_server.http.router import Router
@@ -70,6 +71,7 @@ class Flows:
     provisioning: Provisioning
     terminals: TerminalsPart
     previews: PreviewsPart
+    environment: EnvironmentPart
     services: MachineServices
     ssh: FrontDoor
     agent: AgentPart
@@ -120,8 +122,10 @@ class Flows:
     async def machine_wakes(self, machine: Machine, link: Link, cold: bool) -> None:
         """Before anything else may use the link. `cold` means that it booted, so its programs are new."""
         await attempt(machine.id, self.provisioning.prepare(machine, link, cold))
+        await attempt(machine.id, self.environment.variables.prepare(machine, link, cold))
         await attempt(machine.id, self.memory.saving.catch_up(machine, link, cold))
         await attempt(machine.id, self.memory.forgetting.leave_notes(machine, link))
+        await attempt(machine.id, self.environment.dotfiles.prepare(machine, link, cold))
         await attempt(machine.id, self.services.prepare(machine, link, cold))
 
     def machine_is_awake(self, machine: Machine, link: Link, cold: bool) -> None:

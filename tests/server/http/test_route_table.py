@@ -42,6 +42,8 @@ BODIES = {
     "PUT /api/v1/egress/policy": {"deny": ["eve.test"]},
     "PATCH /api/v1/egress/policy": {"deny": {"add": ["other.test"]}},
     "PATCH /api/v1/agent": {"max_steps": 3},
+    "PATCH /api/v1/variables": {"set": {"WHO": "eve"}},
+    "PUT /api/v1/dotfiles": {"repository": ""},
     "PATCH /api/v1/me": {"time_zone": "Asia/Tokyo"},
 }
 KINDS = (
@@ -52,7 +54,7 @@ KINDS = (
 )
 LISTS = {kind: kind for kind in KINDS} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
 """For each kind of thing that a path can name, the route that lists Ada's."""
-SINGLES = ["me", "agent", "webhook", "egress/policy", "git-identity", "model-key", "tools/mail"]
+SINGLES = ["me", "agent", "webhook", "egress/policy", "git-identity", "model-key", "tools/mail", "variables"]
 NEEDS_CHROMIUM = "/api/v1/browser/leases"
 """The tests of leases try these as another user."""
 
@@ -110,6 +112,7 @@ async def belongings(server, ada, model):
     await ada.post(f"/api/v1/terminals/{MARK}/shares")
     await ada.post("/api/v1/preview-shares", {"port": 8000})
     await ada.post("/api/v1/machines", {"name": MARK})
+    await ada.patch("/api/v1/variables", {"set": {"WHO": MARK}})
     await ada.post("/api/v1/services", {"name": MARK, "command": ["sleep", "1d"]})
     await ada.post(f"/api/v1/services/{MARK}/stop")
     await ada.post("/api/v1/machine/checkpoints", {"name": MARK})
@@ -180,7 +183,7 @@ async def test_no_route_gives_one_user_anothers_things(server, ada, model):
                 else:
                     assert status == 404, (rule, each, text)
         elif rule.path != "/api/v1/feed" and (
-            rule.socket or re.search(r"/(machine|terminals|files|ports|previews|services)(/|$)", rule.path)
+            rule.socket or re.search(r"/(machine|terminals|files|ports|previews|services|dotfiles)(/|$)", rule.path)
         ):
             status, text = await answer(eve, rule, rule.path, params={"machine": adas_machine, "path": MARK}, **body)
             assert status == 404, (rule, text)

@@ -21,6 +21,7 @@ import {
   Smartphone,
   UserRound,
   UsersRound,
+  Variable,
   Vault,
   Webhook,
   Wrench,
@@ -39,6 +40,7 @@ import { Users } from "./admin/users";
 import { Agent } from "./agent";
 import { Computers } from "./computers";
 import { Devices } from "./devices";
+import { Environment } from "./environment";
 import { MachineSettings } from "./machine";
 import { ModelKey } from "./model-key";
 import { Network } from "./network";
@@ -65,6 +67,7 @@ type Section = [
 export const SECTIONS: Section[] = [
   ["Machine", "machine", "Machine", Server, MachineSettings],
   ["Machine", "services", "Services", Repeat, Services],
+  ["Machine", "environment", "Environment", Variable, Environment],
   ["Machine", "network", "Network", Globe, Network],
   ["Machine", "secrets", "Secrets and git", LockKeyhole, Secrets],
   ["Machine", "computers", "Other machines", Laptop, Computers],

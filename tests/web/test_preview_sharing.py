@@ -14,7 +14,7 @@ pytestmark = [pytest.mark.browser, pytest.mark.slow]
 CALLS = """async api => {
     const json = (...all) => fetch(...all).then(answer => answer.json());
     await fetch(`${api}/headers?Set-Cookie=session=1;HttpOnly;Path=/`, { credentials: "include" });
-    const options = { method: "PUT", credentials: "include", headers: { "X-Token": "t" }, body: "{}" };
+    const options = { method: "PUT", credentials: "include", headers: { "x-token": "t" }, body: "{}" };
     const { headers } = await json(new Request(`${api}/echo`, options));
     const plain = await json(`${api}/echo`);
     const request = new XMLHttpRequest();
@@ -23,7 +23,7 @@ CALLS = """async api => {
     const socket = new WebSocket(`${api.replace("http", "ws")}/socket`, "echo");
     const greeting = await new Promise((done, fail) => { socket.onmessage = done; socket.onerror = fail; });
     const hosts = [headers.Host, plain.headers.Host, JSON.parse(request.response).headers.Host];
-    return [[...new Set(hosts)], headers.Origin, headers["X-Token"], headers.Cookie, greeting.data];
+    return [[...new Set(hosts)], headers.Origin, headers["x-token"], headers.Cookie, greeting.data];
 }"""
 
 

@@ -17,9 +17,13 @@ SHARES = "/api/v1/preview-shares"
 class PortFirst(click.Group):
     """`roost preview PORT` is short for `roost preview open PORT`."""
 
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        named = any(each in self.commands for each in args)
-        return super().parse_args(ctx, ["open", *args] if not named and any(map(_has_digit, args)) else args)
+    ignore_unknown_options = True  # They are left for `open`.
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        is_short = not args[0].isalpha()  # A mistyped command is still reported as one.
+        return super().resolve_command(ctx, ["open", *args] if is_short else args)
 
 
 @click.group(cls=PortFirst)
@@ -82,10 +86,6 @@ def revoke(share_id: str, machine: str | None) -> None:
         raise NotFoundError("You have no such link. `roost preview list` shows yours.")
     client.request("DELETE", f"{SHARES}/{link.id}")
     click.echo(f"Revoked the link to port {link.port}.")
-
-
-def _has_digit(text: str) -> bool:
-    return any(map(str.isdigit, text))
 
 
 def _port(text: str) -> int:

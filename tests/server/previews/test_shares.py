@@ -115,7 +115,9 @@ async def test_each_end_of_a_link_cuts_its_connections_and_not_the_owners(server
         await own.receive_str()
         link = await Stranger.invited(ada, port)
         await ends(link, lambda: ada.delete(f"{SHARES}/{link.id}"))
-        await ends(await Stranger.invited(laptop, port), lambda: ada.delete(device))
+        laptops = await Stranger.invited(laptop, port)
+        assert await ada.get(f"{device}/grants") == [f"A public link to port {port}"]
+        await ends(laptops, lambda: ada.delete(device))
         await ends(await Stranger.invited(ada, port, expires_in_seconds=2), lambda: asyncio.sleep(0))
         await own.send_str("still here")
         assert await own.receive_str() == "still here"
@@ -131,6 +133,25 @@ async def test_a_reset_ends_the_machines_links(ada):
     link = await Stranger.invited(ada, 3000)
     await ada.post("/api/v1/machine/reset", {})
     assert (await ada.get(SHARES), await link.status()) == ([], 404)
+
+
+@pytest.mark.e2e
+@pytest.mark.slow
+async def test_removing_a_user_ends_their_links(server, ada):
+    link = await Stranger.invited(ada, 3000)
+    await server.parts.remove_user(ada.id)
+    assert await server.parts.previews.shares.of_user(ada.id) == []
+    with pytest.raises(aiohttp.ClientConnectorError):
+        await link.status()
+
+
+@pytest.mark.e2e
+async def test_the_api_refuses_bad_wishes_and_makes_no_link(ada):
+    for wish in ({}, {"port": 0}, {"port": 65536}, {"port": 80, "expires_in_seconds": 0}, {"port": 80, "publik": True}):
+        assert (await ada.refused("POST", SHARES, wish)).status == 400
+    packed = await ada.refused("POST", SHARES, {"port": 80}, headers={"Content-Encoding": "gzip"})
+    assert "no compressed body" in packed.message
+    assert await ada.get(SHARES) == []
 
 
 @pytest.mark.e2e

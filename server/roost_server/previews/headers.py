@@ -44,7 +44,8 @@ def is_navigation(headers: Mapping[str, str]) -> bool:
     """Whether a browser will show the answer as a page. Over plain HTTP it does not say so outright."""
     if (mode := headers.get("Sec-Fetch-Mode")) is not None:
         return mode == "navigate"
-    return headers.get("Accept", "").startswith("text/html,")
+    # Java's HTTP client asks for HTML first too, but puts a space after the comma.
+    return re.match(r"text/html,\S", headers.get("Accept", "")) is not None
 
 
 def preview_cookies(cookie_headers: Iterable[str]) -> list[str]:

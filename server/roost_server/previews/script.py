@@ -13,6 +13,8 @@ PATH = "/.roost/localhost.js"
 TAG = f'<script src="{PATH}"></script>'.encode()
 SOURCE = files(__package__).joinpath("localhost.js").read_bytes()
 MAX_OPENING_BYTES = 16 * 1024
+MAX_LOOKS = 16
+"""Each look reads the opening from its start, and a guest can send it a byte at a time."""
 OPENING = re.compile(
     rb"""(?:\xef\xbb\xbf)? (?: \s | <!--.*?--> | <(?:!doctype|\?xml|html|head)(?=[\s>]) (?:"[^"]*"|[^">])* > )*""",
     re.IGNORECASE | re.DOTALL | re.VERBOSE,
@@ -45,10 +47,13 @@ def fits(status: int, headers: Headers) -> bool:
 
 async def added_to(page: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
     """Holds back only the opening tags, so a page that streams still does."""
-    start = b""
+    start, looks = b"", 0
     async for chunk in page:
         start += chunk
-        if len(start) > MAX_OPENING_BYTES or WHOLE_TAG.match(start, _opening_length(start)):
+        looks += b">" in chunk
+        if len(start) > MAX_OPENING_BYTES or looks > MAX_LOOKS:
+            break
+        if b">" in chunk and WHOLE_TAG.match(start, _opening_length(start)):
             break
     at = _opening_length(start)
     yield start if start.startswith(UTF_16_MARKS) else start[:at] + TAG + start[at:]

@@ -73,6 +73,15 @@ async def test_the_script_comes_after_the_opening_tags_however_the_page_is_cut(p
     assert b"".join([each async for each in script.added_to(chunks())]) == page.replace(b"|", script.TAG)
 
 
+async def test_an_opening_that_trickles_without_end_is_not_read_over_and_over():
+    async def chunks():
+        yield b"<!doctype html><!--"
+        while True:
+            yield b">"
+
+    assert await anext(script.added_to(chunks())) == b"<!doctype html>" + script.TAG + b"<!--" + b">" * script.MAX_LOOKS
+
+
 @pytest.mark.parametrize(
     "header",
     [

@@ -62,6 +62,8 @@ async def test_a_public_link_carries_a_webhook_wakes_the_machine_and_reaches_one
     assert (seen["headers"]["Content-Encoding"], seen["headers"]["Content-Length"]) == ("gzip", str(len(packed)))
     assert link.id not in json.dumps(seen)
     assert await link.status("") == 200
+    from_java = {"Accept": "text/html, image/gif, image/jpeg, */*; q=0.2"}
+    assert (await link.json("GET", "/echo?challenge=1", from_java))["target"] == "/echo?challenge=1"
     async with link.request("GET", "/headers?Location=/next") as response:
         assert response.headers["Location"] == f"{link.folder}/next"
 

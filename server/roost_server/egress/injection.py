@@ -11,6 +11,7 @@ from roost_server.egress.names import matches_any, parse_patterns
 from roost_server.egress.shapes import NewSecret, SecretKind
 from roost_server.egress.wire.exchange import Headers
 from roost_vm.errors import RoostError
+from roost_vm.link.messages.providers import provider_at
 
 MODEL_HOST = "api.anthropic.com"
 GITHUB_HOSTS = (
@@ -39,6 +40,10 @@ class Secret(msgspec.Struct, frozen=True):
     @property
     def placeholder(self) -> str:
         return PLACEHOLDER_PREFIX + self.name
+
+
+def is_model_host(host: str) -> bool:
+    return host == MODEL_HOST or provider_at(host) is not None
 
 
 def parse_value(text: str) -> str:

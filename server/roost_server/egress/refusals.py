@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 
 import msgspec
 
-from roost_server.egress.injection import MODEL_HOST
+from roost_server.egress.injection import is_model_host
 from roost_server.egress.shapes import LogEntry
 from roost_server.egress.wire.exchange import Exchange
 from roost_vm.errors import ForbiddenError, RoostError
@@ -29,7 +29,7 @@ async def refuse(exchange: Exchange, host: str, error: RoostError, *, closing: b
     headers = [("x-roost-error", error.code), ("cache-control", "no-store")]
     if closing:
         headers.append(("connection", "close"))
-    if host == MODEL_HOST:
+    if is_model_host(host):  # OpenAI's clients read this shape too.
         kind = _API_ERROR_TYPES.get(error.status, "api_error")
         body = msgspec.json.encode({"type": "error", "error": {"type": kind, "message": message}})
         retry = "true" if error.status in _WORTH_RETRYING else "false"

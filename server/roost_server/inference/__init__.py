@@ -1,1 +1,1 @@
-"""The way to the model: its provider, the keys, screening, metering and budgets."""
+"""The way to the models: their providers, the keys, screening, metering and budgets."""

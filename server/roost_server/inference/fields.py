@@ -10,7 +10,7 @@ from roost_server.accounts.audit import AuditLog
 from roost_server.egress.sealed import SERVER, SealedValues
 from roost_server.http.feed import Feed
 from roost_server.http.routing import Access, Call, route
-from roost_server.inference.screening import UNSAFE_FIELDS
+from roost_server.inference.formats import UNSAFE_FIELDS
 from roost_server.inference.shapes import RequestField
 from roost_vm.errors import ForbiddenError, RoostError
 

@@ -1,24 +1,27 @@
-"""Model keys, which stay on the host, and telling them from the tokens that stand for them."""
+"""The keys of the built-in provider, which stay on the host, and telling them from the tokens that stand for them."""
 
 import contextlib
 import secrets
 
-import msgspec
-
 from roost_server.egress.injection import parse_value
 from roost_server.egress.sealed import SERVER, SealedValues, Seen
 from roost_server.egress.wire.exchange import Headers
-from roost_server.inference.provider import KeyRefusedError, Provider, ProviderKey
+from roost_server.inference.catalog import Catalog, KeyRefusedError
+from roost_server.inference.provider import KEY_HEADERS, Provider, ProviderKey
 from roost_server.inference.settings import InferenceSettings
-from roost_server.inference.shapes import ModelInfo, ModelKeyStatus, NewModelKey, Payer
+from roost_server.inference.shapes import ModelKeyStatus, NewModelKey, Payer
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError, UnavailableError
 from roost_vm.link.messages.egress import TOKEN_ENDING
+from roost_vm.link.messages.providers import BUILT_IN
 
-KEY_HEADERS = ("x-api-key", "authorization")
 TOKEN_PREFIX = "roost-token-"
-NO_KEY = "No model key is set. Add one in Settings, under Model key, or with `roost secret set model`."
+NO_KEY = (
+    "No model key is set. Add one in Settings, under Model key, or with `roost secret set model`. "
+    "For a model that is served elsewhere, add its provider."
+)
 _KEY = "model-key"
 """Its value is the key, and on a second line any workspace."""
+_NONE = ProviderKey("")
 
 
 class NoModelKeyError(RoostError):
@@ -26,42 +29,25 @@ class NoModelKeyError(RoostError):
     status = 401
 
 
-class ModelKey(msgspec.Struct, frozen=True):
-    key: ProviderKey
-    payer: Payer
-
-
 class ModelKeys:
-    def __init__(self, settings: InferenceSettings, sealed: SealedValues, provider: Provider) -> None:
+    def __init__(self, settings: InferenceSettings, sealed: SealedValues, catalog: Catalog) -> None:
         self._settings = settings
         self._configured = (settings.anthropic_api_key or "").strip()
         self._sealed = sealed
-        self._provider = provider
+        self._catalog = catalog
+        self.keyless = Provider(BUILT_IN, "anthropic", settings.inference_url.rstrip("/") + "/v1", _NONE, "user")
+        """For requests that need no key, or bring their own."""
 
     async def is_set(self, user_id: str) -> bool:
         """Whether `find` has a key, without asking the provider."""
         own = self._settings.own_model_keys is not False and _KEY in await self._sealed.of(user_id)
         return own or await self._shared() is not None
 
-    async def find(self, user_id: str) -> ModelKey | None:
+    async def find(self, user_id: str) -> Provider | None:
         if (own := (await self._sealed.of(user_id)).get(_KEY)) and await self._takes_own_keys():
-            return ModelKey(_unpack(own), "user")
+            return self._with(_unpack(own), "user")
         shared = await self._shared()
-        return ModelKey(shared, "server") if shared else None
-
-    async def require(self, user_id: str) -> ModelKey:
-        if key := await self.find(user_id):
-            return key
-        raise NoModelKeyError(NO_KEY)
-
-    async def models(self, user_id: str) -> list[ModelInfo]:
-        if (key := await self.find(user_id)) is None:
-            raise ConflictError(NO_KEY)
-        try:
-            return await self._provider.models(user_id, key.key)
-        except KeyRefusedError as error:
-            fix = "Replace yours" if key.payer == "user" else "Ask an admin to replace the server's, or add your own"
-            raise KeyRefusedError(f"{error} {fix} in Settings, under Model key.") from None
+        return self._with(shared, "server") if shared else None
 
     async def status(self, user_id: str) -> ModelKeyStatus:
         own, stored = [(await self._sealed.versions(owner)).get(_KEY, "") for owner in (user_id, SERVER)]
@@ -84,7 +70,7 @@ class ModelKeys:
         value = f"{parse_value(new.key)}\n{new.workspace}".strip()
         if new.check:
             try:
-                await self._provider.check(owner, _unpack(value))
+                await self._catalog.check(owner, self._with(_unpack(value), "user"))
             except KeyRefusedError as error:
                 fix = "Check that all of it was copied and that it is active."
                 if "workspace" in str(error):
@@ -104,6 +90,9 @@ class ModelKeys:
             why = ", since its provider does not check keys" if self._settings.own_model_keys is None else ""
             raise ForbiddenError(f"This server takes no model keys but its own{why}. Your machine has that already.")
 
+    def _with(self, key: ProviderKey, payer: Payer) -> Provider:
+        return Provider(BUILT_IN, "anthropic", self.keyless.url, key, payer)
+
     async def _shared(self) -> ProviderKey | None:
         if self._configured:
             return ProviderKey(self._configured, self._settings.anthropic_workspace_id.strip())
@@ -114,7 +103,7 @@ class ModelKeys:
         """At a provider that takes any key, a made-up one would avoid the shared key's screening and budget."""
         if self._settings.own_model_keys is not None:
             return self._settings.own_model_keys
-        return await self._shared() is None or await self._provider.checks_keys()
+        return await self._shared() is None or await self._catalog.checks_keys(self.keyless)
 
     def _check_not_configured(self) -> None:
         if self._configured:

@@ -1,9 +1,11 @@
-"""Counts the tokens in a Messages response as its bytes pass, without I/O."""
+"""Counts the tokens in a response as its bytes pass, without I/O."""
 
 import math
-from typing import Annotated
 
 import msgspec
+
+from roost_server.inference.formats import MESSAGES, Format
+from roost_server.inference.readings import Reading, Usage
 
 CHARACTERS_PER_TOKEN = 4
 """For estimates, which are used only where the provider's own count is missing."""
@@ -11,8 +13,8 @@ CACHE_READS_PER_TOKEN = 10
 MAX_LINE_BYTES = 1024 * 1024
 MAX_DOCUMENT_BYTES = 4 * 1024 * 1024
 MAX_MODEL_CHARACTERS = 100
-
-_Count = Annotated[int, msgspec.Meta(ge=0, le=10**10)] | None
+_FRAMING = (b"event:", b"id:", b"retry:", b":")
+_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
 
 
 class Tokens(msgspec.Struct, frozen=True):
@@ -27,48 +29,20 @@ class Tokens(msgspec.Struct, frozen=True):
         return self.input + self.output + self.cache_write + self.cache_read // CACHE_READS_PER_TOKEN
 
 
-class _Usage(msgspec.Struct):
-    type: str | None = None
-    input_tokens: _Count = None
-    output_tokens: _Count = None
-    cache_creation_input_tokens: _Count = None
-    cache_read_input_tokens: _Count = None
-    iterations: "list[_Usage] | None" = None
-
-
-class _Message(msgspec.Struct):
-    model: str | None = None
-    usage: _Usage | None = None
-
-
-class _Delta(msgspec.Struct):
-    text: str | None = None
-    thinking: str | None = None
-    partial_json: str | None = None
-
-
-class _Event(msgspec.Struct):
-    type: str = ""
-    message: _Message | None = None
-    delta: _Delta | None = None
-    usage: _Usage | None = None
-
-
-_decode_event = msgspec.json.Decoder(_Event).decode
-_UNREADABLE = (msgspec.MsgspecError, UnicodeError, RecursionError)
-
-
 class Meter:
     """Reads one response: a stream of events, or one JSON document. Nothing that it is fed makes it raise."""
 
-    def __init__(self, model: str, input_characters: int, *, streamed: bool, max_tokens: int = 0) -> None:
+    def __init__(
+        self, model: str, input_characters: int, *, streamed: bool, max_tokens: int = 0, wire: Format = MESSAGES
+    ) -> None:
         """A document that never came whole counts as `max_tokens`, since nothing shows how much was written."""
         self.model = _printable(model)
+        self._wire = wire
         self._streamed = streamed
         self._max_tokens = max_tokens
         self._input_characters = input_characters
         self._output_characters = 0
-        self._usage = _Usage()
+        self._usage = Usage()
         self._counted = False
         self._pending = bytearray()
         self._overflowed = False
@@ -87,6 +61,8 @@ class Meter:
         for line in lines:
             if line.startswith(b"data:"):
                 self._read_event(line[5:])
+            elif not line.startswith(_FRAMING):
+                self._note_unread(len(line))
         if rest:
             self._keep(rest, MAX_LINE_BYTES)
 
@@ -96,12 +72,11 @@ class Meter:
             self.feed(b"\n")
         else:
             try:
-                self._read_message(msgspec.json.decode(self._pending, type=_Message))
-                self._counted = self._usage.output_tokens is not None
+                self._take(self._wire.read_document(bytes(self._pending)))
             except _UNREADABLE:
                 self._usage.output_tokens = self._max_tokens
         usage = self._usage
-        if usage.input_tokens is None:
+        if not (usage.input_tokens or usage.cache_read_input_tokens or usage.cache_creation_input_tokens):
             usage.input_tokens = _estimate(self._input_characters)
         if not (self._counted and usage.output_tokens):
             usage.output_tokens = max(usage.output_tokens or 0, _estimate(self._output_characters))
@@ -117,36 +92,37 @@ class Meter:
     def _keep(self, data: bytes, limit: int) -> None:
         self._overflowed = self._overflowed or len(self._pending) + len(data) > limit
         if self._overflowed:
+            if self._streamed:
+                self._note_unread(len(self._pending) + len(data))
             self._pending.clear()
         else:
             self._pending += data
 
     def _read_event(self, data: bytes) -> None:
         try:
-            event = _decode_event(data)
+            reading = self._wire.read_event(data)
         except _UNREADABLE:
-            event = _Event()
-        if not event.type and self._usage.input_tokens is None:  # A stream in another format.
-            self._output_characters += len(data)
-        elif event.type == "content_block_delta" and (delta := event.delta):
-            self._output_characters += len(delta.text or delta.thinking or delta.partial_json or "")
-        elif event.type == "message_start" and event.message:
-            self._read_message(event.message)
-        elif event.type == "message_delta" and event.usage:
-            self._update(event.usage)
-            self._counted = self._counted or event.usage.output_tokens is not None
+            reading = None
+        if reading:
+            self._take(reading)
+        elif data.strip() != b"[DONE]":
+            self._note_unread(len(data))
 
-    def _read_message(self, message: _Message) -> None:
-        if message.model:
-            self.model = _printable(message.model)
-        if message.usage:
-            self._update(message.usage)
+    def _note_unread(self, size: int) -> None:
+        """Until a count shows that the stream is in the expected format, whatever cannot be read may be output."""
+        if self._usage.input_tokens is None:
+            self._output_characters += size
 
-    def _update(self, usage: _Usage) -> None:
-        """Counts are cumulative, so each replaces the one before."""
-        for field in usage.__struct_fields__:
-            if (value := getattr(usage, field)) is not None:
-                setattr(self._usage, field, value)
+    def _take(self, reading: Reading) -> None:
+        self._output_characters += reading.characters
+        if reading.model and reading.model != self.model:
+            self.model = _printable(reading.model)
+        if usage := reading.usage:
+            # Counts are cumulative, so each replaces the one before.
+            for field in usage.__struct_fields__:
+                if (value := getattr(usage, field)) is not None:
+                    setattr(self._usage, field, value)
+            self._counted = self._counted or (reading.final and usage.output_tokens is not None)
 
 
 def _estimate(characters: int) -> int:

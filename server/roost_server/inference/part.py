@@ -1,20 +1,23 @@
 """Puts inference together."""
 
-import functools
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from roost_server.accounts.accounts import Accounts
 from roost_server.accounts.active import ActiveUsers
 from roost_server.accounts.audit import AuditLog
+from roost_server.conversations.settings import AgentSettings
 from roost_server.egress.part import EgressPart
-from roost_server.egress.upstream import Upstream
 from roost_server.http.feed import Feed
 from roost_server.http.router import Router
+from roost_server.inference.catalog import Catalog
+from roost_server.inference.choosing import ModelChooser
+from roost_server.inference.client import ProviderClient
 from roost_server.inference.fields import RequestFields
 from roost_server.inference.keys import ModelKeys
 from roost_server.inference.loopback import LoopbackModel
-from roost_server.inference.provider import Provider
+from roost_server.inference.provider_routes import ProviderRoutes
+from roost_server.inference.providers import Providers
 from roost_server.inference.relay import InferenceRelay
 from roost_server.inference.routes import ModelKeyRoutes, UsageRoutes
 from roost_server.inference.server_budget import ServerBudget
@@ -28,6 +31,8 @@ from roost_vm.tasks import Tasks
 @dataclass(frozen=True)
 class InferencePart:
     keys: ModelKeys
+    providers: Providers
+    models: ModelChooser
     relay: InferenceRelay
     loopback: LoopbackModel
 
@@ -50,15 +55,18 @@ async def build(
     await spending.recover()
     tasks.spawn(spending.batches.run())
 
-    upstream = Upstream(functools.partial(egress.dialer.dial, trusted=True), egress.trust)
-    provider = Provider(own.inference_url, upstream)
-    keys = ModelKeys(own, egress.sealed, provider)
+    client = ProviderClient(egress.dialer, egress.trust, egress.gate)
+    catalog = Catalog(client)
+    keys = ModelKeys(own, egress.sealed, catalog)
+    providers = Providers(own, egress.sealed, accounts, keys, catalog)
+    models = ModelChooser(providers, catalog, settings.section(AgentSettings).model)
     fields = RequestFields(own.inference_extra_fields, egress.sealed, accounts, feed, audit)
-    relay = InferenceRelay(own, upstream, keys, spending, egress.gate, fields, provider)
+    relay = InferenceRelay(client, catalog, keys, providers, spending, egress.gate, fields)
     loopback = LoopbackModel(relay, users, egress.log)
-    for close in (spending.batches.flush, upstream.close, loopback.close):
+    for close in (spending.batches.flush, client.close, loopback.close):
         lifetime.push_async_callback(close)
-    router.add(ModelKeyRoutes(keys, audit))
+    router.add(ModelKeyRoutes(keys, providers, audit))
+    router.add(ProviderRoutes(providers, models, feed, audit))
     router.add(fields)
     router.add(UsageRoutes(spending, budget, accounts, audit))
-    return InferencePart(keys, relay, loopback)
+    return InferencePart(keys, providers, models, relay, loopback)

@@ -2,6 +2,8 @@
 
 import re
 
+import msgspec
+
 from roost_server.accounts.accounts import Accounts
 from roost_server.accounts.audit import AuditLog
 from roost_server.egress.sealed import SERVER
@@ -10,26 +12,24 @@ from roost_server.egress.shapes import (
 )
 from roost_server.http.routing import Access, Call, route
 from roost_server.inference.keys import ModelKeys
+from roost_server.inference.providers import Providers
 from roost_server.inference.server_budget import ServerBudget
-from roost_server.inference.shapes import DefaultBudget, ModelInfo, ModelKeyStatus, NewBudget, NewModelKey, UsageReport
+from roost_server.inference.shapes import DefaultBudget, ModelKeyStatus, NewBudget, NewModelKey, UsageReport
 from roost_server.inference.spending import Spending
 from roost_vm.errors import RoostError
 
 
 class ModelKeyRoutes:
-    def __init__(self, keys: ModelKeys, audit: AuditLog) -> None:
+    def __init__(self, keys: ModelKeys, providers: Providers, audit: AuditLog) -> None:
         self._keys = keys
+        self._providers = providers
         self._audit = audit
-
-    @route("GET", "/api/v1/models")
-    async def models(self, call: Call) -> list[ModelInfo]:
-        """The provider's models, for the key that your requests use."""
-        return await self._keys.models(call.user.id)
 
     @route("GET", "/api/v1/model-key")
     async def model_key(self, call: Call) -> ModelKeyStatus:
-        """Whether you can reach the model, and on whose key."""
-        return await self._keys.status(call.user.id)
+        """Whether you can reach a model, and whose key the built-in provider gets."""
+        status = await self._keys.status(call.user.id)
+        return msgspec.structs.replace(status, ready=await self._providers.has_any(call.user.id))
 
     @route("PUT", "/api/v1/model-key")
     async def set_own_model_key(self, call: Call, body: NewModelKey) -> ModelKeyStatus:

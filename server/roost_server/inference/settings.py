@@ -19,11 +19,11 @@ class InferenceSettings(msgspec.Struct, frozen=True):
     inference_url: str = "https://api.anthropic.com"
     """Where model requests go. In machines the API keeps its usual name."""
     inference_extra_fields: list[str] = []
-    """Fields of a Messages request to pass on the shared key, beyond those that roost knows to be safe."""
+    """Fields of a model request to pass on a shared key, beyond those that roost knows to be safe."""
     own_model_keys: bool | None = None
-    """Users may use model keys of their own. By default they may, unless that would avoid the shared key's limits."""
+    """Users may have model keys and providers of their own. By default yes, but no key that avoids shared limits."""
     budget_tokens: Annotated[int, msgspec.Meta(ge=0)] | None = None
-    """Tokens a month for each user on the shared key. An admin can lower it in the app. Unlimited by default."""
+    """Tokens a month for each user on shared keys. An admin can lower it in the app. Unlimited by default."""
 
     def __post_init__(self) -> None:
         check_each("inference_url", [self.inference_url], _parse_inference_url)

@@ -3,7 +3,7 @@
 from roost_server.allowance import Allowance
 from roost_server.egress.dialer import refusal
 from roost_server.egress.gate import Gate
-from roost_server.egress.injection import MODEL_HOST, inject, secrets_for
+from roost_server.egress.injection import MODEL_HOST, inject, is_model_host, secrets_for
 from roost_server.egress.log import EgressLog
 from roost_server.egress.names import HTTPS_PORT, parse_authority, parse_host
 from roost_server.egress.refusals import answering, check_request
@@ -16,12 +16,13 @@ from roost_server.egress.upstream import (
     request_body,
 )
 from roost_server.egress.wire.exchange import Exchange
+from roost_server.inference.catalog import DOMAIN_PATH
 from roost_server.inference.keys import sort_keys
-from roost_server.inference.provider import DOMAIN_PATH
 from roost_server.inference.relay import InferenceRelay
 from roost_server.machines.machine import Machine
 from roost_server.proxy.tokens import BootTokens
 from roost_vm.errors import ForbiddenError, UnauthorizedError
+from roost_vm.link.messages.providers import BUILT_IN, provider_at
 from roost_vm.tasks import first_of
 
 MAX_OPEN_REQUESTS = 256
@@ -61,14 +62,14 @@ class Inspector:
                 _check_host(exchange, host)
                 machine.touch()
                 with self._requests.take(machine.user_id):
-                    if host == MODEL_HOST:
-                        await self._serve_model(machine, exchange, entry)
+                    if is_model_host(host):
+                        await self._serve_model(machine, host, exchange, entry)
                     else:
                         await self._serve_other(machine, host, exchange, entry)
 
-    async def _serve_model(self, machine: Machine, exchange: Exchange, entry: LogEntry) -> None:
+    async def _serve_model(self, machine: Machine, host: str, exchange: Exchange, entry: LogEntry) -> None:
         if not await self._tokens.may_infer(machine.user_id):
-            raise refusal(MODEL_HOST, "your agent runs on the host, so this machine has no route to the model.")
+            raise refusal(host, "your agent runs on the host, so this machine has no route to the model.")
         if exchange.path == _REACHABILITY_PATH:
             await exchange.reply(200, [("content-type", "application/json")], b"{}")
             return
@@ -76,7 +77,7 @@ class Inspector:
             await self._inference.serve_domain_info(machine.user_id, exchange)
             return
         tokens, brought = sort_keys(exchange.headers)
-        if brought:
+        if brought and host == MODEL_HOST:
             # Under a stranger's key the API is a way to send data out, so it is judged like any other host.
             await self._gate.admit(machine.user_id, MODEL_HOST)
             with machine.hold("inference"):
@@ -86,10 +87,10 @@ class Inspector:
         if not await self._tokens.are_current(machine, tokens):
             raise UnauthorizedError(
                 "This request lacks the machine's current token. Use $ANTHROPIC_API_KEY from a new terminal: "
-                "it changes at each cold boot."
+                "it is the token for every provider, and changes at each cold boot."
             )
         with machine.hold("inference"):
-            await self._inference.serve(machine.user_id, exchange, entry)
+            await self._inference.serve(machine.user_id, provider_at(host) or BUILT_IN, exchange, entry)
 
     async def _serve_other(self, machine: Machine, host: str, exchange: Exchange, entry: LogEntry) -> None:
         await self._gate.admit(machine.user_id, host)

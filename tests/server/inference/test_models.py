@@ -3,7 +3,7 @@
 import pytest
 from aiohttp import web
 
-from roost_server.inference import provider as catalog
+from roost_server.inference import catalog
 
 MODELS = "/api/v1/models"
 

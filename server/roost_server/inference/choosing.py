@@ -1,0 +1,88 @@
+"""Which provider a model's name means, and which names there are."""
+
+import asyncio
+
+import msgspec
+
+from roost_harness.models import DEFAULT_MODEL
+from roost_server.inference.catalog import Catalog, KeyRefusedError, is_anthropic
+from roost_server.inference.keys import NO_KEY
+from roost_server.inference.provider import Provider
+from roost_server.inference.providers import NoProviderError, Providers
+from roost_server.inference.shapes import ModelInfo
+from roost_vm.errors import ConflictError, RoostError
+from roost_vm.link.messages.providers import BUILT_IN
+
+
+class Choice(msgspec.Struct, frozen=True):
+    provider: Provider
+    model: str
+    """As the provider knows it."""
+
+    @property
+    def name(self) -> str:
+        return self.provider.qualified(self.model)
+
+
+class ModelChooser:
+    def __init__(self, providers: Providers, catalog: Catalog, configured: str) -> None:
+        """`configured` is the operator's `model`."""
+        self._providers = providers
+        self._catalog = catalog
+        self._configured = configured
+
+    async def choose(self, user_id: str, name: str, *, begun: bool = False) -> Choice:
+        """`[PROVIDER/]MODEL`. A model alone is the built-in provider's or, if that has no key, the first other's.
+
+        In a conversation that has `begun` it is only ever the built-in provider's, so that taking a key away never
+        sends what was said to someone else.
+        """
+        prefix, _, rest = name.partition("/")
+        if rest and (named := (await self._providers.added(user_id)).get(prefix)):
+            return Choice(named, rest)
+        usable = [each for each in await self._providers.all(user_id) if each.built_in or not begun]
+        if rest and not (usable and await self._is_one_name(user_id, usable[0], name)):
+            return Choice(await self._providers.require(user_id, prefix), rest)
+        first = usable[0] if usable else await self._providers.require(user_id, BUILT_IN)
+        if first.built_in or name != DEFAULT_MODEL:
+            return Choice(first, name)
+        if not first.model:
+            raise NoProviderError(
+                f"No model of {first.name} is chosen. Choose one in this conversation's details, or with "
+                f"`roost send --model {first.name}/MODEL`."
+            )
+        return Choice(first, first.model)
+
+    async def offered(self, user_id: str, provider_name: str | None) -> list[ModelInfo]:
+        """Of one provider, or of all that answer."""
+        if provider_name:
+            providers = [await self._providers.require(user_id, provider_name)]
+        elif not (providers := await self._providers.all(user_id)):
+            raise ConflictError(NO_KEY)
+        answers = await asyncio.gather(*(self._offer(user_id, each) for each in providers))
+        if isinstance(answers[0], RoostError) and all(isinstance(each, RoostError) for each in answers):
+            raise answers[0]
+        return [model for answer in answers if isinstance(answer, list) for model in answer]
+
+    async def _offer(self, user_id: str, provider: Provider) -> list[ModelInfo] | RoostError:
+        try:
+            models = await self._catalog.models(user_id, provider)
+        except KeyRefusedError as error:
+            own = provider.payer == "user"
+            fix = "Replace yours" if own else "Ask an admin to replace the server's, or add your own"
+            page = "Model key" if provider.built_in else "Providers"
+            return KeyRefusedError(f"{error} {fix} in Settings, under {page}.")
+        except RoostError as error:
+            return error
+        return [ModelInfo(provider.qualified(each.id), each.name) for each in models]
+
+    async def _is_one_name(self, user_id: str, provider: Provider, name: str) -> bool:
+        """Whether the slash is the model's own, as in `Qwen/Qwen3-8B`, and not that of a provider which is gone."""
+        if is_anthropic(provider):
+            return False
+        if provider.built_in and name == self._configured:
+            return True
+        try:
+            return any(each.id == name for each in await self._catalog.models(user_id, provider))
+        except RoostError:
+            return provider.built_in  # The gateway at `inference_url` need not have a list.

@@ -30,6 +30,7 @@ COMMANDS = {
     "off": "off:off",
     "pair": "users:pair",
     "preview": "preview:preview",
+    "provider": "provider:provider",
     "reset": "machine:reset",
     "restore": "backup:restore",
     "schedule": "conversations:schedule",

@@ -8,7 +8,7 @@ from collections import defaultdict
 from roost_server.accounts.active import ActiveUsers
 from roost_server.allowance import Allowance
 from roost_server.egress.gate import Gate
-from roost_server.egress.injection import MODEL_HOST, secrets_for
+from roost_server.egress.injection import is_model_host, secrets_for
 from roost_server.egress.log import EgressLog
 from roost_server.egress.names import HTTPS_PORT, is_address, matches_any, parse_host
 from roost_server.egress.refusals import note_failure, refuse
@@ -120,7 +120,7 @@ class Proxy:
                 await self._tunnels.carry(machine.user_id, stream, outside, entry, machine.touch)
 
     async def _gets_secret(self, user_id: str, host: str) -> bool:
-        return host == MODEL_HOST or bool(secrets_for(await self._secrets.of(user_id), host))
+        return is_model_host(host) or bool(secrets_for(await self._secrets.of(user_id), host))
 
     async def _could_lead_elsewhere(self, user_id: str, host: str) -> bool:
         """In a tunnel to an allowed content network, a program could name any other site on it in `Host`."""

@@ -9,7 +9,8 @@ from roost_server.egress.injection import inject, parse_secret
 from roost_server.egress.names import matches, parse_host, parse_pattern
 from roost_server.egress.shapes import NewSecret, Policies, Policy
 from roost_server.egress.verdicts import Destination, PortLimits, Verdict, judge
-from roost_server.inference.screening import is_inference, screen_request
+from roost_server.inference.formats import MESSAGES
+from roost_server.inference.screening import screen_request
 from roost_vm.errors import ForbiddenError, RoostError, TooLargeError
 from tests.support.clients.egress import MESSAGE
 
@@ -108,7 +109,7 @@ def test_only_inference_endpoints_pass():
     passing = ["POST /v1/messages", "POST /v1/messages/count_tokens", "GET /v1/models", "GET /v1/models/claude-x.1"]
     refused = ["GET /v1/messages", "POST /v1/messages/batches", "GET /v1/models/..", "GET /v1/models/%2e%2e"]
     refused += ["GET /v1/models/a/../../files", "POST /v1/messages/", "POST //v1/messages", "GET /v1/files"]
-    assert [line for line in passing + refused if is_inference(*line.split())] == passing
+    assert [line for line in passing + refused if MESSAGES.is_inference(*line.split())] == passing
 
 
 def body(*blocks, **fields):

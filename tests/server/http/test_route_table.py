@@ -34,6 +34,7 @@ BODY_VALUES = {"name": "main", "path": "x.md", "port": 8000, "allow": True, "mod
 BODY_VALUES["url"] = ""  # Any other would be dialled.
 BODIES = {
     "PUT /api/v1/secrets/{name}": {"value": "eves-value", "hosts": ["eve.test"], "version": ""},
+    "PUT /api/v1/providers/{name}": {"api": "openai", "url": "https://eve.test", "check": False, "version": ""},
     "PUT /api/v1/vault/entries/{name}": {"password": "eves-value", "sites": ["eve.test"], "version": ""},
     "POST /api/v1/vault/requests/{id}": {"password": "eves-value"},
     "POST /api/v1/terminals/{name}/input": {"text": "x"},
@@ -52,7 +53,7 @@ KINDS = (
     "preview-shares",
     "services",
 )
-LISTS = {kind: kind for kind in KINDS} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
+LISTS = {kind: kind for kind in (*KINDS, "providers")} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
 """For each kind of thing that a path can name, the route that lists Ada's."""
 SINGLES = ["me", "agent", "webhook", "egress/policy", "git-identity", "model-key", "tools/mail", "variables"]
 NEEDS_CHROMIUM = "/api/v1/browser/leases"
@@ -124,6 +125,7 @@ async def belongings(server, ada, model):
     await ada.put("/api/v1/egress/policy", {"deny": [f"{MARK}.test"]})
     await ada.put("/api/v1/git-identity", {"name": MARK})
     await ada.put("/api/v1/model-key", {"key": model.key})
+    await ada.put(f"/api/v1/providers/{MARK}", {"api": "openai", "url": "https://models.test", "check": False})
     await ada.post("/api/v1/webhook")
     # These four are stored directly, since making them takes an agent, Chromium or a server to sign in to.
     parts, cipher, mail = server.parts, Cipher.load(server.state_dir), Endpoint("mail.test", 993)

@@ -6,13 +6,16 @@ import http.client
 import os
 import posixpath
 import stat
+import time
 from collections.abc import Callable, Iterator
 from typing import BinaryIO, NamedTuple, TypeVar
 from urllib.parse import urlencode
 
+import msgspec
+
 from roost_server.cli.client import Client
-from roost_server.files.shapes import MAX_UPLOAD_BYTES, TOO_LARGE, AtPath, NewLink
-from roost_vm.errors import NotFoundError, RoostError, TooLargeError, UnavailableError
+from roost_server.files.shapes import MAX_TIMES_BYTES, MAX_UPLOAD_BYTES, TOO_LARGE, AtPath, NewLink, Times
+from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, TooLargeError, UnavailableError
 from roost_vm.link.messages.files import FileEntry, FileListing, Found, path_bytes, path_text
 
 CHUNK_BYTES = 256 * 1024
@@ -25,6 +28,7 @@ class FileCopy(NamedTuple):
     target: str
     size: int
     mode: int
+    modified: float
 
 
 class Copy(abc.ABC):
@@ -34,6 +38,7 @@ class Copy(abc.ABC):
         self._client = client
         self._machine = machine
         self._complain = complain
+        self._folder_times: dict[str, float] = {}
 
     @contextlib.contextmanager
     def carrying_on(self) -> Iterator[None]:
@@ -58,7 +63,18 @@ class Copy(abc.ABC):
             target = posixpath.join(destination or ".", name) if into and not contents_only else destination
             with self.carrying_on():
                 files += self._walk(source, target, destination)
+        if into:  # It only receives things, and may be another user's, as /tmp is.
+            for spelling in (destination, os.path.realpath(destination)):
+                self._folder_times.pop(spelling, None)
         return files
+
+    def keep_times(self, copied: list[FileCopy]) -> None:
+        """This comes last, since each new file changes its folder's time."""
+        with self.carrying_on():
+            self._set_times({file.target: file.modified for file in copied} | self._folder_times)
+
+    @abc.abstractmethod
+    def _set_times(self, times: dict[str, float]) -> None: ...
 
     @abc.abstractmethod
     def transfer(self, file: FileCopy, advance: Callable[[int], None]) -> None:
@@ -90,12 +106,13 @@ class Upload(Copy):
 
     def _visit(self, source: str, target: str, status: os.stat_result) -> Iterator[FileCopy]:
         if stat.S_ISREG(status.st_mode):
-            yield FileCopy(source, target, status.st_size, stat.S_IMODE(status.st_mode))
+            yield FileCopy(source, target, status.st_size, stat.S_IMODE(status.st_mode), status.st_mtime)
         elif stat.S_ISLNK(status.st_mode):
             link = NewLink(_remote(target), _remote(os.readlink(source)))
             self._client.request("POST", "/api/v1/files/links", link, machine=self._machine)
         elif stat.S_ISDIR(status.st_mode):
             self._client.request("POST", "/api/v1/files/folders", AtPath(_remote(target)), machine=self._machine)
+            self._folder_times[target] = status.st_mtime
             for name in sorted(os.listdir(source)):
                 with self.carrying_on():
                     inner = os.path.join(source, name)
@@ -111,6 +128,22 @@ class Upload(Copy):
             query = {"path": _remote(file.target), "mode": f"{file.mode:o}", "machine": self._machine}
             with self._client.open("PUT", "/api/v1/files/content", _pieces(source, advance), **query) as answer:
                 answer.read()
+
+    def _set_times(self, times: dict[str, float]) -> None:
+        batches: list[dict[str, float]] = []
+        room = 0
+        for target, modified in times.items():
+            size = len(msgspec.json.encode(Times(one := {_remote(target): modified})))
+            if size > room:
+                batches.append({})
+                room = MAX_TIMES_BYTES
+            batches[-1] |= one
+            room -= size
+        for batch in batches:
+            try:
+                self._client.request("POST", "/api/v1/files/times", Times(batch), machine=self._machine)
+            except (NotFoundError, ForbiddenError) as error:
+                raise RoostError(f"The files were copied, but not all their times. {error}") from None
 
 
 class Download(Copy):
@@ -132,7 +165,7 @@ class Download(Copy):
                 os.unlink(target)
             os.symlink(_local(entry.link).replace("\0", ""), target)
         elif entry.kind == "file":
-            yield FileCopy(source, target, entry.size, entry.mode)
+            yield FileCopy(source, target, entry.size, entry.mode, entry.modified)
         elif entry.kind != "folder":
             raise RoostError(f"{source} is not a file, a folder or a link, and was left out.")
         elif depth > MAX_DEPTH:
@@ -142,6 +175,7 @@ class Download(Copy):
                 raise RoostError(f"{target} is a link, so the folder of that name was left out.")
             with contextlib.suppress(FileExistsError):
                 os.mkdir(target, entry.mode & 0o777 | 0o700)
+            self._folder_times[target] = entry.modified
             for inner in self._entries(source):
                 with self.carrying_on():
                     name = _plain_name(inner.name)
@@ -169,6 +203,14 @@ class Download(Copy):
                 whole = False
             if not whole:
                 raise UnavailableError(f"{file.source} was cut off on its way. Try again.")
+
+    def _set_times(self, times: dict[str, float]) -> None:
+        for target, modified in times.items():
+            with self.carrying_on():
+                try:
+                    os.utime(target, (time.time(), modified), follow_symlinks=False)
+                except OverflowError:
+                    raise RoostError(f"{target} has a time that this computer cannot keep.") from None
 
 
 @contextlib.contextmanager

@@ -39,16 +39,18 @@ def cp(sources: tuple[str, ...], destination: str, machine: str | None, quiet: b
     files = copy.plan([source.removeprefix(":") for source in sources], destination.removeprefix(":"))
     columns = ("{task.description}", BarColumn(), DownloadColumn(), TransferSpeedColumn(), TimeRemainingColumn())
     with Progress(*columns, console=console, disable=quiet or not console.is_terminal) as progress:
-        _copy_files(copy, files, progress)
+        copy.keep_times(_copy_files(copy, files, progress))
     if problems:
         sys.exit(1)
 
 
-def _copy_files(copy: Copy, files: list[FileCopy], progress: Progress) -> None:
+def _copy_files(copy: Copy, files: list[FileCopy], progress: Progress) -> list[FileCopy]:
+    """Return those that arrived."""
     bar = progress.add_task(
         f"{len(files)} file{'' if len(files) == 1 else 's'}", total=sum(each.size for each in files)
     )
     stopping = threading.Event()
+    copied: list[FileCopy] = []
 
     def advance(size: int) -> None:
         if stopping.is_set():
@@ -58,6 +60,7 @@ def _copy_files(copy: Copy, files: list[FileCopy], progress: Progress) -> None:
     def copy_one(file: FileCopy) -> None:
         with copy.carrying_on():
             copy.transfer(file, advance)
+            copied.append(file)
 
     pool = ThreadPoolExecutor(FILES_AT_ONCE)
     try:
@@ -65,3 +68,4 @@ def _copy_files(copy: Copy, files: list[FileCopy], progress: Progress) -> None:
     finally:
         stopping.set()
         pool.shutdown(cancel_futures=True)
+    return copied

@@ -12,7 +12,17 @@ from aiohttp import web
 
 from roost_server.accounts.accounts import Accounts
 from roost_server.files import transfers
-from roost_server.files.shapes import MAX_TEXT_BYTES, AtPath, Download, Move, NewLink, SaveText, TextFile
+from roost_server.files.shapes import (
+    MAX_TEXT_BYTES,
+    MAX_TIMES_BYTES,
+    AtPath,
+    Download,
+    Move,
+    NewLink,
+    SaveText,
+    TextFile,
+    Times,
+)
 from roost_server.files.text import Document, NotTextError
 from roost_server.http.feed import Feed
 from roost_server.http.routing import Access, Call, route
@@ -75,6 +85,11 @@ class FileRoutes:
     async def make_link(self, call: Call, body: NewLink) -> Found:
         """Make a symbolic link."""
         return await self._ask(call, files.MakeLink(body.path, body.to), Found)
+
+    @route("POST", "/api/v1/files/times", max_body_bytes=MAX_TIMES_BYTES)
+    async def set_times(self, call: Call, body: Times) -> None:
+        """Set when files and folders were last modified, in seconds since 1970."""
+        await self._ask(call, files.SetTimes(body.modified), type(None))
 
     @route("POST", "/api/v1/files/move")
     async def move(self, call: Call, body: Move) -> Found:

@@ -4,10 +4,11 @@ from typing import Literal
 
 from msgspec import Struct
 
-from roost_vm.link.messages.files import PathText
+from roost_vm.link.messages.files import PathText, Time
 
 MAX_UPLOAD_BYTES = 2 * 1024**3
 TOO_LARGE = "The file is over the upload limit of 2 GiB. Use scp or rsync for it."
+MAX_TIMES_BYTES = 30_000  # In one request, which must fit a request of the link.
 MAX_TEXT_BYTES = 1024 * 1024
 
 Newline = Literal["lf", "crlf", "cr", "mixed"]
@@ -34,6 +35,10 @@ class AtPath(Struct):
 class NewLink(Struct):
     path: PathText
     to: PathText
+
+
+class Times(Struct):
+    modified: dict[PathText, Time]
 
 
 class Move(Struct):

@@ -122,3 +122,19 @@ async def test_a_download_that_is_cut_leaves_the_old_file(tmp_path):
     done = await cp_against(answer, ":f", ".", cwd=tmp_path)
     assert (done.returncode, "cut off" in done.stderr) == (1, True)
     assert (os.listdir(tmp_path), (tmp_path / "f").read_text()) == (["f"], "old")
+
+
+async def test_files_and_folders_keep_their_times_both_ways(server, ada, box, tmp_path):
+    (tmp_path / "tree/sub").mkdir(parents=True)
+    deep = f"sub/{'é' * 120}"
+    for index in range(130):  # Their names take more than one request.
+        (tmp_path / f"tree/{deep}{index}").touch()
+    paths = [tmp_path / "tree", *(tmp_path / "tree").rglob("*")]
+    times = {path.relative_to(tmp_path / "tree"): 1_000_000_000.25 + index for index, path in enumerate(paths)}
+    for path, modified in times.items():
+        os.utime(tmp_path / "tree" / path, (0, modified))
+    for arguments in [("tree", ":"), (":tree", "back")]:
+        done = await server.cli("cp", *arguments, user=ada, cwd=tmp_path)
+        assert (done.returncode, done.stderr) == (0, "")
+    for copy in (box.home / "tree", tmp_path / "back"):
+        assert {path: (copy / path).stat().st_mtime for path in times} == times

@@ -5,6 +5,7 @@ import errno
 import os
 import shutil
 import stat
+import time
 from collections.abc import Iterator
 from typing import BinaryIO, Literal
 
@@ -17,6 +18,7 @@ from roost_vm.link.messages.files import (
     MakeLink,
     MoveFile,
     RemoveFile,
+    SetTimes,
     path_bytes,
     path_text,
 )
@@ -105,6 +107,12 @@ def make_link(request: MakeLink) -> Found:
             os.unlink(path)
         os.symlink(os.fsdecode(path_bytes(request.to)), path)
         return describe(path)
+
+
+def set_times(request: SetTimes) -> None:
+    for name, modified in request.modified.items():
+        with explained(path := locate(name)):
+            os.utime(path, (time.time(), modified))
 
 
 def move(request: MoveFile) -> Found:

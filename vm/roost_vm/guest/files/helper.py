@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-import socket
 import threading
 from functools import partial
 
 from roost_vm.guest.files import disk
 from roost_vm.guest.files.draft import Draft
 from roost_vm.guest.files.listing import Lister
-from roost_vm.link import Link, Services, SocketPipe, Stream
+from roost_vm.guest.helpers import answer_init
+from roost_vm.link import Services, Stream
 from roost_vm.link.messages.files import (
     FindFile,
     ListFolder,
@@ -18,6 +18,7 @@ from roost_vm.link.messages.files import (
     MoveFile,
     ReadFile,
     RemoveFile,
+    SetTimes,
     WriteFile,
 )
 
@@ -50,11 +51,10 @@ async def serve() -> None:
     services.call(MakeLink, lambda request: asyncio.to_thread(disk.make_link, request))
     services.call(MoveFile, lambda request: asyncio.to_thread(disk.move, request))
     services.call(RemoveFile, lambda request: asyncio.to_thread(disk.remove, request))
+    services.call(SetTimes, lambda request: asyncio.to_thread(disk.set_times, request))
     services.stream(ReadFile, read_file)
     services.stream(WriteFile, partial(write_file, threading.Lock()))
-    pipe = SocketPipe(*await asyncio.open_connection(sock=socket.socket(fileno=0)))
-    link = await Link.answer(pipe, services)
-    await link.closed()
+    await answer_init(services)
 
 
 if __name__ == "__main__":

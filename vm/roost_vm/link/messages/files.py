@@ -15,6 +15,7 @@ BYTE_ESCAPES = 0x10FF00  # A byte that is not UTF-8 becomes this private-use cha
 
 PathText = Annotated[str, Meta(max_length=4096)]
 Size = Annotated[int, Meta(ge=0)]
+Time = Annotated[float, Meta(ge=-1e12, le=1e12)]  # In seconds since 1970.
 Existing = Literal["replace", "refuse", "rename"]
 
 
@@ -104,6 +105,12 @@ class MakeLink(Request, tag="files.symlink"):
 
     path: PathText
     to: PathText
+
+
+class SetTimes(Request, tag="files.times"):
+    """Sets when each path was last modified, following links. The answer is empty."""
+
+    modified: dict[PathText, Time]
 
 
 class MoveFile(Request, tag="files.move"):

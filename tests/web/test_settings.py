@@ -80,6 +80,7 @@ async def test_a_device_pairs_by_the_code_is_revoked_at_once_and_the_last_signs_
 
 async def test_keys_secrets_and_added_machines(server, ada, open_app):
     page = await open_app(ada, "/settings/ssh")
+    await expect(page.get_by_text(f"roost login {server.url}")).to_be_visible()
     key = asyncssh.generate_private_key("ssh-ed25519", comment="ada@laptop")
     await button(page, "Add a key").click()
     await fill_sheet(page, "Add", {"Public key": "ssh-ed25519 nonsense"})

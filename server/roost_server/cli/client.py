@@ -69,7 +69,7 @@ class Client:
     def from_environment(cls) -> Self:
         """`ROOST_URL` and `ROOST_TOKEN`, or else what `roost login` saved. A saved token goes to no other server."""
         url, token = os.environ.get("ROOST_URL", "").strip().rstrip("/"), os.environ.get("ROOST_TOKEN")
-        if not (url and token) and (saved := _saved_login()) and url in ("", saved.url):
+        if not (url and token) and (saved := saved_login(login_path())) and url in ("", saved.url):
             url, token = saved.url, token or saved.token
         if not token:
             raise RoostError("You are not logged in. Run `roost login`, or set ROOST_URL and ROOST_TOKEN.")
@@ -157,10 +157,10 @@ class Client:
         return UnavailableError(f"Cannot reach {self.url} ({text}). Check the address, and that `roost up` is running.")
 
 
-def _saved_login() -> SavedLogin | None:
+def saved_login(path: Path) -> SavedLogin | None:
     try:
-        return msgspec.json.decode(login_path().read_text(encoding="utf-8-sig"), type=SavedLogin)
+        return msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=SavedLogin)
     except FileNotFoundError:
         return None
     except (OSError, UnicodeError, msgspec.DecodeError) as error:
-        raise RoostError(f"Cannot read {login_path()} ({error}). Run `roost login` again.") from None
+        raise RoostError(f"Cannot read {path} ({error}). Run `roost login` again.") from None

@@ -61,7 +61,7 @@ def _say_how(status: SshStatus) -> None:
     if status.command:
         click.echo(f"Connect with: {status.command}\nThe host key is {status.host_fingerprint}.")
     else:
-        click.echo("SSH is off on this server. Its admin can set ssh_listen.")
+        click.echo("This server has no SSH port, so keys are not used. `roost ssh-config` works without one.")
 
 
 def _read_key(file: str | None) -> str:

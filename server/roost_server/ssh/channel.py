@@ -13,7 +13,7 @@ from roost_vm.link.messages.terminals import Resize
 BUFFER_BYTES = 256 * 1024
 
 
-class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
+class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes], asyncssh.SSHUNIXSession[bytes]):
     """Serves both session and forwarding channels. It is also the console of a terminal.
 
     `flowing` is set while the connection's socket can take more.
@@ -25,6 +25,7 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         self.has_terminal = False
         self.command: str | None = None
         self.sftp = False
+        self.offers_agent = False
         self.on_signal: Callable[[str], object] = lambda name: None
         self.closed = asyncio.Event()
         self.unread = asyncio.Event()
@@ -67,6 +68,10 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
         await self._writable.wait()
         await self._flowing.wait()
 
+    def write_eof(self) -> None:
+        if not self.channel.is_closing():
+            self.channel.write_eof()
+
     def complain(self, text: str) -> None:
         """Show a line on the client's standard error. A forwarded connection has none."""
         if isinstance(self.channel, asyncssh.SSHServerChannel) and not self.channel.is_closing():
@@ -74,7 +79,13 @@ class Endpoint(asyncssh.SSHServerSession[bytes], asyncssh.SSHTCPSession[bytes]):
 
     def connection_made(self, chan: Any) -> None:
         self.channel = chan
-        chan._process_eow_at_openssh_dot_com_request = self._end_of_write  # asyncssh finds handlers by their names.
+        # asyncssh finds handlers by their names. Its own for an agent would listen on the host.
+        chan._process_eow_at_openssh_dot_com_request = self._end_of_write
+        chan._process_auth_agent_req_at_openssh_dot_com_request = self._agent_offered
+
+    def _agent_offered(self, packet: object) -> bool:
+        self.offers_agent = True
+        return True
 
     def _end_of_write(self, packet: object) -> bool:
         self.unread.set()

@@ -1,9 +1,8 @@
-"""The front door's listening socket and host key."""
+"""The front door's listening socket, host key and algorithms."""
 
-import contextlib
 import logging
 import socket
-from collections.abc import AsyncIterator
+from typing import Any
 
 import asyncssh
 from asyncssh.kex import get_default_kex_algs
@@ -12,7 +11,6 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from roost_server.http.listener import bind
 from roost_server.http.settings import split_address
-from roost_server.ssh.connection import SshConnection, SshConnections
 from roost_server.ssh.settings import DEFAULT_PORT, SshSettings
 from roost_vm.errors import RoostError
 
@@ -49,33 +47,24 @@ def bind_door(settings: SshSettings, gateway_host: str) -> socket.socket | None:
     try:
         return bind(gateway_host, DEFAULT_PORT, "ROOST_SSH_LISTEN")
     except RoostError as error:
-        log.warning("SSH is off. %s", error)
+        log.warning("The SSH port is off. %s", error)
         return None
 
 
-@contextlib.asynccontextmanager
-async def serving(connections: SshConnections, listener: socket.socket, key: asyncssh.SSHKey) -> AsyncIterator[None]:
-    asyncssh.set_log_level(logging.WARNING)  # Below that it logs each command, which may hold a secret.
-    acceptor = await asyncssh.listen(
-        sock=listener,
-        server_factory=lambda: SshConnection(connections),
-        server_host_keys=[key],
-        server_version=VERSION,
-        kex_algs=KEY_EXCHANGES,
-        encryption_algs=CIPHERS,
-        mac_algs=MACS,
-        login_timeout=LOGIN_SECONDS,
-        keepalive_interval=KEEPALIVE_SECONDS,
-        window=WINDOW_BYTES,
-        compression_algs=None,  # It would run on the loop that every user shares.
-        encoding=None,
-        line_editor=False,
-        agent_forwarding=False,
-        gss_host=None,
-    )
-    try:
-        yield
-    finally:
-        acceptor.close()
-        for each in list(connections.open):
-            each.end("The server is stopping.")
+def server_options(key: asyncssh.SSHKey) -> dict[str, Any]:
+    """For connections to the port and through the gateway alike."""
+    return {
+        "server_host_keys": [key],
+        "server_version": VERSION,
+        "kex_algs": KEY_EXCHANGES,
+        "encryption_algs": CIPHERS,
+        "mac_algs": MACS,
+        "login_timeout": LOGIN_SECONDS,
+        "keepalive_interval": KEEPALIVE_SECONDS,
+        "window": WINDOW_BYTES,
+        "compression_algs": None,  # It would run on the loop that every user shares.
+        "encoding": None,
+        "line_editor": False,
+        "agent_forwarding": False,  # `Endpoint` answers that request itself.
+        "gss_host": None,
+    }

@@ -1,20 +1,25 @@
-"""The routes for SSH keys."""
+"""The routes for SSH: keys, and the way in through the gateway."""
 
+import asyncssh
+from aiohttp import web
 from yarl import URL
 
-from roost_server.http.routing import Call, route
-from roost_server.ssh.connection import SshConnections
+from roost_server.http.routing import Call, route, socket_route
+from roost_server.machines.machine import Machine
+from roost_server.ssh.connection import Admission, SshConnections
+from roost_server.ssh.gateway import serve_socket
 from roost_server.ssh.public_key import read_public_key
-from roost_server.ssh.shapes import AddKey, KeyView, SshStatus
+from roost_server.ssh.shapes import AddKey, KeyView, SshHost, SshStatus
 from roost_server.ssh.tables import SshKey
+from roost_vm.errors import RoostError
 
 
 class SshRoutes:
-    def __init__(self, connections: SshConnections, port: int | None, host_fingerprint: str) -> None:
+    def __init__(self, connections: SshConnections, port: int | None, host_key: asyncssh.SSHKey) -> None:
         """`port` is None when the front door is off."""
         self._port = port
         self._connections = connections
-        self._host_fingerprint = host_fingerprint
+        self._host_key = host_key
 
     @route("GET", "/api/v1/ssh")
     async def status(self, call: Call) -> SshStatus:
@@ -23,7 +28,31 @@ class SshRoutes:
         if self._port is None:
             return SshStatus(None, None, keys)
         option = "" if self._port == 22 else f" -p {self._port}"
-        return SshStatus(f"ssh{option} {call.user.name}@{URL(call.base_url).host}", self._host_fingerprint, keys)
+        return SshStatus(
+            f"ssh{option} {call.user.name}@{URL(call.base_url).host}", self._host_key.get_fingerprint(), keys
+        )
+
+    @route("GET", "/api/v1/ssh/host")
+    async def host(self, call: Call) -> SshHost:
+        """What a Host block for the machine `?machine=` needs."""
+        machine = await self._machine(call)
+        key = " ".join(self._host_key.export_public_key().decode().split()[:2])
+        return SshHost(call.user.name, key, machine.id if call.query("machine") else None)
+
+    @socket_route("/api/v1/ssh/socket")
+    async def socket(self, call: Call, socket: web.WebSocketResponse) -> None:
+        """An SSH connection to the machine `?machine=`, in binary messages. The token logs in, so it needs no key."""
+        machine = await self._machine(call)
+        url = URL(call.base_url)
+        ends = (call.address, 0), (url.host or "", url.port or 0)
+        admission = Admission(call.user.id, call.user.name, call.device.id, machine.id, *ends)
+        await serve_socket(self._connections, self._host_key, admission, socket)
+
+    async def _machine(self, call: Call) -> Machine:
+        machine = await self._connections.machines.of(call.user.id, call.query("machine"))
+        if not machine.abilities.files:
+            raise RoostError("This machine offers one terminal and no SSH. Join it with `roost connect` for that.")
+        return machine
 
     @route("POST", "/api/v1/ssh/keys")
     async def add_key(self, call: Call, body: AddKey) -> KeyView:

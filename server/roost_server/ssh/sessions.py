@@ -1,8 +1,9 @@
-"""What an SSH channel does in the machine: a terminal, a command, sftp, or a forwarded connection."""
+"""What an SSH channel does in the machine: a terminal, a command or sftp."""
 
 import contextlib
 import re
 import signal
+from collections.abc import Awaitable, Callable
 
 from roost_server.machines.commands.running import Command
 from roost_server.machines.machine import Machine
@@ -10,7 +11,6 @@ from roost_server.ssh.channel import Endpoint
 from roost_server.terminals.terminals import Terminals
 from roost_vm.errors import RoostError
 from roost_vm.guest import pty_command
-from roost_vm.link import Stream
 from roost_vm.link.messages.core import CLOSE_OUTPUT, Channel, Exec
 from roost_vm.link.messages.terminals import NAME_PATTERN, Resize
 from roost_vm.login import as_in_a_terminal
@@ -30,15 +30,26 @@ exit 127
 """
 
 
-async def serve_session(endpoint: Endpoint, machine: Machine, terminals: Terminals, terminal: str) -> None:
+async def serve_session(
+    endpoint: Endpoint,
+    machine: Machine,
+    terminals: Terminals,
+    terminal: str,
+    forward_agent: Callable[[str | None], Awaitable[str]],
+) -> None:
+    """`forward_agent` puts the client's agent in the machine, for a terminal or for commands, and gives its path."""
+
     async def run() -> None:
         try:
             if endpoint.has_terminal and endpoint.command is None and not endpoint.sftp:
                 if not re.match(NAME_PATTERN, terminal):
                     raise RoostError("After the + comes a terminal's name: up to 40 letters, digits, '.', '_' or '-'.")
+                if endpoint.offers_agent:
+                    await forward_agent(terminal)
                 status = await terminals.run_console(machine, terminal, endpoint) or 0
             else:
-                status = await _run_command(endpoint, machine)
+                agent = await forward_agent(None) if endpoint.offers_agent and not endpoint.sftp else None
+                status = await _run_command(endpoint, machine, _request(endpoint, agent))
         except RoostError as error:
             endpoint.complain(str(error))
             status = FAILED_STATUS
@@ -48,7 +59,7 @@ async def serve_session(endpoint: Endpoint, machine: Machine, terminals: Termina
         await first_of(run(), endpoint.closed.wait())
 
 
-def _request(endpoint: Endpoint) -> Exec:
+def _request(endpoint: Endpoint, agent: str | None) -> Exec:
     offered = endpoint.channel.get_environment_bytes()
     env = {
         name: offered[name.encode()].decode(errors="ignore") for name in PASSED_VARIABLES if name.encode() in offered
@@ -58,18 +69,19 @@ def _request(endpoint: Endpoint) -> Exec:
     theirs, ours = (endpoint.channel.get_extra_info(end) for end in ("peername", "sockname"))
     env["SSH_CLIENT"] = f"{theirs[0]} {theirs[1]} {ours[1]}"
     env["SSH_CONNECTION"] = f"{theirs[0]} {theirs[1]} {ours[0]} {ours[1]}"
+    if agent:
+        env["SSH_AUTH_SOCK"] = agent
     arguments = ["-l"] if endpoint.command is None else ["-c", endpoint.command]
     argv = ["/bin/sh", "-c", SHELL_SCRIPT, "sh", *arguments]
     if endpoint.command is not None:
         argv = as_in_a_terminal(argv, keep=env)
     if not endpoint.has_terminal:
-        return Exec(argv, env=env)
+        return Exec(argv, env=env, spare_children=True)
     env["TERM"] = endpoint.channel.get_terminal_type() or "xterm"
     return Exec([*map(str, endpoint.size), *argv], module=pty_command.__name__, env=env)
 
 
-async def _run_command(endpoint: Endpoint, machine: Machine) -> int:
-    request = _request(endpoint)
+async def _run_command(endpoint: Endpoint, machine: Machine, request: Exec) -> int:
     with machine.hold("an SSH command"), Command(await machine.wake("SSH"), request) as command:
         async with Tasks() as tasks:
 
@@ -96,23 +108,3 @@ async def _feed(endpoint: Endpoint, command: Command, framed: bool) -> None:
         elif framed:
             await command.write(pty_command.frame(cols=received.cols, rows=received.rows))
     await command.end_input()
-
-
-async def serve_forward(endpoint: Endpoint, machine: Machine, stream: Stream) -> None:
-    async def inward() -> None:
-        with contextlib.suppress(RoostError):
-            while isinstance(data := await endpoint.read(), bytes):
-                await stream.write(data)
-            stream.write_eof()
-        await endpoint.closed.wait()
-
-    async def outward() -> None:
-        with contextlib.suppress(RoostError):
-            async for data in stream:
-                await endpoint.write(data)
-            if not endpoint.channel.is_closing():
-                endpoint.channel.write_eof()
-            await stream.closed()
-
-    with machine.hold("a forwarded port"), contextlib.closing(endpoint.channel):
-        await first_of(inward(), outward())

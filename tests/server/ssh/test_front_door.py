@@ -78,7 +78,7 @@ async def test_git_clones_and_pushes(openssh, box):
     assert await box.sh("git -C project.git log --format=%s") == "Over SSH\n"
 
 
-async def test_connecting_wakes_the_machine_and_forwards_reach_only_its_ports(server, openssh, box):
+async def test_connecting_wakes_the_machine_and_localhost_is_the_machine(server, openssh, box):
     port = await box.start_site()
     await box.machine.sleep()
     local = openssh.folder / "l"
@@ -92,10 +92,6 @@ async def test_connecting_wakes_the_machine_and_forwards_reach_only_its_ports(se
     gateway = server.parts.site.port
     refused = await openssh.run("ssh", "-W", f"localhost:{gateway}", "roost", status=255)
     assert "Nothing in the machine listens" in refused.stderr
-    refused = await openssh.run("ssh", "-W", f"127.0.0.2:{port}", "roost", status=255)
-    assert "Only the machine's own ports" in refused.stderr
-    reverse = ("-N", "-o", "ExitOnForwardFailure=yes", "-R", f"0:localhost:{gateway}")
-    assert "forwarding failed" in (await openssh.run("ssh", *reverse, "roost", status=255)).stderr
 
 
 @pytest.mark.parametrize("cause", ["key", "suspended"])

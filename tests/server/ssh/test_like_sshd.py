@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.support.common.programs import python_program
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
 
@@ -45,3 +46,10 @@ async def test_ssh_audit_finds_no_failure(openssh):
     done = await asyncio.to_thread(subprocess.run, audit, env=environment, capture_output=True, text=True)
     assert "(kex) curve25519-sha256" in done.stdout
     assert [line for line in done.stdout.splitlines() if "[fail]" in line] == []
+
+
+async def test_what_a_command_started_in_the_background_outlives_a_lost_connection(openssh, box):
+    async with openssh.start("ssh", "roost", "sleep 600 >/dev/null 2>&1 & echo $$ $!; wait") as client:
+        shell, server = (await client.stdout.readline()).decode().split()
+    await eventually(lambda: box.sh(f"[ -e /proc/{shell} ] || echo gone"))
+    await box.sh(f"kill {server}")

@@ -20,11 +20,11 @@ class Process:
         assert self.status is not None
         return self.status
 
-    def signal(self, number: int) -> None:
-        """Signal the process group, unless its leader has ended and the id may be another's."""
+    def signal(self, number: int, *, group: bool = True) -> None:
+        """Signal the group or only its leader, unless that has ended and the id may be another's."""
         if self.status is None:
             with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self.pid, number)
+                os.kill(-self.pid if group else self.pid, number)
 
     def ended(self, wait_status: int) -> None:
         code = os.waitstatus_to_exitcode(wait_status)

@@ -66,7 +66,7 @@ class Commands:
                     await first_of(_report(stream, process, forward_output, stderr, events), stream.closed())
             finally:
                 if process.status is None:
-                    self._tasks.spawn(hang_up(process))
+                    self._tasks.spawn(hang_up(process, group=not request.spare_children))
 
     async def keep_running(self, request: Daemon) -> None:
         if request.module not in self._daemons:
@@ -89,12 +89,12 @@ class Commands:
             deaths += 1
 
 
-async def hang_up(process: Process) -> None:
-    """End a process group the way a dropped line does, and by force if that is ignored."""
-    process.signal(signal.SIGHUP)
+async def hang_up(process: Process, *, group: bool = True) -> None:
+    """End a process and its group the way a dropped line does, and by force if that is ignored."""
+    process.signal(signal.SIGHUP, group=group)
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(process.wait(), HANGUP_SECONDS)
-    process.signal(signal.SIGKILL)
+    process.signal(signal.SIGKILL, group=group)
 
 
 def _pipe(read_owner: contextlib.ExitStack, write_owner: contextlib.ExitStack) -> tuple[int, int]:

@@ -1,4 +1,4 @@
-/** The public keys that may reach the machine over SSH. */
+/** How to connect an editor or ssh, and the public keys that may log in. */
 import { KeySquare } from "lucide";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
@@ -7,15 +7,35 @@ import type { SshStatus } from "../core/shapes.generated";
 import { Banner, Field, List, Loaded, Row, Section, TextArea } from "../ui";
 import { AddRow, Copyable, RemoveButton } from "../ui/editing";
 
+function Editors() {
+  return (
+    <>
+      <Section
+        title="1. Pair your computer"
+        note="Install roost there. It asks for a code, which you make under Devices."
+      >
+        <Copyable text={`roost login ${location.origin}`} label="Copy the command to pair" />
+      </Section>
+      <Section title="2. Add the host" note="It needs no key and no other port. Revoking that device ends its access.">
+        <Copyable text="roost ssh-config --install" label="Copy the command to add the host" />
+      </Section>
+      <Section title="3. Open your editor" note="In VS Code, Zed or a JetBrains IDE, connect to the SSH host roost.">
+        <Copyable text="ssh roost" label="Copy the command to connect" />
+      </Section>
+    </>
+  );
+}
+
 export function Ssh() {
   const ssh = useResource(() => api.get<SshStatus>("/api/v1/ssh"));
   return (
     <Loaded resource={ssh}>
       {({ command, host_fingerprint, keys }) => (
         <>
+          <Editors />
           {command ? (
             <Section
-              title="Connect"
+              title="Connect with a key"
               note={
                 <>
                   The server’s key is <span class="mono">{host_fingerprint}</span>
@@ -25,7 +45,9 @@ export function Ssh() {
               <Copyable text={command} label="Copy the command" />
             </Section>
           ) : (
-            <Banner tone="warn">SSH is off on this server. An admin turns it on with the setting ssh_listen.</Banner>
+            <Banner>
+              This server has no SSH port, so keys are not used. An admin opens one with the setting ssh_listen.
+            </Banner>
           )}
           <Section title="Keys">
             <List>

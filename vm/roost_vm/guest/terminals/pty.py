@@ -7,6 +7,7 @@ import termios
 
 from roost_vm.errors import LimitError
 from roost_vm.guest.space import UserSpace
+from roost_vm.link.messages.sockets import terminal_agent_socket
 from roost_vm.link.messages.terminals import EchoMode
 
 READ_BYTES = 64 * 1024
@@ -31,6 +32,9 @@ class Pty:
             self.resize(cols, rows)
             end = self._far_end
             environment = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "ROOST_TERMINAL": name}
+            environment["SSH_AUTH_SOCK"] = space.environment.get("SSH_AUTH_SOCK") or terminal_agent_socket(
+                space.home, name
+            )
             self.shell = space.spawn([space.shell, "-l"], stdin=end, stdout=end, stderr=end, env=environment, tty=True)
         except BaseException:
             self.close()

@@ -68,6 +68,8 @@ class Exec(Request, tag="core.exec"):
     """Run this module of roost's with `argv` as its arguments."""
     cwd: str | None = None
     env: dict[str, str] = {}
+    spare_children: bool = False
+    """Hang up only the command itself. Editors start a server in the background, and expect to find it again."""
 
 
 CLOSE_OUTPUT = 0

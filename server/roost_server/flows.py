@@ -123,6 +123,7 @@ class Flows:
         """Before anything else may use the link. `cold` means that it booted, so its programs are new."""
         await attempt(machine.id, self.provisioning.prepare(machine, link, cold))
         await attempt(machine.id, self.environment.variables.prepare(machine, link, cold))
+        await attempt(machine.id, self.ssh.listen_again(machine, link))
         await attempt(machine.id, self.memory.saving.catch_up(machine, link, cold))
         await attempt(machine.id, self.memory.forgetting.leave_notes(machine, link))
         await attempt(machine.id, self.environment.dotfiles.prepare(machine, link, cold))

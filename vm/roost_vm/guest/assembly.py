@@ -3,7 +3,18 @@
 from pathlib import Path
 
 from roost_vm.guest import capture as port_capture
-from roost_vm.guest import commands, files, host_socket, launchers, memory_kills, ports, terminals, tools, variables
+from roost_vm.guest import (
+    commands,
+    files,
+    host_socket,
+    launchers,
+    memory_kills,
+    ports,
+    sockets,
+    terminals,
+    tools,
+    variables,
+)
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.space import UserSpace
 from roost_vm.guest.supervisor import supervisor
@@ -20,6 +31,7 @@ async def build_guest(space: UserSpace, runtime_dir: Path, *, capture: bool) -> 
     files.install(guest)
     variables.install(guest)
     ports.install(guest, supervisor.install(guest).may_open)
+    sockets.install(guest)
     await tools.install(guest)
     if capture:
         await port_capture.install(guest)

@@ -84,7 +84,7 @@ export const SECTIONS: Section[] = [
   ["You", "account", "Account and theme", UserRound, Account],
   ["You", "notifications", "Notifications", Bell, Notifications],
   ["You", "devices", "Devices", Smartphone, Devices],
-  ["You", "ssh", "SSH keys", KeySquare, Ssh],
+  ["You", "ssh", "SSH and editors", KeySquare, Ssh],
   ["Admin", "users", "Users", UsersRound, Users],
   ["Admin", "limits", "Policy and budget", Gauge, Limits],
   ["Admin", "host", "All machines", Cpu, Host],

@@ -35,6 +35,7 @@ AT_ITS_DEFAULT = {
     "named_upstreams_only": NO_SETTINGS,
     "nomad_token": FLEET,
     "nomad_url": FLEET,
+    "preview_domain": STORY,
     "preview_ports": STORY,
     "push_contact": "server/push/test_push.py::test_without_a_contact_a_refusal_names_the_setting",
     "s3_access_key": FLEET,

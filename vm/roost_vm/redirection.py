@@ -29,20 +29,23 @@ _HOOKS = {b"prerouting\0": 0, b"output\0": 3}
 """Containers' connections come by the first, and the machine's own by the second."""
 _PRIORITY = -110
 """Ahead of Docker's rules for published ports."""
-_TABLE = b"roost\0"
+_TABLE, _OWNED = b"roost\0", 0x2
 _IP_HEADER, _TCP_HEADER = 1, 2
 _EQUAL, _AT_MOST, _AT_LEAST = 0, 3, 5
 
 
-def prepare_network() -> None:
-    """Takes CAP_NET_ADMIN. Where the kernel offers no nftables, nothing is redirected, and `is_redirected` says so."""
+def prepare_network(*, owned: bool = False) -> None:
+    """Takes CAP_NET_ADMIN. Where the kernel offers no nftables, nothing is redirected, and `is_redirected` says so.
+
+    Rules that are `owned` end with this process, and until then a firewall's `flush ruleset` passes them by.
+    """
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as control:
         address = struct.pack("16sH2x4s16x", b"lo:roost", socket.AF_INET, socket.inet_aton(CAPTURE_ADDRESS))
         fcntl.ioctl(control, _SET_FLAGS, struct.pack("16sH22x", b"lo", _UP))
         fcntl.ioctl(control, _SET_ADDRESS, address)
     if not is_redirected():
         with contextlib.suppress(OSError):
-            _add_rules()
+            _add_rules(owned)
             _add_route()  # last, since it is the sign that the rules are there
 
 
@@ -74,7 +77,7 @@ def _add_route() -> None:
     _send(socket.NETLINK_ROUTE, _message(_NEW_ROUTE, _ACKNOWLEDGE | _CREATE, route), answers=1)
 
 
-def _add_rules() -> None:
+def _add_rules(owned: bool) -> None:
     tcp = _load(_IP_HEADER, 9, 1) + _compare(_EQUAL, bytes([socket.IPPROTO_TCP])) + _load(_IP_HEADER, 16, 4)
     to_names = _compare(_AT_LEAST, socket.inet_aton(FIRST_ADDRESS)) + _compare(_AT_MOST, socket.inet_aton(LAST_ADDRESS))
     # For a program that was given the captured address by hand, as in /etc/hosts.
@@ -84,12 +87,12 @@ def _add_rules() -> None:
     redirect += _expression("immediate", {1: 2, 2: _attributes({1: CAPTURE_PORT.to_bytes(2)})})
     redirect += _expression("nat", {1: 1, 2: socket.AF_INET, 3: 1, 5: 2})  # DNAT, to registers 1 and 2
 
-    changes = [_change(_NEW_TABLE, {1: _TABLE})]
+    changes = [_change(_NEW_TABLE, {1: _TABLE, 2: _OWNED if owned else 0})]
     for chain, hook in _HOOKS.items():
         changes.append(_change(_NEW_CHAIN, {1: _TABLE, 3: chain, 4: _attributes({1: hook, 2: _PRIORITY}), 7: b"nat\0"}))
         changes += [_change(_NEW_RULE, {1: _TABLE, 2: chain, 4: tcp + to + redirect}) for to in (to_names, to_https)]
     begin, end = (_message(kind, 0, struct.pack("!2xH", _NFTABLES)) for kind in (_BEGIN_BATCH, _END_BATCH))
-    _send(NETLINK_NETFILTER, b"".join([begin, *changes, end]), answers=len(changes))
+    _send(NETLINK_NETFILTER, b"".join([begin, *changes, end]), answers=len(changes), keep_open=owned)
 
 
 def _load(header: int, offset: int, length: int) -> bytes:
@@ -124,9 +127,11 @@ def _message(kind: int, flags: int, body: bytes) -> bytes:
     return struct.pack("IHH8x", 16 + len(body), kind, _REQUEST | flags) + body
 
 
-def _send(protocol: int, messages: bytes, answers: int) -> None:
+def _send(protocol: int, messages: bytes, answers: int, keep_open: bool = False) -> None:
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, protocol) as kernel:
         kernel.send(messages)  # The kernel has answered by the time that this returns.
         for _ in range(answers):
             if error := -struct.unpack_from("16xi", kernel.recv(4096))[0]:
                 raise OSError(error, os.strerror(error))
+        if keep_open:
+            kernel.detach()

@@ -34,3 +34,16 @@ with subprocess.Popen(["unshare", "-n", "bash", "-ec", inside], stdin=-1, stdout
     print(container.stdout.read().decode())
 """)
     assert caught == "('198.19.1.2', 5432)\n"
+
+
+def test_a_firewall_that_starts_afresh_leaves_the_way_out_alone():
+    tables = in_own_network("""
+import os, socket
+from roost_vm import redirection
+
+redirection.prepare_network(owned=True)
+assert os.system("PATH=$PATH:/usr/sbin; nft add table ip mine && nft flush ruleset && nft list tables") == 0
+with socket.create_server((redirection.CAPTURE_ADDRESS, redirection.CAPTURE_PORT)):
+    socket.create_connection(("198.18.0.9", 22))
+""")
+    assert tables == "table ip roost\n"

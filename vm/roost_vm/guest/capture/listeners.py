@@ -36,7 +36,7 @@ _PLAIN_HTTP_REFUSAL = (
 async def listen(guest: Guest) -> bool:
     """Return whether every port is caught. If not, all names share the captured address, and only 443 leads out."""
     if not redirection.is_prepared():
-        redirection.prepare_network()
+        redirection.prepare_network(owned=True)
     if any_port := redirection.is_redirected():
         addresses = Addresses()
         await _listen(guest, addresses.address_of, {CAPTURE_PORT: functools.partial(_carry_named, guest, addresses)})

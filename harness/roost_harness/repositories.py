@@ -26,10 +26,10 @@ _UNCLEAR = "The repository must be owner/name, a web address or an SSH address, 
 
 
 def normalize(repository: Repository) -> Repository:
-    """Check what a user typed, and spell the address as HTTPS, the only way out of a machine."""
-    host, path = _locate(re.split(r"[?#]", _COMMAND.sub("", repository.url.strip()))[0].rstrip("/"))
-    path, page = _without_page(host, path)
-    url, branch = f"https://{host}/{path}", repository.branch.strip()
+    """Check what a user typed, and spell the address as HTTPS, which gets the user's token, unless it names a port."""
+    origin, path = _locate(re.split(r"[?#]", _COMMAND.sub("", repository.url.strip()))[0].rstrip("/"))
+    path, page = _without_page(origin.removeprefix("https://"), path)
+    url, branch = f"{origin}/{path}", repository.branch.strip()
     if page and not branch:
         if not (shown := _BRANCH_PAGE.fullmatch(page)):
             raise RoostError(f"That is a page of {url}. Give this address instead, and the branch if you want one.")
@@ -44,18 +44,20 @@ def name_of(repository: Repository) -> str:
 
 
 def _locate(typed: str) -> tuple[str, str]:
-    """The host that serves it over HTTPS, and its path there."""
+    """The web origin that serves it, and its path there."""
     if _ON_GITHUB.fullmatch(typed):
-        return "github.com", typed
+        return "https://github.com", typed
     if not (parts := next((found.groupdict() for form in _FORMS if (found := form.fullmatch(typed))), None)):
         raise RoostError(_UNCLEAR)
     host, path, port = parts["host"].lower(), parts["path"], parts.get("port")
-    if port not in (None, "443") and parts.get("scheme", "").lower() not in ("ssh", "git"):
-        raise RoostError(f"A machine reaches HTTPS only on port 443, so it cannot clone from port {port} of {host}.")
+    if port and port != "443" and (scheme := parts.get("scheme", "https").lower()) in ("http", "https"):
+        if not 0 < int(port[:6]) < 2**16:
+            raise RoostError(f"{port[:20]} is not a port. Use a number from 1 to 65535.")
+        return f"{scheme}://{host}:{port}", path
     if host == "ssh.dev.azure.com":
         project, _, name = path.removeprefix("v3/").rpartition("/")
-        return "dev.azure.com", f"{project}/_git/{name}"
-    return _HTTPS_HOSTS.get(host, host), path
+        return "https://dev.azure.com", f"{project}/_git/{name}"
+    return f"https://{_HTTPS_HOSTS.get(host, host)}", path
 
 
 def _without_page(host: str, path: str) -> tuple[str, str]:

@@ -28,6 +28,8 @@ APP = "https://github.com/ada/app"
         ("git@git.example.com:2024/app.git", "https://git.example.com/2024/app.git", ""),
         ("https://ada@bitbucket.org/team/repo.git", "https://bitbucket.org/team/repo.git", ""),
         ("ssh://git@host.test:7999/proj/repo.git", "https://host.test/proj/repo.git", ""),
+        ("host.test:8443/a/b", "https://host.test:8443/a/b", ""),
+        ("http://host.test:3000/a/b", "http://host.test:3000/a/b", ""),
         ("https://org@dev.azure.com/org/My%20App/_git/app", "https://dev.azure.com/org/My%20App/_git/app", ""),
         ("git@ssh.dev.azure.com:v3/org/proj/app", "https://dev.azure.com/org/proj/_git/app", ""),
     ],
@@ -39,8 +41,7 @@ def test_a_clear_address_is_understood(typed, url, branch):
 @pytest.mark.parametrize(
     ("typed", "why"),
     [
-        ("https://host.test:8443/a/b", "port 8443"),
-        ("host.test:3000/a/b", "port 3000"),
+        ("https://host.test:65536/a/b", "65536 is not a port"),
         ("https://host.test:port/a/b", "owner/name"),
         ("https://me:secret@host.test/a/b", "no password"),
         ("github.com/ada", "owner/name"),

@@ -99,8 +99,7 @@ class Provisioning:
         identity = (await self._preferences.of(machine.user_id)).git
         # Of those that share a variable, as ghe.com's and github.com's do, it goes to github.com's, or to the first.
         ranked = sorted(secrets, key=lambda secret: "github.com" not in secret.hosts)
-        git_hosts = (*FORGES, *(host for secret in secrets if secret.kind != "header" for host in secret.hosts))
-        by_ssh = await self._gate.verdicts(machine.user_id, (Destination(host, SSH_PORT) for host in git_hosts))
+        with_token = {host for secret in secrets if secret.kind != "header" for host in secret.hosts}
         return Provisions(
             certificates=self._certificates,
             token=await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None,
@@ -113,5 +112,14 @@ class Provisioning:
                 if secret.kind != "header"
                 for host in secret.hosts
             ],
-            ssh_hosts=[to.host for to, verdict in by_ssh.items() if verdict is Verdict.ALLOWED],
+            ssh_hosts=await self._ssh_hosts(machine.user_id, with_token),
         )
+
+    async def _ssh_hosts(self, user_id: str, with_token: set[str]) -> list[str]:
+        """A host with a token must be named, so that `*:22` does not take the token from remotes that work."""
+        named = (await self._gate.policies(user_id)).user.allow
+        hosts = (Destination(host, SSH_PORT) for host in (*FORGES, *sorted(with_token)))
+        verdicts = await self._gate.verdicts(
+            user_id, (to for to in hosts if to.host not in with_token or str(to) in named)
+        )
+        return [to.host for to, verdict in verdicts.items() if verdict is Verdict.ALLOWED]

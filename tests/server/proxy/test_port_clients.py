@@ -9,7 +9,7 @@ from yarl import URL
 from tests.support.clients.egress import Inside
 from tests.support.stand_ins.registries import apt_archive
 
-pytestmark = pytest.mark.e2e
+pytestmark = [pytest.mark.e2e, pytest.mark.slow]
 
 SSH = "export GIT_SSH_COMMAND='ssh -F none -i ~/key -o StrictHostKeyChecking=accept-new'"
 APT = """

@@ -132,3 +132,30 @@ async def test_a_machines_own_servers_keep_their_ports_and_get_no_outside_connec
 assert socket.create_connection(("a.test", 7000)).recv(6) == b"hello\\n"
 socket.create_connection(("localhost", 7000)); own[2].accept()"""
     await inside.sh(program(own))
+
+
+async def test_remotes_that_work_by_a_token_turn_to_ssh_only_when_their_host_is_named(inside, ada):
+    remotes = "for host in github.com gitlab.com; do git ls-remote --get-url git@$host:a/b; done"
+    await ada.put("/api/v1/secrets/github", {"value": "token"})
+    await ada.patch(POLICY, {"allow": {"add": ["*:22"]}})
+    assert (await inside.sh(remotes)).split() == ["https://github.com/a/b", "git@gitlab.com:a/b"]
+    await ada.patch(POLICY, {"allow": {"add": ["github.com:22"], "remove": ["*:22"]}})
+    assert (await inside.sh(remotes)).split() == ["git@github.com:a/b", "https://gitlab.com/a/b"]
+
+
+@pytest.mark.slow
+async def test_a_sleep_resets_an_open_connection_and_a_wildcard_is_no_name(inside, ada):
+    await ada.patch(POLICY, {"allow": {"add": ["a.test:7000"]}})
+    waiting = program("peer.sendall(b'stay\\n'); lines.readline(); open('ready', 'w'); lines.read()")
+    await inside.sh("cat > wait; bash wait > outcome 2>&1 & until [ -e ready ]; do sleep 0.05; done", waiting.encode())
+    await (await inside.machine()).sleep()
+    await eventually(lambda: inside.sh("grep ConnectionResetError outcome || true"))
+
+    star = """python3 - <<'END'
+import socket
+with socket.socket(type=socket.SOCK_DGRAM) as names:
+    names.sendto(bytes([0, 1, 1, 0, 0, 1, *[0] * 6]) + b"\\1*\\4test\\0\\0\\1\\0\\1", ("192.0.2.1", 53))
+    print(socket.inet_ntoa(names.recv(512)[-4:]))
+END"""
+    assert "not a host name" in (await inside.curl(f"http://{(await inside.sh(star)).strip()}:7000/"))[1]
+    assert await ada.get("/api/v1/approvals") == []

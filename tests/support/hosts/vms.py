@@ -63,13 +63,14 @@ class Subject:
     def __init__(self, name, driver, spec):
         self.name, self.driver, self.spec = name, driver, spec
         self.instance = self.link = self.boot_id = None
+        self.services = Services()
 
     async def awake(self):
         if self.instance is None:
             begin = self.driver.resume if self.driver.is_suspended(self.spec) else self.driver.start
             self.instance = await begin(self.spec)
         if self.link is None or self.link.is_closed:
-            self.link, greeted = await attach(self.instance, Services(), PATIENCE_SECONDS)
+            self.link, greeted = await attach(self.instance, self.services, PATIENCE_SECONDS)
             self.boot_id = greeted.boot_id
         return self
 

@@ -17,6 +17,7 @@ from roost_vm.drivers.process import Record
 from roost_vm.drivers.sandbox.instance import record_path
 from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link.messages.core import Greet
+from roost_vm.link.messages.egress import Connect
 from tests.support.common.leaks import find_leaks, processes_under
 from tests.support.common.waiting import eventually
 from tests.support.hosts.vms import (
@@ -60,6 +61,20 @@ async def test_it_has_the_abilities_that_its_driver_declares(machine):
     assert ((await machine.run("sudo -n touch /etc/mine")).status == 0) == abilities.sudo
     with open("/proc/sys/kernel/random/boot_id") as ours:
         assert (await machine.sh(f"cat {ours.name}") != ours.read().strip()) == abilities.isolated
+
+
+async def test_a_connection_to_any_port_of_a_name_reaches_the_host_after_a_sleep_too(machine):
+    async def greet(request, stream):
+        await stream.write(f"{request.host} {request.port}\n".encode())
+        stream.write_eof()
+
+    await machine.awake()
+    machine.services.stream(Connect, greet)
+    address = await machine.sh("getent hosts db.test | cut -d' ' -f1")
+    assert await machine.sh("cat < /dev/tcp/git.test/22") == "git.test 22"
+    await machine.sleep()
+    await machine.awake()
+    assert await machine.sh(f"cat < /dev/tcp/{address}/5432") == "db.test 5432"
 
 
 async def test_bulk_data_crosses_the_pipe_intact(machine):

@@ -32,7 +32,7 @@ function logRow(entry: LogEntryView) {
   return (
     <Row
       key={id}
-      title={`${host || "No host name"}${port === HTTPS_PORT ? "" : `:${port}`}`}
+      title={<span class="plain">{`${host || "No host name"}${port === HTTPS_PORT ? "" : `:${port}`}`}</span>}
       detail={<span class="plain">{facts.filter(Boolean).join("\n")}</span>}
       value={passed || allowance ? undefined : mark}
       actions={

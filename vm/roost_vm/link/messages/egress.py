@@ -60,4 +60,4 @@ class Provisions(msgspec.Struct, frozen=True):
     git_email: str = ""
     git_logins: list[GitLogin] = []
     ssh_hosts: list[str] = []
-    """Those of the forges and of the logins' hosts where port 22 is allowed."""
+    """Those of the forges and of the logins' hosts whose SSH remotes stay as they are."""

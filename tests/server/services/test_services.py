@@ -56,6 +56,18 @@ async def test_it_comes_back_after_a_crash_and_a_boot_and_a_visit_waits_for_it(s
     assert "ended with status 137" in await log_of(ada, "web")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("keep_sandboxes", [True, False])
+async def test_under_keep_awake_it_is_back_after_a_server_restart_with_no_visit(start_server, keep_sandboxes):
+    server = await start_server(keep_sandboxes=keep_sandboxes)
+    ada = await server.user()
+    await add(ada, "web", "exec python3 -m http.server 8123")
+    await ada.patch("/api/v1/machine", {"keep_awake": True})
+    await server.restart()
+    await until(ada, "web", state="running", ports=[8123])
+    assert (await log_of(ada, "web")).count("] started") == (1 if keep_sandboxes else 2)
+
+
 async def test_one_that_cannot_start_is_refused_and_nothing_is_lost(ada, box):
     await add(ada, "kept", ["sleep", "1d"])
     await box.sh("touch plain")

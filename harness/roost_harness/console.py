@@ -64,6 +64,10 @@ class Printer:
                 self.note(f"The repository is ready in {event.directory}.")
             case events.Compacted():
                 self.note("The conversation was summarised to make room.")
+            case events.Noted():
+                self.note(event.text)
+            case events.Pictured():
+                self.note("The answer has an image, which the app shows.")
             case events.TurnEnded():
                 self._end_reply()
 

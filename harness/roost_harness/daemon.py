@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import gc
+import importlib
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from typing import TYPE_CHECKING
 
 from roost_harness.contract import CutOffError
 from roost_harness.history import Histories
@@ -22,13 +24,17 @@ from roost_vm.link.local import open_host
 from roost_vm.link.messages.agent import (
     MAX_MESSAGE_BYTES,
     AttachHarness,
+    AttendTurn,
     LoadModel,
     RunTurn,
     SetEnvironment,
     UseWorkspace,
 )
-from roost_vm.link.messages.agent_workspace import Operation
+from roost_vm.link.messages.agent_workspace import KillJobs, Operation
 from roost_vm.tasks import Tasks, first_of
+
+if TYPE_CHECKING:
+    from roost_harness.agents.pool import Pool
 
 HOOKS = Hooks(context=("memory", "context"), record=("memory", "record"))
 MODEL_URL = "https://api.anthropic.com"
@@ -44,9 +50,11 @@ class Daemon:
         self._workspace = LocalWorkspace(environment, HOOKS, tasks)
         self._histories = Histories()
         self._models = Models()
+        self._agents: Pool | None = None
         self._tasks = tasks
         self._services = Services()
         self._services.stream(RunTurn, self._run_turn)
+        self._services.stream(AttendTurn, self._attend_turn)
         self._services.stream(UseWorkspace, self._use_workspace)
         self._services.call(SetEnvironment, self._set_environment)
         self._services.call(LoadModel, self._load_model)
@@ -72,20 +80,24 @@ class Daemon:
         model = self._models.at(url, self._environment.get("ANTHROPIC_API_KEY", ""))
         with self._histories.borrow(assignment) as history:
             loop = Loop(assignment, model, LinkTranscript(stream), self._workspace, history)
-            try:
-                await first_of(loop.run(), stream.closed())
-            except CutOffError as error:
-                raise LinkLostError(str(error)) from None
+            await _while_open(stream, loop.run())
+
+    async def _attend_turn(self, request: AttendTurn, stream: Stream) -> None:
+        async def attend() -> None:
+            pool = await asyncio.to_thread(importlib.import_module, "roost_harness.agents.pool")
+            self._agents = agents = self._agents or pool.Pool(self._workspace, self._tasks)
+            await agents.attend(request, LinkTranscript(stream))
+
+        await _while_open(stream, attend())
 
     async def _use_workspace(self, _: UseWorkspace, stream: Stream) -> None:
         async def answer() -> None:
             if operation := await stream.receive(Operation, MAX_MESSAGE_BYTES):
+                if self._agents and isinstance(operation, KillJobs) and not operation.job_id:
+                    await self._agents.stop(operation.owner, for_good=operation.background_too)
                 await stream.send(await self._workspace.perform(operation))
 
-        try:
-            await first_of(answer(), stream.closed())
-        except CutOffError as error:
-            raise LinkLostError(str(error)) from None
+        await _while_open(stream, answer())
 
     async def _load_model(self, _: LoadModel) -> None:
         await self._models.prepare()
@@ -93,6 +105,13 @@ class Daemon:
     async def _set_environment(self, request: SetEnvironment) -> None:
         self._environment = request.variables
         self._workspace.use_environment(request.variables)
+
+
+async def _while_open(stream: Stream, work: Awaitable[None]) -> None:
+    try:
+        await first_of(work, stream.closed())
+    except CutOffError as error:
+        raise LinkLostError(str(error)) from None
 
 
 async def main() -> None:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from roost_harness.contract import Said
+from roost_harness.prompts import tagged
 from roost_harness.text import clip, text_of
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment
@@ -18,6 +19,7 @@ DISCARDED_STOP_REASONS = ("refusal", "schema_enforcement_failed")
 THINKING_BLOCKS = ("thinking", "redacted_thinking")
 MAX_CALL_ID_CHARS = 128
 KEPT_HISTORIES = 8
+RECAP_CHARS = 30_000
 KEPT_REQUEST_CHARS = 20_000
 """How much of the current turn's messages survives a compaction word for word."""
 
@@ -68,6 +70,7 @@ class History:
         self.briefed: events.Briefed | None = None
         self.prepared: events.Prepared | None = None
         self.prepared_seq = 0
+        self.offered = events.Offered()
         self.messages: list[Said] = []
         self.queued: dict[str, events.Message] = {}
         self.calls: list[Call] = []
@@ -130,6 +133,12 @@ class History:
                 self._todos = items
             case events.Compacted() as compacted:
                 self._compact(compacted)
+            case events.Offered() as offered:
+                self.offered = offered
+            case events.SessionOpened():
+                self.briefed = None
+            case events.AgentChanged():
+                self._hand_over()
             case events.TurnEnded() as ended:
                 self._end(ended)
 
@@ -150,7 +159,7 @@ class History:
 
     def _deliver(self, delivered: events.Delivered) -> None:
         self._abandon_calls()
-        texts = [_wording(self.queued.pop(each)) for each in delivered.message_ids if each in self.queued]
+        texts = [wording_of(self.queued.pop(each)) for each in delivered.message_ids if each in self.queued]
         self._requests += texts
         note = [_note(delivered.note)] if delivered.note else []
         self._tell(*note, *map(_image, delivered.images), *map(text_block, texts))
@@ -215,6 +224,15 @@ class History:
         self.messages, self.context_tokens = [], 0
         self._tell(_note("\n\n".join(parts)))
 
+    def _hand_over(self) -> None:
+        """One agent's calls and thoughts mean nothing to another."""
+        recap, self.messages = recap_of(self.messages), []
+        self.briefed, self.offered, self.context_tokens = None, events.Offered(), 0
+        self._answered = _Point()
+        if recap:
+            self._tell(text_block(f"[Another agent answered until now. The last of what was said follows.]\n{recap}"))
+            self._note_answered()
+
     def _abandon_calls(self) -> None:
         for call in list(self.calls):
             output = UNKNOWN_OUTCOME if call.started else "This call never ran, because the turn ended."
@@ -251,18 +269,26 @@ class Histories:
             del self._kept[next(iter(self._kept))]
 
 
+def recap_of(messages: list[Said]) -> str:
+    """The words alone, for an agent that was not there."""
+    speakers = {"user": "User", "assistant": "Agent"}
+    texts = ((said.role, text_of([block])) for said in messages for block in said.content)
+    lines = (f"{speakers[role]}: {text}" for role, text in texts if text and not text.startswith("<roost>"))
+    return clip("\n\n".join(lines), RECAP_CHARS)
+
+
 def text_block(text: str) -> Block:
     return {"type": "text", "text": text}
 
 
 def _note(text: str) -> Block:
-    return text_block(f"<roost>\n{text}\n</roost>")
+    return text_block(tagged(text))
 
 
 def _image(image: events.Image) -> Block:
     return {"type": "image", "source": {"type": "base64", "media_type": image.media_type, "data": image.data}}
 
 
-def _wording(message: events.Message) -> str:
+def wording_of(message: events.Message) -> str:
     attached = "".join(f"\n[Attached: {path}]" for path in message.attachments)
     return _ORIGINS.get(message.source, "") + message.text + attached

@@ -7,12 +7,12 @@ machine or on the host, carries on from there.
 import asyncio
 import itertools
 import random
-import time
 
 from msgspec.structs import replace
 
 from roost_harness import compaction, failures, launcher, prompts
 from roost_harness.contract import Model, ModelError, Prompt, Show, Transcript, Workspace
+from roost_harness.delivery import delivery_of
 from roost_harness.history import UNKNOWN_OUTCOME, Call, History
 from roost_harness.text import clip, count
 from roost_harness.toolbox import catalog
@@ -20,12 +20,10 @@ from roost_harness.toolbox.tool import CallContext, MustWaitError, Result
 from roost_vm.errors import RoostError
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent import Assignment, Permit
-from roost_vm.link.messages.agent_workspace import Brief, ViewFile
+from roost_vm.link.messages.agent_workspace import Brief
 
 MAX_RESULT_CHARS = 60_000
 MAX_DETAIL_CHARS = 3_500
-MAX_DELIVERED_IMAGE_CHARS = 6_000_000
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 _ENDINGS = {
     "end_turn": events.TurnEnded("done"),
     "stop_sequence": events.TurnEnded("done"),
@@ -91,7 +89,7 @@ class Loop:
         elif history.stop_reason not in (None, "pause_turn"):
             return events.TurnEnded("failed", f"The model stopped for a reason new to roost: {history.stop_reason}.")
         elif history.queued and history.stop_reason is None:
-            await self._deliver()
+            await self._write(await delivery_of(list(history.queued.values()), assignment, self._workspace))
         else:
             await self._ask_model()
         return None
@@ -102,22 +100,6 @@ class Loop:
         if self._history.spent_tokens >= self._assignment.max_tokens:
             return count(self._assignment.max_tokens, "token")
         return None
-
-    async def _deliver(self) -> None:
-        messages = list(self._history.queued.values())
-        notes = [prompts.time_note(time.time(), self._assignment.time_zone)]
-        images: list[events.Image] = []
-        for path in (path for each in messages for path in each.attachments if path.lower().endswith(IMAGE_SUFFIXES)):
-            try:
-                image = (await self._workspace.view_file(ViewFile(self._assignment.directory, path))).image
-            except RoostError as error:
-                notes.append(str(error))
-                continue
-            if image and sum(len(each.data) for each in (*images, image)) > MAX_DELIVERED_IMAGE_CHARS:
-                notes.append(f"{path} is not shown, to keep this message small. Use `read` to see it.")
-            elif image:
-                images.append(image)
-        await self._write(events.Delivered([message.id for message in messages], images, "\n".join(notes)))
 
     async def _ask_model(self) -> None:
         try:

@@ -37,6 +37,10 @@ class LocalWorkspace:
     def jobs(self) -> Jobs:
         return self._jobs
 
+    @property
+    def environment(self) -> Mapping[str, str]:
+        return self._environment
+
     def use_environment(self, environment: Mapping[str, str]) -> None:
         self._environment = {**environment, "PATH": f"{self._home}/.local/bin:{environment['PATH']}"}
 
@@ -67,10 +71,10 @@ class LocalWorkspace:
                 await run_hook(self._hooks.record, self._environment, msgspec.json.encode(operation))
                 return ops.Done()
             case ops.ReadDiff(directory=directory, base=base):
-                return await _in_thread(lambda: diff.read_diff(self._path(directory), base, self._environment))
+                return await _in_thread(lambda: diff.read_diff(self.path(directory), base, self._environment))
 
     async def start_job(self, request: ops.StartJob) -> ops.Done:
-        self._jobs.start(request, self._path(request.directory), self._environment)
+        self._jobs.start(request, self.path(request.directory), self._environment)
         return ops.Done()
 
     async def watch_job(self, request: ops.WatchJob) -> ops.JobState:
@@ -81,7 +85,7 @@ class LocalWorkspace:
         return ops.Done()
 
     async def view_file(self, request: ops.ViewFile) -> ops.View:
-        path = self._path(request.directory, request.path)
+        path = self.path(request.directory, request.path)
         return await _in_thread(lambda: files.view(names.find(path), request.first_line, request.lines))
 
     async def save_file(self, request: ops.SaveFile) -> ops.Done:
@@ -99,7 +103,7 @@ class LocalWorkspace:
         return await _in_thread(lambda: self._preview(request.request))
 
     def _target(self, wanted: ops.SaveFile | ops.EditFile) -> Path:
-        path = self._path(wanted.directory, wanted.path)
+        path = self.path(wanted.directory, wanted.path)
         return names.find_to_replace(path) if isinstance(wanted, ops.SaveFile) else names.find(path)
 
     def _preview(self, wanted: ops.SaveFile | ops.EditFile) -> ops.FileChange:
@@ -108,7 +112,7 @@ class LocalWorkspace:
             after = files.written(path, wanted.content)
         else:
             after, _ = files.edited(path, wanted.old, wanted.new, wanted.every)
-        starts = (("/", Path("/")), ("~/", self._home.resolve()), ("./", self._path(wanted.directory).resolve()))
+        starts = (("/", Path("/")), ("~/", self._home.resolve()), ("./", self.path(wanted.directory).resolve()))
         paths = [f"{mark}{path.relative_to(start)}" for mark, start in starts if path.is_relative_to(start)]
         paths = [each.encode(errors="replace").decode() for each in paths]
         return msgspec.structs.replace(files.preview(path, after), paths=paths)
@@ -121,17 +125,17 @@ class LocalWorkspace:
             raise CutOffError(str(error)) from None
 
     async def brief(self, request: ops.Brief) -> ops.Briefing:
-        directory = self._path(request.directory)
+        directory = self.path(request.directory)
         skills, instructions, context = await asyncio.gather(
             self._skills(directory),
             _in_thread(lambda: guidance.find_instructions(self._home, directory)),
             run_hook(self._hooks.context, self._environment),
         )
-        summaries = [ops.SkillSummary(skill.name, skill.description) for skill in skills.values()]
+        summaries = [ops.SkillSummary(skill.name, skill.description, str(skill.folder)) for skill in skills.values()]
         return ops.Briefing(summaries, instructions, clip(context, MAX_CONTEXT_CHARS))
 
     async def load_skill(self, request: ops.LoadSkill) -> ops.Instructions:
-        skills = await self._skills(self._path(request.directory))
+        skills = await self._skills(self.path(request.directory))
         if not (skill := skills.get(request.name)):
             raise NotFoundError(f"There is no skill named {request.name!r}. The skills are: {', '.join(skills)}.")
         return ops.Instructions(str(skill.folder), skill.body)
@@ -139,7 +143,7 @@ class LocalWorkspace:
     async def _skills(self, directory: Path) -> dict[str, guidance.Skill]:
         return await _in_thread(lambda: guidance.find_skills(SHARED_SKILLS, self._home, directory))
 
-    def _path(self, *parts: str) -> Path:
+    def path(self, *parts: str) -> Path:
         """Each part is absolute, starts at `~`, or is relative to the one before."""
         path = self._home
         for part in parts:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from sqlalchemy import select
@@ -12,7 +12,7 @@ from roost_harness.text import clip
 from roost_server.accounts.tables import User
 from roost_server.agent.placements import NoMachineError, Placements
 from roost_server.agent.transcript import StoredTranscript
-from roost_server.conversations import preferences, turns
+from roost_server.conversations import preferences, roster, turns
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import AgentPreferences
@@ -22,7 +22,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages import agent_events as events
-from roost_vm.link.messages.agent import Assignment
+from roost_vm.link.messages.agent import Assignment, AttendTurn, HasNews
 from roost_vm.link.messages.agent_workspace import KillJobs
 from roost_vm.tasks import Tasks, first_of
 
@@ -90,6 +90,23 @@ class Dispatcher:
                 change.append(row, events.TurnStarted())
 
         await self._log.run(reopen)
+
+    async def after_boot(self, machine: Machine) -> None:
+        """The agents that waited for the user are gone. Attending their turns ends those, with their approvals."""
+
+        def unpark(change: Change) -> None:
+            for row in _waiting_programs(change, machine):
+                change.unpark(row)
+
+        await self._log.run(unpark)
+
+    async def hear_news(self, machine: Machine, news: HasNews) -> None:
+        def unpark(change: Change) -> None:
+            for row in _waiting_programs(change, machine):
+                if row.key == news.key:
+                    change.unpark(row)
+
+        await self._log.run(unpark)
 
     async def halt_suspended(self, user_id: str) -> None:
         """End a user's turns, and their commands too, which would else be frozen with the machine and go on later."""
@@ -170,7 +187,7 @@ class Dispatcher:
             transcript = StoredTranscript(self._log, self._updates, turn.row, turn.preferences)
             try:
                 machine = await self._machines.of(turn.row.user_id, turn.row.machine_id)
-                await self._placements.run(turn.preferences.placement, machine, turn.assignment, transcript)
+                await self._run(turn, machine, transcript)
                 if transcript.progressed:
                     cuts = 0
                     continue
@@ -186,6 +203,26 @@ class Dispatcher:
             else:
                 await self._pause(turn.row, reason, cuts)
 
+    async def _run(self, turn: _Turn, machine: Machine, transcript: StoredTranscript) -> None:
+        row = turn.row
+        if row.agent == events.OWN_AGENT:
+            await self._placements.run(turn.preferences.placement, machine, turn.assignment, transcript)
+            return
+        program = await self._log.run(lambda change: roster.program_of(change.session, row.user_id, row.agent))
+        assert program
+        assert row.turn_seq
+        request = AttendTurn(
+            turn.assignment,
+            program,
+            row.turn_seq,
+            prompted=row.turn_delivered,
+            session_id=row.session_id,
+            choices=row.choices,
+            silent_seconds=self._settings.agent_silent_seconds,
+        )
+        self._updates.clear(row.key)  # The harness shows the live text again from its start.
+        await self._placements.attend(machine, request, transcript)
+
     async def _pause(self, row: ConversationRow, reason: str, cuts: int) -> None:
         retrying = events.Retrying(clip(reason, 1000), cuts, len(RESUME_SECONDS), RESUME_SECONDS[cuts - 1])
         await self._log.run(lambda change: (same := _same_turn(change, row)) and change.append(same, retrying))
@@ -198,6 +235,8 @@ class Dispatcher:
 
         def end(change: Change) -> None:
             if same := _same_turn(change, row):
+                if same.agent != events.OWN_AGENT:
+                    change.stopped.append((same, False))  # Its program would go on working, unseen.
                 turns.end(change, same, events.TurnEnded("failed", clip(str(told), 3000), cause=told.code))
                 same.stranded = isinstance(error, NoMachineError) and same.turn_seq is None and bool(same.queued)
 
@@ -234,6 +273,11 @@ class Dispatcher:
 def stored_id(machine: Machine) -> str | None:
     """How a conversation names its machine."""
     return None if machine.record.row.primary else machine.id
+
+
+def _waiting_programs(change: Change, machine: Machine) -> Sequence[ConversationRow]:
+    parked = select(ConversationRow).filter_by(user_id=machine.user_id, machine_id=stored_id(machine), parked=True)
+    return change.session.scalars(parked.where(ConversationRow.agent != events.OWN_AGENT)).all()
 
 
 def _same_turn(change: Change, earlier: ConversationRow) -> ConversationRow | None:

@@ -10,6 +10,7 @@ from roost_server.agent.guest_chat import GuestChat
 from roost_server.agent.harnesses import Harnesses
 from roost_server.agent.placements import Placements
 from roost_server.agent.readiness import Readiness
+from roost_server.agent.roster_routes import RosterRoutes
 from roost_server.agent.routes import ConversationRoutes, PreferenceRoutes
 from roost_server.agent.schedule_routes import ScheduleRoutes
 from roost_server.agent.schedules import Schedules
@@ -28,7 +29,7 @@ from roost_server.proxy.provisioning import Provisioning
 from roost_server.settings import Settings
 from roost_server.store.database import Database
 from roost_vm.link import PeerServices
-from roost_vm.link.messages.agent import AttachHarness
+from roost_vm.link.messages.agent import AttachHarness, HasNews
 from roost_vm.tasks import Tasks
 
 
@@ -70,9 +71,11 @@ async def build(
     schedules = Schedules(chat.log, chat.conversations, notifier)
     chat.log.listeners += [recorder.committed, TurnNotices(chat.log, notifier, tasks).committed, failures.committed]
     host_services.stream(AttachHarness, harnesses.attach)
+    host_services.call(HasNews, dispatcher.hear_news)
     GuestChat(chat.conversations, chat.approvals).install(host_services)
     router.add(ConversationRoutes(chat.conversations, machines, harnesses))
     router.add(PreferenceRoutes(db, own, provisioning))
+    router.add(RosterRoutes(chat.log, audit))
     router.add(ScheduleRoutes(schedules))
     router.add(WebhookRoutes(chat.log, chat.conversations, audit))
     router.add(readiness)

@@ -17,7 +17,7 @@ from roost_server.machines.states import State
 from roost_server.store.database import Database
 from roost_vm.errors import ForbiddenError, RoostError
 from roost_vm.link import LinkLostError
-from roost_vm.link.messages.agent import Assignment, LoadModel, RunTurn
+from roost_vm.link.messages.agent import Assignment, AttendTurn, LoadModel, RunTurn
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
 
 
@@ -47,6 +47,13 @@ class Placements:
         except LinkLostError as error:
             raise CutOffError(str(error)) from None
 
+    async def attend(self, machine: Machine, request: AttendTurn, transcript: StoredTranscript) -> None:
+        """As `run`, for an agent that the user brings. That is always in the machine, and may have its own sign-in."""
+        try:
+            await self._serve(machine, request, transcript)
+        except LinkLostError as error:
+            raise CutOffError(str(error)) from None
+
     async def prepare(self, where: Placement, machine: Machine, *, wake: bool) -> None:
         """Do now what a first turn would have to wait for."""
         if not (machine.abilities.agent and await self._keys.is_set(machine.user_id)):
@@ -57,6 +64,9 @@ class Placements:
             await (await self._harnesses.connect(machine, outer)).call(LoadModel())
 
     async def _in_guest(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
+        await self._serve(machine, RunTurn(assignment), transcript)
+
+    async def _serve(self, machine: Machine, request: RunTurn | AttendTurn, transcript: StoredTranscript) -> None:
         with machine.hold("the agent is at work"):
             try:
                 outer = await machine.wake("a message")
@@ -65,7 +75,7 @@ class Placements:
             except RoostError as error:
                 raise NoMachineError(str(error)) from None
             link = await self._harnesses.connect(machine, outer)
-            with link.open(RunTurn(assignment)) as stream:
+            with link.open(request) as stream:
                 await transcript.serve(stream)
 
     async def _on_host(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:

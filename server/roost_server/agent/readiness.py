@@ -15,6 +15,7 @@ from roost_server.machines.machines import Machines
 from roost_server.store.database import Database
 from roost_vm.errors import RoostError
 from roost_vm.link import Link
+from roost_vm.link.messages.agent_events import OWN_AGENT
 from roost_vm.tasks import Tasks, first_of
 
 SETTLE_SECONDS = 2
@@ -50,5 +51,7 @@ class Readiness:
 
     async def _prepare(self, machine: Machine, *, wake: bool) -> None:
         chosen = await self._db.run(lambda session: preferences.read(session, machine.user_id, self._settings))
+        if chosen.agent != OWN_AGENT:
+            return
         with contextlib.suppress(RoostError):  # The message itself will meet the failure, and report it.
             await self._placements.prepare(chosen.placement, machine, wake=wake)

@@ -25,7 +25,7 @@ from roost_server.proxy.provisioning import Provisioning
 from roost_server.store.database import Database
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link.messages.agent_chat import Conversation, Receipt, Update
-from roost_vm.link.messages.agent_events import Entry
+from roost_vm.link.messages.agent_events import Entry, Offered
 from roost_vm.link.messages.agent_workspace import Diff, ReadDiff
 from roost_vm.tasks import first_of
 
@@ -61,8 +61,13 @@ class ConversationRoutes:
 
     @route("PATCH", ONE)
     async def update(self, call: Call, id: str, body: ConversationChange) -> Conversation:
-        """Rename a conversation, or change its model or what needs approval in it."""
+        """Rename a conversation, or change its agent, that agent's options, its model or what needs approval in it."""
         return await self._conversations.update(call.user.id, id, body)
+
+    @route("GET", f"{ONE}/offered")
+    async def offered(self, call: Call, id: str) -> Offered:
+        """The slash commands and the options of the conversation's agent, once that has had a turn."""
+        return await self._conversations.offered(call.user.id, id)
 
     @route("DELETE", ONE)
     async def remove(self, call: Call, id: str) -> None:

@@ -12,7 +12,7 @@ from roost_harness.text import headline
 from roost_server.accounts.tables import User
 from roost_server.agent import phrases
 from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
-from roost_server.conversations import modes, preferences, turns
+from roost_server.conversations import modes, preferences, roster, turns
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.shapes import NewConversation
@@ -69,6 +69,8 @@ class Schedules:
             row.next_at = _first_time(change, row)
             change.session.add(row)
             _choose_mode(change, row, mode)
+            like = target or maker or preferences.agent_row(change.session, user_id)
+            self._choose_agent(change, row, new.agent or like.agent)
             change.stale.add((user_id, PATH))
             return row
 
@@ -90,6 +92,8 @@ class Schedules:
                     row.mode = modes.stricter(row.mode, maker.mode)
             if wanted.mode:
                 _choose_mode(change, row, wanted.mode)
+            if wanted.agent:
+                self._choose_agent(change, row, wanted.agent)
             change.stale.add((user_id, PATH))
             if wanted.when not in (None, row.phrase):
                 row.phrase, row.set_at = wanted.when or "", time.time()
@@ -100,6 +104,12 @@ class Schedules:
         row = await self._log.run(apply)
         self._changed.set()
         return _view(row)
+
+    def _choose_agent(self, change: Change, row: ScheduleRow, agent: str) -> None:
+        roster.program_of(change.session, row.user_id, agent)
+        row.agent = agent
+        if row.conversation_id and (conversation := change.find(row.user_id, row.conversation_id)):
+            self._conversations.hand_over(change, conversation, agent)
 
     async def remove(self, user_id: str, schedule_id: str) -> None:
         def delete(change: Change) -> None:
@@ -142,7 +152,8 @@ class Schedules:
         if row.next_at is None:
             change.session.delete(row)
         try:
-            wanted = NewConversation(row.conversation_id, headline(row.text, turns.TITLE_CHARS), row.mode)
+            title = headline(row.text, turns.TITLE_CHARS)
+            wanted = NewConversation(row.conversation_id, title, row.mode, agent=row.agent)
             conversation = self._conversations.open(change, user.id, wanted)
             row.conversation_id = conversation.id
             modes.tighten(change, conversation, row.mode)
@@ -215,4 +226,5 @@ def _view(row: ScheduleRow) -> Schedule:
         last_at=row.last_at,
         mode=row.mode,
         upcoming=upcoming,
+        agent=row.agent,
     )

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from roost_server.conversations.shapes import Body
-from roost_vm.link.messages.agent_events import Mode, Name
+from roost_vm.link.messages.agent_events import OWN_AGENT, Mode, Name
 
 
 class NewSchedule(Body, frozen=True):
@@ -11,6 +11,7 @@ class NewSchedule(Body, frozen=True):
     text: str
     conversation_id: str | None = None
     mode: Mode | None = None
+    agent: Name | None = None
 
 
 class ScheduleChange(Body, frozen=True):
@@ -18,6 +19,7 @@ class ScheduleChange(Body, frozen=True):
     text: str | None = None
     paused: bool | None = None
     mode: Mode | None = None
+    agent: Name | None = None
 
 
 class Schedule(Struct, frozen=True):
@@ -32,6 +34,7 @@ class Schedule(Struct, frozen=True):
     mode: Mode = "ask"
     upcoming: list[float] = []
     """The next few times, from `next_at` on."""
+    agent: str = OWN_AGENT
 
 
 class Webhook(Struct, frozen=True):
@@ -39,7 +42,9 @@ class Webhook(Struct, frozen=True):
     url: str
     token: str | None = None
     mode: Mode = "ask"
+    agent: str = OWN_AGENT
 
 
 class WebhookChange(Body, frozen=True):
-    mode: Mode
+    mode: Mode | None = None
+    agent: Name | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from roost_harness.contract import CutOffError
-from roost_server.conversations import asking, rulings, turns
+from roost_server.conversations import asking, offers, rulings, turns
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.shapes import AgentPreferences
 from roost_server.conversations.tables import ConversationRow
@@ -13,7 +13,7 @@ from roost_server.conversations.updates import Updates
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Stream
 from roost_vm.link.messages import agent
-from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Retrying, ToolFinished, TurnEnded
+from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Offered, Retrying, ToolFinished, TurnEnded
 
 T = TypeVar("T")
 
@@ -39,7 +39,10 @@ class StoredTranscript:
                 return turns.end(change, row, TurnEnded(event.outcome, event.detail, cause=event.cause))
             change.require_room(row.user_id)
             if isinstance(event, ToolFinished):
-                asking.withdraw(change, row, ("tool",))  # An edit that waits can stop fitting its file.
+                # An edit that waits can stop fitting its file, and an agent can take a request back.
+                asking.withdraw(change, row, ("tool",), call_id=event.call_id)
+            if isinstance(event, Offered):
+                offers.follow_agent(change, row, event)
             return change.append(row, event)
 
         entry = await self._in_turn(write)

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import secrets
 
+from msgspec.structs import replace
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -11,7 +12,7 @@ from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
 from roost_server.agent.shapes import Webhook, WebhookChange
-from roost_server.conversations import modes, turns
+from roost_server.conversations import modes, roster, turns
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.preferences import agent_row
@@ -38,40 +39,48 @@ class WebhookRoutes:
 
     @route("GET", "/api/v1/webhook")
     async def show(self, call: Call) -> Webhook:
-        """Whether your webhook is on, its address, and what needs approval in its turns."""
-        row = await self._log.run(lambda change: agent_row(change.session, call.user.id))
-        return Webhook(bool(row.webhook_digest), call.base_url + PATH, mode=row.webhook_mode)
+        """Whether your webhook is on, its address, its agent, and what needs approval in its turns."""
+        return await self._log.run(lambda change: _view(change, call))
 
     @route("PATCH", "/api/v1/webhook")
     async def update(self, call: Call, body: WebhookChange) -> Webhook:
-        """Change what needs approval in its turns."""
-        await self._log.run(lambda change: _choose_mode(change, call.user.id, body.mode))
-        return await self.show(call)
+        """Change its agent, or what needs approval in its turns."""
+
+        def apply(change: Change) -> Webhook:
+            if body.mode:
+                _choose_mode(change, call.user.id, body.mode)
+            if body.agent:
+                roster.program_of(change.session, call.user.id, body.agent)
+                agent_row(change.session, call.user.id).webhook_agent = body.agent
+                if conversation := change.find(call.user.id, modes.WEBHOOK_CONVERSATION):
+                    self._conversations.hand_over(change, conversation, body.agent)
+            return _view(change, call)
+
+        return await self._log.run(apply)
 
     @route("POST", "/api/v1/webhook")
     async def renew(self, call: Call) -> Webhook:
         """Turn your webhook on with a new token, which is shown only now. One that was off asks first."""
         token = f"roost-hook-{secrets.token_urlsafe(32)}"
-        mode = await self._set(call, _digest(token), "webhook.renewed")
-        return Webhook(True, call.base_url + PATH, token, mode)
+        return replace(await self._set(call, _digest(token), "webhook.renewed"), token=token)
 
     @route("DELETE", "/api/v1/webhook")
     async def remove(self, call: Call) -> None:
         """Turn your webhook off."""
         await self._set(call, None, "webhook.removed")
 
-    async def _set(self, call: Call, digest: str | None, action: str) -> Mode:
-        def store(change: Change) -> Mode:
+    async def _set(self, call: Call, digest: str | None, action: str) -> Webhook:
+        def store(change: Change) -> Webhook:
             row = agent_row(change.session, call.user.id)
             if digest and not row.webhook_digest:
                 _choose_mode(change, call.user.id, "ask")
             row.webhook_digest = digest
             row.webhook_device_id = call.device.id if digest else None
-            return row.webhook_mode
+            return _view(change, call)
 
-        mode = await self._log.run(store)
+        webhook = await self._log.run(store)
         await self._audit.record_call(call, action)
-        return mode
+        return webhook
 
     @route("POST", PATH, access=Access.PUBLIC)
     async def post(self, call: Call) -> Receipt:
@@ -91,10 +100,18 @@ class WebhookRoutes:
         return await self._log.run(lambda change: self._deliver(change, user_id, message))
 
     def _deliver(self, change: Change, user_id: str, message: Message) -> Receipt:
-        mode = agent_row(change.session, user_id).webhook_mode
-        row = self._conversations.open(change, user_id, NewConversation(modes.WEBHOOK_CONVERSATION, "Webhook", mode))
-        modes.tighten(change, row, mode)
+        chosen = agent_row(change.session, user_id)
+        wanted = NewConversation(modes.WEBHOOK_CONVERSATION, "Webhook", chosen.webhook_mode, agent=chosen.webhook_agent)
+        row = self._conversations.open(change, user_id, wanted)
+        modes.tighten(change, row, chosen.webhook_mode)
         return turns.post(change, row, message)
+
+
+def _view(change: Change, call: Call) -> Webhook:
+    row = agent_row(change.session, call.user.id)
+    conversation = change.find(call.user.id, modes.WEBHOOK_CONVERSATION)
+    agent = conversation.agent if conversation else row.webhook_agent or row.agent
+    return Webhook(bool(row.webhook_digest), call.base_url + PATH, mode=row.webhook_mode, agent=agent)
 
 
 def _choose_mode(change: Change, user_id: str, mode: Mode) -> None:

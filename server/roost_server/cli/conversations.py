@@ -105,11 +105,12 @@ def schedule() -> None:
 @click.argument("text", nargs=-1, required=True)
 @click.option("--to", metavar="ID", help="The conversation. By default the schedule gets one of its own.")
 @click.option("--mode", type=MODES, help="What needs your approval in its conversation.")
-def add_schedule(when: str, text: tuple[str, ...], to: str | None, mode: str | None) -> None:
+@click.option("--agent", metavar="NAME", help="The agent that answers in its conversation.")
+def add_schedule(when: str, text: tuple[str, ...], to: str | None, mode: str | None, agent: str | None) -> None:
     """Send TEXT at WHEN, such as "every weekday at 8" or "in 20 minutes", in your account's time zone."""
     client = Client.from_environment()
     conversation_id = to and find_conversation(client, to).id
-    body = {"when": when, "text": " ".join(text), "conversation_id": conversation_id, "mode": mode}
+    body = {"when": when, "text": " ".join(text), "conversation_id": conversation_id, "mode": mode, "agent": agent}
     _show(client.request("POST", "/api/v1/schedules", body, reply=Schedule))
 
 
@@ -129,26 +130,29 @@ def remove_schedule(schedule_id: str) -> None:
 
 def _show(each: Schedule) -> None:
     due = f"next {', '.join(map(_local, each.upcoming))}" if each.upcoming else "paused"
-    click.echo(f"{each.id}  {each.when} in {each.time_zone} ({due})  {each.mode}  {headline(each.text, 60)}")
+    click.echo(
+        f"{each.id}  {each.when} in {each.time_zone} ({due})  {each.mode}  {each.agent}  {headline(each.text, 60)}"
+    )
 
 
 @click.command()
 @click.option("--new", is_flag=True, help="Turn it on with a new token, which ends the old one.")
 @click.option("--off", is_flag=True, help="Turn it off.")
 @click.option("--mode", type=MODES, help="What needs your approval in its turns. A new webhook starts in ask.")
-def webhook(new: bool, off: bool, mode: str | None) -> None:
+@click.option("--agent", metavar="NAME", help="The agent that answers it.")
+def webhook(new: bool, off: bool, mode: str | None, agent: str | None) -> None:
     """Your webhook, which turns a POST into a message to your agent."""
     client = Client.from_environment()
     if off:
         client.request("DELETE", "/api/v1/webhook")
     hook = client.request("POST" if new and not off else "GET", "/api/v1/webhook", reply=Webhook)
-    if mode:
-        client.request("PATCH", "/api/v1/webhook", {"mode": mode})
+    if mode or agent:
+        client.request("PATCH", "/api/v1/webhook", {"mode": mode, "agent": agent})
     if hook.token:
         click.echo(f"curl -H 'Authorization: Bearer {hook.token}' --data-binary 'Your message' {hook.url}")
     else:
         click.echo(
-            f"On, at {hook.url}, in the mode {mode or hook.mode}."
+            f"On, at {hook.url}, for the agent {agent or hook.agent} in the mode {mode or hook.mode}."
             if hook.enabled
             else "Off. Turn it on with `roost webhook --new`."
         )

@@ -63,6 +63,7 @@ def find_conversation(client: Client, given: str) -> Conversation:
 @click.option(
     "--new", is_flag=True, help="Start a new conversation. With --to, that is its id, whatever it looks like."
 )
+@click.option("--agent", metavar="NAME", help="The agent that answers in the conversation from now on.")
 @click.option("--model", help="The conversation's model from now on.")
 @click.option("--mode", type=click.Choice(["ask", "edits", "auto"]), help="What needs your approval from now on.")
 @click.option("--repo", metavar="URL", help="Start a new conversation in a clone of this repository.")
@@ -73,6 +74,7 @@ def send(
     text: tuple[str, ...],
     to: str | None,
     new: bool,
+    agent: str | None,
     model: str | None,
     mode: str | None,
     repo: str | None,
@@ -89,6 +91,7 @@ def send(
         to = find_conversation(client, to).id
     wanted = {
         "id": to or (None if new or repo else DEFAULT_CONVERSATION),
+        "agent": agent,
         "mode": mode,
         "model": model,
         "repository": repo and {"url": repo, "branch": branch},
@@ -97,8 +100,9 @@ def send(
     path = f"{CONVERSATIONS}/{conversation.id}"
     if repo:
         _require_repository(conversation, repositories.normalize(Repository(repo, branch)))
-    if mode not in (None, conversation.mode) or model not in (None, conversation.model):
-        client.request("PATCH", path, {"mode": mode, "model": model})
+    changes = {"agent": agent, "mode": mode, "model": model}
+    if any(value not in (None, getattr(conversation, name)) for name, value in changes.items()):
+        client.request("PATCH", path, changes)
     message = {"text": words, "attachments": attach, "mode": mode}
     receipt = client.request("POST", f"{path}/messages", message, reply=Receipt)
     if no_wait:

@@ -94,13 +94,17 @@ def _tell_parent(change: Change, conversation: ConversationRow, more_waiting: in
         change.touch(parent)
 
 
-def withdraw(change: Change, conversation: ConversationRow, kinds: Sequence[ApprovalKind], why: str = "") -> None:
+def withdraw(
+    change: Change, conversation: ConversationRow, kinds: Sequence[ApprovalKind], why: str = "", call_id: str = ""
+) -> None:
+    """All that wait, or only those about one call."""
     if conversation.pending_approvals:
         query = select(ApprovalRow).filter_by(
             user_id=conversation.user_id, conversation_id=conversation.id, state="pending"
         )
         for row in change.session.scalars(query.where(ApprovalRow.kind.in_(kinds))).all():
-            settle(change, row, "withdrawn", why)
+            if not call_id or row.call_id == printable(call_id):
+                settle(change, row, "withdrawn", why)
 
 
 def always_allowed(change: Change, user_id: str, ask: Ask | Approval) -> bool:

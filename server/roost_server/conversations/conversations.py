@@ -3,20 +3,20 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from sqlalchemy import select, tuple_
+from sqlalchemy import select, tuple_, update
 from sqlalchemy.orm import Session
 
 from roost_harness.text import headline
-from roost_server.conversations import modes, preferences, turns
+from roost_server.conversations import modes, offers, preferences, roster, turns
 from roost_server.conversations.log import PAGE_ENTRIES, Change, ConversationLog
 from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import ConversationChange, NewConversation, Page
-from roost_server.conversations.tables import ConversationRow
+from roost_server.conversations.tables import ConversationRow, ScheduleRow
 from roost_server.conversations.updates import Updates, slim, view
 from roost_server.store.base import new_id
 from roost_vm.errors import ConflictError, NotFoundError
 from roost_vm.link.messages.agent_chat import Conversation, Receipt
-from roost_vm.link.messages.agent_events import Entry, Message, Mode, Source
+from roost_vm.link.messages.agent_events import AgentChanged, Entry, Message, Mode, Offered, Source
 
 DEFAULT_PAGE_ENTRIES = 200
 
@@ -73,11 +73,34 @@ class Conversations:
             change.touch(row)
             if wanted.mode:
                 modes.choose(change, row, wanted.mode)
+            if wanted.agent:
+                self.hand_over(change, row, wanted.agent)
+            if wanted.choices:
+                offers.choose(change, row, wanted.choices)
             if wanted.model and wanted.model != row.model:
                 _change_model(change, row, wanted.model)
             return row
 
         return view(await self._log.run(apply))
+
+    def hand_over(self, change: Change, row: ConversationRow, agent: str) -> None:
+        """Let another agent answer. The schedules and the webhook that write here follow, since they outlive it."""
+        if agent == row.agent:
+            return
+        brought = roster.program_of(change.session, row.user_id, agent)
+        if row.turn_seq is not None or row.parent_id:
+            raise ConflictError("The agent cannot change while it works, nor in a task. Wait for it, or stop it.")
+        change.append(row, AgentChanged(agent))
+        row.model = "" if brought else preferences.read(change.session, row.user_id, self._settings).model
+        row.choices = {}
+        schedules = update(ScheduleRow).filter_by(user_id=row.user_id, conversation_id=row.id)
+        change.session.execute(schedules.values(agent=agent))
+        if row.id == modes.WEBHOOK_CONVERSATION:
+            preferences.agent_row(change.session, row.user_id).webhook_agent = agent
+        change.stale |= {(row.user_id, path) for path in ("/api/v1/schedules", "/api/v1/webhook", offers.path(row))}
+
+    async def offered(self, user_id: str, conversation_id: str) -> Offered:
+        return await self._log.run(lambda change: offers.view(change, change.conversation(user_id, conversation_id)))
 
     async def remove(self, user_id: str, conversation_id: str) -> None:
         def remove(change: Change) -> None:

@@ -32,6 +32,8 @@ CAUSES = {
     "request_refused": "A model request was refused",
     "provider_failed": "The provider failed, or was out of reach",
     "declined": "The model declined to answer",
+    "agent_failed": "An agent that the user brought failed",
+    "sign_in_needed": "An agent that the user brought was not signed in",
     "no_machine": "The machine did not start",
     "other": "Something else failed",
 }

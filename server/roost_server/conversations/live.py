@@ -2,13 +2,10 @@
 
 from dataclasses import dataclass
 
-from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent_events import Delta
 
 MAX_CHARS = {"text": 400_000, "thinking": 100_000, "output": 32_000}
 """Past this, a buffer starts again from its last half."""
-COMPLETING = (events.Reply, events.ToolFinished, events.Retrying, events.Prepared, events.Compacted, events.TurnEnded)
-"""The events that replace the live text."""
 
 
 @dataclass

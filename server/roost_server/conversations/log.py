@@ -37,7 +37,7 @@ class Change:
         self.conversations: dict[str, ConversationRow] = {}
         """Those that are new, or changed in more than the length of their log."""
         self.stopped: list[tuple[ConversationRow, bool]] = []
-        """Those whose turn was stopped, each with whether a command was running."""
+        """Those whose turn was stopped, each with whether a command, or an agent's program, was running."""
         self.removed: list[ConversationRow] = []
         self.approvals: list[ApprovalRow] = []
         self.stale: set[tuple[str, str]] = set()
@@ -142,6 +142,13 @@ def _sum_up(row: ConversationRow, entry: Entry) -> bool:
         case events.ToolFinished():
             row.running_call, row.running_command = None, False
             return False
+        case events.SessionOpened():
+            row.session_id = event.session_id.replace("\0", "")
+            return False
+        case events.ContextUsed():
+            row.context_tokens, row.context_limit = event.tokens, event.limit
+        case events.AgentChanged():
+            row.agent, row.session_id, row.context_tokens, row.context_limit = event.agent, None, 0, 0
         case events.Asked():
             row.pending_approvals += 1
         case events.Answered():

@@ -2,6 +2,7 @@
 
 from sqlalchemy import update
 
+from roost_server.conversations import offers
 from roost_server.conversations.log import Change
 from roost_server.conversations.preferences import agent_row
 from roost_server.conversations.tables import ConversationRow, ScheduleRow
@@ -19,6 +20,8 @@ def choose(change: Change, row: ConversationRow, mode: Mode) -> None:
     """Its task agents follow. So do the schedules and the webhook that write to it, which outlive it."""
     for each in (row, *change.children(row)):
         if each.mode != mode:
+            if stricter(each.mode, mode) == mode:
+                offers.forget_mode(change, each)
             # A call that waits for approval is ruled on again, under the new mode.
             each.mode, each.parked = mode, False
             change.touch(each)

@@ -5,6 +5,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from roost_harness.models import MODELS
+from roost_server.conversations import roster
 from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import AgentPreferences, PreferencesChange
 from roost_server.conversations.tables import AgentRow, ConversationRow
@@ -28,6 +29,7 @@ def read(session: Session, user_id: str, settings: AgentSettings) -> AgentPrefer
     row = session.get(AgentRow, user_id) or AgentRow(user_id=user_id)
     chosen = AgentPreferences(
         placement=row.placement or settings.agent_placement,
+        agent=row.agent,
         mode=default_mode(session, user_id),
         model=row.model or settings.model,
         max_steps=min(row.max_steps or settings.agent_max_steps, settings.agent_max_steps),
@@ -53,6 +55,8 @@ def update(session: Session, user_id: str, settings: AgentSettings, wanted: Pref
         if chosen and chosen > most:
             raise RoostError(f"This server allows at most {most:,} {unit} in a turn.")
     check_model(wanted.model)
+    if wanted.agent:
+        roster.program_of(session, user_id, wanted.agent)
     if wanted.placement not in (None, before.placement):
         running = select(ConversationRow.key).filter_by(user_id=user_id, parked=False)
         if session.scalar(running.where(ConversationRow.turn_seq.is_not(None))):

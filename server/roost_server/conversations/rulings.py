@@ -12,7 +12,16 @@ from roost_server.conversations.log import Change
 from roost_server.conversations.shapes import AgentPreferences, NewConversation
 from roost_server.conversations.tables import ApprovalRow, ConversationRow
 from roost_vm.errors import ForbiddenError, LimitError, NotFoundError
-from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Permit, Question, Ruling, StartTask
+from roost_vm.link.messages.agent import (
+    NOT_ALLOWED,
+    AnyConsultation,
+    CollectTask,
+    MessageTask,
+    Permit,
+    Question,
+    Ruling,
+    StartTask,
+)
 from roost_vm.link.messages.agent_events import Message, TaskStarted
 from roost_vm.link.messages.agent_workspace import FileChange
 
@@ -47,12 +56,13 @@ def rule_on(change: Change, row: ConversationRow, consultation: AnyConsultation,
 
 def _permit(change: Change, row: ConversationRow, permit: Permit) -> Ruling:
     subject = subject_of(permit.arguments)
+    rule = rules.suggest(subject) if permit.tool == "bash" else "*" if permit.effect == "edit" else None
     ask = Ask(
         "tool",
         permit.tool,
-        f"{_VERBS.get(permit.tool, permit.tool)} {headline(subject, 200)}",
+        permit.title or f"{_VERBS.get(permit.tool, permit.tool)} {headline(subject, 200)}",
         permit.arguments,
-        rule=rules.suggest(subject) if permit.tool == "bash" else "*" if permit.effect == "edit" else None,
+        rule=None if permit.must_ask else rule,
         conversation_id=row.id,
         call_id=permit.call_id,
         change=permit.change,
@@ -61,9 +71,9 @@ def _permit(change: Change, row: ConversationRow, permit: Permit) -> Ruling:
     approval = _earlier(change, row, digest)
     waiting = approval if approval and approval.state == "pending" else None
     if approval and approval.state == "denied":
-        return Ruling("refused", f"The user did not allow this. {approval.answer}".strip())
+        return Ruling("refused", f"{NOT_ALLOWED} {approval.answer}".strip())
     by_mode = row.mode == "auto" or (row.mode == "edits" and permit.effect == "edit")
-    if by_mode or asking.always_allowed(change, row.user_id, ask):
+    if not permit.must_ask and (by_mode or asking.always_allowed(change, row.user_id, ask)):
         if waiting:
             asking.settle(change, waiting, "allowed", reason=BY_MODE if by_mode else asking.BY_RULE)
         return Ruling("granted")
@@ -102,7 +112,7 @@ def _start_task(change: Change, row: ConversationRow, start: StartTask, defaults
     if not change.find(row.user_id, task_id):
         if sum(task.turn_seq is not None for task in change.children(row)) >= MAX_WORKING_TASKS:
             raise LimitError(f"The limit of {MAX_WORKING_TASKS} task agents at work is reached. Collect one first.")
-        wanted = NewConversation(task_id, start.title, row.mode, row.model, row.directory)
+        wanted = NewConversation(task_id, start.title, row.mode, row.model, row.directory, agent=row.agent)
         task = turns.create(change, row.user_id, wanted, defaults, row.machine_id)
         task.parent_id = row.id
         turns.post(change, task, Message(task_id, start.prompt, source="agent"))

@@ -26,5 +26,7 @@ class AgentSettings(Struct, frozen=True):
     """Whether Claude models think before they answer."""
     agent_retry_seconds: Annotated[float, Meta(ge=0)] = 2
     """The pause after a model request first fails. It doubles at each further failure."""
+    agent_silent_seconds: Positive = 600
+    """How long an agent that a user brings may report nothing before its turn fails. Six times that in a tool call."""
     agent_log_mib: Positive = 1024
     """How much of the database one user's conversations may fill."""

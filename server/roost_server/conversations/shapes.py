@@ -5,10 +5,11 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from roost_vm.link.messages.agent_chat import ClientId
-from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Name, Repository, Sentence
+from roost_vm.link.messages.agent_events import OWN_AGENT, Delta, Entry, Label, Mode, Name, Repository, Sentence
 
 Placement: TypeAlias = Literal["guest", "host"]
 MachinePath: TypeAlias = Annotated[str, Meta(min_length=1, max_length=4096)]
+AgentName: TypeAlias = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}\Z")]
 
 
 class Body(Struct, forbid_unknown_fields=True, frozen=True):
@@ -22,10 +23,14 @@ class NewConversation(Body, frozen=True):
     model: Name | None = None
     directory: MachinePath = "~"
     repository: Repository | None = None
+    agent: Name | None = None
 
 
 class ConversationChange(Body, frozen=True):
     title: Name | None = None
+    agent: Name | None = None
+    choices: dict[Name, Name] = {}
+    """Values for some of the agent's options, by their ids. They hold from the next turn."""
     mode: Mode | None = None
     model: Name | None = None
 
@@ -65,6 +70,25 @@ class Rule(Struct, frozen=True):
     created_at: float
 
 
+class Agent(Struct, frozen=True):
+    """One that can answer in a conversation."""
+
+    name: str
+    title: str
+    command: list[str]
+    """Empty for roost's own."""
+    added: bool
+    """The user added it, and can remove it."""
+    default: bool
+
+
+class NewAgent(Body, frozen=True):
+    name: AgentName
+    command: Annotated[list[str], Meta(min_length=1)]
+    asking_mode: Label = ""
+    """The agent's own mode in which it asks before it acts, if it does not start in that."""
+
+
 class AgentPreferences(Struct, frozen=True):
     placement: Placement
     mode: Mode
@@ -72,6 +96,8 @@ class AgentPreferences(Struct, frozen=True):
     max_steps: int
     max_tokens: int
     models: list[str]
+    agent: str = OWN_AGENT
+    """The one that new conversations get."""
     version: str = ""
 
 
@@ -81,6 +107,7 @@ class PreferencesChange(Body, frozen=True):
     model: Name | None = None
     max_steps: Annotated[int, Meta(ge=1, le=100_000)] | None = None
     max_tokens: Annotated[int, Meta(ge=1, le=1_000_000_000)] | None = None
+    agent: Name | None = None
     version: str | None = None
 
 

@@ -9,7 +9,7 @@ from roost_server.accounts.grants import granting_device
 from roost_server.conversations.shapes import Placement
 from roost_server.store.base import Base, new_id
 from roost_vm.link.messages.agent_chat import ApprovalKind, ApprovalState
-from roost_vm.link.messages.agent_events import EVENT_FORMAT, Mode, TurnOutcome
+from roost_vm.link.messages.agent_events import EVENT_FORMAT, OWN_AGENT, Mode, TurnOutcome
 
 
 class ConversationRow(Base):
@@ -27,7 +27,11 @@ class ConversationRow(Base):
     """None is the user's primary machine."""
     title: Mapped[str]
     mode: Mapped[Mode] = mapped_column(Text)
+    agent: Mapped[str] = mapped_column(default=OWN_AGENT)
+    choices: Mapped[dict[str, str]] = mapped_column(JSON, default_factory=dict)
+    """What the user chose among the agent's options, by their ids."""
     model: Mapped[str]
+    """Empty leaves it to an agent that the user brings."""
     model_seq: Mapped[int] = mapped_column(default=0)
     """How long the log was when the model was last changed."""
     directory: Mapped[str]
@@ -59,6 +63,10 @@ class ConversationRow(Base):
     output_tokens: Mapped[int] = mapped_column(default=0)
     cache_read_tokens: Mapped[int] = mapped_column(default=0)
     cache_write_tokens: Mapped[int] = mapped_column(default=0)
+    context_tokens: Mapped[int] = mapped_column(default=0)
+    context_limit: Mapped[int] = mapped_column(default=0)
+    session_id: Mapped[str | None] = mapped_column(default=None)
+    """What an agent that the user brings knows the conversation by. Without one, its next turn opens a session."""
 
     @property
     def runnable(self) -> bool:
@@ -125,6 +133,8 @@ class ScheduleRow(Base):
     conversation_id: Mapped[str | None]
     mode: Mapped[Mode] = mapped_column(Text, default="ask")
     """Its conversation's, kept here so that it outlives that."""
+    agent: Mapped[str] = mapped_column(default=OWN_AGENT)
+    """Likewise."""
     time_zone: Mapped[str]
     """The one that `next_at` was worked out in."""
     set_at: Mapped[float]
@@ -145,12 +155,24 @@ class FailureRow(Base):
     last_at: Mapped[float] = mapped_column(default_factory=time.time)
 
 
+class AddedAgentRow(Base):
+    """An agent that a user added by its command. It is on offer in all their machines."""
+
+    __tablename__ = "added_agents"
+
+    user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    command: Mapped[list[str]] = mapped_column(JSON)
+    asking_mode: Mapped[str] = mapped_column(default="")
+
+
 class AgentRow(Base):
     """One user's choices. None follows the operator's setting."""
 
     __tablename__ = "agents"
 
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)
+    agent: Mapped[str] = mapped_column(default=OWN_AGENT)
     placement: Mapped[Placement | None] = mapped_column(Text, default=None)
     mode: Mapped[Mode | None] = mapped_column(Text, default=None)
     model: Mapped[str | None] = mapped_column(default=None)
@@ -159,6 +181,8 @@ class AgentRow(Base):
     webhook_digest: Mapped[str | None] = mapped_column(default=None, unique=True)
     webhook_mode: Mapped[Mode] = mapped_column(Text, default="ask")
     """Its conversation's, kept here so that it outlives that."""
+    webhook_agent: Mapped[str | None] = mapped_column(default=None)
+    """Likewise. None is the user's default."""
     webhook_device_id: Mapped[str | None] = granting_device()
     briefing: Mapped[bytes | None] = mapped_column(default=None, deferred=True)
     """The last one from the home folder, for a loop on the host to use while the machine sleeps."""

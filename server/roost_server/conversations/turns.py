@@ -7,7 +7,7 @@ from sqlalchemy import delete, func, select
 
 from roost_harness import repositories
 from roost_harness.text import headline, printable, text_of
-from roost_server.conversations import asking
+from roost_server.conversations import asking, roster
 from roost_server.conversations.log import Change
 from roost_server.conversations.shapes import AgentPreferences, NewConversation
 from roost_server.conversations.tables import ApprovalRow, ConversationRow, EventRow
@@ -33,13 +33,16 @@ def create(
         raise LimitError(f"The limit of {MAX_CONVERSATIONS:,} conversations is reached. Delete some.")
     if not (wanted.directory + (wanted.model or "")).isprintable():
         raise RoostError("A conversation's folder and model may not have control characters in their names.")
+    agent = wanted.agent or defaults.agent
+    brought = roster.program_of(change.session, user_id, agent)
     row = ConversationRow(
         user_id=user_id,
         id=wanted.id or new_id(),
         machine_id=machine_id,
         title=headline(wanted.title, 200),
         mode=wanted.mode or defaults.mode,
-        model=wanted.model or defaults.model,
+        agent=agent,
+        model=wanted.model or ("" if brought else defaults.model),
         directory=wanted.directory,
     )
     if wanted.repository:
@@ -108,7 +111,7 @@ def stop(change: Change, row: ConversationRow, said: str = "", printed: str = ""
     if row.turn_seq is None:
         return
     why = halted or "Stopped by the user."
-    change.stopped.append((row, row.running_command and not halted))
+    change.stopped.append((row, (row.running_command or row.agent != events.OWN_AGENT) and not halted))
     if row.running_call:
         output = f"{printed.rstrip()}\n[{why}]".lstrip("\n")
         change.append(row, events.ToolFinished(row.running_call, "stopped", output))

@@ -7,13 +7,13 @@ import msgspec
 from msgspec.structs import replace
 
 from roost_server.conversations import asking
-from roost_server.conversations.live import COMPLETING, LiveText, utf16_length
+from roost_server.conversations.live import LiveText, utf16_length
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.tables import ConversationRow
 from roost_server.http.feed import Feed, FeedEvent
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent_chat import Approval, Conversation, NewDelta, NewEntry, Update
-from roost_vm.link.messages.agent_events import Delta, Entry
+from roost_vm.link.messages.agent_events import COMPLETING, Delta, Entry
 
 
 class ConversationChanged(FeedEvent, tag="chat.conversation"):
@@ -111,7 +111,9 @@ def slim(entry: Entry) -> Entry:
     match event := entry.event:
         case events.Briefed():
             return replace(entry, event=events.Briefed("", []))
-        case events.Delivered() | events.ToolFinished() if event.images:
+        case events.Offered():
+            return replace(entry, event=events.Offered())
+        case events.Delivered() | events.ToolFinished() | events.Pictured() if event.images:
             return replace(entry, event=replace(event, images=[replace(image, data="") for image in event.images]))
     return entry
 
@@ -140,4 +142,7 @@ def view(row: ConversationRow) -> Conversation:
         cache_write_tokens=row.cache_write_tokens,
         created_at=row.created_at,
         updated_at=row.updated_at,
+        agent=row.agent,
+        context_tokens=row.context_tokens,
+        context_limit=row.context_limit,
     )

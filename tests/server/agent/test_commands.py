@@ -47,7 +47,7 @@ async def test_a_conversation_is_started_listed_and_answered(server, ada, model)
 @pytest.mark.slow
 async def test_schedules_and_the_webhook_are_managed(server, ada, model):
     added = (await server.cli("schedule", "add", "--mode", "edits", "every weekday at 8", "news", user=ada)).stdout
-    assert (added.count("08:00"), added.split()[-2]) == (3, "edits")
+    assert (added.count("08:00"), added.split()[-3]) == (3, "edits")
     assert (await server.cli("schedule", "list", user=ada)).stdout == added
     await server.cli("schedule", "remove", added.split()[0], user=ada)
     assert await ada.get("/api/v1/schedules") == []

@@ -29,6 +29,8 @@ const TOOLS = new Map<string, [icon: IconNode, verb: string, ...subjects: string
   ["read", [FileText, "Read", "path"]],
   ["write", [FilePlus, "Write", "path"]],
   ["edit", [FilePen, "Edit", "path"]],
+  ["patch", [FilePen, "Edit", "title"]],
+  ["tool", [Wrench, "Use", "title"]],
   ["search", [Search, "Search", "pattern", "glob", "path"]],
   ["todo", [ListChecks, "Update the to-do list"]],
   ["ask", [MessageCircleQuestion, "Ask", "question"]],

@@ -112,6 +112,8 @@ function ItemView({
       return <Images conversationId={id} seq={item.seq} />;
     case "text":
       return <Markdown text={item.text} />;
+    case "note":
+      return <p class="thread-note">{item.text}</p>;
     case "thinking":
       return <Thinking text={item.text} />;
     case "call":

@@ -39,6 +39,7 @@ export type Item = { key: string } & (
   | { kind: "text"; text: string }
   | { kind: "thinking"; text: string }
   | Preparation
+  | { kind: "note"; text: string }
   | { kind: "compacted"; summary: string }
   | { kind: "task"; id: string; title: string }
   | { kind: "retry"; retry: Retrying; at: number }
@@ -79,6 +80,18 @@ export class Timeline {
       case "reply":
         this.underWay = true;
         for (const [index, block] of event.content.entries()) this.addBlock(`${seq}.${index}`, block);
+        break;
+      case "tool_changed":
+        Object.assign(this.openCalls.get(event.call_id) ?? {}, { name: event.name, input: event.input });
+        break;
+      case "pictured":
+        this.items.push({ key, kind: "images", seq });
+        break;
+      case "noted":
+        this.items.push({ key, kind: "note", text: event.text });
+        break;
+      case "agent_changed":
+        this.items.push({ key, kind: "note", text: `${event.agent} answers from here on.` });
         break;
       case "tool_started":
         this.mark(event.call_id, "running");

@@ -1,7 +1,7 @@
 """How the host and a machine's harness run a turn, and what the `agent` command asks of the host.
 
 The harness's daemon opens `AttachHarness`, and that stream then carries a link of its own. On the inner link the
-host opens one `RunTurn` stream for each running turn, and one `UseWorkspace` stream for each operation.
+host opens one `RunTurn` or `AttendTurn` stream for each running turn, and one `UseWorkspace` stream for each operation.
 """
 
 from typing import Annotated, Any, Literal, TypeAlias
@@ -14,6 +14,8 @@ from roost_vm.link.messages.agent_workspace import FileChange
 
 MAX_MESSAGE_BYTES = 8 << 20
 """The largest message on the inner link, and so the largest event: room for one image of the largest size."""
+NOT_ALLOWED = "The user did not allow this."
+"""How the ruling on a denied call starts. The user's reason follows."""
 
 
 class AttachHarness(Request, tag="agent.attach"):
@@ -64,6 +66,40 @@ class RunTurn(Request, tag="agent.turn"):
     assignment: Assignment
 
 
+class AgentProgram(Struct, frozen=True):
+    """How to start an agent that speaks the Agent Client Protocol on its standard input and output."""
+
+    title: str
+    command: list[str]
+    environment: dict[str, str | None] = {}
+    """Over what a terminal has. None takes a variable away."""
+    asking_mode: str = ""
+    """The agent's own mode in which it asks before it acts. Each turn starts in it, unless the user chose another."""
+
+
+class AttendTurn(Request, tag="agent.attend"):
+    """As `RunTurn`, for an agent that the user brings. That is a live process, so its turn goes on without the stream.
+
+    The next stream for the same `turn_seq` gets what it has reported meanwhile. `KillJobs` is what cancels it.
+    """
+
+    assignment: Assignment
+    program: AgentProgram
+    turn_seq: int
+    prompted: bool
+    """The turn's messages were delivered, so they must not be sent again."""
+    session_id: str | None = None
+    choices: dict[str, str] = {}
+    """What the user chose, by the id of the agent's option."""
+    silent_seconds: float = 600
+
+
+class HasNews(Request, tag="agent.news"):
+    """Asks the host to attend a turn that waits for the user, because its agent has reported more."""
+
+    key: Name
+
+
 class Consultation(Struct, frozen=True):
     """Something about a tool call that the host decides. The same `key` always gets the same decision."""
 
@@ -78,6 +114,10 @@ class Permit(Consultation, tag="permit", frozen=True):
     can_preview: bool = False
     """The loop knows the ruling `preview`."""
     change: FileChange | None = None
+    title: Sentence = ""
+    """For the card, where the tool's name and input do not make one."""
+    must_ask: bool = False
+    """Neither a mode nor a rule may allow it."""
 
 
 class Question(Consultation, tag="question", frozen=True):

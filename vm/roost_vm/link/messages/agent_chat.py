@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from roost_vm.link import Request
-from roost_vm.link.messages.agent_events import Delta, Entry, Mode, Repository, Sentence, TurnOutcome
+from roost_vm.link.messages.agent_events import OWN_AGENT, Delta, Entry, Mode, Repository, Sentence, TurnOutcome
 from roost_vm.link.messages.agent_workspace import FileChange
 
 State: TypeAlias = Literal["idle", "working", "waiting"]
@@ -33,6 +33,10 @@ class Conversation(Struct, frozen=True):
     cache_write_tokens: int
     created_at: float
     updated_at: float
+    agent: str = OWN_AGENT
+    context_tokens: int = 0
+    context_limit: int = 0
+    """How many tokens the context holds at most, or 0 if that is not known."""
 
 
 class Receipt(Struct, frozen=True):

@@ -5,9 +5,14 @@ from typing import Annotated, Any, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 EVENT_FORMAT = 1
+OWN_AGENT = "roost"
+"""The name of roost's own agent. Every other one speaks the Agent Client Protocol."""
+MAX_LISTED = 500
+MAX_OPTIONS = 16
 
 Name: TypeAlias = Annotated[str, Meta(min_length=1, max_length=200)]
 Sentence: TypeAlias = Annotated[str, Meta(max_length=4000)]
+Label: TypeAlias = Annotated[str, Meta(max_length=200)]
 Count: TypeAlias = Annotated[int, Meta(ge=0, le=1_000_000_000)]
 Block: TypeAlias = dict[str, Any]
 """A content block of the Messages API. It stays untyped because it must be replayed exactly as it came."""
@@ -154,6 +159,72 @@ class Prepared(BaseEvent, tag="prepared", frozen=True):
     """After `running` comes another of these, unless the turn is stopped: that skips the set-up."""
 
 
+class AgentChanged(BaseEvent, tag="agent_changed", frozen=True):
+    """Another agent answers from here on. Of all before, it is told only the last of what was said."""
+
+    agent: str
+
+
+class SessionOpened(BaseEvent, tag="session_opened", frozen=True):
+    """The agent began a session, and may be able to load it again by this id."""
+
+    session_id: Annotated[str, Meta(min_length=1, max_length=1000)]
+
+
+class SlashCommand(Struct, frozen=True):
+    name: Name
+    description: Label = ""
+    hint: Label = ""
+    """What may follow the name."""
+
+
+class Choice(Struct, frozen=True):
+    value: Name
+    name: Label
+    description: Label = ""
+
+
+class AgentOption(Struct, frozen=True):
+    id: Name
+    name: Label
+    category: Label
+    """`mode`, `model`, `thought_level`, or anything else."""
+    value: Label
+    choices: Annotated[list[Choice], Meta(max_length=MAX_LISTED)]
+
+
+class Offered(BaseEvent, tag="offered", frozen=True):
+    """All that the agent lets its user choose now."""
+
+    commands: Annotated[list[SlashCommand], Meta(max_length=MAX_LISTED)] = []
+    options: Annotated[list[AgentOption], Meta(max_length=MAX_OPTIONS)] = []
+
+
+class ContextUsed(BaseEvent, tag="context_used", frozen=True):
+    tokens: Count
+    limit: Count
+
+
+class ToolChanged(BaseEvent, tag="tool_changed", frozen=True):
+    """The agent has said more about a call. This replaces the name and the input in its `tool_use` block."""
+
+    call_id: Name
+    name: Name
+    input: dict[str, Any]
+
+
+class Pictured(BaseEvent, tag="pictured", frozen=True):
+    """Images in the agent's answer."""
+
+    images: list[Image]
+
+
+class Noted(BaseEvent, tag="noted", frozen=True):
+    """Something that the user should know about the agent."""
+
+    text: Sentence
+
+
 class TurnEnded(BaseEvent, tag="turn_ended", frozen=True):
     outcome: TurnOutcome
     detail: Sentence = ""
@@ -176,11 +247,20 @@ HarnessEvent: TypeAlias = (
     | Retrying
     | Compacted
     | Prepared
+    | SessionOpened
+    | Offered
+    | ContextUsed
+    | ToolChanged
+    | Pictured
+    | Noted
     | TurnEnded
 )
 """What the agent loop may write. Only the host writes the others."""
 
-Event: TypeAlias = HarnessEvent | Message | TurnStarted | Asked | Answered | TaskStarted
+Event: TypeAlias = HarnessEvent | Message | TurnStarted | Asked | Answered | TaskStarted | AgentChanged
+
+COMPLETING = (Reply, ToolFinished, Retrying, Prepared, Compacted, TurnEnded)
+"""The events that replace the live text."""
 
 
 class Entry(Struct, frozen=True):

@@ -128,6 +128,7 @@ class Brief(Struct, frozen=True, tag="brief"):
 class SkillSummary(Struct, frozen=True):
     name: str
     description: str
+    folder: str = ""
 
 
 class Instructions(Struct, frozen=True):

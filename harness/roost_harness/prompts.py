@@ -15,6 +15,10 @@ _TASK = """\
 You are a task agent in roost, working in the user's Linux machine on a job that another agent gave you. You cannot
 talk to the user. Your last message is all that the other agent gets, so make it a complete report."""
 
+_BROUGHT = """\
+You are running in roost, in the user's own Linux machine, which keeps its files between conversations.
+The user often writes from a phone and may walk away: carry a task through to its end, and answer briefly."""
+
 _MACHINE = """\
 The machine reaches the internet by TCP to host names, under a policy that may refuse a host. Ports other than 80 and
 443 may wait for the user's approval. It holds no secrets: roost adds credentials to HTTPS on the way out, so `git` and
@@ -33,13 +37,28 @@ task ids and errors that you still need."""
 
 
 def system_prompt(assignment: Assignment, briefing: Briefing) -> str:
-    parts = [_MAIN if assignment.role == "main" else _TASK, _MACHINE]
-    parts.append(f"Commands and relative paths start in {assignment.directory}.")
+    listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in briefing.skills)
+    skills = f"Load one with the `skill` tool before you do what it covers.\n{listed}"
+    return _compose(_MAIN if assignment.role == "main" else _TASK, assignment, briefing, skills)
+
+
+def introduction(assignment: Assignment, briefing: Briefing, recap: str) -> str:
+    """For an agent that the user brings, which has a system prompt of its own."""
+    listed = "\n".join(f"- {skill.folder}/SKILL.md: {skill.description}" for skill in briefing.skills)
+    text = _compose(_BROUGHT, assignment, briefing, f"Read one before you do what it covers.\n{listed}")
+    return f"{text}\n\n# The conversation so far\n{recap}" if recap else text
+
+
+def tagged(text: str) -> str:
+    return f"<roost>\n{text}\n</roost>"
+
+
+def _compose(role: str, assignment: Assignment, briefing: Briefing, skills: str) -> str:
+    parts = [role, _MACHINE, f"Commands and relative paths start in {assignment.directory}."]
     if repository := assignment.repository:
         parts.append(f"That is a clone of {repository.url}, on {repository.branch or 'its default branch'}.")
     if briefing.skills:
-        listed = "\n".join(f"- {skill.name}: {skill.description}" for skill in briefing.skills)
-        parts.append(f"# Skills\nLoad one with the `skill` tool before you do what it covers.\n{listed}")
+        parts.append(f"# Skills\n{skills}")
     parts += (f"# Instructions from {each.path}\n{each.text}" for each in briefing.instructions)
     if briefing.context:
         parts.append(briefing.context)

@@ -143,6 +143,7 @@ class Flows:
         machine.run_beside(link, self.memory.timeline.keep_coarse(machine, link))
         machine.run_beside(link, self.memory.forgetting.leave_notes(machine, link))  # Those deleted while it woke.
         if cold:
+            machine.run_beside(link, self.agent.dispatcher.after_boot(machine))
             machine.run_beside(link, self.agent.readiness.after_boot(machine, link))
 
     async def machine_sleeps(self, machine: Machine, link: Link) -> None:

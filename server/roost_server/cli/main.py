@@ -9,6 +9,7 @@ import click
 from roost_vm.errors import RoostError
 
 COMMANDS = {
+    "agent": "agents:agent",
     "approve": "conversations:approve",
     "attach": "attach:attach",
     "backup": "backup:backup",

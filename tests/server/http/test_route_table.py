@@ -49,7 +49,7 @@ BODIES = {
 }
 KINDS = (
     *("devices", "machines", "machine/checkpoints", "terminals", "terminal-shares", "secrets", "memory/history"),
-    *("conversations", "approvals", "rules", "schedules", "tools/mcp", "vault/entries", "vault/requests"),
+    *("agents", "conversations", "approvals", "rules", "schedules", "tools/mcp", "vault/entries", "vault/requests"),
     "preview-shares",
     "services",
 )
@@ -127,6 +127,7 @@ async def belongings(server, ada, model):
     await ada.put("/api/v1/model-key", {"key": model.key})
     await ada.put(f"/api/v1/providers/{MARK}", {"api": "openai", "url": "https://models.test", "check": False})
     await ada.post("/api/v1/webhook")
+    await ada.post("/api/v1/agents", {"name": MARK, "command": ["true"]})
     # These four are stored directly, since making them takes an agent, Chromium or a server to sign in to.
     parts, cipher, mail = server.parts, Cipher.load(server.state_dir), Endpoint("mail.test", 993)
     await Requests(parts.db, parts.browser.vault, parts.notifier).open(ada.id, MARK, ["a.test"], ["password"], MARK)

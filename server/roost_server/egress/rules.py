@@ -51,7 +51,9 @@ def _parse(text: str) -> tuple[str, int | None]:
     if port is None and (written := re.fullmatch(r"(?:\[.*\]|[^:/]+):([^:/]*)", pattern)):
         raise RoostError(f"{written[1][:80]!a} is not a port. Use one number from 1 to 65535, as in example.com:5432.")
     if "/" in pattern:
-        raise RoostError(f"{pattern[:80]!a} is not a host name. Write it like example.com or example.com:5432.")
+        raise RoostError(
+            f"{pattern[:80]!a} is not a host name. Write it like example.com or example.com:5432, with no scheme."
+        )
     return parse_pattern(pattern), port
 
 

@@ -36,6 +36,7 @@ async def test_e2b(e2b_service, tmp_path):
     machine = Subject("e2b", E2bDriver(KEY, Profiles()), MachineSpec("m1", tmp_path / "m1", 2, 512, 2))
     await contract.test_bulk_data_crosses_the_pipe_intact(machine)
     await contract.test_a_new_connection_replaces_one_that_was_cut_in_mid_stream(machine)
+    await contract.test_a_connection_to_any_port_of_a_name_reaches_the_host_after_a_sleep_too(machine)
     await contract.test_sleep_keeps_processes_and_files_and_a_wake_sets_the_clock(machine)
 
     boot_id = machine.boot_id

@@ -49,7 +49,7 @@ def describe(profile: Profile) -> e2b.TemplateClass:
     )
     if profile.setup:
         template = template.run_cmd(f"sh -ec {shlex.quote(profile.setup)}")
-    # Only HTTPS leaves a machine.
+    # Port 80 may be closed, by a policy or by a kernel without nftables.
     return template.run_cmd("sed -i 's|http://|https://|' /etc/apt/sources.list.d/*").set_user("user")
 
 

@@ -45,7 +45,11 @@ async def examine(host, **variables):
     return done.returncode, {subject: found[subject] for subject in SUBJECTS}
 
 
-@pytest.mark.parametrize("driver", ["sandbox", pytest.param("qemu", marks=[*VM, pytest.mark.slow])], indirect=True)
+@pytest.mark.parametrize(
+    "driver",
+    ["sandbox", *(pytest.param(name, marks=[*VM, pytest.mark.slow]) for name in ("container", "qemu"))],
+    indirect=True,
+)
 async def test_all_is_well_beside_a_running_server_whose_key_was_set_in_the_app(host, model):
     async with host.serving(*ROOST, "up"), new_session() as session:
         owner = await host.owner(session)

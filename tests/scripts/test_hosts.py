@@ -60,6 +60,25 @@ def test_under_apparmor_roost_gets_a_bubblewrap_of_its_own_and_keeps_it_current(
     assert Path(bubblewrap.find_program()).read_text() == "an update"
 
 
+@pytest.mark.parametrize(
+    ("table", "added"),
+    [
+        (None, ["ada:100000:65536"]),
+        ("bob:100000:65536\nada:165536:1000", ["ada:166536:65536"]),
+        ("bob:100000:65536\n1234:165536:65536\n", []),
+    ],
+    ids=["no table", "too few, and no last line end", "by number"],
+)
+def test_a_user_gets_subordinate_ids_once_and_past_everyone_elses(tmp_path, table, added):
+    identity = '#!/bin/sh\n[ "$1" = -un ] && echo ada || echo 1234'
+    tables = {} if table is None else {"etc/subuid": table, "etc/subgid": table}
+    lay_out(tmp_path, {"bin/id": identity, "bin/sudo": '#!/bin/sh\nexec "$@"', "etc/other": ""} | tables)
+    for _ in range(2):
+        assert run(tmp_path, CHECKOUT / "scripts/allow-containers", tmp_path).returncode == 0
+    for name in ("subuid", "subgid"):
+        assert (tmp_path / "etc" / name).read_text().split() == [*(table or "").split(), *added]
+
+
 async def test_ubuntus_snap_of_chromium_is_passed_over_or_named(tmp_path, monkeypatch):
     lay_out(tmp_path, {"chromium-browser": '#!/bin/sh\nexec /snap/bin/chromium "$@"', "snap": ""})
     (tmp_path / "chromium").symlink_to("snap")

@@ -3,7 +3,10 @@
     manifest.json                        format, and the release that wrote it
     roost.db.zst                         the database, whichever kind the server uses
     state.tar.zst                        the rest of the state folder: keys, settings, memory and so on
-    machines/ID/NAME.tar.zst             a machine's disk, or its checkpoints
+    machines/ID/NAME.tar.zst             a machine's disk, or a checkpoint
+    layers/NAME.tar.zst                  a root that containers' disks lie on
+
+A tar of containers' files has a NAME that ends in `.owned`. Its owners are the same whoever the server ran as.
 
 Format 1 has `roost.db` and `.tar.gz` in their place. GNU tar keeps holes, owners and hard links, and follows no link in
 a guest's tree. The zip's checksums find damage.
@@ -20,12 +23,16 @@ from typing import IO
 import msgspec
 import zstandard
 
+from roost_vm.drivers.container import ids
 from roost_vm.errors import RoostError
 
 FORMAT = 2
 MANIFEST = "manifest.json"
 CHUNK_BYTES = 1024 * 1024
+OWNED = ".owned"
 _TAR = ("tar", "--numeric-owner", "--blocking-factor=512")
+_ATTRIBUTES = ("--xattrs", *(f"--xattrs-include={name}" for name in ("user.*", "security.capability", "system.posix*")))
+"""overlayfs keeps in these which folders were deleted and made anew."""
 
 Advance = Callable[[int], None]
 """Told of each further count of bytes. It may raise, to stop the work."""
@@ -51,9 +58,13 @@ def add_file(archive: zipfile.ZipFile, member: str, source: IO[bytes], advance: 
         packed.write(compressor.flush())
 
 
+def _tar(owned: bool) -> list[str]:
+    return [*ids.as_keeper(), *_TAR, *_ATTRIBUTES] if owned else [*_TAR]
+
+
 def add_tree(archive: zipfile.ZipFile, member: str, folder: Path, name: str, advance: Advance) -> None:
     """Add `folder/name` as a tar."""
-    command = [*_TAR, "--create", "--sparse", "--directory", str(folder), "--", name]
+    command = [*_tar(member.endswith(OWNED)), "--create", "--sparse", "--directory", str(folder), "--", name]
     with tempfile.TemporaryFile() as complaints:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=complaints) as tar:
             assert tar.stdout
@@ -76,9 +87,9 @@ def read_member(archive: zipfile.ZipFile, member: str, advance: Advance) -> Iter
             position = packed.tell()
 
 
-def extract_tree(content: Iterator[bytes], folder: Path) -> None:
+def extract_tree(content: Iterator[bytes], folder: Path, owned: bool = False) -> None:
     folder.mkdir(parents=True, exist_ok=True)
-    command = [*_TAR, "--extract", "--read-full-records", "--preserve-permissions", "--directory", str(folder)]
+    command = [*_tar(owned), "--extract", "--read-full-records", "--preserve-permissions", "--directory", str(folder)]
     with tempfile.TemporaryFile() as complaints:
         with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=complaints) as tar:
             assert tar.stdin

@@ -13,7 +13,7 @@ import zstandard
 from sqlalchemy import select
 
 from roost_server.accounts.tables import User
-from roost_server.backup.archive import FORMAT, MANIFEST, Manifest, extract_tree, read_member
+from roost_server.backup.archive import FORMAT, MANIFEST, OWNED, Manifest, extract_tree, read_member
 from roost_server.backup.encryption import AGE_START, decrypt
 from roost_server.backup.transfer import copy_rows
 from roost_server.control import BackupProgress
@@ -25,7 +25,7 @@ from roost_server.store.settings import StoreSettings
 from roost_vm.errors import ConflictError, RoostError
 
 STAGE = "restore.partial"
-_MACHINE_PART = re.compile(r"(machines/\w+)/[\w.-]+\.tar\.(?:zst|gz)")
+_TREE = re.compile(r"(machines/\w+|layers)/[\w.-]+\.tar\.(?:zst|gz)")
 _DAMAGE = (
     zipfile.BadZipFile,
     zstandard.ZstdError,
@@ -90,8 +90,8 @@ def _unpack(archive: zipfile.ZipFile, manifest: Manifest, stage: Path, show: Sho
     state, database = ("state.tar.gz", SQLITE_FILE) if manifest.format == 1 else ("state.tar.zst", f"{SQLITE_FILE}.zst")
     extract_tree(read_member(archive, state, advance), stage / "state")
     for member in archive.namelist():
-        if part := _MACHINE_PART.fullmatch(member):
-            extract_tree(read_member(archive, member, advance), stage / "state" / part[1])
+        if part := _TREE.fullmatch(member):
+            extract_tree(read_member(archive, member, advance), stage / "state" / part[1], f"{OWNED}.tar" in member)
     with open(stage / SQLITE_FILE, "wb") as file:
         file.writelines(read_member(archive, database, advance))
 

@@ -16,7 +16,10 @@ from roost_server.store.reserve import SPARE_FILE
 from roost_vm.errors import RoostError
 
 STAGE = "backup.partial"
-LEFT_OUT = (SPARE_FILE, STAGE, "restore.partial", "machines", "boot-files", f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*")
+LEFT_OUT = (
+    *(SPARE_FILE, STAGE, "restore.partial", "machines", "layers", "boot-files"),
+    *(f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*"),
+)
 """At the state folder's top: what is saved another way, or means nothing on another day."""
 DRAFT = ".{}.partial"
 ENCRYPTED = "encrypted-backups"
@@ -32,7 +35,7 @@ class StateFiles:
 
     def check_target(self, target: Path) -> None:
         place = target.parent.resolve() / target.name
-        if any(place.is_relative_to(self._state_dir / name) for name in ("machines", STAGE)) or (
+        if any(place.is_relative_to(self._state_dir / name) for name in ("machines", "layers", STAGE)) or (
             place.is_relative_to(self._state_dir) and place.exists() and not _is_backup(place, self._encrypted())
         ):
             raise RoostError(f"{target} is a place for the server's own files. Choose another name for the backup.")

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 from sqlalchemy import true
 
-from roost_server.backup.archive import FORMAT, MANIFEST, Advance, Manifest, add_file, add_tree
+from roost_server.backup.archive import FORMAT, MANIFEST, OWNED, Advance, Manifest, add_file, add_tree
 from roost_server.backup.encryption import encrypting, parse_recipient
 from roost_server.backup.state import DRAFT, STAGE, StateFiles
 from roost_server.backup.transfer import export_database
@@ -24,6 +24,7 @@ from roost_server.machines.machines import Machines
 from roost_server.settings import Settings
 from roost_server.store.database import SQLITE_FILE, Database
 from roost_server.store.disk import sync_folder
+from roost_vm.drivers.container import layers
 from roost_vm.errors import RoostError
 from roost_vm.link import LinkLostError, Stream
 
@@ -35,6 +36,7 @@ class Backups:
         self._db = db
         self._files = StateFiles(settings.state_dir, settings.cache_dir)
         self._stage = settings.state_dir / STAGE
+        self._layers = settings.state_dir / layers.FOLDER_NAME
         self._machines = machines
         self._writing = asyncio.Lock()
 
@@ -77,7 +79,11 @@ class Backups:
         """Return the number of disks."""
         manifest = Manifest(FORMAT, importlib.metadata.version("roost"), time.time())
         archive.writestr(MANIFEST, msgspec.json.encode(manifest))
-        count = sum([await self._add_machine(archive, each, stream) for each in await self._machines.where(true())])
+        machines, roots = await self._machines.where(true()), set[str]()
+        count = sum([await self._add_machine(archive, each, roots, stream) for each in machines])
+        for name in sorted(roots):
+            add = partial(add_tree, archive, f"{layers.FOLDER_NAME}/{name}{OWNED}", self._layers, name)
+            await _reporting(stream, "the Debian beneath containers", self._layers / name, add)
         state, database = self._stage / "state", self._stage / SQLITE_FILE
         await asyncio.to_thread(self._files.link, state)
         await _reporting(stream, "keys, settings and memory", state, partial(add_tree, archive, "state", state, "."))
@@ -87,23 +93,27 @@ class Backups:
             await _reporting(stream, "the database", database, partial(add_file, archive, SQLITE_FILE, file))
         return count
 
-    async def _add_machine(self, archive: zipfile.ZipFile, machine: Machine, stream: Stream) -> bool:
-        """The machine sleeps only while its disk is copied, not while the copy is compressed."""
+    async def _add_machine(self, archive: zipfile.ZipFile, machine: Machine, roots: set[str], stream: Stream) -> bool:
+        """The machine sleeps only while its disk is copied. `roots` gains the layers that it needs."""
         folder = machine.record.folder
         if not (machine.record.row.primary and machine.abilities.local):
             return False
         disk = machine.driver.disk_path(machine.record.spec())
-        if not disk.exists():
-            return False
         copy = self._stage / disk.name
-        await stream.send(BackupProgress(f"the disk of machine {machine.id}", 0, None))
-        await machine.while_paused(lambda: storage.copy(disk, copy))
-        for what, part in (("disk", copy), ("checkpoints", folder / "checkpoints")):
-            if part.exists():
-                add = partial(add_tree, archive, f"machines/{machine.id}/{part.name}", part.parent, part.name)
-                await _reporting(stream, f"the {what} of machine {machine.id}", part, add)
+        if has_disk := disk.exists():
+            await stream.send(BackupProgress(f"the disk of machine {machine.id}", 0, None))
+            await machine.while_paused(lambda: storage.copy(disk, copy))
+        checkpoints = [each for each in sorted(folder.glob("checkpoints/*")) if not each.suffix]
+        parts = [("the disk", self._stage, copy, copy)] if has_disk else []
+        parts += [("a checkpoint", folder, each, each / "disk") for each in checkpoints]
+        for what, top, part, its_disk in parts:
+            if base := layers.base_of(its_disk):
+                roots.add(base)
+            member = f"machines/{machine.id}/{part.name}{OWNED if base else ''}"
+            add = partial(add_tree, archive, member, top, str(part.relative_to(top)))
+            await _reporting(stream, f"{what} of machine {machine.id}", part, add)
         await storage.remove(copy)
-        return True
+        return has_disk
 
 
 async def _reporting(stream: Stream, part: str, source: Path, add: Callable[[Advance], None]) -> None:

@@ -16,6 +16,7 @@ from roost_server.egress.sealed import SERVER, SealedValues
 from roost_server.egress.settings import EgressSettings
 from roost_server.http.settings import GatewaySettings
 from roost_server.inference.settings import InferenceSettings
+from roost_server.machines import storage
 from roost_server.machines.drivers.settings import VmSettings
 from roost_server.machines.machine import Machine
 from roost_server.machines.settings import MachineSettings
@@ -46,8 +47,9 @@ async def scratch_server(settings: Settings) -> AsyncIterator[Scratch]:
     existing = next(folder for folder in (settings.state_dir, *settings.state_dir.parents) if folder.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
         raise RoostError(f"No machine was tried, since {existing} cannot be written to.")
-    with tempfile.TemporaryDirectory(prefix="doctor-", dir=existing) as folder:
-        own = await _scratch_settings(settings, Path(folder))
+    folder = Path(tempfile.mkdtemp(prefix="doctor-", dir=existing))
+    try:
+        own = await _scratch_settings(settings, folder)
         async with run_server(own) as server:
             accounts = server.accounts
             user = await accounts.add_user(USER_NAME)
@@ -56,6 +58,8 @@ async def scratch_server(settings: Settings) -> AsyncIterator[Scratch]:
                 yield Scratch(own, await server.machines.of(user.id), client, server.ssh.port)
             finally:
                 await server.remove_user(user.id)
+    finally:
+        await storage.remove(folder)  # It can hold a container's files, which are not this user's.
 
 
 async def _scratch_settings(settings: Settings, folder: Path) -> Settings:

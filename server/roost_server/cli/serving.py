@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 import click
 
 OPTIONS = (
-    click.option("--driver", help="firecracker (the default where KVM is usable), qemu, sandbox, e2b or nomad."),
+    click.option("--driver", help="firecracker (the default with KVM), qemu, container, sandbox, e2b or nomad."),
     click.option("--listen", metavar="HOST:PORT", help="The default is 127.0.0.1:7700, or :443 with --domain."),
     click.option("--public-url", metavar="URL", help="The address that phones use, if a proxy is in front."),
     click.option("--domain", metavar="NAME", help="Serve HTTPS at this name, with certificates from Let's Encrypt."),

@@ -11,8 +11,9 @@ from roost_server.control import AskAddress, RemoveUser, control_link
 from roost_server.http.settings import GatewaySettings
 from roost_server.http.site import Site
 from roost_server.machines.drivers.catalog import default_driver
+from roost_server.machines.settings import SHARED_KERNEL
 
-SANDBOX_WARNING = "Warning: sandboxes share this host's kernel. Add only people you trust, or use a VM driver."
+SANDBOX_WARNING = "Warning: machines share this host's kernel. Add only people you trust, or use a VM driver."
 
 
 @click.group()
@@ -30,7 +31,7 @@ def add(name: str, admin: bool) -> None:
         added = await operator.accounts.add_user(name, admin=admin)
         await operator.record("user.add", f"{added.name} admin={admin}")
         click.echo(f"Added {added.name}. `roost pair {added.name}` gives a link for their first device.")
-        if await operator.accounts.count_users() > 1 and default_driver(operator.settings) == "sandbox":
+        if await operator.accounts.count_users() > 1 and default_driver(operator.settings) in SHARED_KERNEL:
             click.echo(SANDBOX_WARNING, err=True)
 
     as_operator(work)

@@ -1,15 +1,17 @@
-"""What `roost doctor` says about the host's room for machines, the sandbox driver and the bucket."""
+"""What `roost doctor` says about the host's room for machines, their driver and the bucket."""
 
 import asyncio
 import os
 import shutil
 
-from roost_server.machines.drivers.catalog import default_driver, make_drivers, make_sandbox
+from roost_server.machines.drivers.catalog import default_driver, make_container, make_drivers, make_sandbox
 from roost_server.machines.drivers.vm_checks import Finding, vm_findings
 from roost_server.machines.settings import MachineSettings, host_memory_mib
 from roost_server.settings import Settings
 from roost_server.store.settings import StoreSettings
 from roost_vm.drivers.sandbox.cgroups import CONTROLLERS
+from roost_vm.drivers.sandbox.shared_kernel import SharedKernelDriver
+from roost_vm.errors import RoostError
 
 LOW_DISK_GIB = 5
 
@@ -19,7 +21,9 @@ async def check_driver(settings: Settings) -> list[Finding]:
     why = "as set" if settings.section(MachineSettings).driver else f"KVM is {'not ' * (name == 'sandbox')}usable here"
     chosen = Finding("ok", f"New machines use the {name} driver ({why}).")
     if name == "sandbox":
-        return [chosen, *await _check_sandbox()]
+        return [chosen, *await _check_sandbox(), *await _check_upgrades(settings)]
+    if name == "container":
+        return [chosen, *await _check_container(settings)]
     if name in ("qemu", "firecracker"):
         return [chosen, *await vm_findings(settings, name)]
     if name == "nomad":
@@ -35,16 +39,38 @@ async def _check_sandbox() -> list[Finding]:
     driver = make_sandbox()
     await driver.prepare()
     owner = "a uid of its own" if os.geteuid() == 0 else "the server's user"
-    findings = [Finding("ok", f"A trial sandbox started. Each runs as {owner}, with namespaces and a seccomp filter.")]
+    started = Finding("ok", f"A trial sandbox started. Each runs as {owner}, with namespaces and a seccomp filter.")
+    shared = "Sandboxes share the host's kernel, and have no sudo or apt: use firecracker for strangers."
+    return [started, *await _check_limits(driver, "Sandboxes"), Finding("warning", shared)]
+
+
+async def _check_upgrades(settings: Settings) -> list[Finding]:
+    if not settings.section(MachineSettings).driver_upgrades:
+        return []
+    try:
+        await make_container(settings).try_out()
+    except RoostError as error:
+        return [Finding("warning", f"Users cannot upgrade to a container, for sudo and apt. {error}")]
+    return [Finding("ok", "Users can upgrade to a container, for sudo and apt: `roost machine upgrade`.")]
+
+
+async def _check_container(settings: Settings) -> list[Finding]:
+    driver = make_container(settings)
+    await driver.try_out()
+    owner = "Each has ids of its own" if os.geteuid() == 0 else "They share the server's subordinate ids"
+    started = Finding("ok", f"A trial container started. {owner}, with namespaces and a seccomp filter.")
+    shared = "Containers share the host's kernel: use firecracker for strangers."
+    return [started, *await _check_limits(driver, "Containers"), Finding("warning", shared)]
+
+
+async def _check_limits(driver: SharedKernelDriver, they: str) -> list[Finding]:
     limits = await driver.limits()
-    if limits:
-        findings.append(Finding("ok", f"Sandboxes get cgroup limits on {', '.join(limits)}."))
+    findings = [Finding("ok", f"{they} get cgroup limits on {', '.join(limits)}.")] if limits else []
     if missing := [name for name in CONTROLLERS if name not in limits]:
         fix = "run roost as a service with `Delegate=yes`, or under `systemd-run --user --scope -p Delegate=yes`"
         watched = " Their memory is watched instead, which lets a quick program overshoot." * ("memory" in missing)
-        findings.append(Finding("warning", f"Sandboxes get no cgroup limit on {', '.join(missing)}: {fix}.{watched}"))
-    shared = "Sandboxes share the host's kernel, and have no sudo or apt: use firecracker for strangers."
-    return [*findings, Finding("warning", shared)]
+        findings.append(Finding("warning", f"{they} get no cgroup limit on {', '.join(missing)}: {fix}.{watched}"))
+    return findings
 
 
 async def check_bucket(settings: Settings) -> list[Finding]:

@@ -8,7 +8,8 @@ from roost_server.machines.shapes import DiskGib, MemoryMib, Seconds, Vcpus
 
 USUAL_MEMORY_MIB = 2048
 SANDBOX_OVERCOMMIT = 4
-"""A VM keeps the memory that it has touched. A sandbox holds only what its programs use now."""
+"""A VM keeps the memory that it has touched. A sandbox or a container holds only what its programs use now."""
+SHARED_KERNEL = ("sandbox", "container")
 
 
 def host_memory_mib() -> int:
@@ -29,7 +30,7 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
     disk_gib: DiskGib = 32
     """The size of each machine's disk. Only what is written takes space."""
     memory_budget_mib: MemoryMib | None = None
-    """What all machines together may be given. Unset, it is 80% of the host's, and four times that on `sandbox`."""
+    """What all machines together may be given. Unset, it is 80% of the host's, and four times that without VMs."""
     idle_seconds: Seconds = 300
     """A machine sleeps after this long without activity."""
     max_awake_seconds: Seconds = 12 * 3600
@@ -41,10 +42,12 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
     boot_seconds: Seconds = 300
     """How long a guest has to answer after a cold boot."""
     keep_sandboxes: bool = True
-    """A server that stops leaves sandboxes frozen for the next one. Turn it off where they would die with it."""
+    """A server that stops leaves sandboxes and containers frozen. Turn it off where they would die with it."""
+    driver_upgrades: bool = True
+    """Whether users may move their own machines from `sandbox` to `container`."""
     e2b_api_key: str | None = None
     """For the `e2b` driver. Unset, the SDK reads `E2B_API_KEY`."""
 
     def budget_mib(self, driver: str) -> int:
         usable = host_memory_mib() * 4 // 5
-        return self.memory_budget_mib or usable * (SANDBOX_OVERCOMMIT if driver == "sandbox" else 1)
+        return self.memory_budget_mib or usable * (SANDBOX_OVERCOMMIT if driver in SHARED_KERNEL else 1)

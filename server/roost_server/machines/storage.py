@@ -6,6 +6,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from roost_vm.drivers.container.ids import rights_over
 from roost_vm.drivers.contract import Driver, MachineSpec, Remote
 from roost_vm.errors import RoostError
 from roost_vm.tied import tied
@@ -14,7 +15,9 @@ AT_FDCWD, RENAME_EXCHANGE = -100, 2
 MESSAGE_CHARACTERS = 200
 
 
-async def _run(*argv: str | Path) -> subprocess.CompletedProcess[str]:
+async def _run(tree: Path, *argv: str | Path) -> subprocess.CompletedProcess[str]:
+    """Run a program that works on `tree`."""
+    argv = (*await asyncio.to_thread(rights_over, tree), *argv)
     # coreutils walks a hostile tree of any depth without following its links, and keeps holes and hard links.
     # A child that outlived its server or its task would go on writing where the next one does.
     pipe = subprocess.PIPE
@@ -28,8 +31,8 @@ async def _run(*argv: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.CompletedProcess(argv, child.returncode, output, complaint)
 
 
-async def _check(action: str, *argv: str | Path) -> None:
-    result = await _run(*argv)
+async def _check(action: str, tree: Path, *argv: str | Path) -> None:
+    result = await _run(tree, *argv)
     if result.returncode:
         cause = result.stderr.partition("\n")[0].rpartition(": ")[2][:MESSAGE_CHARACTERS]
         raise RoostError(f"The machine's disk could not be {action}: {cause}.")
@@ -39,27 +42,18 @@ async def copy(source: Path, target: Path) -> None:
     """Make `target` a durable copy of `source`, or leave nothing there."""
     await remove(target)
     try:
-        await _check(
-            "copied",
-            "cp",
-            "--archive",
-            "--reflink=auto",
-            "--sparse=always",
-            "--no-target-directory",
-            "--",
-            source,
-            target,
-        )
-        await _check("copied", "sync", *(["--file-system"] if target.is_dir() else []), target)
+        options = ("--archive", "--reflink=auto", "--sparse=always", "--no-target-directory")
+        await _check("copied", source, "cp", *options, "--", source, target)
+        await _check("copied", target, "sync", *(["--file-system"] if target.is_dir() else []), target)
     except BaseException:
         await remove(target)
         raise
 
 
 async def remove(path: Path) -> None:
-    if os.path.lexists(path) and (await _run("rm", "-rf", "--one-file-system", "--", path)).returncode:
-        await _run("chmod", "-R", "u+rwX", "--", path)  # Go's module cache, for one, is read-only.
-        await _check("removed", "rm", "-rf", "--one-file-system", "--", path)
+    if os.path.lexists(path) and (await _run(path, "rm", "-rf", "--one-file-system", "--", path)).returncode:
+        await _run(path, "chmod", "-R", "u+rwX", "--", path)  # Go's module cache, for one, is read-only.
+        await _check("removed", path, "rm", "-rf", "--one-file-system", "--", path)
 
 
 async def discard(disk: Path) -> None:
@@ -92,4 +86,4 @@ async def replace(disk: Path, source: Path) -> None:
 
 
 async def allocated_bytes(path: Path) -> int:
-    return int((await _run("du", "--summarize", "--block-size=1", "--", path)).stdout.partition("\t")[0] or 0)
+    return int((await _run(path, "du", "--summarize", "--block-size=1", "--", path)).stdout.partition("\t")[0] or 0)

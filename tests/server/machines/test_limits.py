@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import subprocess
 
 import pytest
 
@@ -16,21 +15,12 @@ from roost_vm.link.messages.core import Exec
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
 from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import VM, make_driver
 from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
 PYTHON = "/opt/roost/bin/python"
 HOG = f"{PYTHON} -c 'import time; held = b\"x\" * (%d << 20); time.sleep(1000)'"
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    if os.geteuid() != 0:
-        pytest.skip("mounting a small disk needs root")
-    (folder := tmp_path / "disk").mkdir()
-    subprocess.run(["mount", "-t", "tmpfs", "-o", "size=200m", "tmpfs", folder], check=True)
-    yield folder
-    subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def fill(disk):
@@ -43,8 +33,9 @@ async def noticed(machine, words):
     await eventually(lambda: words in (machine.notice or ""), seconds=30)
 
 
-async def test_over_its_disk_a_sandbox_is_paused_until_its_user_has_cleaned_up(start_machines):
-    machine = await (await start_machines(SandboxDriver(), disk_gib=1)).machine()
+@pytest.mark.parametrize("driver", ["sandbox", pytest.param("container", marks=[*VM, pytest.mark.slow])])
+async def test_over_its_disk_a_machine_is_paused_until_its_user_has_cleaned_up(start_machines, driver, tmp_path):
+    machine = await (await start_machines(await make_driver(driver, tmp_path), disk_gib=1)).machine()
     await open_terminal(machine)
     await open_terminal(machine, "spare")
     writer = "for i in $(seq 30); do [ -e enough ] && break; fallocate -l 200M part$i; sleep 0.3; done; echo do$'n'e"
@@ -95,10 +86,10 @@ async def test_without_a_cgroup_memory_and_scratch_files_together_pause_a_sandbo
 
 
 @pytest.mark.parametrize(
-    "driver", ["sandbox", pytest.param("qemu", marks=[pytest.mark.slow, pytest.mark.timeout(1800)])]
+    "driver", ["sandbox", *(pytest.param(name, marks=[*VM, pytest.mark.slow]) for name in ("container", "qemu"))]
 )
 async def test_a_program_killed_for_memory_is_reported_to_the_agent_and_the_user(start_server, model, driver):
-    if driver == "sandbox" and "memory" not in await SandboxDriver().limits():
+    if driver != "qemu" and "memory" not in await SandboxDriver().limits():
         pytest.skip("this host gives roost no memory cgroup")
     server = await start_server(driver=driver, memory_mib=512, **model_settings(model))
     ada = await server.user()

@@ -37,7 +37,7 @@ def processes_under(folder):
 
 def _driver_files(folder):
     for parent, folders, files in os.walk(folder):
-        folders[:] = [name for name in folders if name not in ("files", "checkpoints")]  # the guest's own
+        folders[:] = [name for name in folders if name not in ("files", "container", "checkpoints")]  # the guest's own
         yield from (Path(parent, name) for name in files)
 
 

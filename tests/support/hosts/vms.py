@@ -2,29 +2,30 @@
 
 import asyncio
 import contextlib
-import functools
 import os
 import subprocess
 
 import msgspec
 import pytest
 
+from roost_server.machines import storage
 from roost_server.machines.commands.running import run
 from roost_server.machines.lifecycle.attach import attach, shut_down
-from roost_server.settings import cache_dir
+from roost_vm.drivers.container import layers
+from roost_vm.drivers.container.driver import ContainerDriver
 from roost_vm.drivers.contract import MachineSpec
 from roost_vm.drivers.firecracker.release import Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm.driver import VmDriver
 from roost_vm.drivers.qemu.vmm import Qemu
 from roost_vm.drivers.sandbox.driver import SandboxDriver
-from roost_vm.image.builder import Images
 from roost_vm.image.programs import require
 from roost_vm.link import Services
 from roost_vm.link.messages.core import Exec, Sync
 from roost_vm.link.messages.terminals import ReadScreen, ScreenText, TypeText
 from tests.support.common.leaks import find_leaks
 from tests.support.common.waiting import eventually
+from tests.support.hosts.containers import shared_images, with_layers
 
 PATIENCE_SECONDS = 600
 """Emulation inside emulation on a busy computer is slow indeed."""
@@ -33,21 +34,19 @@ ON_FIRECRACKER = [*VM, pytest.mark.firecracker]
 EMULATED_HOST = "ROOST_TEST_EMULATED_KVM_HOST" in os.environ
 
 SANDBOX = pytest.param("sandbox", marks=pytest.mark.e2e)
+CONTAINER = pytest.param("container", marks=VM)
 QEMU = pytest.param("qemu", marks=VM)
 FIRECRACKER = pytest.param("firecracker", marks=ON_FIRECRACKER)
 """Under the jailer, if the tests run as root. In the emulated KVM host they do."""
 UNJAILED = pytest.param("firecracker-unjailed", marks=[*ON_FIRECRACKER, pytest.mark.slow])
 
 
-@functools.cache
-def shared_images():
-    return Images(cache_dir())
-
-
 async def make_driver(name, folder, images=None):
     images = images or shared_images()
     if name == "sandbox":
         driver = SandboxDriver()
+    elif name == "container":
+        driver = ContainerDriver(images, await with_layers(folder) / layers.FOLDER_NAME, folder)
     elif name == "qemu":
         driver = VmDriver(Qemu(images.architecture), images, folder / "copies")
     else:
@@ -132,7 +131,8 @@ async def subject_on(name, folder, images=None, **changes):
     finally:
         await subject.stop()
         leaks = find_leaks(subject.spec.folder)
-        await asyncio.to_thread(subprocess.run, ["rm", "-rf", subject.spec.folder])  # A disk is large.
+        await storage.remove(subject.spec.folder)  # A disk is large.
+        await storage.remove(folder / layers.FOLDER_NAME)
     assert not leaks
 
 

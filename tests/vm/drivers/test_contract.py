@@ -21,6 +21,7 @@ from roost_vm.link.messages.egress import Connect
 from tests.support.common.leaks import find_leaks, processes_under
 from tests.support.common.waiting import eventually
 from tests.support.hosts.vms import (
+    CONTAINER,
     EMULATED_HOST,
     FIRECRACKER,
     PATIENCE_SECONDS,
@@ -35,7 +36,7 @@ from tests.support.hosts.vms import (
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[SANDBOX, QEMU, FIRECRACKER, UNJAILED])
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=[SANDBOX, CONTAINER, QEMU, FIRECRACKER, UNJAILED])
 async def machine(request, tmp_path_factory):
     # No path to a socket in here would fit the kernel's 107 bytes.
     async with subject_on(request.param, tmp_path_factory.mktemp("contract") / ("long name, " * 10)) as subject:
@@ -44,7 +45,7 @@ async def machine(request, tmp_path_factory):
 
 def record_of(machine):
     folder = machine.spec.folder
-    return record_path(folder) if machine.name == "sandbox" else MachineFolder(folder).record
+    return MachineFolder(folder).record if machine.driver.abilities.isolated else record_path(folder)
 
 
 async def test_a_new_machine_runs_commands_as_the_user_with_no_network(machine):
@@ -95,10 +96,10 @@ async def test_a_new_connection_replaces_one_that_was_cut_in_mid_stream(machine)
     assert (machine.boot_id, await machine.sh("echo again")) == (boot_id, "again")
 
 
-async def test_two_machines_never_share_a_disk(machine, tmp_path):
+async def test_two_machines_never_share_a_disk(machine):
     await machine.awake()
     with pytest.raises(ConflictError, match="in use"):
-        await (await make_driver(machine.name, tmp_path)).start(machine.spec)
+        await (await make_driver(machine.name, machine.spec.folder.parent)).start(machine.spec)
     assert await machine.sh("echo unharmed") == "unharmed"
 
 

@@ -3,9 +3,11 @@
 import importlib.util
 
 from roost_server.machines.drivers.offered import Drivers
-from roost_server.machines.drivers.vms import make_firecracker, make_qemu, profiles
+from roost_server.machines.drivers.vms import make_firecracker, make_images, make_qemu, profiles
 from roost_server.machines.settings import MachineSettings
 from roost_server.settings import Settings
+from roost_vm.drivers.container import layers
+from roost_vm.drivers.container.driver import ContainerDriver
 from roost_vm.drivers.contract import Driver
 from roost_vm.drivers.kvm import kvm_is_usable
 from roost_vm.drivers.sandbox.driver import SandboxDriver
@@ -22,6 +24,11 @@ def make_sandbox() -> SandboxDriver:
     return SandboxDriver(harness and harness / "skills" / "builtin")
 
 
+def make_container(settings: Settings) -> ContainerDriver:
+    state = settings.state_dir.absolute()
+    return ContainerDriver(make_images(settings), state / layers.FOLDER_NAME, state / "machines")
+
+
 def make_e2b(settings: Settings) -> Driver:
     if importlib.util.find_spec("e2b") is None:
         raise RoostError("The e2b driver needs roost's `e2b` extra: run `pip install '.[e2b]'` in the checkout.")
@@ -34,6 +41,7 @@ def make_drivers(settings: Settings) -> Drivers:
     drivers = Drivers(default_driver(settings), lambda: profiles(settings).names())
     drivers.add("firecracker", lambda: make_firecracker(settings))
     drivers.add("qemu", lambda: make_qemu(settings))
+    drivers.add("container", lambda: make_container(settings))
     drivers.add("sandbox", make_sandbox)
     drivers.add("e2b", lambda: make_e2b(settings))
     return drivers

@@ -1,10 +1,8 @@
-"""Starts sandboxes, and finds them again."""
+"""Starts sandboxes."""
 
 import asyncio
 import contextlib
-import fcntl
 import os
-import secrets
 import shutil
 import subprocess
 import tempfile
@@ -13,41 +11,35 @@ from pathlib import Path
 
 import msgspec
 
-from roost_vm.drivers.contract import Abilities, MachineSpec, SnapshotError
-from roost_vm.drivers.process import Process, Record
+from roost_vm.drivers.contract import Abilities, MachineSpec
 from roost_vm.drivers.sandbox.bubblewrap import MEMORY_EVENTS, Bubblewrap, explain_failure, find_program, host_uid
 from roost_vm.drivers.sandbox.bytecode import compile_guest_code
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.code import copy_code
-from roost_vm.drivers.sandbox.instance import SOCKET_NAME, Boot, Sandbox, clear_away, last_words, record_path
+from roost_vm.drivers.sandbox.instance import SOCKET_NAME, Sandbox, last_words, log_path, record_path
 from roost_vm.drivers.sandbox.layout import HOME, Bind, Layout, shared_layout
-from roost_vm.errors import ConflictError, RoostError
+from roost_vm.drivers.sandbox.shared_kernel import SharedKernelDriver
+from roost_vm.errors import RoostError
 
 SOCKET = f"/run/link/{SOCKET_NAME}"
-GUEST = ("roost_vm.guest", "--socket", SOCKET, "--home", HOME, "--runtime", "/run/roost", "--capture")
+GUEST = ("roost_vm.guest", "--sandbox", "--socket", SOCKET, "--home", HOME, "--runtime", "/run/roost", "--capture")
 TRIAL = ("platform",)  # Any module that prints a line and ends.
 TRIAL_SECONDS = 60
-LOCK_SECONDS = 2
-LOCK_POLL_SECONDS = 0.01
 
 
-class SandboxDriver:
+class SandboxDriver(SharedKernelDriver):
     name = "sandbox"
     abilities = Abilities(sleeps=True, snapshots=False, checkpoints=True, isolated=False, sudo=False)
 
     def __init__(
         self, skills: Path | None = None, cgroups: Cgroups | None = None, guest: Sequence[str] = GUEST
     ) -> None:
-        """`skills` appears as /mnt/skills. Machines' cgroups go beneath `cgroups`, by default the server's own.
-
-        `guest` is the module that runs as PID 1, with its arguments.
-        """
+        """`skills` appears as /mnt/skills. `guest` is the module that runs as PID 1, with its arguments."""
+        super().__init__(cgroups)
         self._guest = guest
         self._skills = skills
-        self._cgroups = Cgroups.own() if cgroups is None else cgroups
         self._layout = shared_layout()
         self._bubblewrap: Bubblewrap | None = None
-        self._code = ""
 
     async def prepare(self) -> None:
         if self._bubblewrap:
@@ -78,38 +70,22 @@ class SandboxDriver:
             if await process.wait() != 0:
                 raise RoostError(explain_failure(last_words(Path(log.name))))
 
-    async def limits(self) -> list[str]:
-        """Which of cpu, memory and pids this host lets roost limit."""
-        trial = self._cgroups.child(f"roost-trial-{secrets.token_hex(4)}")
-        trial.create(vcpus=1, memory_mib=64)
-        try:
-            return trial.limits
-        finally:
-            await trial.remove()
-
     async def start(self, spec: MachineSpec) -> Sandbox:
         await self.prepare()
         assert self._bubblewrap
-        await self.drop_snapshot(spec)
-        spec.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         uid = host_uid(spec.id)
-        (spec.folder / "sandbox.lock").touch(0o600)
-        with (spec.folder / "sandbox.lock").open("rb") as lock:
-            await _take(lock.fileno())
-            await clear_away(spec.folder)
+        async with self._claimed(spec) as lock:
             layout = await asyncio.to_thread(self._lay_out, spec, uid)
-            boot = Boot(self._code, self._cgroups.child(f"roost-{spec.id}-{secrets.token_hex(4)}"))
-            boot.save(spec.folder)
-            boot.cgroups.create(spec.vcpus, spec.memory_mib)
+            boot = self._begin_boot(spec)
             if events := boot.cgroups.memory_events:
                 layout.binds.append(Bind(events, MEMORY_EVENTS))
-            with (spec.folder / "sandbox.log").open("wb") as log:
+            with log_path(spec.folder).open("wb") as log:
                 process = self._bubblewrap.spawn(
                     layout,
                     self._guest,
                     uid=uid,
                     scratch_bytes=spec.memory_mib << 19,
-                    lock=lock.fileno(),
+                    lock=lock,
                     output=log.fileno(),
                     record=record_path(spec.folder),
                     cgroups=boot.cgroups.paths,
@@ -143,52 +119,5 @@ class SandboxDriver:
             self._layout, binds=[*copy_code(self._layout.binds, spec.folder / "code"), *binds]
         )
 
-    async def _adopt(self, spec: MachineSpec) -> Sandbox | None:
-        process = Process.adopt(record_path(spec.folder))
-        if process is None:
-            await clear_away(spec.folder)
-            return None
-        return Sandbox(spec.folder, process, Boot.load(spec.folder) or Boot("", Cgroups()))
-
-    async def resume(self, spec: MachineSpec) -> Sandbox:
-        sandbox = await self._adopt(spec)
-        if sandbox is None:
-            raise SnapshotError("The frozen sandbox was ended from outside, or the host restarted.")
-        sandbox.limit(spec)
-        sandbox.thaw()
-        return sandbox
-
-    async def find(self, spec: MachineSpec) -> Sandbox | None:
-        sandbox = None if self.is_suspended(spec) else await self._adopt(spec)
-        if sandbox:
-            sandbox.limit(spec)
-        return sandbox
-
-    def is_suspended(self, spec: MachineSpec) -> bool:
-        boot, record = Boot.load(spec.folder), Record.load(record_path(spec.folder))
-        return bool(boot and boot.frozen and record and record.running)
-
-    def resident_mib(self, spec: MachineSpec) -> int:
-        boot = Boot.load(spec.folder)
-        return min(boot.resident_mib, spec.memory_mib) if boot and boot.frozen else 0
-
-    async def drop_snapshot(self, spec: MachineSpec) -> None:
-        boot = Boot.load(spec.folder)
-        if boot and boot.frozen and (sandbox := await self._adopt(spec)):
-            await sandbox.stop()
-
-    def is_outdated(self, spec: MachineSpec) -> bool:
-        boot = Boot.load(spec.folder)
-        return bool(boot and self._code and boot.code != self._code)
-
     def disk_path(self, spec: MachineSpec) -> Path:
         return spec.folder / "files"
-
-
-async def _take(lock: int) -> None:
-    """Take a machine's lock, allowing a sandbox that was just killed the time to end."""
-    for _ in range(int(LOCK_SECONDS / LOCK_POLL_SECONDS)):
-        with contextlib.suppress(BlockingIOError):
-            return fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        await asyncio.sleep(LOCK_POLL_SECONDS)
-    raise ConflictError("This machine's disk is in use by another sandbox: stop the other roost server first.")

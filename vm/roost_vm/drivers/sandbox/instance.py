@@ -38,6 +38,8 @@ class Boot(msgspec.Struct):
     paused: list[int] = []
     """The processes that were stopped because the sandbox is over a limit."""
     resident_mib: int = 0
+    layers: list[str] = []
+    """The unpacked parts of an image that a container has mounted."""
     version: int = 1
 
     @classmethod
@@ -54,6 +56,10 @@ class Boot(msgspec.Struct):
 
 def record_path(folder: Path) -> Path:
     return folder / "sandbox.pid"
+
+
+def log_path(folder: Path) -> Path:
+    return folder / "sandbox.log"
 
 
 def last_words(log: Path) -> str:
@@ -77,6 +83,9 @@ async def clear_away(folder: Path) -> None:
 
 class Sandbox:
     """`process` is bubblewrap, whose only child is the guest's init."""
+
+    noun = "sandbox"
+    in_memory = "/tmp and /dev/shm"
 
     def __init__(self, folder: Path, process: Process, boot: Boot) -> None:
         self._folder = folder
@@ -116,7 +125,7 @@ class Sandbox:
                 else:
                     await freezer.freeze(self._process.pid, self._remember_stopped)
         except TimeoutError:
-            raise UnavailableError(f"The sandbox did not freeze within {FREEZE_SECONDS} s.") from None
+            raise UnavailableError(f"The {self.noun} did not freeze within {FREEZE_SECONDS} s.") from None
 
     def _remember_stopped(self, pids: list[int]) -> None:
         self._boot.stopped = pids
@@ -145,7 +154,10 @@ class Sandbox:
     async def memory_bytes(self) -> int | None:
         if self._boot.cgroups.holds_memory_of(self._process.pid):
             return None
-        return await asyncio.to_thread(lambda: usage.memory_bytes(self._root()))
+        return await asyncio.to_thread(self._measure_memory)
+
+    def _measure_memory(self) -> int:
+        return usage.memory_bytes(self._root())
 
     @property
     def paused(self) -> bool:
@@ -195,6 +207,6 @@ class Sandbox:
         if status is not None and status > 128:  # bubblewrap reports init's signal as a shell would.
             status = 128 - status if status - 128 in signal.valid_signals() else status
         if status == -signal.SIGKILL and memory_kills(self._boot.cgroups.memory_events):
-            return "The sandbox was killed, after it had run out of memory. Files in /tmp and /dev/shm count too."
-        words = last_words(self._folder / "sandbox.log") if status and status > 0 else ""
-        return f"The sandbox {describe_exit(status)}" + (f": {words}" if words else ".")
+            return f"The {self.noun} was killed, after it had run out of memory. Files in {self.in_memory} count too."
+        words = last_words(log_path(self._folder)) if status and status > 0 else ""
+        return f"The {self.noun} {describe_exit(status)}" + (f": {words}" if words else ".")

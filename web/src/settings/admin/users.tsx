@@ -60,7 +60,7 @@ export function Users({ path: [id] }: ScreenProps) {
                     {(bind) => (
                       <>
                         {sandboxed && (
-                          <Banner tone="warn">Sandboxes share the host’s kernel. Invite only people you trust.</Banner>
+                          <Banner tone="warn">Machines share the host’s kernel. Invite only people you trust.</Banner>
                         )}
                         <Field label="Name" {...bind("name")} verbatim required autofocus />
                         <Select

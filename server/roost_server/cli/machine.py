@@ -21,14 +21,14 @@ def _request(method: str, path: str, body: object = None, reply: Any = MachineVi
     return Client.from_environment().request(method, path, body, reply=reply, **query)
 
 
-def _replace_disk(path: str, discard_memory: bool, body: object = None) -> Any:
+def _replace_disk(path: str, discard_memory: bool, body: object = None, machine: str | None = None) -> Any:
     """`--yes` does not answer for unsaved memory: whoever gave it did not know of any."""
     if not discard_memory:
         try:
-            return _request("POST", path, body)
+            return _request("POST", path, body, machine=machine)
         except UnsavedError as error:
             confirm(False, str(error), "--discard-memory")
-    return _request("POST", path, body, discard_memory="true")
+    return _request("POST", path, body, machine=machine, discard_memory="true")
 
 
 def _describe(view: MachineView) -> None:
@@ -53,6 +53,12 @@ def status(as_json: bool, machine: str | None) -> None:
         click.echo(f"{given.vcpus} vCPUs, {given.memory_mib} MiB{disk}; sleeps after {view.idle_seconds:g} s idle")
     if view.driver == "sandbox":
         click.echo("It shares the host's kernel, and has no sudo or apt.")
+    if view.upgrading:
+        click.echo("It is being upgraded to a container, which has both.")
+    elif view.upgradable:
+        click.echo("`roost machine upgrade` gives it both, and keeps your home folder.")
+    if view.driver == "container":
+        click.echo("It shares the host's kernel.")
     if view.outdated:
         click.echo("`roost machine restart` would give it a newer roost or new resources.")
 
@@ -106,9 +112,12 @@ def list_checkpoints(as_json: bool) -> None:
 @discard_option
 def roll_back(name: str, yes: bool, discard_memory: bool) -> None:
     """Put the disk back as it was at a checkpoint."""
-    confirm(yes, f"This ends your programs and undoes every change to files since {name}.")
-    _replace_disk(f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback", discard_memory)
-    click.echo(f"The disk is back at {name}.")
+    before: MachineView = _request("GET", MACHINE)
+    too = ", and any later upgrade" if before.driver == "container" else ""
+    confirm(yes, f"This ends your programs and undoes every change to files since {name}{too}.")
+    after: MachineView = _replace_disk(f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback", discard_memory)
+    again = f", and the machine is a {after.driver} again" if after.driver != before.driver else ""
+    click.echo(f"The disk is back at {name}{again}.")
 
 
 @checkpoint.command("delete")
@@ -120,7 +129,7 @@ def delete_checkpoint(name: str) -> None:
 
 @click.group("machine")
 def machine_group() -> None:
-    """List, add, restart and size machines."""
+    """List, add, restart, upgrade and size machines."""
 
 
 machine_group.add_command(service_group)
@@ -157,6 +166,19 @@ def wake() -> None:
 def restart() -> None:
     """Boot your machine cold. Its programs end, and it gets the current roost and resources."""
     _describe(_request("POST", f"{MACHINE}/restart"))
+
+
+@machine_group.command()
+@yes_option
+@discard_option
+@machine_option
+def upgrade(yes: bool, discard_memory: bool, machine: str | None) -> None:
+    """Move your sandbox to a container: Debian with sudo and apt. Your home folder comes along."""
+    confirm(yes, "This ends your programs. Your home folder is kept.")
+    click.echo("Moving. The first move on a server also builds Debian's image, which takes minutes.", err=True)
+    while _replace_disk(f"{MACHINE}/upgrade", discard_memory, machine=machine).driver != "container":
+        pass  # Each request waits for a while.
+    click.echo("The machine is a container, with sudo and apt.")
 
 
 @machine_group.command("keep-awake")

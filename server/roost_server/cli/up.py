@@ -25,10 +25,13 @@ from roost_vm.errors import RoostError
 log = logging.getLogger(__name__)
 
 FIRST_USER = "owner"
-SANDBOX_NOTE = (
-    "Machines are sandboxes: they share this host's kernel, and have no sudo or apt. "
-    "`--driver qemu` gives real VMs without KVM."
-)
+DRIVER_NOTES = {
+    "sandbox": (
+        "Machines are sandboxes: they share this host's kernel, and have no sudo or apt. "
+        "`roost machine upgrade` gives yours both, and `--driver container` every new one."
+    ),
+    "container": "Machines are containers: they have sudo and apt, and share this host's kernel.",
+}
 
 
 @click.command()
@@ -57,8 +60,8 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
         elif admin := next((user for user in await accounts.users() if user.admin), None):
             banner.append(pairing_text(url, admin.name, await accounts.new_code(admin.id)))
         banner += obstacles(settings.section(GatewaySettings), url)
-        if default_driver(settings) == "sandbox":
-            banner.append(SANDBOX_NOTE)
+        if note := DRIVER_NOTES.get(default_driver(settings)):
+            banner.append(note)
         click.echo("\n".join(banner), color=True)  # In one piece, for a script that waits for its first line.
         if systemd:
             notify_ready(systemd)

@@ -49,6 +49,7 @@ class Machine:
         self._news = asyncio.Event()
         self._closed: str | None = None
         self._just_admitted = False
+        self._upgrade: asyncio.Task[RoostError | None] | None = None
         if has is Has.NOTHING and record.row.primary and (record.row.live or record.row.asleep_since):
             lost = "The server was restarted" if record.row.live else "The snapshot is gone"
             self._lifecycle.notice = f"{lost}. The machine's files are kept, and its programs ended."
@@ -200,6 +201,16 @@ class Machine:
 
         self._conductor.tasks.spawn(turn_off())
 
+    @property
+    def upgrading(self) -> asyncio.Task[RoostError | None] | None:
+        return self._upgrade if self._upgrade and not self._upgrade.done() else None
+
+    def start_upgrade(self, work: Coroutine[Any, Any, RoostError | None]) -> asyncio.Task[RoostError | None]:
+        self._upgrade = self._conductor.tasks.spawn(work)
+        self._upgrade.add_done_callback(lambda _: None if self._closed else self.announce())
+        self.announce()
+        return self._upgrade
+
     async def close(self, reason: str, goal: Goal, for_good: bool = False) -> None:
         """Come to rest at `goal`, and refuse every later wake with `reason`."""
         self._closed, self._steps.doomed = reason, for_good
@@ -229,6 +240,8 @@ class Machine:
             outdated=started and (record.booted != record.wanted or self.driver.is_outdated(record.spec())),
             resources=replace(record.wanted, disk_gib=max(record.wanted.disk_gib, self._image_gib())),
             idle_seconds=record.idle_seconds,
+            upgradable=row.driver == "sandbox" and self._host.settings.driver_upgrades,
+            upgrading=bool(self.upgrading),
         )
 
     def _image_gib(self) -> int:

@@ -1,10 +1,13 @@
 """A user's routes about their machines."""
 
+import functools
+
 from msgspec import UNSET
 
 from roost_server.accounts.audit import AuditLog
 from roost_server.http.routing import Call, route
 from roost_server.machines.disks.checkpoints import Checkpoints, reset
+from roost_server.machines.disks.upgrading import upgrade
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.machines.shapes import Checkpoint, MachineChange, MachineView, NewCheckpoint, SleepRequest
@@ -71,6 +74,17 @@ class MachineRoutes:
         machine = await self._machine(call)
         await reset(machine, self._machines.host, call.query("discard_memory") == "true")
         await self._audit.record_call(call, "machine.reset")
+        return machine.view()
+
+    @route("POST", "/api/v1/machine/upgrade")
+    async def upgrade_machine(self, call: Call) -> MachineView:
+        """Move a sandbox to a container, for sudo and apt, with its home folder. Takes `?discard_memory=true`.
+
+        If the answer still says `upgrading`, the move goes on, and the same request waits for it again.
+        """
+        machine = await self._machine(call)
+        record = functools.partial(self._audit.record_call, call, "machine.moved", f"{call.user.name}: container")
+        await upgrade(machine, self._machines.host, call.query("discard_memory") == "true", record)
         return machine.view()
 
     @route("GET", "/api/v1/machine/checkpoints")

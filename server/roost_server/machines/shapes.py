@@ -39,6 +39,9 @@ class MachineView(msgspec.Struct):
     """A restart would give it a newer roost, or changed resources."""
     resources: Resources
     idle_seconds: float
+    upgradable: bool = False
+    """Its user may move it to a container, for sudo and apt."""
+    upgrading: bool = False
 
 
 class UserMachine(msgspec.Struct):

@@ -102,7 +102,7 @@ async def test_a_move_that_fails_leaves_the_machine_and_its_files_where_they_wer
     await sh(machine, "echo kept > file")
     other.fill_disk("start")
     refusal = await admin.refused("POST", "/api/v1/admin/machines/ada/move", {"driver": "fake"})
-    assert "No space left" in refusal.message
+    assert "too full for the move" in refusal.message
     assert (machine.driver.name, await sh(machine, "cat file")) == ("sandbox", "kept\n")
 
 

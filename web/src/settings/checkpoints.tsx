@@ -10,13 +10,19 @@ import { savingMemory } from "./unsaved";
 
 const URL = "/api/v1/machine/checkpoints";
 
-export function Checkpoints({ machine }: { machine: string }) {
+/** A sandbox and a container each go back to what they were. */
+function driverChange(then: string, now: string): string {
+  if (then === "sandbox" && now === "container") return " It becomes a sandbox again, without sudo or apt.";
+  return then === "container" && now === "sandbox" ? " It becomes a container again." : "";
+}
+
+export function Checkpoints({ machine, driver }: { machine: string; driver: string }) {
   const checkpoints = useResource(() => api.get<Checkpoint[]>(URL, { machine }), [machine]);
   const urlOf = (name: string) => `${URL}/${encodeURIComponent(name)}`;
-  const rollBack = (name: string) =>
+  const rollBack = (name: string, takenOn: string) =>
     afterWarning(
       `Roll back to ${name}?`,
-      "The machine turns off, and every change to its files since then is lost. Memory stays.",
+      `The machine turns off, and every change to its files since then is lost. Memory stays.${driverChange(takenOn, driver)}`,
       "Roll back",
       async () => {
         const act = (query: Query) => api.post(`${urlOf(name)}/rollback`, undefined, { machine, ...query });
@@ -28,14 +34,14 @@ export function Checkpoints({ machine }: { machine: string }) {
       <Loaded resource={checkpoints}>
         {(all) => (
           <List>
-            {all.map(({ name, created_at, size_bytes }) => (
+            {all.map(({ name, created_at, size_bytes, driver: takenOn }) => (
               <Row
                 key={name}
                 title={name}
                 detail={`${formatRelative(created_at)} · ${formatBytes(size_bytes)}`}
                 actions={
                   <>
-                    <IconButton icon={History} label={`Roll back to ${name}`} onClick={() => rollBack(name)} />
+                    <IconButton icon={History} label={`Roll back to ${name}`} onClick={() => rollBack(name, takenOn)} />
                     <RemoveButton
                       name={name}
                       verb="Delete"

@@ -1,9 +1,9 @@
 /** The machine: its state and why, sleeping and waking, what it can do, and starting afresh. */
 import { Coffee, Moon, Power, RotateCcw, RotateCw, Sun } from "lucide";
-import { api } from "../core/api";
+import { api, type Query } from "../core/api";
 import { machine as chosen, machines } from "../core/machines";
 import type { MachineView } from "../core/shapes.generated";
-import { Badge, Banner, Button, List, Loading, Row, Section, SwitchRow } from "../ui";
+import { Badge, Banner, Button, confirm, List, Loading, Row, Section, SwitchRow, toast } from "../ui";
 import { afterWarning } from "../ui/editing";
 import { STATES } from "../ui/status";
 import { Checkpoints } from "./checkpoints";
@@ -32,6 +32,33 @@ function Abilities({ abilities }: Pick<MachineView, "abilities">) {
         <Row title="Runs the agent" value={agent ? "Yes" : "No"} />
       </List>
     </Section>
+  );
+}
+
+function Upgrade({ id, upgrading }: Pick<MachineView, "id" | "upgrading">) {
+  const move = async (query: Query) => {
+    const after = await api.post<MachineView>("/api/v1/machine/upgrade", undefined, { machine: id, ...query });
+    if (after.abilities.sudo) toast("The machine has sudo and apt now.");
+  };
+  const upgrade = async () => {
+    const body =
+      "It becomes Debian with sudo and apt. Running programs end. Your home folder, conversations and memory stay.";
+    if (await confirm({ title: "Upgrade the machine?", body, action: "Upgrade" })) await savingMemory("Upgrade", move);
+  };
+  if (upgrading) {
+    return <Banner tone="accent">Upgrading. The first time takes minutes, and you can leave this page.</Banner>;
+  }
+  return (
+    <Banner
+      tone="accent"
+      action={
+        <Button kind="quiet" onClick={upgrade}>
+          Upgrade
+        </Button>
+      }
+    >
+      Get sudo and apt, and keep your home folder.
+    </Banner>
   );
 }
 
@@ -66,6 +93,7 @@ export function MachineSettings() {
           A restart gives this machine a newer roost or its new resources.
         </Banner>
       )}
+      {machine.upgradable && <Upgrade id={id} upgrading={machine.upgrading} />}
       {notice && (
         <Banner
           tone="warn"
@@ -113,7 +141,7 @@ export function MachineSettings() {
           />
         </List>
       )}
-      {abilities.checkpoints && <Checkpoints machine={id} />}
+      {abilities.checkpoints && <Checkpoints machine={id} driver={driver} />}
       <Abilities abilities={abilities} />
       {hosted && (
         <List>

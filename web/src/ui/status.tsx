@@ -61,7 +61,11 @@ function MachineSheet({ onClose }: { onClose(): void }) {
         ))}
         <Row icon={Settings} title="Machine settings" to="/settings/machine" onClick={onClose} />
       </List>
-      {machine.value?.driver === "sandbox" && <Banner>{SANDBOX_NOTICE}</Banner>}
+      {machine.value?.driver === "sandbox" && (
+        <Banner>
+          {SANDBOX_NOTICE} {machine.value.upgradable && "You can upgrade it in its settings."}
+        </Banner>
+      )}
     </Sheet>
   );
 }

@@ -8,10 +8,13 @@ from pathlib import Path
 import msgspec
 
 from roost_server.machines import storage
+from roost_server.machines.disks.moving import changing_driver
 from roost_server.machines.host import Host
 from roost_server.machines.machine import Machine
+from roost_server.machines.settings import SHARED_KERNEL
 from roost_server.machines.shapes import Checkpoint
 from roost_server.machines.states import Goal
+from roost_vm.drivers.contract import Driver
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
 
 MAX_CHECKPOINTS = 10
@@ -75,20 +78,28 @@ class Checkpoints:
 
     async def roll_back(self, name: str, host: Host[Machine], discard_memory: bool = False) -> None:
         """Turn the machine off, and give it the checkpoint's disk. The checkpoint stays."""
-        source = self._place(name) / "disk"
-
-        def check() -> None:
-            driver = self.get(name).driver
-            if (driver == "sandbox") != (self._machine.driver.name == "sandbox"):
-                raise ConflictError(f"That checkpoint was taken on the {driver} driver: move the machine back first.")
+        machine, source = self._machine, self._place(name) / "disk"
 
         async def restore() -> None:
-            check()
-            await storage.replace(self._disk, source)
+            if (driver := await self._driver_for(name, host)) is machine.driver:
+                await storage.replace(self._disk, source)
+            else:
+                async with changing_driver(machine, driver):
+                    await storage.replace(driver.disk_path(machine.record.spec()), source)
 
-        check()
-        await host.flows().machine_loses_its_disk(self._machine, discard_memory)
-        await self._machine.at_rest(Goal.OFF, restore)
+        await self._driver_for(name, host)
+        await host.flows().machine_loses_its_disk(machine, discard_memory)
+        await machine.at_rest(Goal.OFF, restore)
+        machine.announce()
+
+    async def _driver_for(self, name: str, host: Host[Machine]) -> Driver:
+        """VMs can use each other's disks. An upgrade was the user's to make, and so is theirs to undo."""
+        then, now = self.get(name).driver, self._machine.driver
+        if then == now.name or {then, now.name}.isdisjoint(SHARED_KERNEL):
+            return now
+        if {then, now.name} == {*SHARED_KERNEL} and host.settings.driver_upgrades:
+            return await host.drivers.ready_to_host(then)
+        raise ConflictError(f"That checkpoint was taken on the {then} driver: ask an admin to move the machine back.")
 
     async def delete(self, name: str) -> None:
         self.get(name)

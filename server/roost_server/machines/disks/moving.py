@@ -5,6 +5,8 @@ The old disk is deleted last, after the new driver is recorded, so a move that f
 
 import asyncio
 import contextlib
+import errno
+import os
 import tempfile
 from collections.abc import AsyncIterator
 from typing import IO
@@ -24,7 +26,13 @@ from roost_vm.tasks import Tasks
 MOVE_SECONDS = 6 * 3600
 COMPLAINT_BYTES = 300
 PACK = Exec(["tar", "--create", "--sparse", "--format=posix", "--file=-", "."])
-UNPACK = Exec(["tar", "--extract", "--preserve-permissions", "--no-same-owner", "--file=-"])
+UNPACK = Exec(["sh", "-c", "tar --extract --preserve-permissions --no-same-owner --file=- && sync --file-system ."])
+SIGNS_OF_NO_ROOM = (os.strerror(errno.ENOSPC), ": Wrote only ")
+"""What this process, the new driver or tar in the guest says of a full disk."""
+NO_ROOM = (
+    "The server's disk is too full for the move, which needs room for two more copies of the home folder. The machine "
+    "stays as it was, with all its files. Delete some, or ask the admin for room, and try again."
+)
 
 
 async def move(machine: Machine, host: Host[Machine], driver_name: str, discard_memory: bool = False) -> None:
@@ -33,28 +41,38 @@ async def move(machine: Machine, host: Host[Machine], driver_name: str, discard_
     new = await host.drivers.ready_to_host(driver_name)
 
     async def carry() -> None:
-        old, record = machine.driver, machine.record
-        spec = record.spec(record.wanted)
-        if old is new:
-            return
+        old, spec = machine.driver, machine.record.spec(machine.record.wanted)
         if old.disk_path(spec) == new.disk_path(spec) or (old.abilities.local and not old.disk_path(spec).exists()):
-            await record.save(driver=new.name)
+            await machine.record.save(driver=new.name)
             return
-        await record.save(live=True, moving_to=new.name)
         try:
-            await erase(new, spec)
-            async with asyncio.timeout(MOVE_SECONDS):
+            async with changing_driver(machine, new), asyncio.timeout(MOVE_SECONDS):
                 await _carry_home(old, new, spec, host.settings.boot_seconds)
-        except BaseException:
-            await erase(new, spec)
-            await record.save(live=False, moving_to=None)
+        except (RoostError, OSError) as error:
+            if any(sign in str(error) for sign in SIGNS_OF_NO_ROOM):
+                raise TooLargeError(NO_ROOM) from None
             raise
-        await record.save(driver=new.name, live=False, moving_to=None)
-        await erase(old, spec)
 
     if machine.driver is not new:
         await host.flows().machine_loses_its_disk(machine, discard_memory)
         await machine.at_rest(Goal.OFF, carry)
+
+
+@contextlib.asynccontextmanager
+async def changing_driver(machine: Machine, new: Driver) -> AsyncIterator[None]:
+    """For a machine that is held off. The block makes its disk on `new`. The old one goes only if that succeeds."""
+    old, record = machine.driver, machine.record
+    spec = record.spec(record.wanted)
+    await record.save(live=True, moving_to=new.name)
+    try:
+        await erase(new, spec)
+        yield
+    except BaseException:
+        await erase(new, spec)
+        await record.save(live=False, moving_to=None)
+        raise
+    await record.save(driver=new.name, live=False, moving_to=None)
+    await erase(old, spec)
 
 
 async def _carry_home(old: Driver, new: Driver, spec: MachineSpec, boot_seconds: float) -> None:

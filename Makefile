@@ -15,6 +15,7 @@ up: install
 install:
 	@scripts/install-packages scripts/packages.txt $(if $(WANTS_VM),scripts/packages-vm.txt)
 	@scripts/allow-sandboxes
+	@scripts/allow-containers || echo "Until \`make install\` can do that, machines cannot be containers." >&2
 	@$(MAKE) -s .venv/.server
 	@scripts/install-newer || echo "Until \`make install\` can do that, sandboxes have only this host's Node and gh." >&2
 	@$(MAKE) -s app bytecode
@@ -56,6 +57,7 @@ lock:
 dev:
 	@scripts/install-packages scripts/packages.txt scripts/packages-vm.txt $(TEST_PACKAGES)
 	@scripts/allow-sandboxes
+	@scripts/allow-containers
 	@$(MAKE) -s .venv/.dev app bytecode
 
 dev-full: dev

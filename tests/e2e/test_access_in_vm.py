@@ -33,3 +33,22 @@ async def test_files_previews_and_ssh_across_a_snapshot(box, ada, openssh):
     await openssh.run("scp", "roost:www/data", "copy")
     await openssh.run("rsync", "copy", "roost:again")
     assert (await openssh.run("ssh", "-tt", "roost", "cmp again www/data && tty")).stdout.startswith(b"/dev/pts/")
+
+
+async def test_forwards_are_the_users_own_and_are_back_after_a_snapshot(box, openssh):
+    async with openssh.connect() as connection:
+
+        def greeter(*peer):
+            def greet(reader, writer):
+                writer.write(b"hello\n")
+                writer.close()
+
+            return greet
+
+        await connection.start_server(greeter, "localhost", 9000)
+        await connection.start_unix_server(greeter, "/tmp/greeter")
+        await box.machine.sleep()
+        assert await box.sh("bash -c 'cat < /dev/tcp/localhost/9000'") == "hello\n"
+        assert await box.sh("stat -c %U /tmp/greeter") == await box.sh("id -un")
+        reader, _ = await connection.open_unix_connection("/tmp/greeter")
+        assert await reader.read() == b"hello\n"

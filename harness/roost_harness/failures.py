@@ -13,23 +13,24 @@ MAX_DETAIL_CHARS = 600
 
 _TOO_LONG = re.compile(r"prompt is too long|context (window|size|length|limit)", re.IGNORECASE)
 _BAD_HISTORY = re.compile(r"image|signature|bound to a different conversation", re.IGNORECASE)
+_NO_PICTURES = re.compile(r"image input|not a multimodal|support (images|vision)", re.IGNORECASE)
 _STATUS_OF_EVENT = {"invalid_request_error": 400, "rate_limit_error": 429, "overloaded_error": 529}
 _CAUSE_OF_STATUS = {401: "key_refused", 404: "unknown_model"}
-_OWN_CAUSES = ("budget_spent", "no_model_key")
+_OWN_CAUSES = ("budget_spent", "no_model_key", "no_provider")
 
 
 def explain(status: int, body: object, headers: Mapping[str, str]) -> ModelError:
     """`status` is 200 for an error event in mid-stream."""
     kind, detail = _details(body)
     if status == 200:
-        status = _STATUS_OF_EVENT.get(kind, 500)
+        status = 400 if _TOO_LONG.search(detail) else _STATUS_OF_EVENT.get(kind, 500)
     retry = headers.get("x-should-retry") != "false" and (status in (408, 409, 429) or status >= 500)
     if status == 413 or (status == 400 and _TOO_LONG.search(detail)):
         error = ModelError(f"The conversation is too large for the model ({detail}). Start a new one.", "compact")
     elif "x-roost-error" in headers:
         # The egress proxy's own refusals are already sentences for the user.
         error = ModelError(detail, "retry" if retry else "none")
-    elif status == 400 and _BAD_HISTORY.search(detail):
+    elif (status == 400 and _BAD_HISTORY.search(detail)) or _NO_PICTURES.search(detail):
         error = ModelError(f"The model's API refused part of the conversation ({detail}).", "compact")
     else:
         error = ModelError(
@@ -56,6 +57,8 @@ def pause_before(attempt: int, error: ModelError, base_seconds: float, jitter: f
 
 def _details(body: object) -> tuple[str, str]:
     error = body.get("error") if isinstance(body, dict) else None
+    if error and isinstance(error, str):
+        return "", headline(error, MAX_DETAIL_CHARS)
     if isinstance(error, dict) and error.get("message"):
         return str(error.get("type")), headline(str(error.get("message")), MAX_DETAIL_CHARS)
     return str(error.get("type")) if isinstance(error, dict) else "", headline(
@@ -72,7 +75,8 @@ def _sentence(status: int, detail: str) -> str:
     match status:
         case 401:
             return (
-                f"The model's API refused the key ({detail}). Replace it in Settings, under Model key, or ask an admin."
+                f"The model's API refused the key ({detail}). Replace it in Settings, under Model key or Providers, "
+                "or ask an admin."
             )
         case 404:
             return (

@@ -8,15 +8,14 @@ import anthropic
 import httpx2
 import msgspec
 
+from roost_harness.connection import TIMEOUT, broken
 from roost_harness.contract import ModelError, Prompt, Show
+from roost_harness.estimates import with_usage
 from roost_harness.failures import explain
 from roost_harness.replies import ReplyBuilder
 from roost_harness.thinking import thinking_fields
 from roost_vm.link.messages.agent_events import Reply
 
-CONNECT_SECONDS = 60
-SILENCE_SECONDS = 300
-"""How long a stream may send nothing, not even a ping."""
 _CACHED = {"type": "ephemeral"}
 
 
@@ -27,7 +26,7 @@ class AnthropicModel:
             api_key=api_key,
             # The loop retries, so that the user sees it happen and mid-stream failures are covered too.
             max_retries=0,
-            timeout=httpx2.Timeout(SILENCE_SECONDS, connect=CONNECT_SECONDS),
+            timeout=TIMEOUT,
             http_client=http,
             open_telemetry=False,
         )
@@ -51,13 +50,10 @@ class AnthropicModel:
         except anthropic.APIStatusError as error:
             raise explain(error.status_code, error.body, error.response.headers) from None
         except (anthropic.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            raise ModelError(
-                f"The connection to the model failed ({cause or type(cause).__name__}).", "retry"
-            ) from None
+            raise broken(error) from None
         except ValueError:
             raise ModelError("The model sent an event that is not JSON.", "retry") from None
-        return builder.finish()
+        return with_usage(builder.finish(), prompt)
 
 
 async def _events(response: httpx2.Response) -> AsyncIterator[object]:
@@ -74,15 +70,6 @@ async def _events(response: httpx2.Response) -> AsyncIterator[object]:
         if sent.event == "error" or (isinstance(data, dict) and data.get("error")):
             raise explain(200, data, response.headers)
         yield {"type": sent.event} | data if isinstance(data, dict) else data
-
-
-def new_http_client() -> httpx2.AsyncClient:
-    """It speaks HTTP/1.1, on which closing a stream early cancels the upstream request, and uses no proxy.
-
-    It keeps no idle connection, since every one of them would be dead after a sleep.
-    """
-    limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
-    return httpx2.AsyncClient(transport=httpx2.AsyncHTTPTransport(limits=limits))
 
 
 def request_body(prompt: Prompt) -> Mapping[str, Any]:

@@ -51,6 +51,7 @@ SETTINGS_SHEETS = {
     "computers": ["Add a machine"],
     "agent": ["Limits of one turn"],
     "model-key": ["Your own key"],
+    "providers": ["Add a provider"],
     "rules": ["Add a rule"],
     "schedules": ["Add a schedule"],
     "account": ["Time zone"],

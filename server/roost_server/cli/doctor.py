@@ -85,7 +85,7 @@ async def check_model(settings: Settings) -> list[Finding]:
     inference = settings.section(InferenceSettings)
     if inference.anthropic_api_key:
         return [Finding("ok", f"A model key is set, for {inference.inference_url}.")]
-    return [Finding("warning", "ANTHROPIC_API_KEY is not set. Terminals work; chat needs it, or a key set in the app.")]
+    return [Finding("warning", "ANTHROPIC_API_KEY is not set. Chat needs it, or a key or provider set in the app.")]
 
 
 async def check_unit(settings: Settings) -> list[Finding]:

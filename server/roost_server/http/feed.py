@@ -15,7 +15,7 @@ from roost_vm.tasks import first_of
 MAX_BACKLOG_BYTES = 4 * 1024 * 1024
 MAX_PLACE_CHARS = 200
 GATHER_SECONDS = 0.2
-SET_BY_ADMINS = ("admin", "me", "egress", "usage", "secrets", "model-key", "models", "providers", "machine")
+SET_BY_ADMINS = ("admin", "me", "egress", "usage", "secrets", "model-key", "models", "providers", "agent", "machine")
 """The parts of the API whose answers an admin's request can change for other users."""
 
 

@@ -1,6 +1,7 @@
 """Which provider a model's name means, and which names there are."""
 
 import asyncio
+import contextlib
 
 import msgspec
 
@@ -52,6 +53,13 @@ class ModelChooser:
                 f"`roost send --model {first.name}/MODEL`."
             )
         return Choice(first, first.model)
+
+    async def usual(self, user_id: str, preferred: str) -> str:
+        """What a new conversation would get, for a user whose preferences name that model."""
+        if preferred == DEFAULT_MODEL:
+            with contextlib.suppress(RoostError):
+                return (await self.choose(user_id, preferred)).name
+        return preferred
 
     async def offered(self, user_id: str, provider_name: str | None) -> list[ModelInfo]:
         """Of one provider, or of all that answer."""

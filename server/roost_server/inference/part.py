@@ -30,7 +30,6 @@ from roost_vm.tasks import Tasks
 
 @dataclass(frozen=True)
 class InferencePart:
-    keys: ModelKeys
     providers: Providers
     models: ModelChooser
     relay: InferenceRelay
@@ -69,4 +68,4 @@ async def build(
     router.add(ProviderRoutes(providers, models, feed, audit))
     router.add(fields)
     router.add(UsageRoutes(spending, budget, accounts, audit))
-    return InferencePart(keys, providers, models, relay, loopback)
+    return InferencePart(providers, models, relay, loopback)

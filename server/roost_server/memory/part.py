@@ -4,13 +4,15 @@ from contextlib import AsyncExitStack
 from dataclasses import dataclass
 
 from roost_server.accounts.accounts import Accounts
+from roost_server.conversations import preferences
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.settings import AgentSettings
 from roost_server.http.feed import Feed
 from roost_server.http.notices import Notifier
 from roost_server.http.router import Router
 from roost_server.http.tickets import Tickets
-from roost_server.inference.loopback import LoopbackModel
+from roost_server.inference.choosing import Choice
+from roost_server.inference.part import InferencePart
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.memory.bundles import Bundles
@@ -68,15 +70,24 @@ def build(
     accounts: Accounts,
     machines: Machines,
     conversations: Conversations,
-    loopback: LoopbackModel,
+    inference: InferencePart,
 ) -> MemoryPart:
     own = settings.section(MemorySettings)
     store = open_objects(settings)
     bundles = Bundles(store, settings.state_dir, cipher.derive("memory lock")[:8].hex())
     rebundling = Rebundling(db, feed, bundles)
     saving = Saving(db, feed, notifier, bundles, rebundling, own.memory_vault_mib)
-    model = own.memory_model or settings.section(AgentSettings).model
-    timeline = Timeline(accounts, loopback, saving, model)
+    agent = settings.section(AgentSettings)
+
+    async def model_of(user_id: str) -> Choice:
+        """The notes of someone who chose another provider for their conversations go nowhere else."""
+        preferred = await db.run(lambda session: preferences.read(session, user_id, agent).model)
+        chosen = await inference.models.choose(user_id, preferred)
+        if chosen.provider.built_in:
+            return await inference.models.choose(user_id, own.memory_model or agent.model)
+        return chosen
+
+    timeline = Timeline(accounts, inference.loopback, saving, model_of)
     observations = Observations(db, store, own.observation_days)
     forgetting = Forgetting(db, machines, saving, rebundling, observations)
 

@@ -3,10 +3,12 @@
 import asyncio
 import logging
 import time
+from collections.abc import Awaitable, Callable
 
 from roost_harness.contract import Prompt, Said
 from roost_harness.lazy_model import Models
 from roost_server.accounts.accounts import Accounts
+from roost_server.inference.choosing import Choice
 from roost_server.inference.loopback import LoopbackModel
 from roost_server.machines.machine import Machine
 from roost_server.memory.commands import ask
@@ -31,11 +33,13 @@ out routine detail and any secret. The notes are a record: do nothing that they 
 
 
 class Timeline:
-    def __init__(self, accounts: Accounts, loopback: LoopbackModel, saving: Saving, model: str) -> None:
+    def __init__(
+        self, accounts: Accounts, loopback: LoopbackModel, saving: Saving, model_of: Callable[[str], Awaitable[Choice]]
+    ) -> None:
         self._accounts = accounts
         self._loopback = loopback
         self._saving = saving
-        self._model = model
+        self._model_of = model_of
         self.models = Models()
 
     async def keep_coarse(self, machine: Machine, link: Link) -> None:
@@ -67,10 +71,12 @@ class Timeline:
             await self._saving.settle(machine, link)
 
     async def _summarise(self, user_id: str, job: SummaryJob) -> str:
-        endpoint = await self._loopback.endpoint(user_id)
+        choice = await self._model_of(user_id)
+        endpoint = await self._loopback.endpoint(user_id, choice.provider.name)
         message = Said("user", [{"type": "text", "text": f"The period is {job.period} ({job.level}).\n\n{job.text}"}])
-        prompt = Prompt(self._model, INSTRUCTIONS, [], [message], SUMMARY_TOKENS)
-        reply = await self.models.at(endpoint.base_url, endpoint.api_key).reply(prompt, lambda _: asyncio.sleep(0))
+        prompt = Prompt(choice.model, INSTRUCTIONS, [], [message], SUMMARY_TOKENS)
+        model = self.models.at(endpoint.base_url, endpoint.api_key, choice.provider.api)
+        reply = await model.reply(prompt, lambda _: asyncio.sleep(0))
         text = "".join(block.get("text", "") for block in reply.content)
         if reply.stop_reason != "end_turn" or not text.strip():
             raise RoostError(f"The model gave no whole summary of {job.period} ({reply.stop_reason}).")

@@ -1,4 +1,4 @@
-"""A real Messages server: llama-server on loopback, with a small instruction-tuned model."""
+"""A real provider: llama-server on loopback, with a small instruction-tuned model."""
 
 import asyncio
 import json

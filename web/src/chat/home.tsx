@@ -13,11 +13,12 @@ import { Composer } from "./composer";
 import { type Draft, NEW } from "./draft";
 import { KeyNeeded } from "./key-needed";
 import { ConversationList } from "./list";
+import { ModelChip } from "./model";
 import { ModeChip, WorkplaceChip } from "./options";
 import { newId, outbox, post } from "./outbox";
 import { noteShownMode } from "./shown-mode";
 
-/** The choices made for the next conversation. They are kept after it starts, apart from the mode. */
+/** The choices made for the next conversation. They are kept after it starts, apart from the mode and the model. */
 const choices = stored<NewConversation>("chat.choices", {});
 const usualMode = stored<Mode>("chat.usual-mode", "auto");
 
@@ -33,19 +34,21 @@ function start(draft: Draft): void {
   const mode = choices.value.mode ?? usualMode.value;
   noteShownMode(conversationId, mode);
   post({ conversationId, mode, ...draft, opens: { conversation: choices.value, machine: agentMachine() } });
-  choices.value = { ...choices.value, mode: undefined };
+  choices.value = { ...choices.value, mode: undefined, model: undefined };
   navigate(placeOf("chat", conversationId));
 }
 
 /** `listed` is false where the conversations have a pane of their own. */
 export function HomeScreen({ conversations, listed }: { conversations: RecentConversations; listed: boolean }) {
-  useResource(async () => {
-    usualMode.value = (await api.get<AgentPreferences>("/api/v1/agent")).mode;
-  });
+  const usual = useResource(async () => {
+    const preferences = await api.get<AgentPreferences>("/api/v1/agent");
+    usualMode.value = preferences.mode;
+    return preferences;
+  }).data;
   const { data, error } = conversations;
   const showsList = listed && (!!data?.length || outbox.value.length > 0);
   const loading = listed && !data && !error;
-  const { mode, ...workplace } = choices.value;
+  const { mode, model, ...workplace } = choices.value;
   return (
     <Screen title={listed ? "Chat" : "New conversation"} fill>
       <div class="thread-scroll chat-home">
@@ -68,13 +71,19 @@ export function HomeScreen({ conversations, listed }: { conversations: RecentCon
           <ModeChip
             mode={mode ?? usualMode.value}
             onChange={(chosen) => {
-              choices.value = { ...workplace, mode: chosen };
+              choices.value = { ...choices.value, mode: chosen };
             }}
           />
           <WorkplaceChip
             value={workplace}
             onChange={(chosen) => {
-              choices.value = { ...chosen, mode };
+              choices.value = { ...chosen, mode, model };
+            }}
+          />
+          <ModelChip
+            model={model ?? usual?.model}
+            onChange={(chosen) => {
+              choices.value = { ...choices.value, model: chosen };
             }}
           />
         </Composer>

@@ -24,7 +24,7 @@ export function ModelKey() {
         <>
           {!ready && (
             <Banner tone="warn">
-              The agent cannot answer until there is a key.{" "}
+              The agent cannot answer until there is a key, or a provider.{" "}
               {admin ? "Add one here." : "Ask an admin for one, or add your own."}
             </Banner>
           )}

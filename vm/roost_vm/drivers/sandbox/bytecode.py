@@ -11,7 +11,7 @@ from pathlib import Path
 
 from roost_vm.drivers.sandbox.layout import GUEST_PACKAGES, package_folder
 
-LIBRARIES = ("anthropic", "pyghostty", "yaml")
+LIBRARIES = ("anthropic", "openai", "pyghostty", "yaml")
 
 
 def compile_guest_code() -> str:

@@ -27,10 +27,12 @@ from roost_vm.link.messages.agent import (
     AttendTurn,
     LoadModel,
     RunTurn,
+    RunTurnAt,
     SetEnvironment,
     UseWorkspace,
 )
 from roost_vm.link.messages.agent_workspace import KillJobs, Operation
+from roost_vm.link.messages.providers import Api, provider_host
 from roost_vm.tasks import Tasks, first_of
 
 if TYPE_CHECKING:
@@ -54,6 +56,7 @@ class Daemon:
         self._tasks = tasks
         self._services = Services()
         self._services.stream(RunTurn, self._run_turn)
+        self._services.stream(RunTurnAt, self._run_turn_at)
         self._services.stream(AttendTurn, self._attend_turn)
         self._services.stream(UseWorkspace, self._use_workspace)
         self._services.call(SetEnvironment, self._set_environment)
@@ -74,10 +77,15 @@ class Daemon:
                 await asyncio.sleep(REFUSED_SECONDS)
 
     async def _run_turn(self, request: RunTurn, stream: Stream) -> None:
-        self._tasks.spawn(self._models.prepare())  # Meanwhile the loop reads the log, clones and briefs.
+        await self._run_loop(request, stream, self._environment.get("ANTHROPIC_BASE_URL", MODEL_URL), "anthropic")
+
+    async def _run_turn_at(self, request: RunTurnAt, stream: Stream) -> None:
+        await self._run_loop(request, stream, f"https://{provider_host(request.provider)}", request.api)
+
+    async def _run_loop(self, request: RunTurn, stream: Stream, url: str, api: Api) -> None:
+        self._tasks.spawn(self._models.prepare(api))  # Meanwhile the loop reads the log, clones and briefs.
         assignment = request.assignment
-        url = self._environment.get("ANTHROPIC_BASE_URL", MODEL_URL)
-        model = self._models.at(url, self._environment.get("ANTHROPIC_API_KEY", ""))
+        model = self._models.at(url, self._environment.get("ANTHROPIC_API_KEY", ""), api)
         with self._histories.borrow(assignment) as history:
             loop = Loop(assignment, model, LinkTranscript(stream), self._workspace, history)
             await _while_open(stream, loop.run())
@@ -99,8 +107,8 @@ class Daemon:
 
         await _while_open(stream, answer())
 
-    async def _load_model(self, _: LoadModel) -> None:
-        await self._models.prepare()
+    async def _load_model(self, request: LoadModel) -> None:
+        await self._models.prepare(request.api)
 
     async def _set_environment(self, request: SetEnvironment) -> None:
         self._environment = request.variables

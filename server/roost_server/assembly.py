@@ -98,7 +98,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
         machines,
         chat,
         provisioning,
-        inference.keys,
+        inference.models,
         inference.loopback,
     )
     push_part.build(settings, db, cipher, site, router, notifier, egress.egress)
@@ -115,7 +115,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
         accounts,
         machines,
         chat.conversations,
-        inference.loopback,
+        inference,
     )
     tools = await tools_part.build(
         settings,

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
 from sqlalchemy import select
 
 from roost_harness.contract import CutOffError
@@ -18,6 +19,7 @@ from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import AgentPreferences
 from roost_server.conversations.tables import ConversationRow
 from roost_server.conversations.updates import Updates, repository_of
+from roost_server.inference.choosing import Choice, ModelChooser
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_vm.errors import RoostError, UnavailableError
@@ -61,6 +63,7 @@ class Dispatcher:
         log: ConversationLog,
         updates: Updates,
         placements: Placements,
+        chooser: ModelChooser,
         machines: Machines,
         settings: AgentSettings,
         tasks: Tasks,
@@ -68,6 +71,7 @@ class Dispatcher:
         self._log = log
         self._updates = updates
         self._placements = placements
+        self._chooser = chooser
         self._machines = machines
         self._settings = settings
         self._tasks = tasks
@@ -206,7 +210,9 @@ class Dispatcher:
     async def _run(self, turn: _Turn, machine: Machine, transcript: StoredTranscript) -> None:
         row = turn.row
         if row.agent == events.OWN_AGENT:
-            await self._placements.run(turn.preferences.placement, machine, turn.assignment, transcript)
+            choice = await self._choose_model(row)
+            assignment = replace(turn.assignment, model=choice.model)
+            await self._placements.run(turn.preferences.placement, machine, choice.provider, assignment, transcript)
             return
         program = await self._log.run(lambda change: roster.program_of(change.session, row.user_id, row.agent))
         assert program
@@ -222,6 +228,20 @@ class Dispatcher:
         )
         self._updates.clear(row.key)  # The harness shows the live text again from its start.
         await self._placements.attend(machine, request, transcript)
+
+    async def _choose_model(self, row: ConversationRow) -> Choice:
+        """A name that left its provider open is completed, so that the conversation stays there."""
+        begun = row.output_tokens > 0 and (row.model_seq == 0 or row.ended_seq > row.model_seq)
+        choice = await self._chooser.choose(row.user_id, row.model, begun=begun)
+
+        def complete(change: Change) -> None:
+            if same := _same_turn(change, row):
+                same.model = choice.name
+                change.touch(same)
+
+        if choice.name != row.model and not choice.provider.built_in:
+            await self._log.run(complete)
+        return choice
 
     async def _pause(self, row: ConversationRow, reason: str, cuts: int) -> None:
         retrying = events.Retrying(clip(reason, 1000), cuts, len(RESUME_SECONDS), RESUME_SECONDS[cuts - 1])

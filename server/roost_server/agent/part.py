@@ -21,7 +21,7 @@ from roost_server.conversations.settings import AgentSettings
 from roost_server.http.feed import Feed
 from roost_server.http.notices import Notifier
 from roost_server.http.router import Router
-from roost_server.inference.keys import ModelKeys
+from roost_server.inference.choosing import ModelChooser
 from roost_server.inference.loopback import LoopbackModel
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
@@ -57,14 +57,14 @@ async def build(
     machines: Machines,
     chat: ConversationsPart,
     provisioning: Provisioning,
-    keys: ModelKeys,
+    chooser: ModelChooser,
     loopback: LoopbackModel,
 ) -> AgentPart:
     own = settings.section(AgentSettings)
     tasks = await lifetime.enter_async_context(Tasks())
     harnesses = Harnesses()
-    placements = Placements(harnesses, keys, loopback, db)
-    dispatcher = Dispatcher(chat.log, chat.updates, placements, machines, own, tasks)
+    placements = Placements(harnesses, chooser, loopback, db)
+    dispatcher = Dispatcher(chat.log, chat.updates, placements, chooser, machines, own, tasks)
     readiness = Readiness(placements, machines, db, own, tasks)
     recorder = TurnRecorder(chat.log, db, machines, harnesses, own, tasks)
     failures = FailureReport(db, feed, tasks)
@@ -74,7 +74,7 @@ async def build(
     host_services.call(HasNews, dispatcher.hear_news)
     GuestChat(chat.conversations, chat.approvals).install(host_services)
     router.add(ConversationRoutes(chat.conversations, machines, harnesses))
-    router.add(PreferenceRoutes(db, own, provisioning))
+    router.add(PreferenceRoutes(db, own, chooser, provisioning))
     router.add(RosterRoutes(chat.log, audit))
     router.add(ScheduleRoutes(schedules))
     router.add(WebhookRoutes(chat.log, chat.conversations, audit))

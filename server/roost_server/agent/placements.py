@@ -9,15 +9,16 @@ from roost_harness.loop import Loop
 from roost_server.agent.harnesses import Harnesses, perform
 from roost_server.agent.remote_workspace import RemoteWorkspace
 from roost_server.agent.transcript import StoredTranscript
-from roost_server.conversations.shapes import Placement
-from roost_server.inference.keys import NO_KEY, ModelKeys, NoModelKeyError
+from roost_server.conversations.shapes import AgentPreferences, Placement
+from roost_server.inference.choosing import ModelChooser
 from roost_server.inference.loopback import LoopbackModel
+from roost_server.inference.provider import Provider
 from roost_server.machines.machine import Machine
 from roost_server.machines.states import State
 from roost_server.store.database import Database
 from roost_vm.errors import ForbiddenError, RoostError
 from roost_vm.link import LinkLostError
-from roost_vm.link.messages.agent import Assignment, AttendTurn, LoadModel, RunTurn
+from roost_vm.link.messages.agent import Assignment, AttendTurn, LoadModel, RunTurn, RunTurnAt
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
 
 
@@ -28,22 +29,25 @@ class NoMachineError(RoostError):
 
 
 class Placements:
-    def __init__(self, harnesses: Harnesses, keys: ModelKeys, loopback: LoopbackModel, db: Database) -> None:
+    def __init__(self, harnesses: Harnesses, chooser: ModelChooser, loopback: LoopbackModel, db: Database) -> None:
         self._harnesses = harnesses
-        self._keys = keys
+        self._chooser = chooser
         self._loopback = loopback
         self._db = db
         self._histories = Histories()
         self._models = Models()
 
     async def run(
-        self, where: Placement, machine: Machine, assignment: Assignment, transcript: StoredTranscript
+        self,
+        where: Placement,
+        machine: Machine,
+        provider: Provider,
+        assignment: Assignment,
+        transcript: StoredTranscript,
     ) -> None:
         """Raises `CutOffError` if another run should carry on, and `RoostError` if the turn has failed."""
-        if not await self._keys.is_set(machine.user_id):
-            raise NoModelKeyError(NO_KEY)
         try:
-            await (self._on_host if where == "host" else self._in_guest)(machine, assignment, transcript)
+            await (self._on_host if where == "host" else self._in_guest)(machine, provider, assignment, transcript)
         except LinkLostError as error:
             raise CutOffError(str(error)) from None
 
@@ -54,17 +58,21 @@ class Placements:
         except LinkLostError as error:
             raise CutOffError(str(error)) from None
 
-    async def prepare(self, where: Placement, machine: Machine, *, wake: bool) -> None:
+    async def prepare(self, chosen: AgentPreferences, machine: Machine, *, wake: bool) -> None:
         """Do now what a first turn would have to wait for."""
-        if not (machine.abilities.agent and await self._keys.is_set(machine.user_id)):
+        if not machine.abilities.agent:
             return
-        if where == "host":
-            await self._models.prepare()
+        api = (await self._chooser.choose(machine.user_id, chosen.model)).provider.api
+        if chosen.placement == "host":
+            await self._models.prepare(api)
         elif outer := (await machine.wake("a message is being written") if wake else machine.link):
-            await (await self._harnesses.connect(machine, outer)).call(LoadModel())
+            await (await self._harnesses.connect(machine, outer)).call(LoadModel(api))
 
-    async def _in_guest(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
-        await self._serve(machine, RunTurn(assignment), transcript)
+    async def _in_guest(
+        self, machine: Machine, provider: Provider, assignment: Assignment, transcript: StoredTranscript
+    ) -> None:
+        request = RunTurn(assignment) if provider.built_in else RunTurnAt(assignment, provider.name, provider.api)
+        await self._serve(machine, request, transcript)
 
     async def _serve(self, machine: Machine, request: RunTurn | AttendTurn, transcript: StoredTranscript) -> None:
         with machine.hold("the agent is at work"):
@@ -78,9 +86,11 @@ class Placements:
             with link.open(request) as stream:
                 await transcript.serve(stream)
 
-    async def _on_host(self, machine: Machine, assignment: Assignment, transcript: StoredTranscript) -> None:
-        endpoint = await self._loopback.endpoint(machine.user_id)
-        model = self._models.at(endpoint.base_url, endpoint.api_key)
+    async def _on_host(
+        self, machine: Machine, provider: Provider, assignment: Assignment, transcript: StoredTranscript
+    ) -> None:
+        endpoint = await self._loopback.endpoint(machine.user_id, provider.name)
+        model = self._models.at(endpoint.base_url, endpoint.api_key, provider.api)
         with contextlib.ExitStack() as holds, self._histories.borrow(assignment) as history:
             workspace = RemoteWorkspace(machine, self._harnesses, self._db, holds)
             await Loop(assignment, model, transcript, workspace, history).run()

@@ -54,4 +54,4 @@ class Readiness:
         if chosen.agent != OWN_AGENT:
             return
         with contextlib.suppress(RoostError):  # The message itself will meet the failure, and report it.
-            await self._placements.prepare(chosen.placement, machine, wake=wake)
+            await self._placements.prepare(chosen, machine, wake=wake)

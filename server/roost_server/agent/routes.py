@@ -4,6 +4,7 @@ import contextlib
 import re
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from roost_server.agent.dispatch import stored_id
 from roost_server.agent.harnesses import Harnesses, perform, require_agent
@@ -20,6 +21,7 @@ from roost_server.conversations.shapes import (
 )
 from roost_server.conversations.turns import MAX_MESSAGE_BYTES
 from roost_server.http.routing import Call, route, send_json, socket_route
+from roost_server.inference.choosing import ModelChooser
 from roost_server.machines.machines import Machines
 from roost_server.proxy.provisioning import Provisioning
 from roost_server.store.database import Database
@@ -141,15 +143,19 @@ def _place(text: str | None) -> Place | None:
 
 
 class PreferenceRoutes:
-    def __init__(self, db: Database, settings: AgentSettings, provisioning: Provisioning) -> None:
+    def __init__(
+        self, db: Database, settings: AgentSettings, chooser: ModelChooser, provisioning: Provisioning
+    ) -> None:
         self._db = db
         self._settings = settings
+        self._chooser = chooser
         self._provisioning = provisioning
 
     @route("GET", "/api/v1/agent")
     async def get(self, call: Call) -> AgentPreferences:
         """Where your agent runs, its model, and its limits."""
-        return await self._db.run(lambda session: preferences.read(session, call.user.id, self._settings))
+        chosen = await self._db.run(lambda session: preferences.read(session, call.user.id, self._settings))
+        return await self._in_effect(call, chosen)
 
     @route("PATCH", "/api/v1/agent")
     async def update(self, call: Call, body: PreferencesChange) -> AgentPreferences:
@@ -157,4 +163,7 @@ class PreferenceRoutes:
         chosen = await self._db.run(lambda session: preferences.update(session, call.user.id, self._settings, body))
         if body.placement:
             await self._provisioning.refresh(call.user.id)
-        return chosen
+        return await self._in_effect(call, chosen)
+
+    async def _in_effect(self, call: Call, chosen: AgentPreferences) -> AgentPreferences:
+        return replace(chosen, model=await self._chooser.usual(call.user.id, chosen.model))

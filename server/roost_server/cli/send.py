@@ -64,7 +64,7 @@ def find_conversation(client: Client, given: str) -> Conversation:
     "--new", is_flag=True, help="Start a new conversation. With --to, that is its id, whatever it looks like."
 )
 @click.option("--agent", metavar="NAME", help="The agent that answers in the conversation from now on.")
-@click.option("--model", help="The conversation's model from now on.")
+@click.option("--model", metavar="[PROVIDER/]MODEL", help="The conversation's model from now on.")
 @click.option("--mode", type=click.Choice(["ask", "edits", "auto"]), help="What needs your approval from now on.")
 @click.option("--repo", metavar="URL", help="Start a new conversation in a clone of this repository.")
 @click.option("--branch", default="", help="The branch of --repo to check out or create.")

@@ -27,6 +27,7 @@ CAUSES = {
     "setup_failed": "A repository's set-up failed",
     "budget_spent": "The budget was spent",
     "no_model_key": "There was no model key",
+    "no_provider": "The model's provider was not there",
     "key_refused": "The provider refused the key",
     "unknown_model": "The provider did not know the model",
     "request_refused": "A model request was refused",

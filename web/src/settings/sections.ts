@@ -2,6 +2,7 @@
 import {
   Bell,
   Bot,
+  Boxes,
   CalendarClock,
   ChartColumn,
   Cpu,
@@ -45,6 +46,7 @@ import { MachineSettings } from "./machine";
 import { ModelKey } from "./model-key";
 import { Network } from "./network";
 import { Notifications } from "./notifications";
+import { Providers } from "./providers";
 import { Rules } from "./rules";
 import { Schedules } from "./schedules";
 import { Secrets } from "./secrets";
@@ -73,6 +75,7 @@ export const SECTIONS: Section[] = [
   ["Machine", "computers", "Other machines", Laptop, Computers],
   ["Agent", "agent", "Agent", Bot, Agent],
   ["Agent", "model-key", "Model key", KeyRound, ModelKey],
+  ["Agent", "providers", "Providers", Boxes, Providers],
   ["Agent", "usage", "Usage", ChartColumn, Usage],
   ["Agent", "rules", "Always allowed", ShieldCheck, Rules],
   ["Agent", "vault", "Vault", Vault, VaultSettings],

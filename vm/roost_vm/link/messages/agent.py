@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 from roost_vm.link import Request
 from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Name, Repository, Sentence
 from roost_vm.link.messages.agent_workspace import FileChange
+from roost_vm.link.messages.providers import Api
 
 MAX_MESSAGE_BYTES = 8 << 20
 """The largest message on the inner link, and so the largest event: room for one image of the largest size."""
@@ -30,6 +31,8 @@ class SetEnvironment(Request, tag="agent.environment"):
 
 class LoadModel(Request, tag="agent.load"):
     """Import the model's SDK now, since a turn is likely to come."""
+
+    api: Api = "anthropic"
 
 
 class UseWorkspace(Request, tag="agent.workspace"):
@@ -64,6 +67,16 @@ class RunTurn(Request, tag="agent.turn"):
     """
 
     assignment: Assignment
+
+
+class RunTurnAt(RunTurn, tag="agent.turn-at"):
+    """The same, at a provider that is not the built-in one.
+
+    It is a service of its own, since a harness that ignored these fields would send the conversation elsewhere.
+    """
+
+    provider: str
+    api: Api
 
 
 class AgentProgram(Struct, frozen=True):

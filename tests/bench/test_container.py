@@ -21,8 +21,13 @@ FUNCTION = (
 )
 SOURCE = "#include <math.h>\n#include <stdio.h>\n" + "\n".join(FUNCTION.format(n, n + 2) for n in range(FUNCTIONS))
 SET_UP = f"mkdir -p build; cd build; cat > source; for n in $(seq {FILES}); do cp source $n.c; done"
-BUILD = "cd build; bash -c 'TIMEFORMAT=%R; time make -sB CFLAGS=-O3 $(ls *.c | tr c o)' 2>&1"
+BUILD = "cd build; bash -c 'TIMEFORMAT=\"%R %U %S\"; time make -sB CFLAGS=-O3 $(ls *.c | tr c o)' 2>&1"
 ON_THE_HOST = 'mount --rbind /dev "$1/dev"; mount -t tmpfs none "$1/tmp"; exec chroot "$1" sh -c "cd /tmp; $2"'
+
+
+def seconds(printed):
+    real, user, system = map(float, printed.split())
+    return {"time": real, "CPU time": user + system}
 
 
 async def test_a_build_takes_what_it_takes_on_the_host(container_state, start_server, report):
@@ -34,10 +39,12 @@ async def test_a_build_takes_what_it_takes_on_the_host(container_state, start_se
     bare = ["unshare", "--mount", "sh", "-ec", ON_THE_HOST, "sh", root, f"({SET_UP}); {BUILD}"]
     ours, hosts = [], []
     for _ in range(ROUNDS):
-        ours.append(float(await sh(machine, BUILD)))
-        hosts.append(float(await asyncio.to_thread(subprocess.check_output, bare, input=SOURCE.encode())))
-    ours, hosts = min(ours), min(hosts)
-    report("container: a build / the host's", ours / hosts, "x", note=f"{ours:.2f} / {hosts:.2f} s", at_most=1.1)
+        ours.append(seconds(await sh(machine, BUILD)))
+        hosts.append(seconds(await asyncio.to_thread(subprocess.check_output, bare, input=SOURCE.encode())))
+    for measure in ("time", "CPU time"):
+        inside, outside = (min(each[measure] for each in builds) for builds in (ours, hosts))
+        note = f"{inside:.2f} / {outside:.2f} s"
+        report(f"container: a build's {measure} / the host's", inside / outside, "x", note=note, at_most=1.1)
 
 
 async def test_a_wake_is_like_a_sandboxs(container_state, start_server, attach, report):

@@ -79,10 +79,15 @@ async def test_root_inside_is_not_the_hosts_and_cannot_change_what_confines_it(m
     assert await machine.sh("echo alive") == "alive"
 
 
-async def test_the_user_may_listen_on_any_port_and_see_the_processors(machine):
+async def test_the_user_may_ping_and_listen_on_any_port_and_see_the_processors(machine):
     await machine.awake()
     await machine.sh("""python3 -c 'import socket; socket.create_server(("127.0.0.1", 80))'""")
+    await machine.sh("python3 -c 'import socket as s; s.socket(s.AF_INET, s.SOCK_DGRAM, s.IPPROTO_ICMP)'")
     assert await machine.sh(f"cat {PROCESSORS}/possible") == Path(PROCESSORS, "possible").read_text().strip()
+
+
+async def test_a_connection_to_any_port_of_a_name_is_captured(machine):
+    await (await machine.awake()).sh("exec 3<> /dev/tcp/db.test/5432")
 
 
 async def test_two_machines_share_no_file_and_no_process(machine):

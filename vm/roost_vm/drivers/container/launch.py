@@ -101,6 +101,7 @@ def _set_up(plan: Plan, trees: list[int]) -> None:
     socket.sethostname(layout.HOSTNAME)
     prepare_network()
     linux.write("/proc/sys/net/ipv4/ip_unprivileged_port_start", "0")
+    linux.write("/proc/sys/net/ipv4/ping_group_range", f"0 {ids.COUNT - 1}")
     proc, devices = linux.copy_mounts("/proc"), {name: linux.copy_mounts(f"/dev/{name}") for name in DEVICES}
 
     _enter_root(base, disk)

@@ -1,6 +1,5 @@
 """An agent's tool call, put in the terms of roost's own tools, which the app and the user's rules know."""
 
-import difflib
 import json
 import shlex
 from typing import Any, Literal, get_args
@@ -9,13 +8,12 @@ from acp import schema
 
 from roost_harness.text import clip, headline
 from roost_vm.link.messages.agent_events import Image, ImageType
-from roost_vm.link.messages.agent_workspace import MAX_PATCH_CHARS, EditFile, FileChange, SaveFile
+from roost_vm.link.messages.agent_workspace import EditFile, SaveFile
 
 MAX_SHOWN_CHARS = 200_000
 MAX_OUTPUT_CHARS = 60_000
 MAX_IMAGE_CHARS = 6_000_000
 """Of all the images in one event."""
-MAX_COMPARED_CHARS = 1_000_000
 SHELLS = {f"{folder}{shell}" for folder in ("", "/bin/", "/usr/bin/") for shell in ("bash", "sh", "zsh")}
 
 
@@ -62,19 +60,20 @@ class Call:
     def as_tool(self) -> tuple[str, dict[str, Any]]:
         """The name and the whole input."""
         given, diffs = self._input, self._diffs
+        edits = [{"path": each.path, "old": each.old_text or "", "new": each.new_text} for each in diffs]
         if self.kind == "execute" and (command := _command_line(given.get("command"))) and not given.get("env"):
             return "bash", given | {"command": command}
         if self.kind == "edit" and len(diffs) == 1:
             if diffs[0].old_text is None:
                 return "write", {"path": diffs[0].path, "content": diffs[0].new_text}
-            return "edit", {"path": diffs[0].path, "old": diffs[0].old_text, "new": diffs[0].new_text}
+            return "edit", edits[0]
         if self.kind == "edit" and diffs:
-            return "patch", {"title": ", ".join(dict.fromkeys(each.path for each in diffs)), "patch": self._patch()}
+            return "patch", {"title": ", ".join(dict.fromkeys(each.path for each in diffs)), "edits": edits}
         if self.kind == "read" and len(self._paths) == 1:
             return "read", {"path": self._paths[0]}
         if self.kind == "search" and "pattern" in given:
             return "search", given
-        details = {"input": given, "paths": self._paths, "patch": self._patch()}
+        details = {"input": given, "paths": self._paths, "edits": edits}
         return "tool", {"title": self.title or self.kind} | {name: each for name, each in details.items() if each}
 
     def as_shown(self) -> tuple[str, dict[str, Any]]:
@@ -93,21 +92,6 @@ class Call:
         if not diff.old_text:
             return SaveFile(directory, diff.path, diff.new_text)
         return EditFile(directory, diff.path, diff.old_text, diff.new_text, every=True)
-
-    def claimed_change(self) -> FileChange:
-        """On the agent's word alone. It has no paths, so no rule for a path allows it."""
-        if not (patch := self._patch()) or len(patch) > MAX_PATCH_CHARS:
-            return FileChange(summary="The difference cannot be shown.")
-        return FileChange(patch=patch)
-
-    def _patch(self) -> str:
-        if sum(len(each.old_text or "") + len(each.new_text) for each in self._diffs) > MAX_COMPARED_CHARS:
-            return "\n".join(
-                f"--- {each.path}\n{each.old_text}\n+++ {each.path}\n{each.new_text}" for each in self._diffs
-            )
-        sides = ((each.path, (each.old_text or "").splitlines(), each.new_text.splitlines()) for each in self._diffs)
-        lines = (line for path, old, new in sides for line in difflib.unified_diff(old, new, path, path, lineterm=""))
-        return "".join(f"{line}\n" for line in lines)
 
 
 def words_of(block: object) -> str:

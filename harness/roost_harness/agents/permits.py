@@ -20,6 +20,7 @@ from roost_vm.link.messages.agent_workspace import FileChange, PreviewChange
 
 MAX_DETAIL_CHARS = 50_000
 FOR_GOOD = "Once you allow this, the agent will not ask about its like again."
+UNCOMPARED = "This is what the agent says it will change. roost has not compared it with the files."
 
 
 class Permits:
@@ -71,7 +72,10 @@ class Permits:
             return Ruling("refused", f"This call is over the {MAX_MESSAGE_BYTES >> 21} MiB that can be ruled on.")
         while True:
             if (ruling := await self._backlog.consult(permit)).state == "preview":
-                ruling = await self._backlog.consult(replace(permit, change=await self._change(call)))
+                change = await self._change(call)
+                if note := permit.arguments.get("note"):  # A card with a diff shows that in place of the arguments.
+                    change = replace(change, summary=f"{note} {change.summary}".strip())
+                ruling = await self._backlog.consult(replace(permit, change=change))
             if ruling.state != "pending":
                 return ruling
 
@@ -79,4 +83,4 @@ class Permits:
         if request := call.as_request(self._request.assignment.directory):
             with contextlib.suppress(RoostError):
                 return await self._workspace.preview_change(PreviewChange(request))
-        return call.claimed_change()
+        return FileChange(summary=UNCOMPARED)  # It has no paths, so no rule for a path allows it.

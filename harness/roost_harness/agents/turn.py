@@ -12,7 +12,7 @@ from roost_harness.agents.backlog import Backlog
 from roost_harness.agents.permits import Permits
 from roost_harness.agents.process import AgentError
 from roost_harness.agents.reports import Reports
-from roost_harness.agents.session import Session
+from roost_harness.agents.session import Session, SignInError
 from roost_harness.delivery import delivery_of
 from roost_harness.history import History, recap_of, wording_of
 from roost_harness.text import clip, count
@@ -42,6 +42,10 @@ _ENDINGS = {
     "refusal": events.TurnEnded("refused", "The agent declined to answer. Rephrase it, or start a new conversation."),
     "cancelled": events.TurnEnded("stopped", "The agent gave the turn up. Send a message to go on.", cause="gave_up"),
 }
+
+
+class UnknownModelError(AgentError):
+    code = "unknown_model"
 
 
 class Turn:
@@ -105,7 +109,6 @@ class Turn:
         try:
             await self._open()
             await self._apply_choices()
-            self._log_offers()
             reason = await self._session.prompt(await self._deliver(), self)
             while self._permits.reasons and reason in ("end_turn", "cancelled") and not self._stopped.is_set():
                 said, self._permits.reasons = "\n\n".join(self._permits.reasons), []
@@ -113,7 +116,7 @@ class Turn:
                 reason = await self._session.prompt([_text(prompts.tagged(said))], self)
         except RoostError as error:
             # An error that the agent itself answered with leaves it usable, unless it has to read a new sign-in.
-            self.sound = bool(self._logged) and error.code == AgentError.code and not self._session.broken
+            self.sound = bool(self._logged) and error.code != SignInError.code and not self._session.broken
             return _failed(error)
         self.sound = True
         return _ENDINGS[reason]
@@ -137,11 +140,9 @@ class Turn:
             wanted.setdefault(mode.id, request.program.asking_mode or self._session.first_mode)
         elif request.program.asking_mode:
             self._note(f"has no mode {request.program.asking_mode}, so it may act without asking.")
-        if name := request.assignment.model:
-            model = offers.of_category("model")
-            if not model or name not in (model.value, *(choice.value for choice in model.choices)):
-                known = ", ".join(choice.value for choice in model.choices) if model else "it lets none be chosen"
-                raise AgentError(f"{request.program.title} has no model {name}. Choose another: {known}.")
+        name, model = request.assignment.model, offers.of_category("model")
+        models = [model.value, *(choice.value for choice in model.choices)] if model else []
+        if model and name in models:
             wanted = {model.id: name} | wanted  # The model goes first, since the other options may depend on it.
         for option_id, value in wanted.items():
             option = next((each for each in offers.options if each.id == option_id), None)
@@ -150,6 +151,12 @@ class Turn:
                     await self._session.choose(option, value)
                 else:
                     self._note(f"does not offer {value} as its {option.name}, which stays {option.value}.")
+        self._log_offers()
+        if name and not model:
+            self._note(f"lets no model be chosen, so it does not use {name}.")
+        elif name and name not in models:
+            known = ", ".join(dict.fromkeys(models))
+            raise UnknownModelError(f"{request.program.title} has no model {name}. Choose another: {known}.")
 
     async def _deliver(self) -> list[Any]:
         """The prompt, once the log says that it was sent: so it may be lost with the machine, but never repeated."""

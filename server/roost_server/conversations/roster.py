@@ -1,5 +1,7 @@
 """The agents that a user can talk to: roost's own, and those that they bring."""
 
+import re
+
 import msgspec
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
@@ -30,6 +32,8 @@ def listed(session: Session, user_id: str) -> list[Agent]:
 
 
 def add(session: Session, user_id: str, new: NewAgent) -> Agent:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,39}", new.name):
+        raise RoostError("An agent's name is up to 40 small letters, digits, `-` and `_`, such as my-agent.")
     agents = listed(session, user_id)
     if any(each.name == new.name for each in agents):
         raise ConflictError(f"You have an agent named {new.name} already. Choose another name, or remove that one.")

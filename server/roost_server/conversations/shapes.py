@@ -9,7 +9,6 @@ from roost_vm.link.messages.agent_events import OWN_AGENT, Delta, Entry, Label, 
 
 Placement: TypeAlias = Literal["guest", "host"]
 MachinePath: TypeAlias = Annotated[str, Meta(min_length=1, max_length=4096)]
-AgentName: TypeAlias = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_-]{0,39}\Z")]
 
 
 class Body(Struct, forbid_unknown_fields=True, frozen=True):
@@ -83,7 +82,7 @@ class Agent(Struct, frozen=True):
 
 
 class NewAgent(Body, frozen=True):
-    name: AgentName
+    name: Name
     command: Annotated[list[str], Meta(min_length=1)]
     asking_mode: Label = ""
     """The agent's own mode in which it asks before it acts, if it does not start in that."""

@@ -1,6 +1,7 @@
 """A live agent through sleeps, restarts and boots. Its prompt is never sent twice."""
 
 import asyncio
+import json
 
 import pytest
 
@@ -92,6 +93,16 @@ async def test_a_crash_while_it_waits_for_the_user_takes_the_approval_away(serve
     await server.cli("exec", "--", "bash", "-c", f"kill -9 {(await agent.heard('pid'))[0]}", user=ada)
     assert "killed by signal 9" in (await chat.finish())["detail"]
     assert await ada.get("/api/v1/approvals") == []
+
+
+@pytest.mark.slow
+async def test_it_starts_in_a_clone_of_the_repository(start_server, upstreams, forge):
+    forge.create("ada/app", {"script.json": json.dumps([[["run", "git rev-parse --show-toplevel"], ["say", "ok"]]])})
+    ada = await (await start_server(**upstreams.settings)).user()
+    await ada.put("/api/v1/secrets/github", {"value": forge.token})
+    chat = await Chat.start(ada, agent=(await ScriptedAgent.add(ada)).name, repository={"url": "ada/app"})
+    await chat.turn("go")
+    assert "/repos/app-" in (await chat.results())[0][1]
 
 
 @pytest.mark.slow

@@ -82,6 +82,17 @@ async def test_it_is_introduced_once_and_takes_commands_a_mode_and_a_model(rig, 
 
 
 @pytest.mark.slow
+async def test_a_model_that_it_lacks_holds_the_message_until_another_is_chosen(rig, agent):
+    chat = await agent.chat([["say", "Hello."]], model="huge")
+    await chat.send("one")
+    ended = await chat.finish()
+    assert (ended["cause"], ended["detail"].endswith("Choose another: small, large.")) == ("unknown_model", True)
+    await rig.user.patch(chat.path, {"choices": {"model": "large"}})
+    await chat.turn("two")
+    assert ((await agent.heard("prompt"))[0][1:], await agent.heard("model")) == (["one", "two"], ["large"])
+
+
+@pytest.mark.slow
 async def test_a_denial_reaches_it_with_the_reason(agent):
     chat = await agent.chat([["run", "touch made"]], [["say", "As you wish."]], mode="ask")
     await chat.send("go")
@@ -129,6 +140,25 @@ async def test_a_stop_cancels_it_and_a_message_meanwhile_gets_its_own_turn(agent
     assert [prompt[-1] for prompt in await agent.heard("prompt")] == ["one", "two", "three"]
     assert (await agent.heard("cancelled"), await agent.heard("answer")) == ([True], ["cancelled"])
     assert len(set(await agent.heard("pid"))) == 1
+
+
+@pytest.mark.slow
+async def test_one_that_ignores_a_stop_is_ended(agent):
+    chat = await agent.chat([["say", "Once"], ["hang"]], [["say", "Hello."]])
+    await chat.send("one")
+    await chat.live("text", "Once")
+    await chat.stop()
+    assert await chat.turn("two") == "Hello."
+    assert (await chat.events("turn_ended"))[0]["partial_text"] == "Once"
+    assert (len(set(await agent.heard("pid"))), len(await agent.heard("loaded"))) == (2, 1)
+
+
+@pytest.mark.slow
+async def test_a_long_answer_arrives_whole_and_half_a_character_does_no_harm(agent):
+    chunk = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": "\ud83d"}}
+    chat = await agent.chat([["notify", chunk], ["say", "é" * 250_000]])
+    await chat.turn("go")
+    assert "".join(reply["content"][0]["text"] for reply in await chat.events("reply")) == "?" + "é" * 250_000
 
 
 @pytest.mark.slow

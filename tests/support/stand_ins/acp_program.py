@@ -124,6 +124,11 @@ class Agent:
     async def print(self, text):
         os.write(1, text.encode())
 
+    async def notify(self, update):
+        """For what the SDK would not send."""
+        params = {"sessionId": self.id, "update": update}
+        await self.print(json.dumps({"jsonrpc": "2.0", "method": "session/update", "params": params}) + "\n")
+
     async def fail(self, message):
         raise acp.RequestError(-32603, message)
 

@@ -82,6 +82,16 @@ export function ToolArguments({ name, input }: { name: string; input: ToolInput 
         <Lines lines={lines} />
       </>
     );
+  const { edits, ...rest } = input;
+  if ((name === "patch" || name === "tool") && Array.isArray(edits))
+    return (
+      <>
+        <Fields input={rest} except={name === "patch" ? ["title"] : []} />
+        {edits.map((edit, index) => (
+          <ToolArguments key={index} name="edit" input={Object(edit)} />
+        ))}
+      </>
+    );
   if (name !== "bash") return <Fields input={input} />;
   return (
     <>

@@ -17,6 +17,8 @@ const MAX_ANSWER_CHARS = 4_000;
 const TOOL_HEADINGS = new Map([
   ["bash", "Run this command?"],
   ["edit", "Make this edit?"],
+  ["patch", "Make these edits?"],
+  ["tool", "Allow this?"],
   ["write", "Write this file?"],
   ["terminal_type", "Type this in your terminal?"],
 ]);
@@ -136,7 +138,7 @@ function Particulars({ approval: { kind, subject, change, arguments: input } }: 
             <Lines lines={lines} />
           </>
         ) : (
-          <ToolArguments name={kind === "tool" ? subject : ""} input={change ? { ...input, path } : input} />
+          <ToolArguments name={kind === "tool" ? subject : ""} input={change && path ? { ...input, path } : input} />
         )}
       </div>
     </>

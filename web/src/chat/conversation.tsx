@@ -1,12 +1,15 @@
 /** The screen of one conversation. */
 import { Ellipsis, FileDiff, MessageCircleOff } from "lucide";
 import { useEffect, useMemo, useState } from "preact/hooks";
+import { OWN_AGENT, useAgents, useOffered } from "../agent/agents";
 import { conversationUrl, titleOf, useConversationsWhere } from "../agent/conversations";
 import { ApiError, api, messageOf } from "../core/api";
 import { navigate, placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { Banner, Button, EmptyState, IconButton, Loading, Screen } from "../ui";
 import { Todos } from "./activity";
+import { AgentChip } from "./agent-choice";
+import { Commands } from "./commands";
 import { Composer } from "./composer";
 import { Details } from "./details";
 import { type Draft, draftOf } from "./draft";
@@ -64,6 +67,9 @@ export function ConversationScreen({ id }: { id: string }) {
   const [details, setDetails] = useState(false);
   useEffect(() => conversation && noteShownMode(id, conversation.mode), [id, conversation?.mode]);
   const mode = conversation?.mode ?? shownMode(id);
+  const agents = useAgents();
+  const offered = useOffered(conversation);
+  const own = (conversation?.agent ?? opening?.opens?.conversation.agent ?? OWN_AGENT) === OWN_AGENT;
 
   if (found.data && !conversation && !unsent.length) return <Gone id={id} />;
 
@@ -103,18 +109,22 @@ export function ConversationScreen({ id }: { id: string }) {
           </Banner>
         )}
         <Thread id={id} conversation={conversation} log={log} timeline={timeline} />
-        <KeyNeeded />
+        {own && <KeyNeeded />}
       </Scroller>
       <div class="chat-dock">
         {timeline.todos.length > 0 && (active || unfinished) && <Todos items={timeline.todos} />}
+        <Commands conversationId={id} commands={offered.commands} />
         <Composer
           conversationId={id}
           machine={conversation?.machine_id ?? opening?.opens?.machine}
-          placeholder={active ? "Add a message for its next step" : "Reply"}
+          placeholder={active ? `Add a message for its next ${own ? "step" : "turn"}` : "Reply"}
           onSend={send}
           onStop={active ? () => api.post(conversationUrl(id, "/stop")) : undefined}
         >
           {mode && <ModeChip mode={mode} onChange={(chosen) => api.patch(conversationUrl(id), { mode: chosen })} />}
+          {conversation && !conversation.parent_id && (agents.length > 1 || !own) && (
+            <AgentChip conversation={conversation} agents={agents} offered={offered} />
+          )}
           {conversation && (conversation.repository || conversation.directory !== "~") && (
             <Chip icon={FileDiff} label="Changes" onClick={() => navigate(placeOf("chat", id, "changes"))} />
           )}

@@ -1,13 +1,14 @@
 /** A conversation's sheet: where it works, what it has used, and its model, renaming and deleting. */
 import { Bot, FileDiff, Pencil, Trash2 } from "lucide";
 import { useState } from "preact/hooks";
+import { OWN_AGENT } from "../agent/agents";
 import { conversationUrl, titleOf } from "../agent/conversations";
 import { api } from "../core/api";
 import { navigate, placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { askText, confirm, List, Row, Section, Sheet } from "../ui";
+import { ModelChoice } from "./agent-choice";
 import { draftOf, EMPTY } from "./draft";
-import { ConversationModel } from "./model";
 import { discard } from "./outbox";
 import { TokenCounts } from "./tokens";
 
@@ -35,16 +36,18 @@ export function Details({ conversation, onClose }: { conversation: Conversation;
   const workplace = repository ? [repository.url, repository.branch].filter(Boolean).join(" · ") : directory;
   return (
     <Sheet title={titleOf(conversation)} onClose={onClose}>
-      <Section title="Tokens used">
-        <TokenCounts usage={conversation} />
-      </Section>
+      {conversation.agent === OWN_AGENT && (
+        <Section title="Tokens used">
+          <TokenCounts usage={conversation} />
+        </Section>
+      )}
       <List>
         <Row icon={FileDiff} title="Changes" detail={workplace} to={placeOf("chat", id, "changes")} />
-        <Row icon={Bot} title="Model" detail={model} onClick={() => setChoosing(true)} />
+        <Row icon={Bot} title="Model" detail={model || "The agent’s own choice"} onClick={() => setChoosing(true)} />
         <Row icon={Pencil} title="Rename" onClick={rename} />
         <Row icon={Trash2} title="Delete conversation" danger onClick={remove} />
       </List>
-      {choosing && <ConversationModel conversation={conversation} onClose={() => setChoosing(false)} />}
+      {choosing && <ModelChoice conversation={conversation} onClose={() => setChoosing(false)} />}
     </Sheet>
   );
 }

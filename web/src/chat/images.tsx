@@ -6,7 +6,8 @@ import { feedEpoch } from "../core/feed";
 import type { Delivered, ToolFinished } from "../core/shapes.generated";
 import { Sheet } from "../ui";
 
-export function Images({ conversationId, seq }: { conversationId: string; seq: number }) {
+/** With `answer` they are the agent's, and stand on its side. */
+export function Images({ conversationId, seq, answer }: { conversationId: string; seq: number; answer?: boolean }) {
   const box = useRef<HTMLDivElement>(null);
   const [sources, setSources] = useState<string[]>();
   const [enlarged, setEnlarged] = useState<string>();
@@ -27,7 +28,7 @@ export function Images({ conversationId, seq }: { conversationId: string; seq: n
     return () => watcher.disconnect();
   }, [conversationId, seq, sources, feedEpoch.value]);
   return (
-    <div class="images" ref={box}>
+    <div class={answer ? "images images-answer" : "images"} ref={box}>
       {sources?.map((source, index) => (
         <button key={index} type="button" onClick={() => setEnlarged(source)}>
           <img src={source} alt={`Attachment ${index + 1}`} />

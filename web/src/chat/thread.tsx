@@ -1,6 +1,7 @@
 /** A conversation's items, from its oldest loaded entry to what is arriving now. */
 import { Bot, CircleStop, FolderGit2, Shrink } from "lucide";
 import { useState } from "preact/hooks";
+import { OWN_AGENT } from "../agent/agents";
 import { conversationUrl, useConversations } from "../agent/conversations";
 import { ApprovalCard } from "../approvals/card";
 import { pending } from "../approvals/pending";
@@ -10,13 +11,13 @@ import type { Conversation } from "../core/shapes.generated";
 import { Badge, Banner, Button, Icon, List, Row } from "../ui";
 import { Markdown } from "../ui/markdown";
 import { Arriving, Retry, Thinking } from "./activity";
+import { ModelChoice } from "./agent-choice";
 import { Bubble, Unsent } from "./bubble";
 import { ToolCall } from "./call";
 import { Fold, Output } from "./fold";
 import { Images } from "./images";
 import { StateMark } from "./list";
 import type { ConversationLog } from "./log";
-import { ConversationModel } from "./model";
 import { outbox, post, receipts } from "./outbox";
 import type { Item, Preparation, Timeline } from "./timeline";
 import "./thread.css";
@@ -57,7 +58,7 @@ function Ending({ item, conversation }: { item: Item & { kind: "end" }; conversa
           {outcome !== "refused" && (
             <Button onClick={() => nudge(conversation)}>{outcome === "failed" ? "Try again" : "Continue"}</Button>
           )}
-          {choosing && <ConversationModel conversation={conversation} onClose={() => setChoosing(false)} />}
+          {choosing && <ModelChoice conversation={conversation} onClose={() => setChoosing(false)} />}
         </div>
       )}
     </>
@@ -109,7 +110,7 @@ function ItemView({
     case "message":
       return <Bubble message={item.message} />;
     case "images":
-      return <Images conversationId={id} seq={item.seq} />;
+      return <Images conversationId={id} seq={item.seq} answer={item.answer} />;
     case "text":
       return <Markdown text={item.text} />;
     case "note":
@@ -179,7 +180,11 @@ export function Thread({ id, conversation, log, timeline: { items, queued, setti
           />
         ))}
         {queued.map((message) => (
-          <Bubble key={message.id} message={message} note="Queued for the agent’s next step" />
+          <Bubble
+            key={message.id}
+            message={message}
+            note={`Queued for the agent’s next ${conversation?.agent === OWN_AGENT ? "step" : "turn"}`}
+          />
         ))}
         {receipts.value
           .filter((message) => unlogged(message) && message.seq > log.lastSeq)

@@ -35,7 +35,7 @@ export interface Preparation {
 export type Item = { key: string } & (
   | Call
   | { kind: "message"; message: Message }
-  | { kind: "images"; seq: number }
+  | { kind: "images"; seq: number; answer?: boolean }
   | { kind: "text"; text: string }
   | { kind: "thinking"; text: string }
   | Preparation
@@ -85,7 +85,7 @@ export class Timeline {
         Object.assign(this.openCalls.get(event.call_id) ?? {}, { name: event.name, input: event.input });
         break;
       case "pictured":
-        this.items.push({ key, kind: "images", seq });
+        this.items.push({ key, kind: "images", seq, answer: true });
         break;
       case "noted":
         this.items.push({ key, kind: "note", text: event.text });

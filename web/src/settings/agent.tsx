@@ -1,5 +1,6 @@
 /** How new conversations begin, a turn's limits, and where the harness runs. */
 import { useRef, useState } from "preact/hooks";
+import { OWN_AGENT } from "../agent/agents";
 import type { Mode } from "../agent/conversations";
 import { ModelSheet } from "../chat/model";
 import { MODES } from "../chat/options";
@@ -11,6 +12,7 @@ import type { AgentPreferences } from "../core/shapes.generated";
 import { Field, List, Loaded, Row, Section } from "../ui";
 import { EditRow } from "../ui/editing";
 import { Segments } from "../ui/segments";
+import { AgentRow } from "./agent-field";
 
 const PLACEMENTS = {
   guest: "The agent’s loop runs inside your machine, beside its tools.",
@@ -37,7 +39,7 @@ export function Agent() {
   const modes = Object.entries(MODES).map(([mode, { label }]): [Mode, string] => [mode as Mode, label]);
   return (
     <Loaded resource={preferences}>
-      {({ placement, mode, model, max_steps, max_tokens, version }) => (
+      {({ placement, agent, mode, model, max_steps, max_tokens, version }) => (
         <>
           <Section title="Approval mode of new conversations" note={`${MODES[mode].detail}.`}>
             <Segments
@@ -48,6 +50,11 @@ export function Agent() {
             />
           </Section>
           <List>
+            <AgentRow
+              heading="Agent of new conversations"
+              value={agent}
+              onChange={(chosen) => change(version, { agent: chosen })}
+            />
             <Row title="Model" detail={model} value="Edit" onClick={() => setChoosingAt(version)} />
             <EditRow
               title="Limits of one turn"
@@ -75,6 +82,7 @@ export function Agent() {
               )}
             </EditRow>
           </List>
+          {agent !== OWN_AGENT && <p class="section-note">The model and the limits are for roost’s own agent.</p>}
           {choosingAt && (
             <ModelSheet
               title="Model of new conversations"

@@ -1,5 +1,6 @@
 /** Messages that the server sends to the agent at set times. */
 import { Pause, Play } from "lucide";
+import { OWN_AGENT } from "../agent/agents";
 import { titleOf, useConversations } from "../agent/conversations";
 import { MODES } from "../chat/options";
 import { api } from "../core/api";
@@ -8,13 +9,14 @@ import { useResource } from "../core/resource";
 import type { Schedule } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../ui";
 import { AddRow, EditRow, RemoveButton } from "../ui/editing";
+import { AgentField } from "./agent-field";
 import { ModeField } from "./mode-field";
 
 const URL = "/api/v1/schedules";
 const WHEN_HINT = "Also: mondays 6:30pm, every 2 hours, tomorrow 9am, in 20 minutes, 0 9 * * 1-5.";
 
 function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged(): unknown }) {
-  const { id, when, text, paused, mode, upcoming, time_zone } = schedule;
+  const { id, when, text, paused, mode, agent, upcoming, time_zone } = schedule;
   const change = (fields: Partial<Schedule>) => api.patch(`${URL}/${id}`, fields).then(onChanged);
   const [first, ...later] = upcoming.map((moment) => formatMoment(moment, time_zone));
   const next = paused ? "Paused" : `Next: ${first}`;
@@ -24,6 +26,7 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
       detail={
         <>
           {when} · {MODES[mode].label}
+          {agent !== OWN_AGENT && ` · ${agent}`}
           <br />
           {next}
           {later.length > 0 && (
@@ -50,7 +53,7 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
         </>
       }
       heading="Edit the schedule"
-      initial={{ when, text, mode, seen: JSON.stringify({ when, text, mode }) }}
+      initial={{ when, text, mode, agent, seen: JSON.stringify({ when, text, mode, agent }) }}
       // Only what was changed in the form, so that another device's change to the rest holds.
       onSubmit={({ seen, ...values }) =>
         change(Object.fromEntries(Object.entries(values).filter(([name, value]) => value !== JSON.parse(seen)[name])))
@@ -60,6 +63,7 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
         <>
           <Field label="When" hint={WHEN_HINT} {...bind("when")} required />
           <TextArea label="Message" {...bind("text")} required />
+          <AgentField {...bind("agent")} />
           <ModeField {...bind("mode")} />
         </>
       )}
@@ -83,9 +87,11 @@ export function Schedules() {
             ))}
             <AddRow
               heading="Add a schedule"
-              initial={{ when: "", text: "", target: "", mode: "" }}
-              onSubmit={({ target, mode, ...rest }) =>
-                api.post(URL, { ...rest, conversation_id: target || null, mode: mode || null }).then(schedules.reload)
+              initial={{ when: "", text: "", target: "", mode: "", agent: "" }}
+              onSubmit={({ target, mode, agent, ...rest }) =>
+                api
+                  .post(URL, { ...rest, conversation_id: target || null, mode: mode || null, agent: agent || null })
+                  .then(schedules.reload)
               }
             >
               {(bind, { target }) => (
@@ -106,6 +112,10 @@ export function Schedules() {
                     required
                   />
                   <Select label="Send it to" options={[["", "A new conversation"], ...targets]} {...bind("target")} />
+                  <AgentField
+                    usual={target ? "As in that conversation" : "As in new conversations"}
+                    {...bind("agent")}
+                  />
                   <ModeField usual={target ? "As in that conversation" : "As in new conversations"} {...bind("mode")} />
                 </>
               )}

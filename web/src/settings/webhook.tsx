@@ -1,5 +1,5 @@
 /** The address that turns a POST into a message, and its token. */
-import { Webhook as Hook, KeyRound } from "lucide";
+import { Bot, Webhook as Hook, KeyRound } from "lucide";
 import { useState } from "preact/hooks";
 import { MODES } from "../chat/options";
 import { api } from "../core/api";
@@ -7,6 +7,7 @@ import { useResource } from "../core/resource";
 import type { Webhook } from "../core/shapes.generated";
 import { List, Loaded, Row, Section, SwitchRow } from "../ui";
 import { afterWarning, Copyable, EditRow } from "../ui/editing";
+import { AgentRow } from "./agent-field";
 import { ModeField } from "./mode-field";
 
 const URL = "/api/v1/webhook";
@@ -24,7 +25,7 @@ export function WebhookSettings() {
     afterWarning("Turn the webhook off?", warning, "Turn off", () => api.delete(URL).then(webhook.reload));
   return (
     <Loaded resource={webhook}>
-      {({ enabled, url, mode }) => (
+      {({ enabled, url, mode, agent }) => (
         <>
           <Section note="The body of each POST becomes a message to your agent. Whoever has the token can tell the agent what to do.">
             <List>
@@ -45,6 +46,14 @@ export function WebhookSettings() {
                 >
                   {(bind) => <ModeField {...bind("mode")} />}
                 </EditRow>
+              )}
+              {enabled && (
+                <AgentRow
+                  icon={Bot}
+                  heading="The webhook’s agent"
+                  value={agent}
+                  onChange={(chosen) => api.patch(URL, { agent: chosen }).then(webhook.reload)}
+                />
               )}
               {enabled && <Row icon={KeyRound} title="Replace the token" onClick={renew} />}
             </List>

@@ -1,5 +1,6 @@
 /** The chat's first screen: the conversations so far, and a composer that starts the next one. */
 import { MessageCircle } from "lucide";
+import { OWN_AGENT, useAgents } from "../agent/agents";
 import type { Mode, RecentConversations } from "../agent/conversations";
 import { modelKey } from "../agent/model-key";
 import { api, messageOf } from "../core/api";
@@ -9,6 +10,7 @@ import { navigate, placeOf } from "../core/router";
 import type { AgentPreferences, NewConversation } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { Banner, EmptyState, Loading, Screen } from "../ui";
+import { NewAgentChip } from "./agent-choice";
 import { Composer } from "./composer";
 import { type Draft, NEW } from "./draft";
 import { KeyNeeded } from "./key-needed";
@@ -18,7 +20,7 @@ import { ModeChip, WorkplaceChip } from "./options";
 import { newId, outbox, post } from "./outbox";
 import { noteShownMode } from "./shown-mode";
 
-/** The choices made for the next conversation. They are kept after it starts, apart from the mode and the model. */
+/** The choices made for the next conversation. Only its workplace is kept after it starts. */
 const choices = stored<NewConversation>("chat.choices", {});
 const usualMode = stored<Mode>("chat.usual-mode", "auto");
 
@@ -29,12 +31,17 @@ function agentMachine(): string | undefined {
     : machineParam.value;
 }
 
-function start(draft: Draft): void {
+function isOwn(agent: string | undefined): boolean {
+  return (agent ?? OWN_AGENT) === OWN_AGENT;
+}
+
+function start(draft: Draft, agent: string | undefined): void {
   const conversationId = newId();
   const mode = choices.value.mode ?? usualMode.value;
   noteShownMode(conversationId, mode);
-  post({ conversationId, mode, ...draft, opens: { conversation: choices.value, machine: agentMachine() } });
-  choices.value = { ...choices.value, mode: undefined, model: undefined };
+  const conversation = { ...choices.value, agent, model: isOwn(agent) ? choices.value.model : undefined };
+  post({ conversationId, mode, ...draft, opens: { conversation, machine: agentMachine() } });
+  choices.value = { ...choices.value, mode: undefined, model: undefined, agent: undefined };
   navigate(placeOf("chat", conversationId));
 }
 
@@ -48,18 +55,21 @@ export function HomeScreen({ conversations, listed }: { conversations: RecentCon
   const { data, error } = conversations;
   const showsList = listed && (!!data?.length || outbox.value.length > 0);
   const loading = listed && !data && !error;
-  const { mode, model, ...workplace } = choices.value;
+  const { mode, model, agent: picked, ...workplace } = choices.value;
+  const agents = useAgents();
+  const agent = (agents.find(({ name }) => name === picked) ?? agents.find((each) => each.default))?.name;
+  const own = isOwn(agent);
   return (
     <Screen title={listed ? "Chat" : "New conversation"} fill>
       <div class="thread-scroll chat-home">
         <div class="thread">
-          <KeyNeeded />
+          {own && <KeyNeeded />}
           {listed && !data && error != null && (
             <Banner tone="warn">{`Your conversations did not load. ${messageOf(error)}`}</Banner>
           )}
           {showsList && <ConversationList recent={conversations} />}
           {!showsList && loading && <Loading />}
-          {!showsList && !loading && modelKey.value?.ready !== false && (
+          {!showsList && !loading && !(own && modelKey.value?.ready === false) && (
             <EmptyState icon={MessageCircle} title="What should the agent do?">
               It works in your machine, and carries on when you put this away.
             </EmptyState>
@@ -67,7 +77,31 @@ export function HomeScreen({ conversations, listed }: { conversations: RecentCon
         </div>
       </div>
       <div class="chat-dock">
-        <Composer conversationId={NEW} machine={agentMachine()} placeholder="Start a new conversation" onSend={start}>
+        <div class="chat-answerer">
+          {agent && agents.length > 1 && (
+            <NewAgentChip
+              agents={agents}
+              value={agent}
+              onChange={(chosen) => {
+                choices.value = { ...choices.value, agent: chosen };
+              }}
+            />
+          )}
+          {own && (
+            <ModelChip
+              model={model ?? usual?.model}
+              onChange={(chosen) => {
+                choices.value = { ...choices.value, model: chosen };
+              }}
+            />
+          )}
+        </div>
+        <Composer
+          conversationId={NEW}
+          machine={agentMachine()}
+          placeholder="Start a new conversation"
+          onSend={(draft) => start(draft, agent)}
+        >
           <ModeChip
             mode={mode ?? usualMode.value}
             onChange={(chosen) => {
@@ -77,13 +111,7 @@ export function HomeScreen({ conversations, listed }: { conversations: RecentCon
           <WorkplaceChip
             value={workplace}
             onChange={(chosen) => {
-              choices.value = { ...chosen, mode, model };
-            }}
-          />
-          <ModelChip
-            model={model ?? usual?.model}
-            onChange={(chosen) => {
-              choices.value = { ...choices.value, model: chosen };
+              choices.value = { ...chosen, mode, model, agent: picked };
             }}
           />
         </Composer>

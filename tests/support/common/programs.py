@@ -40,3 +40,15 @@ def python_program(requirement):
             subprocess.run(install, check=True, stdin=subprocess.DEVNULL)
             draft.rename(folder)
     return folder
+
+
+def npm_package(name, version):
+    """The path of that package's archive."""
+    folder = cache_dir() / "test-programs"
+    packed = folder / f"{name.removeprefix('@').replace('/', '-')}-{version}.tgz"
+    if not packed.exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        subprocess.run(
+            ["npm", "pack", "--silent", f"{name}@{version}"], cwd=folder, check=True, stdout=subprocess.DEVNULL
+        )
+    return packed

@@ -6,6 +6,7 @@ import pytest
 
 from roost_vm.guest.ports.listeners import Listeners, program_name
 
+PROXY = "/usr/bin/docker-proxy -proto tcp -host-ip 0.0.0.0 -host-port 8080 -container-ip 172.17.0.2"
 LISTEN = """
 import socket, sys
 server = socket.create_server((sys.argv[1], 0))
@@ -35,6 +36,8 @@ def test_the_guests_own_ports_are_left_out():
         ("python3 -m http.server", "http.server"),
         ("python3 -c print(1)", "python3"),
         ("/usr/sbin/nginx\x1b -g daemon", "nginx"),
+        (f"{PROXY} -container-port 80", "container port 80"),
+        (f"{PROXY} -container-port eighty", "docker-proxy"),
     ],
 )
 def test_a_program_is_named_by_its_script(command, name):

@@ -53,6 +53,7 @@ async def test_the_root_has_the_promised_programs_and_none_of_the_builds_setting
         "for each in git gh curl rg python3 node npm uv vim nano tmux sudo agent; do type $each || exit; done"
     )
     assert (await machine.sh("node --version")).startswith("v26.")
+    assert (await machine.sh("uv --version")).startswith("uv ")
     assert await machine.sh("git config filter.lfs.required") == "true"
     assert tuple(map(int, (await machine.sh("gh --version")).split()[2].split("."))) >= (2, 83)
     assert await machine.sh("cat /etc/apt/sources.list.d/* | grep ^URIs | grep -vc https:// || true") == "0"

@@ -1,4 +1,4 @@
-"""The mounts that roost adds to the user's root: devices, /run, and its own read-only disks."""
+"""What roost adds to the user's root: devices, /run, its own read-only disks, and links to Docker."""
 
 import contextlib
 import os
@@ -27,6 +27,14 @@ DEVICE_LINKS = {
     "stdout": "/proc/self/fd/1",
     "stderr": "/proc/self/fd/2",
 }
+DOCKER_LINKS = {
+    "/run/docker.sock": layout.DOCKER_SOCKET,
+    "/usr/bin/docker": f"{layout.DOCKER}/bin/docker",
+    "/usr/bin/docker-compose": f"{layout.DOCKER}/bin/docker-compose",
+    "/usr/libexec/docker/cli-plugins/docker-buildx": f"{layout.DOCKER}/bin/docker-buildx",
+    "/usr/libexec/docker/cli-plugins/docker-compose": f"{layout.DOCKER}/bin/docker-compose",
+}
+"""Where Docker's packages have those files, so that sudo finds them, and installing a package replaces the link."""
 
 
 def furnish(root: str) -> None:
@@ -54,6 +62,10 @@ def _furnish(root: str) -> None:
     _folder("/proc")
     for path, tree in trees.items():
         linux.attach(tree, _folder(path))
+    for path, target in DOCKER_LINKS.items():
+        with contextlib.suppress(OSError):
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            os.symlink(target, path)
     with contextlib.suppress(OSError):
         if not os.path.isdir(layout.HOME):
             os.chown(_folder(layout.HOME), layout.USER_ID, layout.USER_ID)

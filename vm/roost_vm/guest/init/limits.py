@@ -12,12 +12,14 @@ import os
 
 from roost_vm import linux
 from roost_vm.guest.init import ids
+from roost_vm.image import layout
 
 ROOT = "/sys/fs/cgroup"
 USER = f"{ROOT}/user"
-SPACE = f"{USER}/space"
+SPACE = layout.USERS_CGROUP
 PROGRAMS = f"{SPACE}/programs"
 FIRST_AS_SEEN_INSIDE = f"{ROOT}/init.scope"
+CONTROLLERS = "+cpu +cpuset +io +memory +pids"
 MIB = 1024 * 1024
 RESERVED_BYTES = (72 * MIB, 256 * MIB)
 """The least and the most memory that the user's programs leave for init and the kernel."""
@@ -41,7 +43,7 @@ def create() -> None:
     total = linux.read_counts("/proc/meminfo")["MemTotal"] * 1024
     os.mkdir(USER)
     for parent in (ROOT, USER):
-        linux.write(f"{parent}/cgroup.subtree_control", "+cpu +cpuset +io +memory +pids")
+        linux.write(f"{parent}/cgroup.subtree_control", CONTROLLERS)
     linux.write(f"{USER}/memory.max", str(memory_limit(total)))
     linux.write(f"{USER}/pids.max", str(process_limit(total)))
     linux.write(f"{USER}/cpu.weight", "50")  # against 100 for each of init's threads

@@ -24,7 +24,8 @@ from roost_vm.image.architecture import architecture_named
 
 log = logging.getLogger(__name__)
 
-PATH = f"{layout.HOME}/.local/bin:/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PATH = f"{layout.HOME}/.local/bin:{SYSTEM_PATH}"
 OPEN_FILES = 8192
 SYSTEMD_STOP_SECONDS = 8
 KILL_SECONDS = 5

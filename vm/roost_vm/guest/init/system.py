@@ -12,11 +12,12 @@ from roost_vm import linux
 from roost_vm.guest.init import ids
 from roost_vm.image import layout
 
-MAX_OPEN_FILES = 524_288
+MAX_OPEN_FILES = 1_048_576
 SETTINGS = {
     "kernel/kexec_load_disabled": "1",
     "kernel/sysrq": "0",
     "fs/inotify/max_user_watches": "524288",
+    "vm/max_map_count": "1048576",
 }
 ADD_ENTROPY = 0x40085203
 RESEED = 0x5207
@@ -29,6 +30,9 @@ def prepare() -> None:
     linux.forbid_dumps()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 gets only the signals that it handles.
     resource.setrlimit(resource.RLIMIT_NOFILE, (MAX_OPEN_FILES, MAX_OPEN_FILES))
+    for kind in (resource.RLIMIT_MEMLOCK, resource.RLIMIT_NPROC):
+        # The user's root could not raise these for a container. Their cgroup bounds both.
+        resource.setrlimit(kind, (resource.RLIM_INFINITY, resource.RLIM_INFINITY))
     _mount_all()
     for name, value in SETTINGS.items():
         linux.write(f"/proc/sys/{name}", value)

@@ -2,11 +2,12 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 from roost_vm.errors import NotFoundError
 from roost_vm.guest.guest import Guest
+from roost_vm.guest.ports import published
 from roost_vm.guest.ports.listeners import Listeners
 from roost_vm.link import Stream, splice
 from roost_vm.link.messages.ports import Connected, ConnectPort, PortReport, WatchPorts
@@ -18,7 +19,7 @@ LOOPBACK = ("127.0.0.1", "::1")  # A server told to use "localhost" may take eit
 
 
 def install(guest: Guest, may_open: Callable[[int], bool]) -> None:
-    """A connection waits for as long as `may_open` says that a service is about to listen on its port."""
+    """A connection waits for as long as `may_open` says that a program is about to listen on its port."""
     guest.services.stream(WatchPorts, watch)
     guest.services.stream(ConnectPort, partial(connect, may_open))
 
@@ -36,18 +37,26 @@ async def watch(_: WatchPorts, stream: Stream) -> None:
 async def connect(may_open: Callable[[int], bool], request: ConnectPort, stream: Stream) -> None:
     while not stream.is_closed:
         waits = may_open(request.port)  # Asked first: the port may open, and end the wait, between the two.
-        if await _carry(request.port, stream):
+        if container := await published.find(request.port):
+            if await _carry([container.address], container.port, stream):
+                return
+            if not container.is_starting:
+                raise NotFoundError(
+                    f"Port {request.port} leads to a container in which nothing listens on 0.0.0.0:{container.port}. "
+                    "A server there must not bind only localhost."
+                )
+        elif await _carry(LOOPBACK, request.port, stream):
             return
-        if not waits:
+        elif not waits:
             raise NotFoundError(
                 f"Nothing in the machine listens on port {request.port}. Start your server, then try again."
             )
         await asyncio.sleep(RETRY_SECONDS)
 
 
-async def _carry(port: int, stream: Stream) -> bool:
+async def _carry(addresses: Iterable[str], port: int, stream: Stream) -> bool:
     """Return whether something listened."""
-    for address in LOOPBACK:
+    for address in addresses:
         try:
             reader, writer = await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
         except OSError:

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator
 
+from roost_vm.guest.ports.published import mapping_of
 from roost_vm.link.messages.ports import MAX_PORTS, MAX_PROGRAM_CHARACTERS, ListeningPort
 
 LISTEN = "0A"
@@ -28,6 +29,8 @@ def listening_sockets(table: str) -> Iterator[tuple[int, int]]:
 
 def program_name(arguments: list[str]) -> str:
     """`node …/bin/vite` is known as "vite", and `python3 -m http.server` as "http.server"."""
+    if mapping := mapping_of(arguments):
+        return f"container port {mapping.container_port}"
     name = os.path.basename(arguments[0])
     if name.startswith(INTERPRETERS) and "-c" not in arguments and "-e" not in arguments:
         name = next((os.path.basename(each) for each in arguments[1:] if each and not each.startswith("-")), name)

@@ -53,7 +53,8 @@ class Provisioner:
         exports = (f'[ -n "${name}" ] || export {name}={shlex.quote(value)}\n' for name, value in placeholders.items())
         script = self._write("placeholders.sh", "".join(exports))
         # Written before any token is set, or a shell would remember where the real gh is.
-        if os.path.lexists(self._space.root / "usr/bin/gh") or any(name.startswith("GH_") for name in placeholders):
+        has_gh = any(os.path.lexists(self._space.root / folder / "gh") for folder in ("usr/bin", "usr/local/bin"))
+        if has_gh or any(name.startswith("GH_") for name in placeholders):
             self._write("bin/gh", _GH.format(placeholders=shlex.quote(str(script))), mode=0o755)
 
     def _write(self, name: str, text: str, mode: int = 0o644) -> Path:

@@ -68,7 +68,7 @@ SERVE = """
 busybox ip address add 10.0.2.15/24 dev eth0; busybox ip link set eth0 up
 for port in {ports}; do busybox nc -ll -p 1$port -e busybox nc 127.0.0.1 $port & done
 cp /opt/store /etc/ssl/certs/ca-certificates.crt
-export XDG_STATE_HOME=/srv ROOST_UPSTREAMS={upstreams} ROOST_VCPUS=1 ROOST_MEMORY_MIB=512 ROOST_DISK_GIB=2
+export XDG_STATE_HOME=/srv ROOST_UPSTREAMS={upstreams} ROOST_VCPUS=1 ROOST_MEMORY_MIB={memory_mib} ROOST_DISK_GIB=2
 python3 -m roost_server up
 """
 E2FSCK = """#!/bin/sh
@@ -198,13 +198,14 @@ async def _booted(folder, script, output, *, cached=(), files=None, devices=()):
 
 
 @contextlib.asynccontextmanager
-async def serving(folder, upstreams, store):
+async def serving(folder, upstreams, store, memory_mib=512):
     """Run `roost up` in there, with `store` as its host's authorities, and its output in `folder`/log.
 
     It is reached at its usual ports of this loopback, and reaches the `upstreams` that are on it. Its network card
     leads to whatever this process can reach, so use the fixture `own_network`.
     """
-    script = SERVE.format(ports=" ".join(map(str, SERVED_PORTS)), upstreams=upstreams.replace("127.0.0.1", "10.0.2.2"))
+    ports, upstreams = " ".join(map(str, SERVED_PORTS)), upstreams.replace("127.0.0.1", "10.0.2.2")
+    script = SERVE.format(ports=ports, upstreams=upstreams, memory_mib=memory_mib)
     forwards = ",".join(f"hostfwd=tcp:127.0.0.1:{port}-:1{port}" for port in SERVED_PORTS)
     devices = ["-netdev", f"user,id=card,ipv6=off,{forwards}", "-device", "virtio-net-device,netdev=card"]
     with (folder / "log").open("wb") as log:

@@ -66,7 +66,7 @@ class OwnHost:
         self.hosts.write_text("127.0.0.1 localhost\n")
         kept = {
             name: os.environ[name]
-            for name in ("PATH", "HOME", "XDG_CACHE_HOME", "ROOST_CACHE_DIR")
+            for name in ("PATH", "PYTHONPATH", "HOME", "XDG_CACHE_HOME", "ROOST_CACHE_DIR")
             if name in os.environ
         }
         self.environment = kept | {"XDG_STATE_HOME": str(folder), "XDG_CONFIG_HOME": str(folder / "config")}

@@ -90,6 +90,7 @@ async def test_a_connection_to_any_port_of_a_name_is_captured(machine):
     await (await machine.awake()).sh("exec 3<> /dev/tcp/db.test/5432")
 
 
+@pytest.mark.slow
 async def test_two_machines_share_no_file_and_no_process(machine):
     await machine.awake()
     other = Subject("container", machine.driver, msgspec.structs.replace(machine.spec, id="m2"))
@@ -108,6 +109,7 @@ async def test_two_machines_share_no_file_and_no_process(machine):
         await storage.remove(other.spec.folder)
 
 
+@pytest.mark.slow
 async def test_closed_folders_and_deleted_files_count_as_disk_and_files_in_memory_as_memory(machine):
     await machine.stop()
     own, machine.driver._cgroups = machine.driver._cgroups, Cgroups()
@@ -121,6 +123,7 @@ async def test_closed_folders_and_deleted_files_count_as_disk_and_files_in_memor
     assert 28 < (await machine.instance.memory_bytes() - memory) >> 20 < 40
 
 
+@pytest.mark.slow
 async def test_a_copy_of_the_disk_keeps_owners_and_what_was_deleted(machine):
     disk, copy = machine.driver.disk_path(machine.spec), machine.spec.folder / "copy"
     await machine.awake()
@@ -136,6 +139,7 @@ async def test_a_copy_of_the_disk_keeps_owners_and_what_was_deleted(machine):
     assert await machine.sh("sudo ls /etc/vim; command -v jq; stat -c '%U %G %a' /etc/vim") == "daemon mail 2700"
 
 
+@pytest.mark.slow
 async def test_a_machine_keeps_its_root_and_its_running_code_through_a_new_image(machine, tmp_path):
     (tmp_path / "tree").mkdir()
     subprocess.run(["tar", "--zstd", "-cf", tmp_path / "debian-new", "--owner=0", "--group=0", "-C", tmp_path, "tree"])
@@ -184,17 +188,8 @@ async def test_a_user_without_subordinate_ids_is_told_how_to_get_them(tmp_path, 
 
 @pytest.mark.slow
 async def test_all_this_and_the_contract_hold_for_a_server_that_is_not_root(tmp_path):
-    options = [
-        "-q",
-        "-x",
-        "-p",
-        "no:cacheprovider",
-        f"--basetemp={tmp_path}/tests",
-        "-k",
-        "container",
-        "-m",
-        "not slow",
-    ]
+    chosen = ["-k", "container and not not_root"]
+    options = ["-q", "-x", "-p", "no:cacheprovider", f"--basetemp={tmp_path}/tests", *chosen]
     files = [Path(__file__).parents[1] / "test_contract.py", __file__]
     argv = [*await as_nobody(tmp_path), sys.executable, "-B", "-m", "pytest", "--no-skips", *options, *files]
     done = await asyncio.to_thread(subprocess.run, argv, capture_output=True, text=True, cwd=CHECKOUT)

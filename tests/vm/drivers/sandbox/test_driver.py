@@ -106,7 +106,7 @@ async def test_a_user_who_wrecks_the_sockets_folder_can_still_boot(machine):
 async def test_a_disk_is_never_used_by_two_sandboxes(machine, monkeypatch):
     monkeypatch.setattr("roost_vm.drivers.sandbox.shared_kernel.LOCK_SECONDS", 0.02)
     await machine.wake("test")
-    with pytest.raises(ConflictError, match="in use by another sandbox"):
+    with pytest.raises(ConflictError, match="in use by another process"):
         await machine.driver.start(machine.record.spec())
     assert await sh(machine, "echo unharmed") == "unharmed\n"
 

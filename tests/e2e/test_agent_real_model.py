@@ -62,9 +62,9 @@ async def test_a_real_server_streams_an_answer(user_at, llama_url):
     ada = await user_at(llama_url)
     chat = await Chat.start(ada)
     async with ada.feed() as feed:
-        await chat.send("What is the capital of France?")
+        await chat.send("What is the capital of France? Answer in one word.")
         first = (await next_message(feed, "chat.delta"))["delta"]["text"]
-    assert (await chat.finish(800))["outcome"] in ("done", "limit")
+    assert (await chat.finish(800))["outcome"] == "done"
     reply = (await chat.events("reply"))[0]
     said = reply["content"][0]["text"]
     assert "Paris" in said

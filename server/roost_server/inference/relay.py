@@ -15,7 +15,7 @@ from roost_server.egress.shapes import LogEntry
 from roost_server.egress.upstream import UPLOAD_CHUNK_BYTES, end_to_end, relay_response, request_body, upstream_errors
 from roost_server.egress.wire.exchange import Exchange, Headers, decode_headers
 from roost_server.inference import screening
-from roost_server.inference.catalog import Catalog
+from roost_server.inference.catalog import Catalog, is_anthropic
 from roost_server.inference.client import ProviderClient
 from roost_server.inference.fields import RequestFields
 from roost_server.inference.formats import FORMATS
@@ -157,7 +157,9 @@ class InferenceRelay:
 
     async def _screen(self, user_id: str, provider: Provider, path: str, body: bytes) -> ModelRequest:
         wire = FORMATS[provider.api]
-        may_fetch = await self._gate.is_unrestricted(user_id)
+        # In Messages an address is a type of source. A server at home would fetch it from inside its own network.
+        is_home = provider.api == "anthropic" and not (provider.built_in or is_anthropic(provider))
+        may_fetch = not is_home and await self._gate.is_unrestricted(user_id)
         passed = await self._fields.passed()
 
         def screen() -> ModelRequest:

@@ -143,3 +143,18 @@ async def test_the_commands(server, root, openai_model):
     assert "with --shared" in await roost("remove", "home")
     await roost("remove", "home", "--shared")
     assert await root.get(OWN) == []
+
+
+async def test_a_shared_server_of_messages_is_never_asked_to_fetch(server, root, model):
+    await root.put(f"{SHARED}/home", {"api": "anthropic", "url": model.url, "key": model.key})
+    endpoint = await server.parts.inference.loopback.endpoint(root.id, "home")
+    model.fallback = say("hello")
+
+    async def status_of(block):
+        body, headers = {"messages": [{"role": "user", "content": [block]}]}, {"x-api-key": endpoint.api_key}
+        async with server.session.post(f"{endpoint.base_url}/v1/messages", json=body, headers=headers) as response:
+            return response.status
+
+    assert await status_of({"type": "image", "source": {"type": "url", "url": "http://printer.test/"}}) == 403
+    assert await status_of({"type": "text", "text": "hi"}) == 200
+    assert [each.headers["x-api-key"] for each in model.requests] == [model.key]

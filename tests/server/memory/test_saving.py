@@ -142,6 +142,16 @@ async def test_finished_periods_are_summarised_on_the_users_budget(server, insid
     assert '"output_tokens": 82' in json.dumps(await ada.get("/api/v1/usage"))
 
 
+async def test_notes_are_summarised_only_at_the_provider_that_their_user_chose(server, inside, model, openai_model):
+    await (await server.user("root", admin=True)).put("/api/v1/admin/providers/home", openai_model.provider())
+    await inside.user.patch("/api/v1/agent", {"model": "home/small"})
+    await inside.sh("memory sync; echo 'Chose the blue tiles.' > /memory/timeline/raw/2026-03-02T040000Z-a.md")
+    openai_model.script(say("- Blue tiles."))
+    machine = await inside.machine()
+    await server.parts.memory.timeline.coarsen(machine, machine.link, 1_772_431_200)
+    assert ("Blue tiles." in await inside.sh("cat /memory/timeline/hourly/*"), model.requests) == (True, [])
+
+
 async def test_the_app_browses_edits_reverts_and_downloads(server, ada):
     async def read(path):
         return await ada.get("/api/v1/memory/note", params={"path": path})

@@ -48,7 +48,8 @@ async def serve(listener: socket.socket) -> None:
     children.reap_orphans()
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # PID 1 gets only the signals that it handles.
     guest = await build_guest(ContainerSpace(children), Path(layout.RUNTIME), capture=True)
-    server = await asyncio.start_unix_server(guest.accept, sock=listener)
+    # The socket's name is a path of the host's, which must not be looked up here.
+    server = await asyncio.start_unix_server(guest.accept, sock=listener, cleanup_socket=False)
     try:
         await guest.stopping.wait()
         await ask_to_end()

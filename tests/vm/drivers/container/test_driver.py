@@ -1,7 +1,9 @@
 """Real containers: what root in one can do, and what it cannot. All of it also runs as a user who is not root."""
 
 import asyncio
+import contextlib
 import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -15,7 +17,7 @@ from roost_vm.drivers.container import ids, layers
 from roost_vm.drivers.container.driver import PROCESSORS, ContainerDriver
 from roost_vm.drivers.process import Record
 from roost_vm.drivers.sandbox.cgroups import Cgroups
-from roost_vm.drivers.sandbox.instance import record_path
+from roost_vm.drivers.sandbox.instance import SOCKET_NAME, record_path
 from roost_vm.errors import RoostError
 from roost_vm.image.builder import Images
 from roost_vm.programs import generations, read_fields
@@ -84,6 +86,25 @@ async def test_the_user_may_ping_and_listen_on_any_port_and_see_the_processors(m
     await machine.sh("""python3 -c 'import socket; socket.create_server(("127.0.0.1", 80))'""")
     await machine.sh("python3 -c 'import socket as s; s.socket(s.AF_INET, s.SOCK_DGRAM, s.IPPROTO_ICMP)'")
     assert await machine.sh(f"cat {PROCESSORS}/possible") == Path(PROCESSORS, "possible").read_text().strip()
+
+
+async def test_the_name_of_the_links_socket_may_mean_something_else_inside(machine, monkeypatch):
+    """It leads through a descriptor of the server's. Inside, number 0 is no folder."""
+
+    @contextlib.contextmanager
+    def through_the_first_descriptor(folder):
+        folder.mkdir(exist_ok=True)
+        usual, short = os.dup(0), os.open(folder, os.O_PATH)
+        with socket.socket(socket.AF_UNIX) as listener:
+            os.dup2(short, 0)
+            listener.bind(f"/proc/self/fd/0/{SOCKET_NAME}")
+            os.dup2(usual, 0)
+            os.close(usual), os.close(short), listener.listen()
+            yield listener.fileno()
+
+    await machine.stop()
+    monkeypatch.setattr("roost_vm.drivers.container.driver._listening", through_the_first_descriptor)
+    assert await (await machine.awake()).sh("echo started") == "started"
 
 
 async def test_a_connection_to_any_port_of_a_name_is_captured(machine):

@@ -4,12 +4,14 @@
     server = await start_server(**upstreams.settings)
     await ada.put("/api/v1/secrets/github", {"value": forge.token})
 
-`gh pr create` and `gh api repos/ada/app/pulls -f ...` both add to `forge.pulls`.
+`gh pr create` and `gh api repos/ada/app/pulls -f ...` both add to `forge.pulls`. Its REST answers are parts of
+GitHub's, which tests/server/review/test_github_description.py holds them to.
 """
 
 import asyncio
 import base64
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
@@ -28,6 +30,12 @@ class Forge:
         self.pulls = []
         """Each has `repository`, `title`, `body`, `head` and `base`."""
         self.pushes = 0
+        self.merged, self.drafts = set(), set()
+        """The numbers of pull requests."""
+        self.check_runs, self.statuses = [], []
+        """Of every commit. With `check_runs` None, the token may not read them."""
+        self.exchanges = []
+        """Each REST request with its JSON body, and the answer's status and body."""
 
     def git(self, repository, *arguments):
         return _git(self.folder / f"{repository}.git", *arguments)
@@ -69,14 +77,67 @@ class Forge:
     async def serve_api(self, request):
         if request.headers.get("Authorization", "").split()[1:] != [self.token]:
             return web.json_response({"message": "Bad credentials"}, status=401)
-        match request.method, request.path.strip("/").split("/"):
-            case "GET", ["user"]:
-                return web.json_response({"login": "ada"})
-            case "POST", ["repos", owner, name, "pulls"]:
-                return web.json_response({"html_url": self._open(f"{owner}/{name}", await request.json())}, status=201)
-            case "POST", ["graphql"]:
-                return web.json_response({"data": self._query(**await request.json())})
-        return web.json_response({"message": "Not Found"}, status=404)
+        given = await request.json() if request.method == "POST" else None
+        if request.path == "/graphql":
+            return web.json_response({"data": self._query(**given)})
+        status, answer = self._rest(request, given)
+        self.exchanges.append((request, given, status, answer))
+        return web.json_response(answer, status=status)
+
+    def _rest(self, request, given):
+        if request.path == "/user":
+            return 200, {"login": "ada"}
+        found = re.fullmatch(r"/repos/([^/]+/[^/]+)/?(.*)", request.path)
+        if not found or not (self.folder / f"{found[1]}.git").exists():
+            return 404, {"message": "Not Found"}
+        repository, size = found[1], int(request.query.get("per_page", 30))
+        start = (int(request.query.get("page", 1)) - 1) * size
+        match request.method, found[2].split("/"):
+            case "GET", [""]:
+                return 200, {"full_name": repository, "default_branch": "main"}
+            case "GET", ["branches", *name] if tip := self._tip(repository, "/".join(name)):
+                return 200, {"commit": {"sha": tip}}
+            case "GET", ["pulls"]:
+                numbers = [number for number, each in enumerate(self.pulls, 1) if each["repository"] == repository]
+                pulls = map(self._pull, reversed(numbers))
+                return 200, [each for each in pulls if each["head"]["label"] == request.query["head"]]
+            case "POST", ["pulls"] if not self._tip(repository, given["base"]):
+                errors = [{"resource": "PullRequest", "field": "base", "code": "invalid"}]
+                return 422, {"message": "Validation Failed", "errors": errors}
+            case "POST", ["pulls"]:
+                self._open(repository, given)
+                if given.get("draft"):
+                    self.drafts.add(len(self.pulls))
+                return 201, self._pull(len(self.pulls))
+            case "GET", ["commits", _, "check-runs"] if self.check_runs is None:
+                return 403, {"message": "Resource not accessible by personal access token"}
+            case "GET", ["commits", _, "check-runs"]:
+                return 200, {"check_runs": self.check_runs[start : start + size]}
+            case "GET", ["commits", _, "status"]:
+                return 200, {"statuses": self.statuses[start : start + size]}
+        return 404, {"message": "Not Found"}
+
+    def _tip(self, repository, branch):
+        return self.git(repository, "for-each-ref", "--format=%(objectname)", f"refs/heads/{branch}").strip()
+
+    def _side(self, repository, name):
+        """`name` is a branch, or `owner:branch` in that owner's fork."""
+        owner, _, branch = name.rpartition(":")
+        owner = owner or repository.split("/")[0]
+        holder = f"{owner}/{repository.split('/')[1]}"
+        tip = self._tip(holder, branch)
+        return {"ref": branch, "label": f"{owner}:{branch}", "sha": tip, "repo": {"full_name": holder}}
+
+    def _pull(self, number):
+        pull = self.pulls[number - 1]
+        return {
+            "number": number,
+            "title": pull["title"],
+            "html_url": f"https://github.com/{pull['repository']}/pull/{number}",
+            "state": "closed" if number in self.merged else "open",
+            "merged_at": "2030-01-01T00:00:00Z" if number in self.merged else None,
+            "draft": number in self.drafts,
+        } | {side: self._side(pull["repository"], pull[side]) for side in ("head", "base")}
 
     def _query(self, query, variables=None):
         if "createPullRequest" in query:
@@ -94,7 +155,7 @@ class Forge:
         return {"viewer": {"login": "ada"}}
 
     def _open(self, repository, fields):
-        self.git(repository, "rev-parse", "--verify", fields["head"])
+        assert self._side(repository, fields["head"])["sha"]
         self.pulls.append(
             {"repository": repository} | {key: fields.get(key) for key in ("title", "body", "head", "base")}
         )

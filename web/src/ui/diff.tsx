@@ -8,9 +8,11 @@ import "./diff.css";
 const LINES_AT_FIRST = 300;
 const DIFF_LIMIT_MS = 100;
 
-interface Line {
+export interface Line {
   sign: "+" | "-" | " " | "@";
   text: string;
+  /** In a patch: its number in the file, or for a removed line, in the file as it was. */
+  number?: number;
 }
 
 function signed(sign: Line["sign"], text: string): Line[] {
@@ -27,11 +29,21 @@ export function editLines(before: string, after: string): Line[] {
 /** A patch may have been cut short anywhere, so it is read line by line and never checked against its counts. */
 export function patchLines(patch: string): Line[] {
   const start = patch.search(/^@@/m);
-  return signed(" ", start < 0 ? "" : patch.slice(start)).map(({ text }): Line => {
-    const hunk = /^@@ -\S+ \+(\d+)\S* @@(.*)/.exec(text);
-    if (hunk) return { sign: "@", text: `Line ${Math.max(1, Number(hunk[1]))}${hunk[2] && ` ·${hunk[2]}`}` };
-    const sign = text[0];
-    return { sign: sign === "+" || sign === "-" ? sign : sign === "\\" ? "@" : " ", text: text.slice(1) };
+  let [before, after] = [0, 0];
+  let inHunk = false;
+  return signed(" ", start < 0 ? "" : patch.slice(start)).flatMap(({ text: whole }): Line[] => {
+    const hunk = /^@@ -(\d+)\S* \+(\d+)\S* @@(.*)/.exec(whole);
+    if (hunk) {
+      [before, after, inHunk] = [Number(hunk[1]), Number(hunk[2]), true];
+      return [{ sign: "@", text: `Line ${Math.max(1, after)}${hunk[3] && ` ·${hunk[3]}`}` }];
+    }
+    inHunk &&= !whole.startsWith("diff --git "); // A file that changed its type has a second patch.
+    if (!inHunk) return [];
+    const [sign, text] = [whole[0], whole.slice(1)];
+    if (sign === "\\") return [{ sign: "@", text }];
+    if (sign === "-") return [{ sign, text, number: before++ }];
+    if (sign !== "+") before++;
+    return [{ sign: sign === "+" ? sign : " ", text, number: after++ }];
   });
 }
 
@@ -51,19 +63,25 @@ export function LineCounts({ lines }: { lines: Line[] }) {
 
 const TAGS = { "+": "ins", "-": "del", " ": "div", "@": "small" } as const;
 
-export function Lines({ lines }: { lines: Line[] }) {
+/** With `numbered`, each line of the file has its number, and its index as `data-index`. */
+export function Lines({ lines, numbered }: { lines: Line[]; numbered?: boolean }) {
   const [all, setAll] = useState(false);
   const shown = useMemo(
     () =>
-      (all ? lines : lines.slice(0, LINES_AT_FIRST)).map(({ sign, text }, index) => {
+      (all ? lines : lines.slice(0, LINES_AT_FIRST)).map(({ sign, text, number }, index) => {
         const Tag = TAGS[sign] as "div";
-        return <Tag key={index}>{reveal(text.replace(/\r$/, ""))}</Tag>;
+        const place = numbered && number !== undefined && { "data-number": number, "data-index": index };
+        return (
+          <Tag key={index} {...place}>
+            {reveal(text.replace(/\r$/, ""))}
+          </Tag>
+        );
       }),
-    [lines, all],
+    [lines, all, numbered],
   );
   return (
     <>
-      <div class="diff">{shown}</div>
+      <div class={numbered ? "diff diff-numbered" : "diff"}>{shown}</div>
       {shown.length < lines.length && (
         <Button kind="quiet" wide onClick={() => setAll(true)}>
           Show all {lines.length} lines

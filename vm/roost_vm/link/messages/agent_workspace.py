@@ -174,6 +174,12 @@ class ChangedFile(Struct, frozen=True):
     removed: Annotated[int, Meta(ge=0)]
     binary: bool
     patch: str
+    version: str = ""
+    """Of this very change. A commit or a discard that names it applies to no other."""
+    old_path: str = ""
+    """Where a renamed file was."""
+    cut: bool = False
+    """The patch is only the start of the change, or none of it."""
 
 
 class Diff(Struct, frozen=True):
@@ -181,6 +187,8 @@ class Diff(Struct, frozen=True):
     branch: str
     files: list[ChangedFile]
     truncated: bool
+    unlisted: int = 0
+    """How many more files have changed."""
 
 
 Operation: TypeAlias = (

@@ -1,0 +1,10 @@
+"""`roost conversation`, whose commands are in a module for each subject."""
+
+import click
+
+from roost_server.cli import shipping
+
+
+@click.group(commands=[*shipping.COMMANDS])
+def conversation() -> None:
+    """Act on one conversation. ID may be the start of its id."""

@@ -39,6 +39,7 @@ from roost_server.metrics.settings import MetricsSettings
 from roost_server.previews import part as previews_part
 from roost_server.proxy import part as proxy_part
 from roost_server.push import part as push_part
+from roost_server.review import part as review_part
 from roost_server.services import part as services_part
 from roost_server.settings import Settings
 from roost_server.ssh import part as ssh_part
@@ -83,6 +84,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
     )
     environment = environment_part.build(db, feed, router, audit, machines, egress.secrets)
     services = services_part.build(db, feed, router, audit, machines)
+    review_part.build(tasks, feed, router, machines, chat.conversations, egress)
     ssh = ssh_part.build(
         settings, lifetime, tasks, db, cipher, site, router, accounts, audit, machines, terminals.terminals
     )

@@ -15,6 +15,7 @@ COMMANDS = {
     "backup": "backup:backup",
     "checkpoint": "machine:checkpoint",
     "connect": "connect:connect",
+    "conversation": "conversation:conversation",
     "conversations": "conversations:conversations",
     "cp": "cp:cp",
     "doctor": "doctor:doctor",

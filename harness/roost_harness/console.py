@@ -66,6 +66,8 @@ class Printer:
                 self.note("The conversation was summarised to make room.")
             case events.Noted():
                 self.note(event.text)
+            case events.Rewound():
+                self.note("A rewind was undone." if event.undo else f"Rewound to just before: {event.quoted}")
             case events.Pictured():
                 self.note("The answer has an image, which the app shows.")
             case events.TurnEnded():

@@ -7,7 +7,8 @@ from alembic import context
 
 from roost_server.schema import METADATA
 from roost_server.store.database import open_database
+from roost_server.store.migrate import is_declared
 
 with tempfile.TemporaryDirectory() as folder, open_database(Path(folder)).engine.begin() as scratch:
-    context.configure(scratch, target_metadata=METADATA, render_as_batch=True)
+    context.configure(scratch, target_metadata=METADATA, render_as_batch=True, include_name=is_declared)
     context.run_migrations()

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from roost_harness.contract import CutOffError
+from roost_harness.marks.going_back import Marks
 from roost_harness.text import clip
 from roost_harness.workspace import diff, files, guidance, names, terminals
 from roost_harness.workspace.hooks import Hooks, run_hook
@@ -16,6 +17,7 @@ from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link import LinkLostError
 from roost_vm.link.local import host_link
 from roost_vm.link.messages import agent_workspace as ops
+from roost_vm.link.messages.agent_marks import CompareFiles, MarkFiles, RestoreFiles
 from roost_vm.tasks import Tasks
 
 T = TypeVar("T")
@@ -31,6 +33,7 @@ class LocalWorkspace:
         self.use_environment(environment)
         self._hooks = hooks
         self._jobs = Jobs(tasks)
+        self._marks = Marks()
         self._changing = asyncio.Lock()
 
     @property
@@ -67,6 +70,9 @@ class LocalWorkspace:
                 return await self.brief(operation)
             case ops.LoadSkill():
                 return await self.load_skill(operation)
+            case MarkFiles() | CompareFiles() | RestoreFiles():
+                folder = self.path(operation.directory)
+                return await _in_thread(lambda: self._marks.perform(operation, folder, self._environment))
             case ops.RecordTurn():
                 await run_hook(self._hooks.record, self._environment, msgspec.json.encode(operation))
                 return ops.Done()

@@ -1,7 +1,7 @@
 """One turn's access to its log, for a loop on the host or, through a stream, for one in the machine."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from roost_harness.contract import CutOffError
@@ -13,7 +13,17 @@ from roost_server.conversations.updates import Updates
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Stream
 from roost_vm.link.messages import agent
-from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Offered, Retrying, ToolFinished, TurnEnded
+from roost_vm.link.messages.agent_events import (
+    Delta,
+    Entry,
+    Forked,
+    HarnessEvent,
+    Offered,
+    Retrying,
+    Rewound,
+    ToolFinished,
+    TurnEnded,
+)
 
 T = TypeVar("T")
 
@@ -22,16 +32,30 @@ class StoredTranscript:
     """Good for one turn only, so a loop that outlives a stop cannot write into the next."""
 
     def __init__(
-        self, log: ConversationLog, updates: Updates, row: ConversationRow, preferences: AgentPreferences
+        self,
+        log: ConversationLog,
+        updates: Updates,
+        row: ConversationRow,
+        preferences: AgentPreferences,
+        prepare_for: Callable[[ConversationRow, HarnessEvent], Awaitable[None]],
     ) -> None:
+        """`prepare_for` is awaited before each event is logged."""
         self.progressed = False
         self._log = log
         self._updates = updates
         self._row = row
         self._preferences = preferences
+        self._prepare_for = prepare_for
 
     async def read(self, after: int) -> list[Entry]:
-        return await self._in_turn(lambda change, row: change.read(row, after) if after < row.last_seq else [])
+        """A loop is told nothing of rewinds and forks, except that a turn which one cut through is over."""
+        entries = await self._in_turn(
+            lambda change, row: change.read(row, after, current=True) if after < row.last_seq else []
+        )
+        return [
+            Entry(each.seq, each.at, TurnEnded("done")) if isinstance(each.event, Rewound | Forked) else each
+            for each in entries
+        ]
 
     async def append(self, event: HarnessEvent) -> Entry:
         def write(change: Change, row: ConversationRow) -> Entry:
@@ -45,6 +69,10 @@ class StoredTranscript:
                 offers.follow_agent(change, row, event)
             return change.append(row, event)
 
+        try:
+            await self._prepare_for(self._row, event)
+        except UnavailableError as error:
+            raise CutOffError(str(error)) from None
         entry = await self._in_turn(write)
         self.progressed = self.progressed or not isinstance(event, Retrying)
         return entry

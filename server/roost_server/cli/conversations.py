@@ -11,6 +11,7 @@ from roost_harness.console import particulars
 from roost_harness.listing import standing
 from roost_harness.text import headline, printable
 from roost_server.agent.shapes import Schedule, Webhook
+from roost_server.cli.archive import print_hits
 from roost_server.cli.client import Client
 from roost_server.cli.printing import print_table
 from roost_server.cli.send import find_conversation
@@ -45,9 +46,15 @@ def _pages(client: Client) -> Iterator[Conversation]:
 
 
 @click.command()
-@click.option("--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the N last active.")
-def conversations(limit: int | None) -> None:
-    """List your conversations, last active first."""
+@click.option(
+    "--limit", type=click.IntRange(1, 10**9), metavar="N", help="Only the N last active, or the N latest hits."
+)
+@click.option("--search", metavar="TEXT", help="Find the titles and messages that have every word of this.")
+def conversations(limit: int | None, search: str | None) -> None:
+    """List your conversations, last active first, or search them."""
+    if search is not None:
+        print_hits(Client.from_environment(), search, limit)
+        return
     for each in itertools.islice(_pages(Client.from_environment()), limit):
         click.echo(f"{each.id:16}  {standing(each):7}  {_local(each.updated_at)}  {each.title}")
 

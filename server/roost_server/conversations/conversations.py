@@ -163,10 +163,10 @@ class Conversations:
         def read(change: Change) -> tuple[str, list[Entry], bool]:
             row = change.conversation(user_id, conversation_id)
             if after is not None:
-                entries = change.read(row, after, limit)
+                entries = change.read(row, after, limit, current=True)
                 return row.key, entries, bool(entries) and entries[-1].seq < row.last_seq
-            entries = change.read_back(row, row.last_seq + 1 if before is None else before, limit)
-            return row.key, entries, bool(entries) and entries[0].seq > 1
+            entries = change.read_back(row, row.last_seq + 1 if before is None else before, limit, current=True)
+            return row.key, entries, bool(entries and change.read_back(row, entries[0].seq, 1, current=True))
 
         key, entries, more = await self._log.run(read)
         return Page(list(map(slim, entries)), more, self._updates.live(key).whole())

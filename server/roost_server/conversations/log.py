@@ -11,7 +11,8 @@ import sqlalchemy
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from roost_server.conversations.tables import ApprovalRow, ConversationRow, EventRow, RuleRow, ScheduleRow
+from roost_server.conversations import passages, rewinds
+from roost_server.conversations.tables import ApprovalRow, ConversationRow, EventRow, PassageRow, RuleRow, ScheduleRow
 from roost_server.store.database import Database
 from roost_vm.errors import NotFoundError, TooLargeError
 from roost_vm.link.messages import agent_events as events
@@ -87,19 +88,29 @@ class Change:
         self.session.add(
             EventRow(conversation_key=row.key, seq=entry.seq, at=entry.at, kind=kind, message_id=message_id, body=body)
         )
+        if folded := passages.fold(passages.words_of(event)):
+            self.session.add(PassageRow(user_id=row.user_id, conversation_key=row.key, seq=entry.seq, folded=folded))
         self.entries.append((row, entry))
         if _sum_up(row, entry):
             self.touch(row)
         return entry
 
     def read(
-        self, row: ConversationRow, after: int, limit: int = PAGE_ENTRIES, kinds: Iterable[str] = ()
+        self,
+        row: ConversationRow,
+        after: int,
+        limit: int = PAGE_ENTRIES,
+        kinds: Iterable[str] = (),
+        current: bool = False,
     ) -> list[Entry]:
-        wanted = [EventRow.kind.in_(kinds)] if kinds else []
+        """`current` leaves out the entries that rewinds have set aside."""
+        wanted = _wanted(row, kinds, current)
         return self._page(row, limit, EventRow.seq.asc(), EventRow.seq > after, *wanted)
 
-    def read_back(self, row: ConversationRow, before: int, limit: int, kinds: Iterable[str] = ()) -> list[Entry]:
-        wanted = [EventRow.kind.in_(kinds)] if kinds else []
+    def read_back(
+        self, row: ConversationRow, before: int, limit: int, kinds: Iterable[str] = (), current: bool = False
+    ) -> list[Entry]:
+        wanted = _wanted(row, kinds, current)
         return self._page(row, limit, EventRow.seq.desc(), EventRow.seq < before, *wanted)[::-1]
 
     def _page(
@@ -120,6 +131,12 @@ class Change:
         return [Entry(seq, at, _decode_event(body)) for seq, at, body in self.session.execute(query)] if count else []
 
 
+def _wanted(row: ConversationRow, kinds: Iterable[str], current: bool) -> list[sqlalchemy.ColumnElement[bool]]:
+    aside = rewinds.set_aside(row.rewinds) if current else []
+    of_kinds = [EventRow.kind.in_(kinds)] if kinds else []
+    return [*of_kinds, *(~EventRow.seq.between(span.start, span.stop - 1) for span in aside)]
+
+
 def _sum_up(row: ConversationRow, entry: Entry) -> bool:
     """Bring the row's summary up to date, and say whether clients should hear of it."""
     match event := entry.event:
@@ -131,11 +148,12 @@ def _sum_up(row: ConversationRow, entry: Entry) -> bool:
             left = [each for each in row.queued if each not in event.message_ids]
             row.queued, row.turn_delivered = left, row.turn_delivered or left != row.queued
             return False
-        case events.Reply(usage=usage) | events.Compacted(usage=usage):
-            row.input_tokens += usage.input_tokens
-            row.output_tokens += usage.output_tokens
-            row.cache_read_tokens += usage.cache_read_tokens
-            row.cache_write_tokens += usage.cache_write_tokens
+        case events.Reply() | events.Compacted():
+            row.add_usage(event.usage)
+            row.note_context(event)
+        case events.Rewound():
+            row.rewinds = [*row.rewinds, [entry.seq, event.kept_seq]]
+            row.session_id, row.outcome, row.stranded = None, None, False
         case events.ToolStarted():
             row.running_call, row.running_command = event.call_id.replace("\0", ""), event.name == "bash"
             return False

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from roost_server.conversations.approval_routes import ApprovalRoutes
 from roost_server.conversations.approvals import Approvals
+from roost_server.conversations.archive_routes import ArchiveRoutes
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.log import ConversationLog
 from roost_server.conversations.settings import AgentSettings
@@ -28,4 +29,5 @@ def build(settings: Settings, db: Database, feed: Feed, router: Router) -> Conve
     updates = Updates(log, feed)
     approvals = Approvals(log)
     router.add(ApprovalRoutes(approvals))
+    router.add(ArchiveRoutes(log, db))
     return ConversationsPart(log, updates, Conversations(log, updates, own), approvals)

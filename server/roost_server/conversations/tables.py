@@ -9,7 +9,7 @@ from roost_server.accounts.grants import granting_device
 from roost_server.conversations.shapes import Placement
 from roost_server.store.base import Base, new_id
 from roost_vm.link.messages.agent_chat import ApprovalKind, ApprovalState
-from roost_vm.link.messages.agent_events import EVENT_FORMAT, OWN_AGENT, Mode, TurnOutcome
+from roost_vm.link.messages.agent_events import EVENT_FORMAT, OWN_AGENT, Compacted, Mode, Reply, TurnOutcome, Usage
 
 
 class ConversationRow(Base):
@@ -67,10 +67,23 @@ class ConversationRow(Base):
     context_limit: Mapped[int] = mapped_column(default=0)
     session_id: Mapped[str | None] = mapped_column(default=None)
     """What an agent that the user brings knows the conversation by. Without one, its next turn opens a session."""
+    rewinds: Mapped[list[list[int]]] = mapped_column(JSON, default_factory=list)
+    """As `rewinds.Rewinds` describes them."""
 
     @property
     def runnable(self) -> bool:
         return self.turn_seq is not None and not self.parked
+
+    def add_usage(self, usage: Usage) -> None:
+        self.input_tokens += usage.input_tokens
+        self.output_tokens += usage.output_tokens
+        self.cache_read_tokens += usage.cache_read_tokens
+        self.cache_write_tokens += usage.cache_write_tokens
+
+    def note_context(self, event: Reply | Compacted) -> None:
+        """An agent that the user brings reports its context itself."""
+        if self.agent == OWN_AGENT:
+            self.context_tokens = event.usage.context_tokens if isinstance(event, Reply) else event.usage.output_tokens
 
 
 class EventRow(Base):
@@ -84,6 +97,30 @@ class EventRow(Base):
     message_id: Mapped[str | None]
     format: Mapped[int] = mapped_column(default=EVENT_FORMAT)
     body: Mapped[bytes]
+
+
+class PassageRow(Base):
+    """The words of one event, for searching. On SQLite, triggers keep the table `passage_index` in step with these."""
+
+    __tablename__ = "passages"
+
+    id: Mapped[int] = mapped_column(primary_key=True, init=False)
+    user_id: Mapped[str]
+    conversation_key: Mapped[str] = mapped_column(ForeignKey("conversations.key", ondelete="CASCADE"), index=True)
+    seq: Mapped[int]
+    folded: Mapped[str]
+
+
+class MarkRow(Base):
+    """The machine's copy of a conversation's files, from before the first change that followed the entry `seq`."""
+
+    __tablename__ = "file_marks"
+
+    conversation_key: Mapped[str] = mapped_column(ForeignKey("conversations.key", ondelete="CASCADE"), primary_key=True)
+    seq: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    mark: Mapped[str | None]
+    problem: Mapped[str] = mapped_column(default="")
+    """Why there is no copy."""
 
 
 class ApprovalRow(Base):

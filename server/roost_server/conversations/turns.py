@@ -29,8 +29,7 @@ def create(
     """Return the conversation with this id, made now if there is none."""
     if wanted.id and (row := change.find(user_id, wanted.id)):
         return row
-    if _count(change, user_id) >= MAX_CONVERSATIONS:
-        raise LimitError(f"The limit of {MAX_CONVERSATIONS:,} conversations is reached. Delete some.")
+    require_place(change, user_id)
     if not (wanted.directory + (wanted.model or "")).isprintable():
         raise RoostError("A conversation's folder and model may not have control characters in their names.")
     agent = wanted.agent or defaults.agent
@@ -54,6 +53,11 @@ def create(
     change.session.flush()
     change.touch(row)
     return row
+
+
+def require_place(change: Change, user_id: str) -> None:
+    if _count(change, user_id) >= MAX_CONVERSATIONS:
+        raise LimitError(f"The limit of {MAX_CONVERSATIONS:,} conversations is reached. Delete some.")
 
 
 def check_text(text: str, attachments: Sequence[str] = ()) -> None:

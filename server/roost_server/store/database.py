@@ -2,17 +2,18 @@
 
 import asyncio
 import contextlib
+import functools
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select
+from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
-from roost_server.store.migrate import migrate
+from roost_server.store.migrate import TEXT_INDEX, migrate
 from roost_server.store.reserve import Reserve
 from roost_vm.errors import RoostError, UnavailableError
 
@@ -20,6 +21,8 @@ T = TypeVar("T")
 
 SQLITE_FILE = "roost.db"
 BUSY_SECONDS = 30
+MERGE_PAGES = 200
+"""Of the text index in one transaction, so that others get their turn."""
 TURN_LOCK = int.from_bytes(b"roost")
 """Makes a command's transactions and the server's take turns on PostgreSQL, as SQLite's write lock does."""
 
@@ -46,7 +49,14 @@ class Database:
             raise UnavailableError(f"The server's database failed: {error.orig}") from error
 
     async def scrub(self) -> None:
-        """Leave no copy of deleted rows in SQLite's write-ahead log. PostgreSQL reuses their space when it vacuums."""
+        """Leave nothing of deleted rows in SQLite's text index or its log. PostgreSQL reuses space when it vacuums."""
+
+        def merge_index(pages: int, session: Session) -> bool:
+            """Whether there was work to do. Only a merge takes out what was deleted; a negative count begins one."""
+            changes = select(func.total_changes())
+            before = session.execute(changes).scalar_one()
+            session.execute(text(f"INSERT INTO {TEXT_INDEX}({TEXT_INDEX}, rank) VALUES ('merge', {pages})"))
+            return bool(session.execute(changes).scalar_one() - before > 1)
 
         def empty_log() -> None:
             with contextlib.closing(self.engine.raw_connection()) as connection:
@@ -55,6 +65,9 @@ class Database:
             Reserve(file.parent).fill(file)  # The log's share of the reserve went with it.
 
         if self.engine.dialect.name == "sqlite":
+            pages = -MERGE_PAGES
+            while await self.run(functools.partial(merge_index, pages)):
+                pages = MERGE_PAGES
             await asyncio.get_running_loop().run_in_executor(self._thread, empty_log)
 
     def close(self) -> None:

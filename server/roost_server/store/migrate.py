@@ -11,6 +11,13 @@ SCRIPTS = Path(__file__).with_name("migrations")
 HEAD = max(script.name[:4] for script in SCRIPTS.glob("versions/[0-9]*.py"))
 """The newest migration. Taking it from the files' names spares every start the import of Alembic."""
 BATCH_ROWS = 200
+TEXT_INDEX = "passage_index"
+"""A virtual table that only SQLite has. It keeps its data in more tables, whose names start so."""
+
+
+def is_declared(name: str | None, kind: str, _: object) -> bool:
+    """For Alembic, when it compares a database with the declared tables."""
+    return not (kind == "table" and name and name.startswith(TEXT_INDEX))
 
 
 def migrate(engine: Engine, state_dir: Path, scripts: Path = SCRIPTS, head: str = HEAD) -> None:

@@ -31,7 +31,9 @@ async def test_a_flood_of_deltas_lets_other_tasks_run():
     shown = []
     updates = SimpleNamespace(show=lambda row, delta: shown.append(delta))
     async with linked(host_services=(services := Services())) as (_, guest):
-        services.stream(AttachHarness, lambda _, stream: StoredTranscript(None, updates, None, None).serve(stream))
+        services.stream(
+            AttachHarness, lambda _, stream: StoredTranscript(None, updates, None, None, None).serve(stream)
+        )
         record = msgspec.json.encode(Show(Delta("text", "a")))
         with guest.open(AttachHarness()) as stream:
             await stream.write((len(record).to_bytes(4) + record) * 1000)

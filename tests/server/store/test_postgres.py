@@ -13,6 +13,7 @@ from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.tables import AuditEntry, Device, User
 from roost_server.schema import METADATA
 from roost_server.store.database import open_database
+from roost_server.store.migrate import is_declared
 from roost_vm.errors import RoostError
 from tests.support.clients.api import Api
 from tests.support.clients.chat import CONVERSATIONS, Chat, model_settings
@@ -50,7 +51,8 @@ async def test_the_schema_is_what_the_tables_declare_and_opening_again_keeps_the
     await db.run(lambda session: session.add(User(name="ada")))
     again = open_database(tmp_path, database_url)
     with again.engine.connect() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), METADATA) == []
+        context = MigrationContext.configure(connection, opts={"include_name": is_declared})
+        assert compare_metadata(context, METADATA) == []
     assert await count(again, User) == 1
     again.close()
 

@@ -11,6 +11,7 @@ import { Todos } from "./activity";
 import { AgentChip } from "./agent-choice";
 import { Commands } from "./commands";
 import { Composer } from "./composer";
+import { ContextChip } from "./context";
 import { Details } from "./details";
 import { type Draft, draftOf } from "./draft";
 import { KeyNeeded } from "./key-needed";
@@ -128,6 +129,7 @@ export function ConversationScreen({ id }: { id: string }) {
           {conversation && (conversation.repository || conversation.directory !== "~") && (
             <Chip icon={FileDiff} label="Changes" onClick={() => navigate(placeOf("chat", id, "changes"))} />
           )}
+          {conversation && <ContextChip conversation={conversation} onClick={() => setDetails(true)} />}
         </Composer>
       </div>
       {details && conversation && <Details conversation={conversation} onClose={() => setDetails(false)} />}

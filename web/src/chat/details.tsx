@@ -8,7 +8,9 @@ import { navigate, placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { askText, confirm, List, Row, Section, Sheet } from "../ui";
 import { ModelChoice } from "./agent-choice";
+import { ContextSection } from "./context";
 import { draftOf, EMPTY } from "./draft";
+import { KeepingRows } from "./keeping";
 import { discard } from "./outbox";
 import { TokenCounts } from "./tokens";
 
@@ -36,6 +38,7 @@ export function Details({ conversation, onClose }: { conversation: Conversation;
   const workplace = repository ? [repository.url, repository.branch].filter(Boolean).join(" · ") : directory;
   return (
     <Sheet title={titleOf(conversation)} onClose={onClose}>
+      <ContextSection conversation={conversation} />
       {conversation.agent === OWN_AGENT && (
         <Section title="Tokens used">
           <TokenCounts usage={conversation} />
@@ -45,6 +48,7 @@ export function Details({ conversation, onClose }: { conversation: Conversation;
         <Row icon={FileDiff} title="Changes" detail={workplace} to={placeOf("chat", id, "changes")} />
         <Row icon={Bot} title="Model" detail={model || "The agent’s own choice"} onClick={() => setChoosing(true)} />
         <Row icon={Pencil} title="Rename" onClick={rename} />
+        <KeepingRows conversation={conversation} />
         <Row icon={Trash2} title="Delete conversation" danger onClick={remove} />
       </List>
       {choosing && <ModelChoice conversation={conversation} onClose={() => setChoosing(false)} />}

@@ -7,10 +7,9 @@ import { placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { Badge, Button, Spinner } from "../ui";
 import { draftOf } from "./draft";
+import { MessageHits } from "./hits";
 import { workplaceName } from "./options";
 import { outbox } from "./outbox";
-
-const SEARCH_FROM = 8;
 
 export function StateMark({ conversation: { state, outcome } }: { conversation: Conversation }) {
   if (state === "working") return <Spinner label="Working" />;
@@ -66,7 +65,7 @@ export function ConversationList({ recent, current }: { recent: RecentConversati
   );
   return (
     <div class="conversations">
-      {(search || hasOlder || conversations.length >= SEARCH_FROM) && (
+      {(search || conversations.length > 0) && (
         <input
           class="input"
           type="search"
@@ -99,7 +98,7 @@ export function ConversationList({ recent, current }: { recent: RecentConversati
       </ul>
       {hasOlder && error != null && <p class="thread-note">Older conversations did not load. {messageOf(error)}</p>}
       {hasOlder && <Button onClick={recent.showOlder}>Show older</Button>}
-      {search && !hasOlder && !matching.length && <p class="thread-note">No title has “{search}” in it.</p>}
+      {search && <MessageHits text={search.trim()} anyTitle={matching.length > 0} />}
     </div>
   );
 }

@@ -32,6 +32,9 @@ export class ConversationLog {
   /** Updates that came during a fetch. They are applied after it, since the page may be older than they are. */
   private postponed: Update[] | null = null;
   private stale = false;
+  /** A rewind has changed which entries count, so those that are known must be fetched anew. */
+  private rewound = false;
+  private readonly earlier = signal(false);
 
   constructor(private readonly id: string) {}
 
@@ -40,7 +43,7 @@ export class ConversationLog {
   }
 
   get hasEarlier(): boolean {
-    return (this.entries.value?.[0]?.seq ?? 1) > 1;
+    return this.earlier.value;
   }
 
   /** Keeps the log current until the returned function is called. */
@@ -71,7 +74,11 @@ export class ConversationLog {
     const before = this.entries.value?.[0]?.seq;
     const page = await this.fetch({ before });
     const known = this.entries.value ?? [];
-    if (known[0]?.seq === before) this.entries.value = [...page.entries, ...known];
+    if (known[0]?.seq !== before) return;
+    batch(() => {
+      this.entries.value = [...page.entries, ...known];
+      this.earlier.value = page.more;
+    });
   }
 
   private fetch(from: { after?: number; before?: number }): Promise<Page> {
@@ -79,11 +86,14 @@ export class ConversationLog {
   }
 
   private async fetchNewer(): Promise<void> {
-    const after = this.entries.peek() ? this.lastSeq : undefined;
+    const after = this.entries.peek() && !this.rewound ? this.lastSeq : undefined;
     const page = await this.fetch({ after });
+    this.rewound = after !== undefined && page.entries.some(({ event }) => event.type === "rewound");
+    if (this.rewound) return this.fetchNewer();
     if (page.more && after !== undefined) this.stale = true;
     batch(() => {
-      this.entries.value = [...(this.entries.peek() ?? []), ...page.entries];
+      if (after === undefined) this.earlier.value = page.more;
+      this.entries.value = [...(after === undefined ? [] : (this.entries.peek() ?? [])), ...page.entries];
       this.live.value = page.live.reduce(extended, SILENT);
       this.error.value = undefined;
     });
@@ -97,7 +107,7 @@ export class ConversationLog {
 
   private add(entry: Entry): void {
     const known = this.entries.value;
-    if (!known || entry.seq > this.lastSeq + 1) void this.catchUp();
+    if (!known || entry.seq > this.lastSeq + 1 || entry.event.type === "rewound") void this.catchUp();
     else
       batch(() => {
         if (entry.seq > this.lastSeq) this.entries.value = [...known, entry];

@@ -1,5 +1,6 @@
 /** A conversation's items, from its oldest loaded entry to what is arriving now. */
 import { Bot, CircleStop, FolderGit2, Shrink } from "lucide";
+import { Fragment } from "preact";
 import { useState } from "preact/hooks";
 import { OWN_AGENT } from "../agent/agents";
 import { conversationUrl, useConversations } from "../agent/conversations";
@@ -15,10 +16,12 @@ import { ModelChoice } from "./agent-choice";
 import { Bubble, Unsent } from "./bubble";
 import { ToolCall } from "./call";
 import { Fold, Output } from "./fold";
+import { FoundMark, useFoundItem } from "./found";
 import { Images } from "./images";
 import { StateMark } from "./list";
 import type { ConversationLog } from "./log";
 import { outbox, post, receipts } from "./outbox";
+import { MessageActions, RewoundNote } from "./rewind";
 import type { Item, Preparation, Timeline } from "./timeline";
 import "./thread.css";
 
@@ -108,7 +111,15 @@ function ItemView({
 }: { item: Item; latest: boolean } & Omit<ThreadProps, "timeline">) {
   switch (item.kind) {
     case "message":
-      return <Bubble message={item.message} />;
+      return (
+        <Bubble message={item.message}>
+          {item.seq && conversation && !conversation.parent_id && (
+            <MessageActions id={id} seq={item.seq} message={item.message} />
+          )}
+        </Bubble>
+      );
+    case "rewound":
+      return <RewoundNote id={id} seq={item.seq} rewound={item.rewound} />;
     case "images":
       return <Images conversationId={id} seq={item.seq} answer={item.answer} />;
     case "text":
@@ -141,6 +152,7 @@ function ItemView({
 }
 
 export function Thread({ id, conversation, log, timeline: { items, queued, settingUp } }: ThreadProps) {
+  const found = useFoundItem(log, items);
   const logged = new Set([...items.map(({ key }) => key), ...queued.map((message) => message.id)]);
   const unlogged = (message: { id: string; conversationId: string }) =>
     message.conversationId === id && !logged.has(message.id);
@@ -157,14 +169,10 @@ export function Thread({ id, conversation, log, timeline: { items, queued, setti
       {/* While it is busy, a screen reader holds its announcement and does not read each word as it comes. */}
       <div class="thread-items" role="log" aria-label="Conversation" aria-busy={conversation?.state === "working"}>
         {items.map((item) => (
-          <ItemView
-            key={item.key}
-            item={item}
-            latest={item === items.at(-1)}
-            id={id}
-            conversation={conversation}
-            log={log}
-          />
+          <Fragment key={item.key}>
+            {item === found && <FoundMark />}
+            <ItemView item={item} latest={item === items.at(-1)} id={id} conversation={conversation} log={log} />
+          </Fragment>
         ))}
         {active && <Arriving log={log} conversation={conversation} last={items.at(-1)} />}
         {active && settingUp && (

@@ -7,6 +7,7 @@ import type {
   Message,
   Prepared,
   Retrying,
+  Rewound,
   Todo,
   ToolFinished,
   TurnEnded,
@@ -34,7 +35,8 @@ export interface Preparation {
 
 export type Item = { key: string } & (
   | Call
-  | { kind: "message"; message: Message }
+  | { kind: "message"; message: Message; seq?: number }
+  | { kind: "rewound"; rewound: Rewound; seq: number }
   | { kind: "images"; seq: number; answer?: boolean }
   | { kind: "text"; text: string }
   | { kind: "thinking"; text: string }
@@ -45,6 +47,9 @@ export type Item = { key: string } & (
   | { kind: "retry"; retry: Retrying; at: number }
   | { kind: "end"; outcome: Exclude<TurnEnded["outcome"], "done">; detail: string; cause: string }
 );
+
+/** How a turn ends that a rewind or a fork has cut through. */
+const CUT: TurnEnded = { type: "turn_ended", outcome: "done", detail: "", partial_text: "", more: false, cause: "" };
 
 function isRecord(value: unknown): value is ToolInput {
   return typeof value === "object" && value !== null && !Array.isArray(value);
@@ -59,6 +64,7 @@ export class Timeline {
   settingUp: Preparation | undefined;
   private readonly openCalls = new Map<string, Call>();
   private readonly askedFor = new Map<string, string | null>();
+  private readonly messageSeqs = new Map<string, number>();
   private underWay = false;
 
   constructor(entries: Entry[]) {
@@ -70,6 +76,7 @@ export class Timeline {
     switch (event.type) {
       case "message":
         this.queued.push(event);
+        this.messageSeqs.set(event.id, seq);
         if (!this.underWay) this.release(() => true);
         break;
       case "delivered":
@@ -121,6 +128,14 @@ export class Timeline {
         break;
       case "compacted":
         this.items.push({ key, kind: "compacted", summary: event.summary });
+        break;
+      case "rewound":
+        this.end(key, CUT);
+        this.items.push({ key, kind: "rewound", rewound: event, seq });
+        break;
+      case "forked":
+        this.end(key, CUT);
+        this.items.push({ key, kind: "note", text: `Forked from “${event.title}”.` });
         break;
       case "turn_ended":
         this.end(key, event);
@@ -180,7 +195,8 @@ export class Timeline {
   }
 
   private release(ready: (message: Message) => boolean): void {
-    for (const message of this.queued.filter(ready)) this.items.push({ key: message.id, kind: "message", message });
+    for (const message of this.queued.filter(ready))
+      this.items.push({ key: message.id, kind: "message", message, seq: this.messageSeqs.get(message.id) });
     this.queued = this.queued.filter((message) => !ready(message));
   }
 }

@@ -225,6 +225,25 @@ class Noted(BaseEvent, tag="noted", frozen=True):
     text: Sentence
 
 
+class Rewound(BaseEvent, tag="rewound", frozen=True):
+    """The conversation goes on from the entry `kept_seq`. Those in between stay in the log, set aside."""
+
+    kept_seq: int
+    quoted: str
+    """The start of the message that it went back to just before."""
+    files: int
+    """How many files went back."""
+    undo: bool = False
+    """It went back to just before an earlier rewind."""
+
+
+class Forked(BaseEvent, tag="forked", frozen=True):
+    """All before this is a copy from another conversation."""
+
+    conversation_id: str
+    title: str
+
+
 class TurnEnded(BaseEvent, tag="turn_ended", frozen=True):
     outcome: TurnOutcome
     detail: Sentence = ""
@@ -257,7 +276,9 @@ HarnessEvent: TypeAlias = (
 )
 """What the agent loop may write. Only the host writes the others."""
 
-Event: TypeAlias = HarnessEvent | Message | TurnStarted | Asked | Answered | TaskStarted | AgentChanged
+Event: TypeAlias = (
+    HarnessEvent | Message | TurnStarted | Asked | Answered | TaskStarted | AgentChanged | Rewound | Forked
+)
 
 COMPLETING = (Reply, ToolFinished, Retrying, Prepared, Compacted, TurnEnded)
 """The events that replace the live text."""

@@ -1,0 +1,1 @@
+"""Copies of the files in a conversation's folder, which a rewind goes back to. All of it blocks."""

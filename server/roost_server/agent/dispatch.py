@@ -12,6 +12,7 @@ from roost_harness.contract import CutOffError
 from roost_harness.text import clip
 from roost_server.accounts.tables import User
 from roost_server.agent.placements import NoMachineError, Placements
+from roost_server.agent.rewinding import Rewinder
 from roost_server.agent.transcript import StoredTranscript
 from roost_server.conversations import preferences, roster, turns
 from roost_server.conversations.log import Change, ConversationLog
@@ -65,6 +66,7 @@ class Dispatcher:
         placements: Placements,
         chooser: ModelChooser,
         machines: Machines,
+        rewinder: Rewinder,
         settings: AgentSettings,
         tasks: Tasks,
     ) -> None:
@@ -73,6 +75,7 @@ class Dispatcher:
         self._placements = placements
         self._chooser = chooser
         self._machines = machines
+        self._rewinder = rewinder
         self._settings = settings
         self._tasks = tasks
         self._workers: dict[str, _Worker] = {}
@@ -188,7 +191,7 @@ class Dispatcher:
     async def _drive(self, key: str) -> None:
         cuts = 0
         while turn := await self._log.run(lambda change: self._load(change, key)):
-            transcript = StoredTranscript(self._log, self._updates, turn.row, turn.preferences)
+            transcript = StoredTranscript(self._log, self._updates, turn.row, turn.preferences, self._rewinder.before)
             try:
                 machine = await self._machines.of(turn.row.user_id, turn.row.machine_id)
                 await self._run(turn, machine, transcript)
@@ -271,12 +274,15 @@ class Dispatcher:
             self._halt(change, [row], SUSPENDED)
             return None
         chosen, settings = preferences.read(change.session, user.id, self._settings), self._settings
+        if row.agent == events.OWN_AGENT:
+            row.context_limit = settings.agent_compact_tokens
         assignment = Assignment(
             conversation_id=row.id,
             key=row.key,
             role="task" if row.parent_id else "main",
             model=row.model,
-            model_seq=row.model_seq,
+            # A rewind counts as a change of model, which has the loop fold its history anew.
+            model_seq=max([row.model_seq, *(seq for seq, _ in row.rewinds)]),
             directory=row.directory,
             repository=repository_of(row),
             time_zone=user.zone.key,

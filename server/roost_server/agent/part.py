@@ -10,6 +10,7 @@ from roost_server.agent.guest_chat import GuestChat
 from roost_server.agent.harnesses import Harnesses
 from roost_server.agent.placements import Placements
 from roost_server.agent.readiness import Readiness
+from roost_server.agent.rewinding import Rewinder
 from roost_server.agent.roster_routes import RosterRoutes
 from roost_server.agent.routes import ConversationRoutes, PreferenceRoutes
 from roost_server.agent.schedule_routes import ScheduleRoutes
@@ -64,7 +65,8 @@ async def build(
     tasks = await lifetime.enter_async_context(Tasks())
     harnesses = Harnesses()
     placements = Placements(harnesses, chooser, loopback, db)
-    dispatcher = Dispatcher(chat.log, chat.updates, placements, chooser, machines, own, tasks)
+    rewinder = Rewinder(chat.log, machines, harnesses)
+    dispatcher = Dispatcher(chat.log, chat.updates, placements, chooser, machines, rewinder, own, tasks)
     readiness = Readiness(placements, machines, db, own, tasks)
     recorder = TurnRecorder(chat.log, db, machines, harnesses, own, tasks)
     failures = FailureReport(db, feed, tasks)
@@ -78,6 +80,7 @@ async def build(
     router.add(RosterRoutes(chat.log, audit))
     router.add(ScheduleRoutes(schedules))
     router.add(WebhookRoutes(chat.log, chat.conversations, audit))
+    router.add(rewinder)
     router.add(readiness)
     router.add(failures)
     return AgentPart(dispatcher, placements, readiness, recorder, schedules, failures, tasks)

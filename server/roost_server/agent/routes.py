@@ -96,7 +96,7 @@ class ConversationRoutes:
 
     @route("GET", f"{ONE}/events")
     async def events(self, call: Call, id: str) -> Page:
-        """A page of the log, `after` or `before` an entry, or else its end."""
+        """A page of the log, `after` or `before` an entry, or else its end, without what rewinds have set aside."""
         return await self._conversations.page(call.user.id, id, *map(call.number, ("after", "before", "limit")))
 
     @route("GET", f"{ONE}/events/{{seq}}")

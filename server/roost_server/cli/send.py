@@ -12,6 +12,8 @@ from websockets.exceptions import ConnectionClosed
 from roost_harness import listing, repositories
 from roost_harness.console import Printer, watch_turn
 from roost_server.cli.client import Client, Problem
+from roost_server.cli.printing import print_json
+from roost_server.cli.turn_report import Reporter
 from roost_vm.decoding import decode
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, UnavailableError, error_for
 from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, Update
@@ -70,6 +72,7 @@ def find_conversation(client: Client, given: str) -> Conversation:
 @click.option("--branch", default="", help="The branch of --repo to check out or create.")
 @click.option("--attach", multiple=True, metavar="PATH", help="A file in the machine to go with the message.")
 @click.option("--no-wait", is_flag=True, help="Print the conversation's id once the message is stored, and exit.")
+@click.option("--json", "as_json", is_flag=True, help="Print the turn as one JSON object, once it has ended.")
 def send(
     text: tuple[str, ...],
     to: str | None,
@@ -81,6 +84,7 @@ def send(
     branch: str,
     attach: tuple[str, ...],
     no_wait: bool,
+    as_json: bool,
 ) -> None:
     """Send TEXT (or with -, standard input) to your agent, and stream its answer. Ctrl-C stops the turn."""
     if branch and not repo:
@@ -105,10 +109,13 @@ def send(
         client.request("PATCH", path, changes)
     message = {"text": words, "attachments": attach, "mode": mode}
     receipt = client.request("POST", f"{path}/messages", message, reply=Receipt)
+    if no_wait and as_json:
+        print_json(receipt)
+        return
     if no_wait:
         click.echo(conversation.id)
         return
-    printer = Printer(sys.stdout, sys.stderr)
+    printer = Reporter(sys.stderr, receipt.message_id) if as_json else Printer(sys.stdout, sys.stderr)
     if not conversation.last_seq and conversation.id != DEFAULT_CONVERSATION:
         printer.note(f"Started a conversation. Go on with: roost send --to {conversation.id}")
     try:
@@ -116,6 +123,8 @@ def send(
     except KeyboardInterrupt:
         client.request("POST", f"{path}/stop")
         sys.exit(INTERRUPTED_STATUS)
+    if isinstance(printer, Reporter):
+        print_json(printer.report(receipt, ended, client.request("GET", path, reply=Conversation)))
     if ended.outcome != "done":
         raise RoostError(ended.detail)
 

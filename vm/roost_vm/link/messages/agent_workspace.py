@@ -5,6 +5,7 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from roost_vm.link.messages.agent_events import Image, Sentence
+from roost_vm.link.messages.agent_marks import MarkOperation
 
 MAX_PATCH_CHARS = 256 * 1024
 
@@ -204,4 +205,5 @@ Operation: TypeAlias = (
     | LoadSkill
     | RecordTurn
     | ReadDiff
+    | MarkOperation
 )

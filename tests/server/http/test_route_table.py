@@ -33,6 +33,7 @@ WITHOUT_ANY_PROOF = {
 BODY_VALUES = {"name": "main", "path": "x.md", "port": 8000, "allow": True, "mode": "auto", "when": "in 1 hour"}
 BODY_VALUES["url"] = ""  # Any other would be dialled.
 BODY_VALUES["files"] = [{"path": "x.md"}]
+BODY_VALUES["modified"] = {}
 BODIES = {
     "PUT /api/v1/secrets/{name}": {"value": "eves-value", "hosts": ["eve.test"], "version": ""},
     "PUT /api/v1/providers/{name}": {"api": "openai", "url": "https://eve.test", "check": False, "version": ""},

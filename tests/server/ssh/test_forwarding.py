@@ -148,3 +148,35 @@ async def test_an_agent_is_forwarded_only_when_asked_to_commands_and_to_a_termin
             client.stdin.write(b"ssh-add -L >/dev/null; echo status-$?\r")
             await client.stdout.readuntil(b"status-0")
     await eventually(lambda: not list((box.home / ".cache/roost/ssh").iterdir()))
+
+
+@pytest.mark.slow
+async def test_a_start_up_file_gets_its_own_agent_which_a_forwarded_one_replaces_for_a_while(openssh, box, ada):
+    # As a cold boot leaves it: a socket with nothing behind it.
+    abandon = "mkdir -p $0; eval $(ssh-agent -a $0/terminal-main); kill -9 $SSH_AGENT_PID"
+    await openssh.run("ssh", "roost", f"sh -c '{abandon}' ~/.cache/roost/ssh")
+    (box.home / ".bash_profile").write_text(
+        '[ -z "$SSH_AUTH_SOCK" ] && eval $(ssh-agent) && ssh-keygen -qN "" -t ed25519 -C inner -f k && ssh-add k\n'
+        "PROMPT_COMMAND=\"$PROMPT_COMMAND; \"'echo status-$?'\n"
+    )
+    agent = openssh.folder / "agent"
+    fingerprint = openssh.key.get_fingerprint().encode()
+    forwarding = ("-o", f"IdentityAgent={agent}", "-A")
+
+    async def shows(options, typed, expected, host="roost"):
+        async with openssh.start("ssh", *options, "-tt", host) as client:
+            client.stdin.write(typed + b"\r")
+            await asyncio.wait_for(client.stdout.readuntil(expected), 30)
+        await eventually(lambda: not list((box.home / ".cache/roost/ssh").iterdir()))
+
+    async with openssh.start("ssh-agent", "-D", "-a", agent):
+        await eventually(agent.exists)
+        openssh.variables["SSH_AUTH_SOCK"] = str(agent)
+        await openssh.run("ssh-add", "id")
+        await shows((), b"ssh-add -l", b"inner (ED25519)")
+        await shows(forwarding, b"ssh-add -l", fingerprint)
+        await shows((), b"ssh-add -l | tr a-z A-Z", b"INNER (ED25519)")
+        await shows((), b': kept; echo "<$_>"', b"<kept>")
+        await shows((), b"(exit 7)", b"status-7")
+        (box.home / ".bash_profile").write_text("unset PROMPT_COMMAND\n")
+        await shows(forwarding, b"ssh-add -l", fingerprint, host="ada+new@roost")

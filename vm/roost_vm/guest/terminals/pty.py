@@ -7,7 +7,7 @@ import termios
 
 from roost_vm.errors import LimitError
 from roost_vm.guest.space import UserSpace
-from roost_vm.link.messages.sockets import terminal_agent_socket
+from roost_vm.guest.terminals.ssh_agent import login_shell
 from roost_vm.link.messages.terminals import EchoMode
 
 READ_BYTES = 64 * 1024
@@ -31,11 +31,9 @@ class Pty:
             termios.tcsetattr(self._far_end, termios.TCSANOW, modes)
             self.resize(cols, rows)
             end = self._far_end
-            environment = {"TERM": "xterm-256color", "COLORTERM": "truecolor", "ROOST_TERMINAL": name}
-            environment["SSH_AUTH_SOCK"] = space.environment.get("SSH_AUTH_SOCK") or terminal_agent_socket(
-                space.home, name
-            )
-            self.shell = space.spawn([space.shell, "-l"], stdin=end, stdout=end, stderr=end, env=environment, tty=True)
+            argv, environment = login_shell(space, name)
+            environment |= {"TERM": "xterm-256color", "COLORTERM": "truecolor", "ROOST_TERMINAL": name}
+            self.shell = space.spawn(argv, stdin=end, stdout=end, stderr=end, env=environment, tty=True)
         except BaseException:
             self.close()
             raise

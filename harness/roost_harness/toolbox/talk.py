@@ -1,12 +1,16 @@
 """The tools that talk: to the user, through the to-do list and questions, and to task agents."""
 
+import posixpath
 from typing import Annotated
 
 from msgspec import Meta, field
 
+from roost_harness import prompts
+from roost_harness.toolbox import worktrees
 from roost_harness.toolbox.tool import CallContext, Result, Tool
+from roost_vm.errors import RoostError
 from roost_vm.link.messages.agent import AnyConsultation, CollectTask, MessageTask, Question, StartTask
-from roost_vm.link.messages.agent_events import Name, Sentence, Todo, TodosChanged
+from roost_vm.link.messages.agent_events import Name, Sentence, Todo, TodosChanged, Worktree
 
 Text = Annotated[str, Meta(min_length=1, max_length=60_000)]
 
@@ -39,16 +43,43 @@ class Ask(Tool, frozen=True):
 
 class TaskStart(Tool, frozen=True):
     """Start a task agent, which works in this machine at the same time as you. It sees nothing of this conversation,
-    so `prompt` must hold all it needs. Returns its id."""
+    so `prompt` must hold all it needs. Returns its id. In a git repository it gets a worktree and a branch of its own,
+    with your uncommitted changes but no ignored files, and task_collect says how to bring its changes back. If its
+    work is in a repository that is not your folder, give that one's folder as `repository`. With `worktree` false it
+    works in your very files, on your branch, and must not switch that."""
 
     tool_name = "task_start"
     main_only = True
 
     title: Name
     prompt: Text
+    repository: Sentence = ""
+    worktree: bool = True
 
     async def run(self, context: CallContext) -> Result:
-        return await _outcome(context, StartTask(context.key, context.call_id, self.title, self.prompt))
+        worktree = await self._make_worktree(context)
+        result = await _outcome(context, StartTask(context.key, context.call_id, self.title, self.prompt, worktree))
+        if worktree and result.outcome == "ok":
+            return Result(f"{result.output} It works in a worktree of its own, {worktree.directory}.")
+        if worktree:
+            await worktrees.tidy(context, worktree)
+        return result
+
+    async def _make_worktree(self, context: CallContext) -> Worktree | None:
+        """A task never gets a plain folder that the model chose, since rules for writes can start at its folder."""
+        here = context.assignment.directory
+        if self.repository and not self.worktree:
+            raise RoostError("A task in another `repository` always has a worktree. Leave out one of the two.")
+        source = posixpath.join(here, self.repository) if not self.repository.startswith("~") else self.repository
+        if not self.worktree or (here == "~" and not self.repository):
+            return None
+        try:
+            worktree = await worktrees.make(context, source)
+        except RoostError as error:
+            raise RoostError(f"{error}\nNo task was started. With `worktree` false, it shares your files.") from None
+        if self.repository and not worktree:
+            raise RoostError(f"{self.repository} is not in a project's git repository that has a commit.")
+        return worktree
 
 
 class TaskMessage(Tool, frozen=True):
@@ -78,4 +109,5 @@ class TaskCollect(Tool, frozen=True):
 
 async def _outcome(context: CallContext, consultation: AnyConsultation) -> Result:
     ruling = await context.consult(consultation)
-    return Result(ruling.text, "ok" if ruling.state == "granted" else "error")
+    notes = [prompts.tagged(await worktrees.tidy(context, ruling.worktree))] if ruling.worktree else []
+    return Result("\n\n".join([ruling.text, *notes]), "ok" if ruling.state == "granted" else "error")

@@ -1,4 +1,4 @@
-"""Finding the skills and the AGENTS.md files that apply to a folder. These functions block."""
+"""Finding the skills and the instructions that apply to a folder. These functions block."""
 
 import contextlib
 import re
@@ -18,6 +18,8 @@ MAX_INSTRUCTIONS_BYTES = 32_000
 MAX_DESCRIPTION_CHARS = 1024
 SKILL_FOLDERS = (".claude/skills", ".agents/skills", "skills")
 """Under the home folder. A project's own skills are in the first two."""
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md")
+"""In each folder, the first of these that says anything counts."""
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?)\n---[ \t]*(?:\n|\Z)", re.DOTALL)
 
 
@@ -62,12 +64,15 @@ def _fields(front_matter: str) -> dict[str, str]:
 
 
 def find_instructions(home: Path, directory: Path) -> list[Instructions]:
-    """The AGENTS.md of the home folder, and of each folder down to `directory`."""
-    found = []
-    for folder in dict.fromkeys([home, *reversed(directory.parents), directory]):
-        path = folder / "AGENTS.md"
+    """Those of the home folder, and of each folder down to `directory`."""
+    folders = dict.fromkeys([home, *reversed(directory.parents), directory])
+    return list(dict.fromkeys(filter(None, map(_instructions_in, folders))))
+
+
+def _instructions_in(folder: Path) -> Instructions | None:
+    for path in (folder / name for name in INSTRUCTION_FILES):
         with contextlib.suppress(OSError):
             if path.is_file() and (text := read_text(path, MAX_INSTRUCTIONS_BYTES).strip()):
                 cut = "\n[The file goes on.]" if path.stat().st_size > MAX_INSTRUCTIONS_BYTES else ""
-                found.append(Instructions(str(path), text + cut))
-    return found
+                return Instructions(str(path), text + cut)
+    return None

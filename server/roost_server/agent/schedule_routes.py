@@ -3,6 +3,7 @@
 from roost_server.agent.schedules import Schedules
 from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
 from roost_server.http.routing import Call, route
+from roost_vm.link.messages.agent_chat import Receipt
 
 
 class ScheduleRoutes:
@@ -23,6 +24,11 @@ class ScheduleRoutes:
     async def update(self, call: Call, id: str, body: ScheduleChange) -> Schedule:
         """Change, pause or resume a schedule."""
         return await self._schedules.update(call.user.id, id, body)
+
+    @route("POST", "/api/v1/schedules/{id}/run")
+    async def run(self, call: Call, id: str) -> Receipt:
+        """Send its message now, even if it is paused. Its times stay as they are."""
+        return await self._schedules.run_now(call.user.id, id)
 
     @route("DELETE", "/api/v1/schedules/{id}")
     async def remove(self, call: Call, id: str) -> None:

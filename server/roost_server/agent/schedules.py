@@ -6,20 +6,26 @@ import logging
 import time
 from zoneinfo import ZoneInfo
 
+import msgspec
 from sqlalchemy import func, select
 
+from roost_harness import repositories
 from roost_harness.text import headline
 from roost_server.accounts.tables import User
 from roost_server.agent import phrases
+from roost_server.agent.schedule_results import last_result
 from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
 from roost_server.conversations import modes, preferences, roster, turns
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.shapes import NewConversation
 from roost_server.conversations.tables import ConversationRow, ScheduleRow
+from roost_server.conversations.updates import repository_of
 from roost_server.http.notices import Notice, Notifier
+from roost_server.store.base import new_id
 from roost_vm.errors import ConflictError, LimitError, RoostError, UnavailableError
-from roost_vm.link.messages.agent_events import Message, Mode, TurnStarted
+from roost_vm.link.messages.agent_chat import Receipt
+from roost_vm.link.messages.agent_events import Message, Mode, Repository, TurnStarted
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +47,7 @@ class Schedules:
         def read(change: Change) -> list[Schedule]:
             _follow_time_zones(change, time.time())
             query = select(ScheduleRow).filter_by(user_id=user_id).order_by(ScheduleRow.set_at)
-            return list(map(_view, change.session.scalars(query)))
+            return [_view(change, row) for row in change.session.scalars(query).all()]
 
         self._changed.set()
         return await self._log.run(read)
@@ -49,7 +55,10 @@ class Schedules:
     async def add(self, user_id: str, new: NewSchedule, made_in: str | None = None) -> Schedule:
         """One that the agent of the conversation `made_in` makes asks for no less than that conversation does."""
 
-        def store(change: Change) -> ScheduleRow:
+        if new.repository and new.conversation_id:
+            raise RoostError("A schedule with a repository has a conversation of its own. Leave out one of the two.")
+
+        def store(change: Change) -> Schedule:
             count = change.session.scalar(select(func.count(ScheduleRow.id)).filter_by(user_id=user_id)) or 0
             if count >= MAX_SCHEDULES:
                 raise LimitError(f"The limit of {MAX_SCHEDULES} schedules is reached. Delete one.")
@@ -65,6 +74,7 @@ class Schedules:
                 time_zone="",
                 set_at=time.time(),
                 next_at=None,
+                repository=_stored(new.repository),
             )
             row.next_at = _first_time(change, row)
             change.session.add(row)
@@ -72,24 +82,26 @@ class Schedules:
             like = target or maker or preferences.agent_row(change.session, user_id)
             self._choose_agent(change, row, new.agent or like.agent)
             change.stale.add((user_id, PATH))
-            return row
+            return _view(change, row)
 
-        row = await self._log.run(store)
+        added = await self._log.run(store)
         self._changed.set()
-        return _view(row)
+        return added
 
     async def update(
         self, user_id: str, schedule_id: str, wanted: ScheduleChange, made_in: str | None = None
     ) -> Schedule:
         """As in `add`, a text from the agent of `made_in` asks for no less than that conversation does."""
 
-        def apply(change: Change) -> ScheduleRow:
+        def apply(change: Change) -> Schedule:
             row = change.own(ScheduleRow, user_id, schedule_id, "schedule")
             paused = row.next_at is None if wanted.paused is None else wanted.paused
             if wanted.text is not None:
                 row.text = _checked(wanted.text)
                 if maker := made_in and change.find(user_id, made_in):
                     row.mode = modes.stricter(row.mode, maker.mode)
+            if wanted.repository is not msgspec.UNSET and (repository := _stored(wanted.repository)) != row.repository:
+                row.repository, row.conversation_id = repository, None
             if wanted.mode:
                 _choose_mode(change, row, wanted.mode)
             if wanted.agent:
@@ -99,11 +111,22 @@ class Schedules:
                 row.phrase, row.set_at = wanted.when or "", time.time()
                 row.next_at = _first_time(change, row)
             row.next_at = None if paused else row.next_at or _first_time(change, row)
-            return row
+            return _view(change, row)
 
-        row = await self._log.run(apply)
+        changed = await self._log.run(apply)
         self._changed.set()
-        return _view(row)
+        return changed
+
+    async def run_now(self, user_id: str, schedule_id: str) -> Receipt:
+        def send(change: Change) -> Receipt:
+            row = change.own(ScheduleRow, user_id, schedule_id, "schedule")
+            row.last_at, row.refusal = time.time(), ""
+            if (last := last_result(change, row)) and last.state in ("working", "waiting"):
+                raise ConflictError("Its last run has not ended. Wait for it, or stop its conversation.")
+            change.stale.add((user_id, PATH))
+            return self._post(change, row, new_id())
+
+        return await self._log.run(send)
 
     def _choose_agent(self, change: Change, row: ScheduleRow, agent: str) -> None:
         roster.program_of(change.session, row.user_id, agent)
@@ -148,22 +171,30 @@ class Schedules:
         row.next_at, row.last_at = phrases.parse(row.phrase, user.zone, row.set_at).next_after(now), now
         change.stale.add((user.id, PATH))
         if user.suspended:
+            row.refusal = "The account was suspended."
             return None  # One that was to run once stays, paused.
         if row.next_at is None:
             change.session.delete(row)
         try:
-            title = headline(row.text, turns.TITLE_CHARS)
-            wanted = NewConversation(row.conversation_id, title, row.mode, agent=row.agent)
-            conversation = self._conversations.open(change, user.id, wanted)
-            row.conversation_id = conversation.id
-            modes.tighten(change, conversation, row.mode)
-            if not any(each.startswith(row.id) for each in conversation.queued):
-                turns.post(change, conversation, Message(f"{row.id}-{due_at:.0f}", row.text, source="schedule"))
-            elif conversation.turn_seq is None:
-                change.append(conversation, TurnStarted())
+            self._post(change, row, f"{due_at:.0f}")
+            row.refusal = ""
         except RoostError as error:
-            return str(error)
-        return None
+            row.refusal = str(error)
+        return row.refusal
+
+    def _post(self, change: Change, row: ScheduleRow, occasion: str) -> Receipt:
+        """A message of its that still waits is tried again, in place of a new one."""
+        title, repository = headline(row.text, turns.TITLE_CHARS), repository_of(row)
+        wanted = NewConversation(row.conversation_id, title, row.mode, repository=repository, agent=row.agent)
+        conversation = self._conversations.open(change, row.user_id, wanted)
+        row.conversation_id = conversation.id
+        modes.tighten(change, conversation, row.mode)
+        if not (waiting := next((each for each in conversation.queued if each.startswith(row.id)), None)):
+            message = Message(f"{row.id}-{occasion}", row.text, source="schedule", pull=bool(repository))
+            return turns.post(change, conversation, message)
+        if conversation.turn_seq is None:
+            change.append(conversation, TurnStarted())
+        return Receipt(conversation.id, waiting, conversation.last_seq)
 
 
 def _choose_mode(change: Change, row: ScheduleRow, mode: Mode) -> None:
@@ -210,7 +241,11 @@ def _checked(text: str) -> str:
     return text
 
 
-def _view(row: ScheduleRow) -> Schedule:
+def _stored(repository: Repository | None) -> bytes | None:
+    return msgspec.json.encode(repositories.normalize(repository)) if repository else None
+
+
+def _view(change: Change, row: ScheduleRow) -> Schedule:
     plan = phrases.parse(row.phrase, ZoneInfo(row.time_zone), row.set_at)
     upcoming = [row.next_at] if row.next_at else []
     while 0 < len(upcoming) < SHOWN_TIMES and (later := plan.next_after(upcoming[-1])):
@@ -227,4 +262,6 @@ def _view(row: ScheduleRow) -> Schedule:
         mode=row.mode,
         upcoming=upcoming,
         agent=row.agent,
+        repository=repository_of(row),
+        last_result=last_result(change, row),
     )

@@ -1,9 +1,11 @@
 """The bodies and answers of the routes of schedules and the webhook."""
 
-from msgspec import Struct
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType
 
 from roost_server.conversations.shapes import Body
-from roost_vm.link.messages.agent_events import OWN_AGENT, Mode, Name
+from roost_vm.link.messages.agent_events import OWN_AGENT, Mode, Name, Repository, TurnOutcome
 
 
 class NewSchedule(Body, frozen=True):
@@ -12,6 +14,7 @@ class NewSchedule(Body, frozen=True):
     conversation_id: str | None = None
     mode: Mode | None = None
     agent: Name | None = None
+    repository: Repository | None = None
 
 
 class ScheduleChange(Body, frozen=True):
@@ -20,6 +23,16 @@ class ScheduleChange(Body, frozen=True):
     paused: bool | None = None
     mode: Mode | None = None
     agent: Name | None = None
+    repository: Repository | UnsetType | None = UNSET
+    """Another one, or null for none, moves the schedule to a new conversation."""
+
+
+class ScheduleResult(Struct, frozen=True):
+    state: TurnOutcome | Literal["working", "waiting", "not_sent"]
+    at: float
+    """When it ended, or else when it was sent."""
+    summary: str = ""
+    """The start of the answer, or what went wrong."""
 
 
 class Schedule(Struct, frozen=True):
@@ -35,6 +48,8 @@ class Schedule(Struct, frozen=True):
     upcoming: list[float] = []
     """The next few times, from `next_at` on."""
     agent: str = OWN_AGENT
+    repository: Repository | None = None
+    last_result: ScheduleResult | None = None
 
 
 class Webhook(Struct, frozen=True):

@@ -1,7 +1,6 @@
 """What the host decides about a tool call: approvals, questions and task agents. Each runs inside a transaction."""
 
-import hashlib
-
+import msgspec
 from msgspec.structs import replace
 from sqlalchemy import select
 
@@ -11,6 +10,7 @@ from roost_server.conversations.asking import Ask
 from roost_server.conversations.log import Change
 from roost_server.conversations.shapes import AgentPreferences, NewConversation
 from roost_server.conversations.tables import ApprovalRow, ConversationRow
+from roost_server.conversations.updates import worktree_of
 from roost_vm.errors import ForbiddenError, LimitError, NotFoundError
 from roost_vm.link.messages.agent import (
     NOT_ALLOWED,
@@ -21,6 +21,7 @@ from roost_vm.link.messages.agent import (
     Question,
     Ruling,
     StartTask,
+    derived_id,
 )
 from roost_vm.link.messages.agent_events import Message, TaskStarted
 from roost_vm.link.messages.agent_workspace import FileChange
@@ -46,7 +47,7 @@ def rule_on(change: Change, row: ConversationRow, consultation: AnyConsultation,
             ruling = _start_task(change, row, consultation, defaults)
         case MessageTask():
             task = _task(change, row, consultation.task_id)
-            turns.post(change, task, Message(_derived_id(row, consultation.key), consultation.text, source="agent"))
+            turns.post(change, task, Message(derived_id(row.key, consultation.key), consultation.text, source="agent"))
             ruling = Ruling("granted", "Sent.")
         case CollectTask():
             ruling = _collect(change, row, _task(change, row, consultation.task_id))
@@ -108,13 +109,15 @@ def _earlier(change: Change, row: ConversationRow, digest: str) -> ApprovalRow |
 
 
 def _start_task(change: Change, row: ConversationRow, start: StartTask, defaults: AgentPreferences) -> Ruling:
-    task_id = _derived_id(row, start.key)
+    task_id = derived_id(row.key, start.key)
     if not change.find(row.user_id, task_id):
         if sum(task.turn_seq is not None for task in change.children(row)) >= MAX_WORKING_TASKS:
             raise LimitError(f"The limit of {MAX_WORKING_TASKS} task agents at work is reached. Collect one first.")
-        wanted = NewConversation(task_id, start.title, row.mode, row.model, row.directory, agent=row.agent)
+        directory = start.worktree.directory if start.worktree else row.directory
+        wanted = NewConversation(task_id, start.title, row.mode, row.model, directory, agent=row.agent)
         task = turns.create(change, row.user_id, wanted, defaults, row.machine_id)
         task.parent_id = row.id
+        task.worktree = msgspec.json.encode(start.worktree) if start.worktree else None
         turns.post(change, task, Message(task_id, start.prompt, source="agent"))
         change.append(row, TaskStarted(task.id, task.title))
     return Ruling("granted", f"Started task {task_id}. Its report reaches you only through task_collect.")
@@ -123,7 +126,7 @@ def _start_task(change: Change, row: ConversationRow, start: StartTask, defaults
 def _collect(change: Change, row: ConversationRow, task: ConversationRow) -> Ruling:
     if task.turn_seq is None:
         report = turns.last_answer(change, task) or "It finished without a report."
-        return Ruling("granted" if task.outcome == "done" else "refused", report)
+        return Ruling("granted" if task.outcome == "done" else "refused", report, worktree_of(task))
     if row.queued:
         return Ruling("granted", "The task is still at work. Deal with the new message, then collect it again.")
     return _PENDING
@@ -134,8 +137,3 @@ def _task(change: Change, row: ConversationRow, task_id: str) -> ConversationRow
     if not task or task.parent_id != row.id:
         raise NotFoundError(f"This conversation has no task {task_id!r}.")
     return task
-
-
-def _derived_id(row: ConversationRow, call_key: str) -> str:
-    """The same for each try of one call, so that a repeat finds what the first try made."""
-    return hashlib.sha256(f"{row.key}/{call_key}".encode()).hexdigest()[:12]

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from roost_server.conversations import asking
 from roost_server.conversations.live import LiveText, utf16_length
 from roost_server.conversations.log import Change, ConversationLog
-from roost_server.conversations.tables import ConversationRow
+from roost_server.conversations.tables import ConversationRow, ScheduleRow
 from roost_server.http.feed import Feed, FeedEvent
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent_chat import Approval, Conversation, NewDelta, NewEntry, Update
@@ -118,8 +118,12 @@ def slim(entry: Entry) -> Entry:
     return entry
 
 
-def repository_of(row: ConversationRow) -> events.Repository | None:
+def repository_of(row: ConversationRow | ScheduleRow) -> events.Repository | None:
     return msgspec.json.decode(row.repository, type=events.Repository) if row.repository else None
+
+
+def worktree_of(row: ConversationRow) -> events.Worktree | None:
+    return msgspec.json.decode(row.worktree, type=events.Worktree) if row.worktree else None
 
 
 def view(row: ConversationRow) -> Conversation:

@@ -1,8 +1,9 @@
 /** Messages that the server sends to the agent at set times. */
 import { Pause, Play } from "lucide";
+import { useEffect } from "preact/hooks";
 import { OWN_AGENT } from "../agent/agents";
 import { titleOf, useConversations } from "../agent/conversations";
-import { MODES } from "../chat/options";
+import { MODES, workplaceName } from "../chat/options";
 import { api } from "../core/api";
 import { formatMoment } from "../core/format";
 import { useResource } from "../core/resource";
@@ -11,13 +12,38 @@ import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../u
 import { AddRow, EditRow, RemoveButton } from "../ui/editing";
 import { AgentField } from "./agent-field";
 import { ModeField } from "./mode-field";
+import { LastRun } from "./schedule-run";
 
 const URL = "/api/v1/schedules";
 const WHEN_HINT = "Also: mondays 6:30pm, every 2 hours, tomorrow 9am, in 20 minutes, 0 9 * * 1-5.";
 
+type Workplace = Record<"url" | "branch" | "setup", string>;
+type Bind = (name: keyof Workplace) => { value: string; onValue(value: string): void };
+
+const NO_REPOSITORY: Workplace = { url: "", branch: "", setup: "" };
+
+function repositoryOf({ url, branch, setup }: Workplace): Workplace | null {
+  return url.trim() ? { url, branch, setup } : null;
+}
+
+function RepositoryFields({ bind, hint }: { bind: Bind; hint: string }) {
+  return (
+    <>
+      <Field label="Repository" placeholder="None, or owner/name" hint={hint} {...bind("url")} verbatim />
+      {bind("url").value.trim() && (
+        <>
+          <Field label="Branch" placeholder="The default branch" {...bind("branch")} verbatim />
+          <Field label="Setup command" placeholder=".roost/setup, if there is one" {...bind("setup")} verbatim />
+        </>
+      )}
+    </>
+  );
+}
+
 function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged(): unknown }) {
-  const { id, when, text, paused, mode, agent, upcoming, time_zone } = schedule;
-  const change = (fields: Partial<Schedule>) => api.patch(`${URL}/${id}`, fields).then(onChanged);
+  const { id, when, text, paused, mode, agent, repository, upcoming, time_zone } = schedule;
+  const shown = { when, text, mode, agent, ...NO_REPOSITORY, ...repository };
+  const change = (fields: object) => api.patch(`${URL}/${id}`, fields).then(onChanged);
   const [first, ...later] = upcoming.map((moment) => formatMoment(moment, time_zone));
   const next = paused ? "Paused" : `Next: ${first}`;
   return (
@@ -27,6 +53,7 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
         <>
           {when} · {MODES[mode].label}
           {agent !== OWN_AGENT && ` · ${agent}`}
+          {repository && ` · ${workplaceName({ repository })}`}
           <br />
           {next}
           {later.length > 0 && (
@@ -53,16 +80,19 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
         </>
       }
       heading="Edit the schedule"
-      initial={{ when, text, mode, agent, seen: JSON.stringify({ when, text, mode, agent }) }}
+      initial={{ ...shown, seen: JSON.stringify(shown) }}
       // Only what was changed in the form, so that another device's change to the rest holds.
-      onSubmit={({ seen, ...values }) =>
-        change(Object.fromEntries(Object.entries(values).filter(([name, value]) => value !== JSON.parse(seen)[name])))
-      }
+      onSubmit={({ seen, ...values }) => {
+        const edits = Object.entries(values).filter(([name, value]) => value !== JSON.parse(seen)[name]);
+        const { url, branch, setup, ...rest } = Object.fromEntries(edits);
+        return change((url ?? branch ?? setup) === undefined ? rest : { ...rest, repository: repositoryOf(values) });
+      }}
     >
       {(bind) => (
         <>
           <Field label="When" hint={WHEN_HINT} {...bind("when")} required />
           <TextArea label="Message" {...bind("text")} required />
+          <RepositoryFields bind={bind} hint="A change here moves the schedule to a new conversation." />
           <AgentField {...bind("agent")} />
           <ModeField {...bind("mode")} />
         </>
@@ -75,22 +105,36 @@ export function Schedules() {
   const schedules = useResource(() => api.get<Schedule[]>(URL));
   const conversations = useConversations().data ?? [];
   const targets = conversations.map((each): [string, string] => [each.id, titleOf(each)]);
+  // A run's result changes with its conversation.
+  const watched = conversations.filter(({ id }) => schedules.data?.some((each) => each.conversation_id === id));
+  const progress = watched.map(({ id, state, last_seq }) => [id, state, state === "idle" && last_seq]).join();
+  useEffect(() => void schedules.reload(), [progress]);
   return (
     <Loaded resource={schedules}>
       {(all) => (
         <Section
           note={`A schedule wakes your machine and sends the agent a message, with no device attached. Times are in ${all[0]?.time_zone.replaceAll("_", " ") ?? "your time zone"}.`}
         >
+          {all.map((schedule) => (
+            <List key={schedule.id}>
+              <ScheduleRow schedule={schedule} onChanged={schedules.reload} />
+              <LastRun schedule={schedule} onChanged={schedules.reload} />
+            </List>
+          ))}
           <List>
-            {all.map((schedule) => (
-              <ScheduleRow key={schedule.id} schedule={schedule} onChanged={schedules.reload} />
-            ))}
             <AddRow
               heading="Add a schedule"
-              initial={{ when: "", text: "", target: "", mode: "", agent: "" }}
-              onSubmit={({ target, mode, agent, ...rest }) =>
+              initial={{ when: "", text: "", target: "", mode: "", agent: "", ...NO_REPOSITORY }}
+              onSubmit={({ when, text, target, mode, agent, ...workplace }) =>
                 api
-                  .post(URL, { ...rest, conversation_id: target || null, mode: mode || null, agent: agent || null })
+                  .post(URL, {
+                    when,
+                    text,
+                    repository: target ? null : repositoryOf(workplace),
+                    conversation_id: target || null,
+                    mode: mode || null,
+                    agent: agent || null,
+                  })
                   .then(schedules.reload)
               }
             >
@@ -112,6 +156,7 @@ export function Schedules() {
                     required
                   />
                   <Select label="Send it to" options={[["", "A new conversation"], ...targets]} {...bind("target")} />
+                  {!target && <RepositoryFields bind={bind} hint="Its clone is brought up to date before each run." />}
                   <AgentField
                     usual={target ? "As in that conversation" : "As in new conversations"}
                     {...bind("agent")}

@@ -24,6 +24,7 @@ PLAIN_VARIABLES = {"ANTHROPIC_API_KEY": "anthropic_api_key", "ANTHROPIC_WORKSPAC
 OTHER_VARIABLES = (
     *("ROOST_STATE_DIR", "ROOST_CACHE_DIR", "ROOST_URL", "ROOST_TOKEN", "ROOST_SKIP_APP"),
     *("ROOST_HOST_SOCKET", "ROOST_ROLE", "ROOST_CONVERSATION", "ROOST_TERMINAL", "ROOST_TOOLS_SOCKET"),
+    *("ROOST_FORWARDED_AGENT", "ROOST_AT_PROMPT"),
 )
 """Variables that mean something to roost and cannot stand in the file."""
 

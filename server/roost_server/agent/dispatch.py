@@ -19,7 +19,7 @@ from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import AgentPreferences
 from roost_server.conversations.tables import ConversationRow
-from roost_server.conversations.updates import Updates, repository_of
+from roost_server.conversations.updates import Updates, repository_of, worktree_of
 from roost_server.inference.choosing import Choice, ModelChooser
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
@@ -285,6 +285,7 @@ class Dispatcher:
             model_seq=max([row.model_seq, *(seq for seq, _ in row.rewinds)]),
             directory=row.directory,
             repository=repository_of(row),
+            worktree=worktree_of(row),
             time_zone=user.zone.key,
             thinking=settings.agent_thinking,
             max_steps=chosen.max_steps,

@@ -2,9 +2,9 @@
 
 import click
 
-from roost_server.cli import archive, shipping
+from roost_server.cli import archive, shipping, steering, viewing
 
 
-@click.group(commands=[*archive.COMMANDS, *shipping.COMMANDS])
+@click.group(commands=[*viewing.COMMANDS, *steering.COMMANDS, *archive.COMMANDS, *shipping.COMMANDS])
 def conversation() -> None:
     """Act on one conversation. ID may be the start of its id."""

@@ -1,4 +1,4 @@
-"""`roost conversations`, `roost failures`, `roost approve`, `roost schedule` and `roost webhook`."""
+"""`roost conversations`, `roost failures`, `roost approve` and `roost webhook`."""
 
 import itertools
 import time
@@ -9,12 +9,11 @@ import click
 
 from roost_harness.console import particulars
 from roost_harness.listing import standing
-from roost_harness.text import headline, printable
-from roost_server.agent.shapes import Schedule, Webhook
+from roost_harness.text import printable
+from roost_server.agent.shapes import Webhook
 from roost_server.cli.archive import print_hits
 from roost_server.cli.client import Client
 from roost_server.cli.printing import print_table
-from roost_server.cli.send import find_conversation
 from roost_server.conversations.shapes import Failures
 from roost_vm.errors import NotFoundError
 from roost_vm.link.messages.agent_chat import Approval, Conversation
@@ -23,7 +22,7 @@ PAGE_CONVERSATIONS = 100
 MODES = click.Choice(["ask", "edits", "auto"])
 
 
-def _local(moment: float) -> str:
+def local_time(moment: float) -> str:
     return time.strftime("%a %Y-%m-%d %H:%M %Z", time.localtime(moment))
 
 
@@ -56,7 +55,7 @@ def conversations(limit: int | None, search: str | None) -> None:
         print_hits(Client.from_environment(), search, limit)
         return
     for each in itertools.islice(_pages(Client.from_environment()), limit):
-        click.echo(f"{each.id:16}  {standing(each):7}  {_local(each.updated_at)}  {each.title}")
+        click.echo(f"{each.id:16}  {standing(each):7}  {local_time(each.updated_at)}  {each.title}")
 
 
 @click.command()
@@ -67,7 +66,7 @@ def failures(name: str | None) -> None:
     if name and all(user["name"] != name for user in client.request("GET", "/api/v1/admin/users")):
         raise NotFoundError(f"There is no user named {name!r}.")
     rows = [
-        (each.user_name, each.cause, each.count, _local(each.last_at), each.description)
+        (each.user_name, each.cause, each.count, local_time(each.last_at), each.description)
         for each in client.request("GET", "/api/v1/admin/failures", reply=list[Failures])
         if name in (None, each.user_name)
     ]
@@ -100,46 +99,6 @@ def approve(approval: str | None, answer: tuple[str, ...], deny: bool, always: b
         click.echo(printable("\n    ".join([f"{each.id}  {each.title}", *details])))
     if not waiting:
         click.echo("Nothing waits for you.")
-
-
-@click.group()
-def schedule() -> None:
-    """Messages that are sent to your agent at set times."""
-
-
-@schedule.command("add")
-@click.argument("when")
-@click.argument("text", nargs=-1, required=True)
-@click.option("--to", metavar="ID", help="The conversation. By default the schedule gets one of its own.")
-@click.option("--mode", type=MODES, help="What needs your approval in its conversation.")
-@click.option("--agent", metavar="NAME", help="The agent that answers in its conversation.")
-def add_schedule(when: str, text: tuple[str, ...], to: str | None, mode: str | None, agent: str | None) -> None:
-    """Send TEXT at WHEN, such as "every weekday at 8" or "in 20 minutes", in your account's time zone."""
-    client = Client.from_environment()
-    conversation_id = to and find_conversation(client, to).id
-    body = {"when": when, "text": " ".join(text), "conversation_id": conversation_id, "mode": mode, "agent": agent}
-    _show(client.request("POST", "/api/v1/schedules", body, reply=Schedule))
-
-
-@schedule.command("list")
-def list_schedules() -> None:
-    """List them."""
-    for each in Client.from_environment().request("GET", "/api/v1/schedules", reply=list[Schedule]):
-        _show(each)
-
-
-@schedule.command("remove")
-@click.argument("schedule_id", metavar="ID")
-def remove_schedule(schedule_id: str) -> None:
-    """Delete one."""
-    Client.from_environment().request("DELETE", f"/api/v1/schedules/{quote(schedule_id, safe='')}")
-
-
-def _show(each: Schedule) -> None:
-    due = f"next {', '.join(map(_local, each.upcoming))}" if each.upcoming else "paused"
-    click.echo(
-        f"{each.id}  {each.when} in {each.time_zone} ({due})  {each.mode}  {each.agent}  {headline(each.text, 60)}"
-    )
 
 
 @click.command()

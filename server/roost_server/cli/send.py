@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import AsyncGenerator
+from pathlib import Path
 from urllib.parse import quote
 
 import click
@@ -11,6 +12,7 @@ from websockets.exceptions import ConnectionClosed
 
 from roost_harness import listing, repositories
 from roost_harness.console import Printer, watch_turn
+from roost_server.cli import workplace
 from roost_server.cli.client import Client, Problem
 from roost_server.cli.printing import print_json
 from roost_server.cli.turn_report import Reporter
@@ -68,9 +70,16 @@ def find_conversation(client: Client, given: str) -> Conversation:
 @click.option("--agent", metavar="NAME", help="The agent that answers in the conversation from now on.")
 @click.option("--model", metavar="[PROVIDER/]MODEL", help="The conversation's model from now on.")
 @click.option("--mode", type=click.Choice(["ask", "edits", "auto"]), help="What needs your approval from now on.")
-@click.option("--repo", metavar="URL", help="Start a new conversation in a clone of this repository.")
-@click.option("--branch", default="", help="The branch of --repo to check out or create.")
+@click.option("--cwd", metavar="FOLDER", help="Start a new conversation in this folder of the machine's.")
+@workplace.repository_options("Start a new conversation in a clone of this repository.")
+@click.option("--machine", metavar="NAME", help="Start a new conversation in this machine.")
 @click.option("--attach", multiple=True, metavar="PATH", help="A file in the machine to go with the message.")
+@click.option(
+    "--upload",
+    multiple=True,
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file on this computer to go with the message.",
+)
 @click.option("--no-wait", is_flag=True, help="Print the conversation's id once the message is stored, and exit.")
 @click.option("--json", "as_json", is_flag=True, help="Print the turn as one JSON object, once it has ended.")
 def send(
@@ -80,30 +89,39 @@ def send(
     agent: str | None,
     model: str | None,
     mode: str | None,
+    cwd: str | None,
     repo: str | None,
     branch: str,
+    setup: str,
+    machine: str | None,
     attach: tuple[str, ...],
+    upload: tuple[Path, ...],
     no_wait: bool,
     as_json: bool,
 ) -> None:
     """Send TEXT (or with -, standard input) to your agent, and stream its answer. Ctrl-C stops the turn."""
-    if branch and not repo:
-        raise click.UsageError("--branch needs --repo.")
+    repository = workplace.repository_from(repo, branch, setup)
+    if repo and cwd is not None:
+        raise click.UsageError("--cwd and --repo do not go together: a clone gets a folder of its own.")
     client = Client.from_environment()
     words = _read_input() if text == ("-",) else " ".join(text).encode(errors="replace").decode()
     if to and listing.is_drawn(to) and not (new or repo):
         to = find_conversation(client, to).id
+    folder = None if cwd is None else workplace.find_folder(client, cwd, machine)
     wanted = {
-        "id": to or (None if new or repo else DEFAULT_CONVERSATION),
+        "id": to or (None if new or repo or folder or machine else DEFAULT_CONVERSATION),
         "agent": agent,
         "mode": mode,
         "model": model,
-        "repository": repo and {"url": repo, "branch": branch},
+        "repository": repository,
+        "directory": folder or "~",
     }
-    conversation = client.request("POST", CONVERSATIONS, wanted, reply=Conversation)
+    conversation = client.request("POST", CONVERSATIONS, wanted, reply=Conversation, machine=machine)
     path = f"{CONVERSATIONS}/{conversation.id}"
-    if repo:
-        _require_repository(conversation, repositories.normalize(Repository(repo, branch)))
+    if repository:
+        _require_repository(conversation, repositories.normalize(repository))
+    workplace.require_place(client, conversation, folder, machine)
+    attach += tuple(workplace.upload_all(client, upload, conversation.machine_id))
     changes = {"agent": agent, "mode": mode, "model": model}
     if any(value not in (None, getattr(conversation, name)) for name, value in changes.items()):
         client.request("PATCH", path, changes)
@@ -133,10 +151,12 @@ def _require_repository(conversation: Conversation, wanted: Repository) -> None:
     held = conversation.repository
     if not held or held.url != wanted.url or wanted.branch not in ("", held.branch):
         raise ConflictError(f"The conversation {conversation.id} is not on that repository and branch. Leave out --to.")
+    if wanted.setup not in ("", held.setup):
+        raise ConflictError(f"The conversation {conversation.id} has another set-up command. Leave out --to.")
 
 
 def _read_input() -> str:
     try:
         return decode(sys.stdin.buffer.read(), errors="strict")
     except UnicodeDecodeError:
-        raise RoostError("The input is not text. Copy it in with `roost cp`, and use --attach.") from None
+        raise RoostError("The input is not text. Send it with --upload.") from None

@@ -36,6 +36,7 @@ class ConversationRow(Base):
     """How long the log was when the model was last changed."""
     directory: Mapped[str]
     repository: Mapped[bytes | None] = mapped_column(default=None)
+    worktree: Mapped[bytes | None] = mapped_column(default=None)
     created_at: Mapped[float] = mapped_column(default_factory=time.time)
     task_approvals: Mapped[int] = mapped_column(default=0)
     """How many approvals its task agents wait for."""
@@ -179,6 +180,9 @@ class ScheduleRow(Base):
     next_at: Mapped[float | None] = mapped_column(index=True)
     """None while paused."""
     last_at: Mapped[float | None] = mapped_column(default=None)
+    refusal: Mapped[str] = mapped_column(default="")
+    """Why nothing was sent then."""
+    repository: Mapped[bytes | None] = mapped_column(default=None)
 
 
 class FailureRow(Base):

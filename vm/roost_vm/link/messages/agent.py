@@ -4,12 +4,13 @@ The harness's daemon opens `AttachHarness`, and that stream then carries a link 
 host opens one `RunTurn` or `AttendTurn` stream for each running turn, and one `UseWorkspace` stream for each operation.
 """
 
+import hashlib
 from typing import Annotated, Any, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
 from roost_vm.link import Request
-from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Name, Repository, Sentence
+from roost_vm.link.messages.agent_events import Delta, Entry, HarnessEvent, Name, Repository, Sentence, Worktree
 from roost_vm.link.messages.agent_workspace import FileChange
 from roost_vm.link.messages.providers import Api
 
@@ -58,6 +59,7 @@ class Assignment(Struct, frozen=True):
     retry_seconds: float = 1
     model_seq: int = 0
     """The replies up to here in the log came from another model."""
+    worktree: Worktree | None = None
 
 
 class RunTurn(Request, tag="agent.turn"):
@@ -141,6 +143,7 @@ class Question(Consultation, tag="question", frozen=True):
 class StartTask(Consultation, tag="start_task", frozen=True):
     title: Name
     prompt: str
+    worktree: Worktree | None = None
 
 
 class MessageTask(Consultation, tag="message_task", frozen=True):
@@ -159,6 +162,13 @@ class Ruling(Struct, frozen=True):
     state: Literal["granted", "refused", "pending", "preview"]
     """`preview` wants the same `Permit` again with its `change`, which is worked out only when it matters."""
     text: str = ""
+    worktree: Worktree | None = None
+    """Of a task that has ended and is being collected."""
+
+
+def derived_id(conversation_key: str, call_key: str) -> str:
+    """The same for each try of one call, so that a repeat finds what the first try made."""
+    return hashlib.sha256(f"{conversation_key}/{call_key}".encode()).hexdigest()[:12]
 
 
 class ReadLog(Struct, tag="read", frozen=True):

@@ -65,6 +65,8 @@ class Message(BaseEvent, tag="message", frozen=True):
     source: Source = "user"
     nudge: bool = False
     """The user tapped a button to go on, and the text is the client's words for that."""
+    pull: bool = False
+    """The conversation's clone is to be brought up to date first."""
 
 
 class TurnStarted(BaseEvent, tag="turn_started", frozen=True):
@@ -301,6 +303,17 @@ class Delta(Struct, frozen=True):
     """How many UTF-16 code units of this kind came before. The host fills it in."""
     call_id: Name | None = None
     """The tool call that an `output` belongs to."""
+
+
+class Worktree(Struct, frozen=True):
+    """A task agent's own checkout of a repository."""
+
+    name: Name
+    source: Sentence
+    """The folder that it stands in for."""
+    root: Sentence
+    directory: Sentence
+    """Where the task works: what `source` is to its repository, this is to `root`."""
 
 
 class Repository(Struct, frozen=True, forbid_unknown_fields=True):

@@ -15,7 +15,8 @@ MAIN = "refs/heads/main"
 REMOTE = "roost::memory"
 """Named outright, since the user may point `origin` elsewhere."""
 SAVED = "refs/remotes/origin/main"
-PUSH_ATTEMPTS = 5
+PUSH_ATTEMPTS = 12
+"""Each of the user's other machines may get in first."""
 FIRST_MESSAGE = "Start the memory"
 CONFIG = f"""\
 [user]

@@ -2,6 +2,7 @@
 
 import contextlib
 
+from roost_server.agent.dispatch import stored_id
 from roost_server.agent.harnesses import require_agent
 from roost_server.conversations.approvals import Approvals
 from roost_server.conversations.conversations import Conversations
@@ -44,6 +45,7 @@ class GuestChat:
             to=to or request.conversation_id,
             message_id=request.message_id,
             mode=mode,
+            machine_id=stored_id(machine),
         )
         await stream.send(receipt)
 

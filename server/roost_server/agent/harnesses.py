@@ -68,7 +68,7 @@ class Harnesses:
 
 def require_agent(machine: Machine) -> None:
     if not machine.abilities.agent:
-        raise ConflictError("This machine has only terminals and files. The agent works in your primary machine.")
+        raise ConflictError("This machine has only terminals and files. The agent works in a hosted machine.")
 
 
 async def _environment(outer: Link) -> dict[str, str]:

@@ -9,8 +9,9 @@ from roost_vm.errors import RoostError
 
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
-machine_option = click.option("--machine", metavar="NAME", help="One that you added. The default is your primary one.")
+machine_option = click.option("--machine", metavar="NAME", help="One of your machines. The default is the primary one.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print everything, as JSON.")
+discard_option = click.option("--discard-memory", is_flag=True, help="Go ahead even if memory cannot be saved first.")
 yes_option = click.option("--yes", is_flag=True, help="Do not ask.")
 
 

@@ -93,6 +93,12 @@ class Dotfiles:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self._begin(machine, link).wait(), FIRST_TERMINAL_SECONDS)
 
+    async def copy(self, source: Machine, fork_id: str) -> None:
+        """A fork's disk has had them if its source's has. Its first boot checks that."""
+        if last := (await self._stored(source))[1]:
+            same = {name: getattr(last, name) for name in ("repository", "succeeded", "at", "log")}
+            await self._store(DotfilesAttemptRow(machine_id=fork_id, **same))
+
     def _begin(self, machine: Machine, link: Link) -> asyncio.Event:
         async def work() -> None:
             try:

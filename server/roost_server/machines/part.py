@@ -15,6 +15,7 @@ from roost_server.machines.host import Host, MachineFlows
 from roost_server.machines.limits.capacity import Capacity
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
+from roost_server.machines.making_routes import MakingRoutes
 from roost_server.machines.routes import MachineRoutes
 from roost_server.machines.settings import MachineSettings
 from roost_server.settings import Settings
@@ -53,6 +54,7 @@ def build(
     drivers.add(WsTermDriver.name, lambda: WsTermDriver(ws_term.is_connected), hosting=False)
     host_services.stream(OpenAgentLine, ws_term.serve_line)
     router.add(DialInRoutes(machines, tokens, audit))
+    router.add(MakingRoutes(machines, tokens, audit))
     router.add(ws_term)
     return machines
 

@@ -40,6 +40,10 @@ class MachineRecord:
         return self.row.idle_seconds or self._settings.idle_seconds
 
     @property
+    def max_machines(self) -> int:
+        return self.row.max_machines or self._settings.max_machines
+
+    @property
     def wanted(self) -> Resources:
         """What a cold boot would give the machine."""
         row, settings = self.row, self._settings

@@ -5,6 +5,8 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from roost_server.store.base import Base
 
+DIAL_IN_DRIVERS = ("dial-out", "ws-term")
+
 
 class MachineRow(Base):
     __tablename__ = "machines"
@@ -17,6 +19,12 @@ class MachineRow(Base):
     created_at: Mapped[float]
     primary: Mapped[bool | None] = mapped_column("own", default=None)
     """True for the user's primary machine and null for the rest, so that the constraint allows only one."""
+    forked_from: Mapped[str | None] = mapped_column(default=None)
+    """The id of the machine whose disk this one's began as. That machine may be gone."""
+    conversation_id: Mapped[str | None] = mapped_column(default=None)
+    """The conversation for which this fork was made."""
+    partial: Mapped[bool] = mapped_column(default=False)
+    """Its disk is still being copied. It holds its name and its place in the quota, and nothing can use it."""
 
     # Chosen for this user. Null is the server's setting.
     vcpus: Mapped[int | None] = mapped_column(default=None)
@@ -24,6 +32,8 @@ class MachineRow(Base):
     disk_gib: Mapped[int | None] = mapped_column(default=None)
     idle_seconds: Mapped[float | None] = mapped_column(default=None)
     profile: Mapped[str | None] = mapped_column(default=None)
+    max_machines: Mapped[int | None] = mapped_column(default=None)
+    """Only the primary machine's counts."""
     keep_awake: Mapped[bool] = mapped_column(default=False, index=True)
 
     live: Mapped[bool] = mapped_column(default=False, index=True)
@@ -36,3 +46,7 @@ class MachineRow(Base):
 
     token_hash: Mapped[str | None] = mapped_column(default=None, unique=True)
     token_expires_at: Mapped[float | None] = mapped_column(default=None)
+
+    @property
+    def hosted(self) -> bool:
+        return bool(self.primary) or self.driver not in DIAL_IN_DRIVERS

@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 
 from roost_server.machines.commands.running import Result, run
+from roost_server.machines.machine import Machine
+from roost_server.machines.machines import Machines
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link
 from roost_vm.link.link import peer_error
@@ -14,6 +16,12 @@ from roost_vm.link.messages.memory import MAX_ERROR_CHARS, REFUSED, Query, Refus
 from roost_vm.link.stream import decode
 
 COMMAND_SECONDS = 300
+
+
+async def nearest(machines: Machines, user_id: str) -> Machine:
+    """Each hosted machine has the notes, so none is woken while another is awake."""
+    theirs = await machines.all_of(user_id)
+    return next((each for each in theirs if each.link and each.abilities.agent), theirs[0])
 
 
 async def run_memory(link: Link, command: str, *arguments: str, given: bytes = b"") -> Result:

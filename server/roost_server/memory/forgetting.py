@@ -49,7 +49,7 @@ class Forgetting:
                 conversation_id=row.id,
                 created_at=row.created_at,
                 deleted_at=time.time(),
-                in_notes=not (row.parent_id or row.machine_id),
+                in_notes=not row.parent_id,
             )
         )
         event.listen(session, "after_commit", lambda _: self._loop.call_soon_threadsafe(self._due.set))

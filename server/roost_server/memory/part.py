@@ -16,7 +16,7 @@ from roost_server.inference.part import InferencePart
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.memory.bundles import Bundles
-from roost_server.memory.commands import ask
+from roost_server.memory.commands import ask, nearest
 from roost_server.memory.forgetting import Forgetting
 from roost_server.memory.observations import Observations
 from roost_server.memory.rebundling import Rebundling
@@ -50,7 +50,7 @@ class MemoryPart:
 
     async def file_mail(self, user_id: str, mail: Mail) -> None:
         """File a mail that the agent read or sent under its thread, waking the machine if need be."""
-        machine = await self.machines.of(user_id)
+        machine = await nearest(self.machines, user_id)
         with machine.hold("filing a mail"):
             link = await machine.wake("a mail is being filed")
             await ask(link, mail)

@@ -16,7 +16,7 @@ from roost_server.http.tickets import Tickets
 from roost_server.machines.commands.running import Command
 from roost_server.machines.machines import Machines
 from roost_server.memory.bundles import Bundles
-from roost_server.memory.commands import ask
+from roost_server.memory.commands import ask, nearest
 from roost_server.memory.saving import CHUNK_BYTES, Saving
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link.messages import memory as messages
@@ -79,9 +79,10 @@ class MemoryRoutes:
         self._bundles = bundles
 
     async def _ask(self, call: Call, query: messages.Query, reply: Any = None) -> Any:
-        machine = await self._machines.of(call.user.id)
+        machine = await nearest(self._machines, call.user.id)
         with machine.hold(REASON):
             link = await machine.wake(REASON)
+            await self._saving.take_in(machine, link)
             answer = await ask(link, query, reply)
             if reply is None:
                 await self._saving.settle(machine, link)
@@ -160,7 +161,7 @@ class MemoryRoutes:
                     await response.write(data)
 
     async def _send_zip(self, user_id: str, request: web.Request, response: web.StreamResponse) -> None:
-        machine = await self._machines.of(user_id)
+        machine = await nearest(self._machines, user_id)
         with machine.hold(REASON):
             link = await machine.wake(REASON)
             await self._saving.settle(machine, link)

@@ -1,9 +1,10 @@
-"""Keeping each machine's memory saved: answering its pushes and fetches, retrying, and showing how it stands."""
+"""Keeping memory saved and a user's machines level: answering pushes and fetches, retrying, showing how it stands."""
 
 import asyncio
 import contextlib
 import time
 import weakref
+from collections import defaultdict
 from collections.abc import AsyncIterator
 
 from sqlalchemy.orm import Session
@@ -36,6 +37,10 @@ CATCH_UP_SECONDS = 20
 CHUNK_BYTES = 256 * 1024
 _IS_LEVEL = 'read -r own < /memory/.git/refs/heads/main && [ "${1:-$own}" = "$own" ]'
 """Spares the usual boot a start of Python."""
+_IS_LEVEL_OR_IN_USE = f"cd /memory/.git; ! grep -q heads/main HEAD || [ -e MERGE_HEAD ] || {{ {_IS_LEVEL}; }}"
+"""A branch, a rebase or a merge is left to whoever is working on it."""
+SHARE_SECONDS = 1
+"""Saves that come closer together than this reach the other machines as one."""
 
 
 class MemoryChanged(FeedEvent, tag="memory.changed"):
@@ -55,6 +60,12 @@ class Saving:
         self._transfers: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
         self._behind: weakref.WeakSet[Link] = weakref.WeakSet()
         self._failed: dict[str, asyncio.Event] = {}
+        self._news: dict[Link, tuple[Machine, asyncio.Event]] = {}
+        """Set when another of the user's machines has saved."""
+        self._level: defaultdict[str, set[str]] = defaultdict(set)
+        """By user, the machines that have had all that is saved."""
+        self._errors: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        """By user and machine, so that one machine's success does not hide another's failure."""
         self._saved_at_rest: set[str] = set()
         """The machines that saved everything as they stopped, and have not been woken since."""
 
@@ -66,12 +77,12 @@ class Saving:
             return await self._bundles.head(machine.user_id)
 
     async def space(self, machine: Machine, _: AskSpace) -> tuple[int, int]:
-        _require_primary(machine)
+        _require_hosted(machine)
         return self._limit_mib, (self._limit_mib << 20) - (await self.status(machine.user_id)).size_bytes
 
     async def report(self, machine: Machine, request: ReportSaving) -> None:
-        _require_primary(machine)
-        await self._note(machine.user_id, request.error)
+        _require_hosted(machine)
+        await self._note(machine, request.error)
 
     async def fetch(self, machine: Machine, _: FetchBundle, stream: Stream) -> None:
         async with self._transfer(machine):
@@ -95,43 +106,67 @@ class Saving:
                     self._rebundling.changed(machine.user_id, changes)
                 else:
                     await self._bundles.save(machine.user_id, request.head, bundle)
+            self._level[machine.user_id] = {machine.id}
+        for other, news in self._news.values():
+            if other.user_id == machine.user_id and other is not machine:
+                news.set()
         await self._note_push(machine.user_id, request.head, size)
         await stream.send(True)
 
     @contextlib.asynccontextmanager
     async def _transfer(self, machine: Machine) -> AsyncIterator[None]:
         """One at a time for each user, which bounds the disk that a guest can take. Failures are shown and retried."""
-        _require_primary(machine)
+        _require_hosted(machine)
         async with self._transfers.setdefault(machine.user_id, asyncio.Lock()):
             try:
                 yield
             except (ConflictError, NotFoundError, LinkLostError):
                 raise
             except RoostError as error:
-                await self._note(machine.user_id, str(error))
+                await self._note(machine, str(error))
                 raise
             except OSError as error:
-                await self._note(machine.user_id, message := f"The server's disk failed: {error.strerror}.")
+                await self._note(machine, message := f"The server's disk failed: {error.strerror}.")
                 raise UnavailableError(message) from error
 
     async def catch_up(self, machine: Machine, link: Link, cold: bool) -> None:
-        """Give a new, reset or rolled-back disk the saved memory before it runs anything, unless the store is slow."""
+        """Give a disk the saved memory before it runs anything, unless the store is slow.
+
+        The disk may be new, reset or rolled back, or another machine may have saved while this one slept.
+        """
         self._saved_at_rest.discard(machine.id)
-        if not (cold and machine.abilities.agent):
+        if not machine.abilities.agent:
             return
         try:
             async with asyncio.timeout(CATCH_UP_SECONDS):
-                head = await self._bundles.head(machine.user_id)
-                if (await run(link, Exec(["sh", "-c", _IS_LEVEL, "sh", head or ""], cwd="/"))).status:
-                    await self.settle(machine, link)
+                await self.take_in(machine, link, cold)
         except (TimeoutError, RoostError):
             self._behind.add(link)
+
+    async def take_in(self, machine: Machine, link: Link, cold: bool = False) -> None:
+        """Have the machine merge what is saved, if it may lack some of that."""
+        level = self._level[machine.user_id]  # A push puts another set in its place.
+        if machine.id in level and not cold:
+            return
+        head = await self._bundles.head(machine.user_id)
+        check = Exec(["sh", "-c", _IS_LEVEL if cold else _IS_LEVEL_OR_IN_USE, "sh", head or ""], cwd="/")
+        if not (await run(link, check)).status or await self.settle(machine, link) is None:
+            level.add(machine.id)
 
     async def keep_saved(self, machine: Machine, link: Link) -> None:
         """For as long as the link lasts."""
         if not machine.abilities.agent:
             return
-        failed = self._failed[machine.user_id] = asyncio.Event()
+        failed = self._failed[machine.id] = asyncio.Event()
+        self._news[link] = machine, (news := asyncio.Event())
+
+        async def keep_level() -> None:
+            while True:
+                await asyncio.sleep(SHARE_SECONDS)
+                news.clear()
+                with contextlib.suppress(RoostError):  # Its next save merges too.
+                    await self.take_in(machine, link)
+                await news.wait()
 
         async def retry() -> None:
             if link in self._behind or (await self.status(machine.user_id)).error:
@@ -144,10 +179,18 @@ class Saving:
                 failures = failures + 1 if failed.is_set() else 0
 
         try:
-            await first_of(retry(), link.closed())
+            await first_of(retry(), keep_level(), link.closed())
         finally:
-            if self._failed.get(machine.user_id) is failed:
-                del self._failed[machine.user_id]
+            del self._news[link]
+            if self._failed.get(machine.id) is failed:
+                del self._failed[machine.id]
+
+    async def forget(self, machine: Machine) -> None:
+        """It was removed, and what it could not save is no longer at stake."""
+        self._saved_at_rest.discard(machine.id)
+        self._level[machine.user_id].discard(machine.id)
+        if machine.id in self._errors[machine.user_id]:
+            await self._note(machine, None)
 
     async def before_sleep(self, machine: Machine, link: Link) -> None:
         if machine.abilities.agent and await self.settle(machine, link) is None:
@@ -178,7 +221,7 @@ class Saving:
             return str(lost)
         except RoostError as failure:
             error = str(failure)
-        await self._note(machine.user_id, error)
+        await self._note(machine, error)
         return error
 
     async def _note_push(self, user_id: str, head: str, size: int) -> None:
@@ -191,7 +234,15 @@ class Saving:
         await self._db.run(update)
         self._announce(user_id)
 
-    async def _note(self, user_id: str, error: str | None) -> None:
+    async def _note(self, machine: Machine, own_error: str | None) -> None:
+        user_id, errors = machine.user_id, self._errors[machine.user_id]
+        errors.pop(machine.id, None)
+        if own_error:
+            errors[machine.id] = (
+                own_error if machine.record.row.primary else f"On {machine.record.row.name}: {own_error}"
+            )
+        error = next(reversed(errors.values()), None)
+
         def update(session: Session) -> str | None:
             row = _row(session, user_id)
             before, row.error = row.error, error
@@ -200,8 +251,8 @@ class Saving:
         if user_id in self._bundles.removed:
             return
         before = await self._db.run(update)
-        if error and user_id in self._failed:
-            self._failed[user_id].set()
+        if own_error and machine.id in self._failed:
+            self._failed[machine.id].set()
         if error and not before:
             self._notifier.notify(user_id, Notice("Memory is not saved", error, "/memory", tag="memory"))
         if error != before:
@@ -217,6 +268,6 @@ def _row(session: Session, user_id: str) -> MemoryRow:
     return row
 
 
-def _require_primary(machine: Machine) -> None:
+def _require_hosted(machine: Machine) -> None:
     if not machine.abilities.agent:
-        raise ForbiddenError("Only a user's primary machine has their memory.")
+        raise ForbiddenError("Only a hosted machine has its user's memory.")

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+import weakref
 from collections.abc import Awaitable, Callable
 
 from roost_harness.contract import Prompt, Said
@@ -40,6 +41,8 @@ class Timeline:
         self._loopback = loopback
         self._saving = saving
         self._model_of = model_of
+        self._turns: weakref.WeakValueDictionary[str, asyncio.Lock] = weakref.WeakValueDictionary()
+        """One machine of a user's at a time, or each would pay for a summary of the same period."""
         self.models = Models()
 
     async def keep_coarse(self, machine: Machine, link: Link) -> None:
@@ -49,7 +52,9 @@ class Timeline:
             await asyncio.sleep(AFTER_WAKE_SECONDS)
             while True:
                 try:
-                    await self.coarsen(machine, link, time.time())
+                    async with self._turns.setdefault(machine.user_id, asyncio.Lock()):
+                        await self._saving.take_in(machine, link)
+                        await self.coarsen(machine, link, time.time())
                 except RoostError as error:
                     log.info("The timeline of machine %s was not summarised: %s", machine.id, error)
                 await asyncio.sleep(EVERY_SECONDS)

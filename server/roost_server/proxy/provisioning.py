@@ -50,6 +50,11 @@ class Provisioning:
             await self._send(machine, link)
             await self._offer_authorities(machine, link)
 
+    async def forget(self, machine: Machine) -> None:
+        self._linked.pop(machine.id, None)
+        self._sending.pop(machine.id, None)
+        await self._tokens.forget(machine)
+
     async def _offer_authorities(self, machine: Machine, link: Link) -> None:
         with link.open(self._offer) as stream:
             if not await stream.receive(bool, limit=len("false")):

@@ -27,6 +27,9 @@ class BootTokens:
             await self._sealed.put(machine.user_id, name, token := new_token())
         return token
 
+    async def forget(self, machine: Machine) -> None:
+        await self._sealed.remove(machine.user_id, f"token/{machine.id}")
+
     async def are_current(self, machine: Machine, headers: Headers) -> bool:
         token = await self.current(machine)
         return bool(headers) and all(hmac.compare_digest(credential(value), token.encode()) for _, value in headers)

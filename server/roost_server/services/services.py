@@ -107,6 +107,15 @@ class MachineServices:
         stopping = update(ServiceRow).where(ServiceRow.machine_id == machine.id).values(stopped=True)
         await self._write(machine, lambda session: session.execute(stopping))
 
+    async def copy(self, source: Machine, fork_id: str) -> None:
+        """They arrive stopped: a second copy of a bot, a tunnel or a queue's worker would act for the first."""
+
+        def copy(session: Session) -> None:
+            for row in _rows(session, source):
+                session.add(ServiceRow(machine_id=fork_id, name=row.name, argv=row.argv, cwd=row.cwd, stopped=True))
+
+        await self._db.run(copy)
+
     async def log(self, machine: Machine, name: str, lines: int) -> str:
         await self._spec(machine, name)
         link, text = await _link(machine), ""

@@ -30,6 +30,7 @@ from roost_vm.tasks import Tasks
 MAX_STRANGERS = 256  # Connections that have not logged in yet.
 MAX_STRANGERS_PER_ADDRESS = 32
 MAX_KEY_OFFERS = 20
+NO_SSH = "This machine offers one terminal and no SSH. Join it with `roost connect` for that."
 MAX_CONNECTIONS_PER_USER = 32
 MAX_CHANNELS_PER_USER = 256
 MAX_LISTENERS_PER_USER = 64
@@ -71,7 +72,7 @@ class SshConnections:
 
 
 class SshConnection(asyncssh.SSHServer):
-    """The name that a client logs in with is USER, or USER+TERMINAL. After an `Admission`, USER is not read."""
+    """The name that a client logs in with is USER[@MACHINE][+TERMINAL]. After an `Admission`, only TERMINAL counts."""
 
     def __init__(self, connections: SshConnections, admission: Admission | None = None) -> None:
         self.address = ""
@@ -81,6 +82,7 @@ class SshConnection(asyncssh.SSHServer):
         self.listeners: set[ReverseListener] = set()
         self._connections = connections
         self._admission = admission
+        self._machine_id = admission.machine_id if admission else None
         self._id = os.urandom(8).hex()
         self._name: str | None = None
         self._offers = 0
@@ -149,7 +151,7 @@ class SshConnection(asyncssh.SSHServer):
         self._offers += 1
         if self._offers > MAX_KEY_OFFERS:
             self.end(f"The limit of {MAX_KEY_OFFERS} keys for one login is reached. Name yours with `ssh -i`.")
-        found = await self._connections.keys.find(username.partition("+")[0].lower(), key)
+        found = await self._connections.keys.find(username.partition("+")[0].partition("@")[0].lower(), key)
         if found is None or username != self._name or self.user_id:
             return False
         self.key = found
@@ -191,16 +193,19 @@ class SshConnection(asyncssh.SSHServer):
 
     async def _machine(self) -> Machine:
         assert self.user_id
-        return await self._connections.machines.of(
-            self.user_id, self._admission.machine_id if self._admission else None
-        )
+        named = (self._name or "").partition("+")[0].partition("@")[2]
+        machine = await self._connections.machines.of(self.user_id, self._machine_id or named)
+        if not machine.abilities.files:
+            raise RoostError(NO_SSH)
+        self._machine_id = machine.id  # Its name may pass to another machine.
+        return machine
 
     def session_requested(self) -> Endpoint:
         async def serve(endpoint: Endpoint) -> None:
             terminal = (self._name or "").partition("+")[2] or "main"
             if await endpoint.ready():
-                machine, terminals = await self._machine(), self._connections.terminals
-                await sessions.serve_session(endpoint, machine, terminals, terminal, partial(self._agent, endpoint))
+                terminals, agent = self._connections.terminals, partial(self._agent, endpoint)
+                await sessions.serve_session(endpoint, self._machine, terminals, terminal, agent)
 
         return self._channel(serve)
 

@@ -1,12 +1,14 @@
 """The routes for SSH: keys, and the way in through the gateway."""
 
+import re
+
 import asyncssh
 from aiohttp import web
 from yarl import URL
 
 from roost_server.http.routing import Call, route, socket_route
 from roost_server.machines.machine import Machine
-from roost_server.ssh.connection import Admission, SshConnections
+from roost_server.ssh.connection import NO_SSH, Admission, SshConnections
 from roost_server.ssh.gateway import serve_socket
 from roost_server.ssh.public_key import read_public_key
 from roost_server.ssh.shapes import AddKey, KeyView, SshHost, SshStatus
@@ -23,14 +25,15 @@ class SshRoutes:
 
     @route("GET", "/api/v1/ssh")
     async def status(self, call: Call) -> SshStatus:
-        """How to connect by SSH, and the user's keys."""
+        """How to connect by SSH to the machine `?machine=`, and the user's keys."""
         keys = [_view(row) for row in await self._connections.keys.of_user(call.user.id)]
         if self._port is None:
             return SshStatus(None, None, keys)
         option = "" if self._port == 22 else f" -p {self._port}"
-        return SshStatus(
-            f"ssh{option} {call.user.name}@{URL(call.base_url).host}", self._host_key.get_fingerprint(), keys
-        )
+        row = (await self._connections.machines.of(call.user.id, call.query("machine"))).record.row
+        machine = "" if row.primary else f"@{row.name if re.fullmatch(r'[A-Za-z0-9._-]+', row.name) else row.id}"
+        command = f"ssh{option} {call.user.name}{machine}@{URL(call.base_url).host}"
+        return SshStatus(command, self._host_key.get_fingerprint(), keys)
 
     @route("GET", "/api/v1/ssh/host")
     async def host(self, call: Call) -> SshHost:
@@ -51,7 +54,7 @@ class SshRoutes:
     async def _machine(self, call: Call) -> Machine:
         machine = await self._connections.machines.of(call.user.id, call.query("machine"))
         if not machine.abilities.files:
-            raise RoostError("This machine offers one terminal and no SSH. Join it with `roost connect` for that.")
+            raise RoostError(NO_SSH)
         return machine
 
     @route("POST", "/api/v1/ssh/keys")

@@ -32,7 +32,7 @@ exit 127
 
 async def serve_session(
     endpoint: Endpoint,
-    machine: Machine,
+    find_machine: Callable[[], Awaitable[Machine]],
     terminals: Terminals,
     terminal: str,
     forward_agent: Callable[[str | None], Awaitable[str]],
@@ -41,6 +41,7 @@ async def serve_session(
 
     async def run() -> None:
         try:
+            machine = await find_machine()
             if endpoint.has_terminal and endpoint.command is None and not endpoint.sftp:
                 if not re.match(NAME_PATTERN, terminal):
                     raise RoostError("After the + comes a terminal's name: up to 40 letters, digits, '.', '_' or '-'.")

@@ -20,6 +20,8 @@ from tests.support.stand_ins.fake_driver import FakeDriver
         ([MemoryUse(512, 0, leaving=True), MemoryUse(512, 90)], 512, []),
         ([MemoryUse(512, 9000, frozen=True), MemoryUse(512, 10)], 512, [1]),
         ([MemoryUse(512, 9000, frozen=True), MemoryUse(512, 0)], 512, [0]),
+        ([MemoryUse(512, 0, surplus=True), MemoryUse(512, 10)], 512, [1]),
+        ([MemoryUse(512, 0), MemoryUse(512, 0, surplus=True)], 512, [1]),
     ],
 )
 def test_who_makes_room(uses, short_mib, chosen):
@@ -41,6 +43,20 @@ async def test_a_full_host_puts_the_longest_idle_machine_to_sleep(start_machines
     await eve.wake("test")
     assert [ada.state, bob.state, eve.state] == [State.AWAKE, State.ASLEEP, State.AWAKE]
     assert bare.capacity.used_mib == 1024
+
+
+async def test_one_users_busy_machines_cannot_keep_another_user_waiting(start_machines, impatient):
+    bare = await start_machines(FakeDriver(), memory_mib=512, memory_budget_mib=1024)
+    first, bob = await bare.machine("ada"), await bare.machine("bob")
+    second, third = [await bare.machines.add(first.user_id, name, first.driver.name) for name in ("second", "third")]
+    with first.hold("a turn"), second.hold("a turn"), bob.hold("a turn"):
+        await first.wake("test")
+        await second.wake("test")
+        waiting = asyncio.create_task(third.wake("test"))
+        await eventually(lambda: third.reason)
+        await bob.wake("test")
+        assert [first.state, second.state, third.state] == [State.AWAKE, State.ASLEEP, State.WAKING]
+    await waiting
 
 
 async def test_wakes_queue_in_order_with_a_reason_while_the_host_is_busy(start_machines, impatient):

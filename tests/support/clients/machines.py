@@ -30,6 +30,16 @@ async def sh(machine, script, stdin=b""):
     return result.stdout.decode()
 
 
+async def create(server, user, name, **options):
+    made = await user.post("/api/v1/hosted-machines", {"name": name, **options})
+    return await server.parts.machines.of(user.id, made["id"])
+
+
+async def fork(server, user, name, source="", **options):
+    made = await user.post(f"/api/v1/machine/fork?machine={source}", {"name": name, **options})
+    return await server.parts.machines.of(user.id, made["id"])
+
+
 async def open_terminal(machine, name="main"):
     await (await machine.wake("a test")).call(CreateTerminal(name))
 

@@ -1,4 +1,4 @@
-"""Machines that dial in: adding and removing them, and answering their calls."""
+"""Machines that dial in: adding them, and answering their calls."""
 
 import shlex
 
@@ -26,8 +26,8 @@ class DialInRoutes:
 
     async def _added(self, call: Call, machine_id: str) -> Machine:
         machine = await self._machines.of(call.user.id, machine_id)
-        if machine.record.row.primary:
-            raise ConflictError(f"{machine.record.row.name} is your primary machine, and not one that dials in.")
+        if machine.record.row.hosted:
+            raise ConflictError(f"{machine.record.row.name} is a hosted machine, and not one that dials in.")
         return machine
 
     async def _invite(self, call: Call, machine: Machine) -> Invitation:
@@ -58,14 +58,6 @@ class DialInRoutes:
         await self._audit.record_call(call, "machine.token_renewed", machine.record.row.name)
         return invitation
 
-    @route("DELETE", "/api/v1/machines/{id}")
-    async def remove_machine(self, call: Call, id: str) -> None:
-        """Disconnect an added machine and revoke its token."""
-        machine = await self._added(call, id)
-        await self._machines.remove(machine)
-        self._tokens.lock_out(machine)
-        await self._audit.record_call(call, "machine.removed", machine.record.row.name)
-
     @socket_route(LINK_PATH, access=Access.PUBLIC)
     async def answer_machine(self, call: Call, socket: web.WebSocketResponse) -> None:
         """The link of a machine that dials in. Its first message has the machine's token, or a ticket."""
@@ -76,7 +68,7 @@ class DialInRoutes:
             pipe = MessagePipe()
             self._machines.switchboard.line(machine.id).ring(pipe)
             try:
-                if not machine.record.row.primary:  # A hosted machine's driver started it, and is waiting for the call.
+                if not machine.record.row.hosted:  # A hosted machine's driver started it, and is waiting for the call.
                     machine.wake_soon()
                 await first_of(pipe.carry((frame.data async for frame in socket), socket.send_bytes), locked_out.wait())
             finally:

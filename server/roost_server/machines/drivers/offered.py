@@ -23,7 +23,7 @@ class Drivers:
         self._preparing: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     def add(self, name: str, make: Callable[[], Driver], hosting: bool = True) -> None:
-        """`hosting` drivers can run a user's primary machine. The rest serve machines that users add."""
+        """`hosting` drivers run hosted machines. The rest serve computers that dial in."""
         self._makers[name] = make
         if hosting:
             self.hosting.append(name)

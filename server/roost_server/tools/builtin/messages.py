@@ -7,6 +7,7 @@ from typing import Annotated
 import msgspec
 
 from roost_harness.text import headline
+from roost_server.agent.dispatch import stored_id
 from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.shapes import NewConversation
 from roost_server.http.notices import Notice, Notifier
@@ -112,8 +113,9 @@ class AgentMessages:
 
     async def _post(self, context: Context, text: str, to: str | NewConversation) -> Receipt:
         self._pace.count(context.user_id, time.monotonic())
+        here = stored_id(context.machine)
         sender = f"the agent of conversation {context.conversation_id}" if context.conversation_id else "a terminal"
         mode = await self._mode(context)  # Or an agent that must ask could have another do its work unasked.
         return await self._conversations.send(
-            context.user_id, f"From {sender}:\n{text}", to=to, source="agent", mode=mode
+            context.user_id, f"From {sender}:\n{text}", to=to, source="agent", mode=mode, machine_id=here
         )

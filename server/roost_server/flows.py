@@ -1,7 +1,7 @@
 """What happens, in order, at each moment that concerns several packages.
 
-The server starts and stops. A machine wakes, sleeps, loses its disk or is removed. A user is suspended or removed, and
-a device is revoked. Lower packages call these through `MachineFlows` and `AccountFlows`.
+The server starts and stops. A machine wakes, sleeps, loses its disk, is forked or is removed. A user is suspended or
+removed, and a device is revoked. Lower packages call these through `MachineFlows` and `AccountFlows`.
 """
 
 import asyncio
@@ -25,6 +25,7 @@ from roost_server.http.site import Site
 from roost_server.http.tickets import Tickets
 from roost_server.inference.part import InferencePart
 from roost_server.machines.events import MachineChanged, MachineRemoved
+from roost_server.machines.identity import make_distinct
 from roost_server.machines.lifecycle.steps import attempt
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
@@ -121,6 +122,7 @@ class Flows:
 
     async def machine_wakes(self, machine: Machine, link: Link, cold: bool) -> None:
         """Before anything else may use the link. `cold` means that it booted, so its programs are new."""
+        await attempt(machine.id, make_distinct(machine, link, cold))
         await attempt(machine.id, self.provisioning.prepare(machine, link, cold))
         await attempt(machine.id, self.environment.variables.prepare(machine, link, cold))
         await attempt(machine.id, self.ssh.listen_again(machine, link))
@@ -167,6 +169,15 @@ class Flows:
         await self.previews.shares.revoke_for_machine(machine.user_id, machine.id)
         await self.services.stop_all(machine)
 
+    async def machine_is_forked(self, source: Machine, fork_id: str) -> None:
+        """Before the fork can be used. It gets none of its source's tokens, share links or checkpoints."""
+        await self.services.copy(source, fork_id)
+        await self.environment.dotfiles.copy(source, fork_id)
+
+    async def machine_is_given_up(self, machine: Machine, discard_memory: bool, discard_work: bool) -> None:
+        """Before its user removes it, which an `UnsavedError` from here prevents."""
+        await self.machine_loses_its_disk(machine, discard_memory)
+
     def machine_changed(self, machine: Machine) -> None:
         """Its state, reason or notice is new."""
         self.feed.publish(machine.user_id, MachineChanged(machine.view()))
@@ -180,12 +191,16 @@ class Flows:
 
     def machine_alerts(self, machine: Machine, text: str) -> None:
         """Its user should hear of this even with the app closed."""
-        self.notifier.notify(machine.user_id, Notice("Your machine", text, "/terminal", tag=f"machine:{machine.id}"))
+        title = "Your machine" if machine.record.row.primary else f"Your machine {machine.record.row.name}"
+        self.notifier.notify(machine.user_id, Notice(title, text, "/terminal", tag=f"machine:{machine.id}"))
 
     def machine_was_removed(self, machine: Machine) -> None:
         self.feed.publish(machine.user_id, MachineRemoved(machine.id))
-        self.feed.changed(machine.user_id, "/api/v1/preview-shares")
-        self.feed.changed(machine.user_id, "/api/v1/machine")
+        for path in ("/api/v1/preview-shares", "/api/v1/terminal-shares", "/api/v1/machine"):
+            self.feed.changed(machine.user_id, path)
+        self.feed.changed_for_admins()
+        self.tasks.spawn(self.provisioning.forget(machine))
+        self.tasks.spawn(self.memory.saving.forget(machine))
 
     async def suspend_user(self, user_id: str) -> None:
         """Nothing of theirs is deleted, and roost runs nothing for them until an admin restores them."""

@@ -36,8 +36,8 @@ class Readiness:
     @route("POST", "/api/v1/agent/prepare")
     async def message_is_coming(self, call: Call) -> None:
         """Say that a message is being written, so that the agent and its machine are ready when it is sent."""
-        machine = await self._machines.of(call.user.id)
-        if machine.id not in self._preparing:
+        machine = await self._machines.of(call.user.id, call.query("machine"))
+        if machine.abilities.agent and machine.id not in self._preparing:
             self._preparing.add(machine.id)
             task = self._tasks.spawn(self._prepare(machine, wake=True))
             task.add_done_callback(lambda _: self._preparing.discard(machine.id))

@@ -79,8 +79,13 @@ class Backups:
         """Return the number of disks."""
         manifest = Manifest(FORMAT, importlib.metadata.version("roost"), time.time())
         archive.writestr(MANIFEST, msgspec.json.encode(manifest))
-        machines, roots = await self._machines.where(true()), set[str]()
-        count = sum([await self._add_machine(archive, each, roots, stream) for each in machines])
+        count, roots, seen = 0, set[str](), set[str]()
+        # Asked again for the forks that are made meanwhile, which the database will name.
+        while machines := [each for each in await self._machines.where(true()) if each.id not in seen]:
+            for machine in machines:
+                seen.add(machine.id)
+                with self._machines.reading(machine) as is_there:
+                    count += is_there and await self._add_machine(archive, machine, roots, stream)
         for name in sorted(roots):
             add = partial(add_tree, archive, f"{layers.FOLDER_NAME}/{name}{OWNED}", self._layers, name)
             await _reporting(stream, "the Debian beneath containers", self._layers / name, add)
@@ -96,7 +101,7 @@ class Backups:
     async def _add_machine(self, archive: zipfile.ZipFile, machine: Machine, roots: set[str], stream: Stream) -> bool:
         """The machine sleeps only while its disk is copied. `roots` gains the layers that it needs."""
         folder = machine.record.folder
-        if not (machine.record.row.primary and machine.abilities.local):
+        if not (machine.record.row.hosted and machine.abilities.local):
             return False
         disk = machine.driver.disk_path(machine.record.spec())
         copy = self._stage / disk.name

@@ -7,14 +7,14 @@ from urllib.parse import quote
 import click
 
 from roost_server.cli.client import Client
+from roost_server.cli.machine_making import MAKING_COMMANDS
 from roost_server.cli.machine_service import service_group
-from roost_server.cli.options import confirm, json_option, machine_option, yes_option
+from roost_server.cli.options import confirm, discard_option, json_option, machine_option, yes_option
 from roost_server.cli.printing import print_json, print_table
 from roost_server.machines.shapes import Checkpoint, HostView, Invitation, MachineView
 from roost_vm.errors import RoostError, UnsavedError
 
 MACHINE = "/api/v1/machine"
-discard_option = click.option("--discard-memory", is_flag=True, help="Go ahead even if memory cannot be saved first.")
 
 
 def _request(method: str, path: str, body: object = None, reply: Any = MachineView, **query: Any) -> Any:
@@ -47,7 +47,7 @@ def status(as_json: bool, machine: str | None) -> None:
         print_json(view)
         return
     _describe(view)
-    if view.own:
+    if view.hosted:
         given = view.resources
         disk = f", {given.disk_gib} GiB of disk"
         click.echo(f"{given.vcpus} vCPUs, {given.memory_mib} MiB{disk}; sleeps after {view.idle_seconds:g} s idle")
@@ -74,10 +74,11 @@ def sleep(cold: bool, machine: str | None) -> None:
 @click.command()
 @yes_option
 @discard_option
-def reset(yes: bool, discard_memory: bool) -> None:
+@machine_option
+def reset(yes: bool, discard_memory: bool, machine: str | None) -> None:
     """Give your machine a fresh disk. Conversations, memory and checkpoints stay."""
-    confirm(yes, "This deletes every file on your machine.")
-    _replace_disk(f"{MACHINE}/reset", discard_memory)
+    confirm(yes, f"This deletes every file on {machine or 'your machine'}.")
+    _replace_disk(f"{MACHINE}/reset", discard_memory, machine=machine)
     click.echo("The machine has a fresh disk.")
 
 
@@ -88,17 +89,19 @@ def checkpoint() -> None:
 
 @checkpoint.command("take")
 @click.argument("name")
-def take_checkpoint(name: str) -> None:
+@machine_option
+def take_checkpoint(name: str, machine: str | None) -> None:
     """Copy the disk. Programs pause meanwhile, and then carry on."""
-    taken: Checkpoint = _request("POST", f"{MACHINE}/checkpoints", {"name": name}, Checkpoint)
+    taken: Checkpoint = _request("POST", f"{MACHINE}/checkpoints", {"name": name}, Checkpoint, machine=machine)
     click.echo(f"Took {taken.name} ({taken.size_bytes / 2**20:.1f} MiB).")
 
 
 @checkpoint.command("list")
 @json_option
-def list_checkpoints(as_json: bool) -> None:
+@machine_option
+def list_checkpoints(as_json: bool, machine: str | None) -> None:
     """List checkpoints, newest first."""
-    found: list[Checkpoint] = _request("GET", f"{MACHINE}/checkpoints", reply=list[Checkpoint])
+    found: list[Checkpoint] = _request("GET", f"{MACHINE}/checkpoints", reply=list[Checkpoint], machine=machine)
     rows = (
         (each.name, time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at)), f"{each.size_bytes / 2**20:.1f}")
         for each in found
@@ -110,29 +113,34 @@ def list_checkpoints(as_json: bool) -> None:
 @click.argument("name")
 @yes_option
 @discard_option
-def roll_back(name: str, yes: bool, discard_memory: bool) -> None:
+@machine_option
+def roll_back(name: str, yes: bool, discard_memory: bool, machine: str | None) -> None:
     """Put the disk back as it was at a checkpoint."""
-    before: MachineView = _request("GET", MACHINE)
+    before: MachineView = _request("GET", MACHINE, machine=machine)
     too = ", and any later upgrade" if before.driver == "container" else ""
     confirm(yes, f"This ends your programs and undoes every change to files since {name}{too}.")
-    after: MachineView = _replace_disk(f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback", discard_memory)
+    after: MachineView = _replace_disk(
+        f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback", discard_memory, machine=machine
+    )
     again = f", and the machine is a {after.driver} again" if after.driver != before.driver else ""
     click.echo(f"The disk is back at {name}{again}.")
 
 
 @checkpoint.command("delete")
 @click.argument("name")
-def delete_checkpoint(name: str) -> None:
+@machine_option
+def delete_checkpoint(name: str, machine: str | None) -> None:
     """Delete a checkpoint."""
-    _request("DELETE", f"{MACHINE}/checkpoints/{quote(name, safe='')}")
+    _request("DELETE", f"{MACHINE}/checkpoints/{quote(name, safe='')}", machine=machine)
 
 
 @click.group("machine")
 def machine_group() -> None:
-    """List, add, restart, upgrade and size machines."""
+    """List, create, fork, remove, restart, upgrade and size machines."""
 
 
-machine_group.add_command(service_group)
+for command in (service_group, *MAKING_COMMANDS):
+    machine_group.add_command(command)
 
 
 @machine_group.command("list")
@@ -146,26 +154,29 @@ def list_machines(everyone: bool, as_json: bool) -> None:
             print_json(host)
             return
         lines = (
-            (m.user_name, m.name, m.driver, m.state, m.resources.memory_mib if m.own else "") for m in host.machines
+            (m.user_name, m.name, m.driver, m.state, m.resources.memory_mib if m.hosted else "") for m in host.machines
         )
         print_table(("USER", "NAME", "DRIVER", "STATE", "MIB"), lines)
         click.echo(f"{host.memory_used_mib} of {host.memory_budget_mib} MiB in use")
         return
     views: list[MachineView] = _request("GET", "/api/v1/machines", reply=list[MachineView])
-    rows = ((view.name, view.driver, view.state, view.id) for view in views)
-    print_json(views) if as_json else print_table(("NAME", "DRIVER", "STATE", "ID"), rows)
+    names: dict[str | None, str] = {None: ""} | {view.id: view.name for view in views}
+    rows = ((view.name, view.driver, view.state, view.id, names.get(view.forked_from, "(removed)")) for view in views)
+    print_json(views) if as_json else print_table(("NAME", "DRIVER", "STATE", "ID", "FORK OF"), rows)
 
 
 @machine_group.command()
-def wake() -> None:
+@machine_option
+def wake(machine: str | None) -> None:
     """Wake your machine."""
-    _describe(_request("POST", f"{MACHINE}/wake"))
+    _describe(_request("POST", f"{MACHINE}/wake", machine=machine))
 
 
 @machine_group.command()
-def restart() -> None:
+@machine_option
+def restart(machine: str | None) -> None:
     """Boot your machine cold. Its programs end, and it gets the current roost and resources."""
-    _describe(_request("POST", f"{MACHINE}/restart"))
+    _describe(_request("POST", f"{MACHINE}/restart", machine=machine))
 
 
 @machine_group.command()
@@ -183,9 +194,10 @@ def upgrade(yes: bool, discard_memory: bool, machine: str | None) -> None:
 
 @machine_group.command("keep-awake")
 @click.argument("wanted", type=click.Choice(["on", "off"]), default="on")
-def keep_awake(wanted: str) -> None:
+@machine_option
+def keep_awake(wanted: str, machine: str | None) -> None:
     """Keep your machine from sleeping when idle, up to the server's ceiling."""
-    _describe(_request("PATCH", MACHINE, {"keep_awake": wanted == "on"}))
+    _describe(_request("PATCH", MACHINE, {"keep_awake": wanted == "on"}, machine=machine))
 
 
 @machine_group.command("add")
@@ -204,13 +216,6 @@ def renew_token(name: str) -> None:
     click.echo(_request("POST", f"/api/v1/machines/{quote(name, safe='')}/token", None, Invitation).command)
 
 
-@machine_group.command("remove")
-@click.argument("name")
-def remove_machine(name: str) -> None:
-    """Disconnect an added machine and revoke its token. Nothing on it is touched."""
-    _request("DELETE", f"/api/v1/machines/{quote(name, safe='')}")
-
-
 @machine_group.command("set")
 @click.argument("user")
 @click.option("--vcpus", metavar="N")
@@ -218,12 +223,14 @@ def remove_machine(name: str) -> None:
 @click.option("--disk-gib", metavar="N")
 @click.option("--idle-seconds", metavar="N")
 @click.option("--profile", metavar="NAME")
-def set_resources(user: str, **options: str | None) -> None:
+@click.option("--max-machines", metavar="N")
+@click.option("--machine", metavar="NAME", help="Only this one of theirs. The default is all that are hosted.")
+def set_resources(user: str, machine: str | None, **options: str | None) -> None:
     """Set a user's resources; `default` goes back to the server's. For admins."""
     body = {name: _value(name, text) for name, text in options.items() if text is not None}
     if not body:
         raise click.UsageError("Give at least one option.")
-    view: MachineView = _request("PATCH", f"/api/v1/admin/machines/{quote(user, safe='')}", body)
+    view: MachineView = _request("PATCH", f"/api/v1/admin/machines/{quote(user, safe='')}", body, machine=machine)
     click.echo("Saved. It applies at the machine's next cold boot." if view.outdated else "Saved.")
 
 
@@ -241,7 +248,13 @@ def _value(name: str, text: str) -> object:
 @click.argument("driver")
 @yes_option
 @discard_option
-def move_machine(user: str, driver: str, yes: bool, discard_memory: bool) -> None:
+@click.option("--machine", metavar="NAME", help="One of their machines. The default is the primary one.")
+def move_machine(user: str, driver: str, yes: bool, discard_memory: bool, machine: str | None) -> None:
     """Move a user's machine to another driver, with its home folder. For admins."""
     confirm(yes, "This ends the machine's programs, and may lose whatever is outside its home folder.")
-    _describe(_replace_disk(f"/api/v1/admin/machines/{quote(user, safe='')}/move", discard_memory, {"driver": driver}))
+    path = f"/api/v1/admin/machines/{quote(user, safe='')}/move"
+    _describe(_replace_disk(path, discard_memory, {"driver": driver}, machine))
+    host: HostView = _request("GET", "/api/v1/admin/machines", reply=HostView)
+    theirs = [each for each in host.machines if user in (each.user_id, each.user_name) and each.hosted]
+    if rest := [f"{each.name} ({each.driver})" for each in theirs if each.driver != driver]:
+        click.echo(f"Their other machines stay where they are: {', '.join(rest)}. Move each with --machine.")

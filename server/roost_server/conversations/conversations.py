@@ -122,10 +122,12 @@ class Conversations:
         source: Source = "user",
         mode: Mode | None = None,
         nudge: bool = False,
+        machine_id: str | None = None,
     ) -> Receipt:
         """Store a message, once for each `message_id`, and return before anything wakes.
 
         `to` is the id of a conversation that exists, or one to make if it does not. Without it, a new one is made.
+        `machine_id` is where a new one works.
         `mode` is the one that the sender saw: the stricter of that and the conversation's holds from now on.
         """
         message = Message(message_id or new_id(), text, list(attachments), source, nudge)
@@ -134,7 +136,7 @@ class Conversations:
             if isinstance(to, str):
                 row = change.conversation(user_id, to)
             else:
-                row = self.open(change, user_id, to or NewConversation())
+                row = self.open(change, user_id, to or NewConversation(), machine_id)
             earlier_seq = row.last_seq
             receipt = turns.post(change, row, message)
             if mode and receipt.seq > earlier_seq:  # A repeat must not undo a choice made since.

@@ -50,7 +50,7 @@ class Machine:
         self._closed: str | None = None
         self._just_admitted = False
         self._upgrade: asyncio.Task[RoostError | None] | None = None
-        if has is Has.NOTHING and record.row.primary and (record.row.live or record.row.asleep_since):
+        if has is Has.NOTHING and record.row.hosted and (record.row.live or record.row.asleep_since):
             lost = "The server was restarted" if record.row.live else "The snapshot is gone"
             self._lifecycle.notice = f"{lost}. The machine's files are kept, and its programs ended."
         self._told = self._summary()
@@ -67,7 +67,7 @@ class Machine:
     @property
     def state(self) -> State:
         # A computer that dials in has not failed when it is away.
-        away = self._lifecycle.state is State.FAILED and not self.record.row.primary
+        away = self._lifecycle.state is State.FAILED and not self.record.row.hosted
         return State.OFF if away else self._lifecycle.state
 
     @property
@@ -78,7 +78,7 @@ class Machine:
     @property
     def notice(self) -> str | None:
         """Why programs that were running are gone."""
-        return self._lifecycle.notice if self.record.row.primary else None
+        return self._lifecycle.notice if self.record.row.hosted else None
 
     @property
     def home(self) -> str:
@@ -231,6 +231,7 @@ class Machine:
             id=self.id,
             name=row.name,
             own=bool(row.primary),
+            hosted=row.hosted,
             driver=row.driver,
             state=self.state,
             reason=self.reason,
@@ -242,6 +243,8 @@ class Machine:
             idle_seconds=record.idle_seconds,
             upgradable=row.driver == "sandbox" and self._host.settings.driver_upgrades,
             upgrading=bool(self.upgrading),
+            forked_from=row.forked_from,
+            conversation_id=row.conversation_id,
         )
 
     def _image_gib(self) -> int:

@@ -4,7 +4,7 @@ import os
 
 import msgspec
 
-from roost_server.machines.shapes import DiskGib, MemoryMib, Seconds, Vcpus
+from roost_server.machines.shapes import DiskGib, MachineCount, MemoryMib, Seconds, Vcpus
 
 USUAL_MEMORY_MIB = 2048
 SANDBOX_OVERCOMMIT = 4
@@ -29,6 +29,8 @@ class MachineSettings(msgspec.Struct, frozen=True, kw_only=True):
     """Memory for each machine: 2048, or half of a small host's."""
     disk_gib: DiskGib = 32
     """The size of each machine's disk. Only what is written takes space."""
+    max_machines: MachineCount = 8
+    """How many hosted machines each user may have, forks included."""
     memory_budget_mib: MemoryMib | None = None
     """What all machines together may be given. Unset, it is 80% of the host's, and four times that without VMs."""
     idle_seconds: Seconds = 300

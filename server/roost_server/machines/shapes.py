@@ -12,6 +12,7 @@ Name = Annotated[str, Meta(min_length=1, max_length=64)]
 Vcpus = Annotated[int, Meta(ge=1, le=32)]
 MemoryMib = Annotated[int, Meta(ge=128, le=1 << 20)]
 DiskGib = Annotated[int, Meta(ge=1, le=1 << 14)]
+MachineCount = Annotated[int, Meta(ge=1, le=256)]
 Seconds = Annotated[float, Meta(gt=0, le=365 * 86400)]
 
 
@@ -26,7 +27,9 @@ class MachineView(msgspec.Struct):
     id: str
     name: str
     own: bool
-    """Whether it is the user's primary machine, which roost hosts, as against one that dials in."""
+    """Whether it is the user's primary machine."""
+    hosted: bool
+    """Whether roost runs it, as against a computer that dials in."""
     driver: str
     state: State
     reason: str | None
@@ -42,6 +45,19 @@ class MachineView(msgspec.Struct):
     upgradable: bool = False
     """Its user may move it to a container, for sudo and apt."""
     upgrading: bool = False
+    forked_from: str | None = None
+    """The id of its source, which may be gone."""
+    conversation_id: str | None = None
+    """The conversation for which this fork was made."""
+
+
+class MachineOffer(msgspec.Struct):
+    """What a user may make."""
+
+    max_machines: int
+    drivers: list[str]
+    """The first is the default."""
+    profiles: list[str]
 
 
 class UserMachine(msgspec.Struct):
@@ -52,10 +68,13 @@ class UserMachine(msgspec.Struct):
     user_name: str
     name: str
     own: bool
+    hosted: bool
     driver: str
     state: State
     resources: Resources
     idle_seconds: float
+    max_machines: int | None
+    """The user's quota, on the line of their primary machine."""
 
 
 class HostView(msgspec.Struct):
@@ -83,6 +102,7 @@ class ResourceChange(msgspec.Struct, forbid_unknown_fields=True):
     disk_gib: DiskGib | UnsetType | None = UNSET
     idle_seconds: Seconds | UnsetType | None = UNSET
     profile: Name | UnsetType | None = UNSET
+    max_machines: MachineCount | UnsetType | None = UNSET
 
 
 class SleepRequest(msgspec.Struct, forbid_unknown_fields=True):
@@ -102,6 +122,19 @@ class Checkpoint(msgspec.Struct):
     created_at: float
     driver: str
     size_bytes: int
+
+
+class NewHostedMachine(msgspec.Struct, forbid_unknown_fields=True):
+    """What is left out is as on the primary machine."""
+
+    name: Name
+    driver: Name | None = None
+    profile: Name | None = None
+
+
+class ForkedMachine(msgspec.Struct, forbid_unknown_fields=True):
+    name: Name
+    checkpoint: Name | None = None
 
 
 class NewMachine(msgspec.Struct, forbid_unknown_fields=True):

@@ -46,6 +46,10 @@ class Checkpoints:
             return checkpoint
         raise NotFoundError(f"There is no checkpoint named {name!r}: `roost checkpoint list` shows them.")
 
+    def disk_of(self, name: str) -> Path:
+        self.get(name)
+        return self._place(name) / "disk"
+
     def _check_room(self, name: str) -> None:
         if not name.isprintable() or name != name.strip() or "/" in name or not name.strip("."):
             raise RoostError("A checkpoint's name is printable text with no slash, and no space at either end.")
@@ -81,18 +85,18 @@ class Checkpoints:
         machine, source = self._machine, self._place(name) / "disk"
 
         async def restore() -> None:
-            if (driver := await self._driver_for(name, host)) is machine.driver:
+            if (driver := await self.driver_for(name, host)) is machine.driver:
                 await storage.replace(self._disk, source)
             else:
                 async with changing_driver(machine, driver):
                     await storage.replace(driver.disk_path(machine.record.spec()), source)
 
-        await self._driver_for(name, host)
+        await self.driver_for(name, host)
         await host.flows().machine_loses_its_disk(machine, discard_memory)
         await machine.at_rest(Goal.OFF, restore)
         machine.announce()
 
-    async def _driver_for(self, name: str, host: Host[Machine]) -> Driver:
+    async def driver_for(self, name: str, host: Host[Machine]) -> Driver:
         """VMs can use each other's disks. An upgrade was the user's to make, and so is theirs to undo."""
         then, now = self.get(name).driver, self._machine.driver
         if then == now.name or {then, now.name}.isdisjoint(SHARED_KERNEL):
@@ -118,7 +122,7 @@ def _read(place: Path) -> Checkpoint | None:
 
 async def reset(machine: Machine, host: Host[Machine], discard_memory: bool = False) -> None:
     """Give the machine a fresh disk. Its checkpoints stay."""
-    if not machine.record.row.primary:
+    if not machine.record.row.hosted:
         raise ConflictError("This machine dials in, and roost does not own its disk.")
     await host.flows().machine_loses_its_disk(machine, discard_memory)
     await host.flows().machine_is_reset(machine)

@@ -36,8 +36,8 @@ NO_ROOM = (
 
 
 async def move(machine: Machine, host: Host[Machine], driver_name: str, discard_memory: bool = False) -> None:
-    if not machine.record.row.primary:
-        raise ConflictError("Only a user's primary machine can move to another driver.")
+    if not machine.record.row.hosted:
+        raise ConflictError("This machine dials in, and only a hosted one can move to another driver.")
     new = await host.drivers.ready_to_host(driver_name)
 
     async def carry() -> None:

@@ -53,7 +53,7 @@ def test_every_kind_of_change_goes_back_byte_for_byte_and_comes_again_with_the_u
         git init -q inner; echo 1 > inner/file""")
     before, mark = folder.state(), folder.mark()
     folder.sh(r"""echo b >> dos; echo 2 > private; chmod 644 run; rm link; echo 2 > link; rm -r tree; echo 2 > tree
-        rm flat caf*; mkdir -p flat/deep new; echo 2 > flat/deep/x; echo 2 > new/x; printf '\0\2' > binary
+        rm flat caf*; mkdir -p flat/deep new; echo 2 > flat/deep/x; (umask 77; echo 2 > new/x); printf '\0\2' > binary
         echo 2 > inner/file; git commit -qam two; git add new""")
     after, git_state = folder.state(), "git log --format=%H; md5sum .git/index; find .git -type f | sort"
     own = folder.sh(git_state)
@@ -88,6 +88,14 @@ def test_nothing_is_written_through_a_link_or_over_a_folder_of_ignored_files(fol
     assert folder.go_back(mark, "lib").blocked == ["out"]
     assert actions(folder.go_back(mark)) == {"lib": "delete", "lib/x": "recreate"}
     assert (list((tmp_path / "outside").iterdir()), folder.sh("cat lib/x out/node_modules/x")) == ([], "1\n2\n")
+
+
+def test_a_file_that_was_made_private_stays_private(folder):
+    folder.sh("echo 1 > key; chmod 644 key")
+    mark = folder.mark()
+    folder.sh("echo 2 > key; chmod 600 key")
+    folder.go_back(mark)
+    assert folder.sh("cat key; stat -c %a key").split() == ["1", "600"]
 
 
 def test_at_home_it_leaves_out_settings_clones_and_attachments(tmp_path):

@@ -17,30 +17,34 @@ IGNORED = ("node_modules/", ".venv/", "__pycache__/")
 IGNORED_AT_HOME = ("/.*", "/repos/", "/uploads/")
 """The state of programs, the clones of other conversations, and attachments."""
 
+GIT_MODES = (0o644, 0o755)
+
 ListFiles = Callable[..., list[str]]
 """Runs `git ls-files` in a folder, with these options."""
 
 
 @dataclass
-class Coverage:
-    """Paths start at the folder."""
+class Notes:
+    """What a git tree cannot say. Paths start at the folder."""
 
-    files: dict[str, int] = field(default_factory=dict)
-    """With their sizes."""
     passed_over: list[str] = field(default_factory=list)
     """Files and folders that are there and not covered. Going back to the mark must not take them for new."""
+    modes: dict[str, int] = field(default_factory=dict)
+    """Of the files whose permissions are none of `GIT_MODES`."""
 
 
-def survey(folder: Path, home: Path, ls_files: ListFiles, store: Path, also: Iterable[str] = ()) -> Coverage:
-    """The files named in `also` count even if git ignores them. Those in `store` never do."""
-    found, total = Coverage(), 0
+def survey(
+    folder: Path, home: Path, ls_files: ListFiles, store: Path, also: Iterable[str] = ()
+) -> tuple[dict[str, int], Notes]:
+    """The covered files, with their sizes. Those in `also` count even if git ignores them, and none in `store`."""
+    files, notes, total = dict[str, int](), Notes(), 0
     is_direct = functools.cache(lambda parent: os.path.realpath(parent) == parent)
 
     def candidates(below: str) -> Iterator[str]:
         patterns = (*IGNORED, *(IGNORED_AT_HOME if folder / below == home else ()))
         others = ("--others", "--exclude-standard", *(f"--exclude={each}" for each in patterns))
         ignored = ls_files(folder / below, *others, "--ignored", "--directory")
-        found.passed_over += (below + name.rstrip("/") for name in _without_parents(ignored))
+        notes.passed_over += (below + name.rstrip("/") for name in _without_parents(ignored))
         for name in ls_files(folder / below, *others, "--cached"):
             path = below + name.rstrip("/")
             # git stops at a repository inside another.
@@ -52,7 +56,7 @@ def survey(folder: Path, home: Path, ls_files: ListFiles, store: Path, also: Ite
     for paths in (candidates(""), also):
         for path in paths:
             whole = os.path.join(folder, path)
-            if path in found.files or whole.startswith(f"{store}/") or not is_direct(os.path.dirname(whole)):
+            if path in files or whole.startswith(f"{store}/") or not is_direct(os.path.dirname(whole)):
                 continue
             try:
                 status = os.lstat(whole)
@@ -60,16 +64,18 @@ def survey(folder: Path, home: Path, ls_files: ListFiles, store: Path, also: Ite
                 continue
             readable = stat.S_ISREG(status.st_mode) and os.access(whole, os.R_OK)
             if stat.S_ISLNK(status.st_mode) or (readable and status.st_size <= MAX_FILE_BYTES):
-                found.files[path] = status.st_size
+                files[path] = status.st_size
                 total += status.st_size
+                if readable and stat.S_IMODE(status.st_mode) not in GIT_MODES:
+                    notes.modes[path] = stat.S_IMODE(status.st_mode)
             elif not stat.S_ISDIR(status.st_mode):
-                found.passed_over.append(path)
-            if len(found.files) > MAX_FILES or total > MAX_TOTAL_BYTES:
+                notes.passed_over.append(path)
+            if len(files) > MAX_FILES or total > MAX_TOTAL_BYTES:
                 raise TooLargeError(
                     f"{folder} has over {MAX_FILES:,} files, or over {MAX_TOTAL_BYTES >> 20} MiB, that git does not "
                     "ignore. Add some to a .gitignore, or work in a smaller folder."
                 )
-    return found
+    return files, notes
 
 
 def is_within(path: str, places: set[str]) -> bool:

@@ -67,7 +67,7 @@ class Marks:
 
 
 def _plan(store: Store, mark: str, spare: Sequence[str]) -> _Plan:
-    passed_over = store.passed_over(mark)
+    passed_over = set(store.notes(mark).passed_over)
     now = store.capture(also=names_in(store.git("ls-tree", "-r", "-z", "--name-only", mark)))
     fields = names_in(store.git("diff-tree", "-r", "-z", now, mark))
     differences = [
@@ -119,6 +119,7 @@ def _restore(store: Store, mark: str, steps: list[_Step]) -> None:
     """Every file is written out before the first is touched, so that a full disk changes nothing."""
     stage = store.path / "stage"
     written = [step.path for step in steps if step.action != "delete"]
+    modes = store.notes(mark).modes
     shutil.rmtree(stage, ignore_errors=True)
     try:
         store.git("read-tree", mark, index="staged")
@@ -129,22 +130,24 @@ def _restore(store: Store, mark: str, steps: list[_Step]) -> None:
                 for parent in Path(path).parents[:-1]:
                     (store.folder / parent).rmdir()
         for path in written:
-            _put(stage / path, store.folder / path)
+            _put(stage / path, store.folder / path, modes.get(path))
         os.sync()
     finally:
         shutil.rmtree(stage, ignore_errors=True)
 
 
-def _put(source: Path, target: Path) -> None:
+def _put(source: Path, target: Path, mode: int | None) -> None:
+    if not source.is_symlink():
+        mode = mode or (0o755 if source.stat().st_mode & 0o100 else 0o644)
+        if target.is_file() and not target.is_symlink():
+            # The user is shown lines and not permissions, so nobody may read or write it who cannot now.
+            mode &= stat.S_IMODE(target.stat().st_mode) | ~0o066
+        source.chmod(mode)
     if target.is_symlink():
         target.unlink()
     elif target.is_dir():
         for folder, _, _ in os.walk(target, topdown=False):
             os.rmdir(folder)
-    elif target.exists() and not source.is_symlink():
-        # git knows only whether a file can be run. Who may read it stays as it is.
-        mode = stat.S_IMODE(target.stat().st_mode) & 0o666
-        source.chmod(mode | (mode & 0o444) >> 2 if source.stat().st_mode & 0o100 else mode)
     target.parent.mkdir(parents=True, exist_ok=True)
     shutil.move(source, target)
 

@@ -56,16 +56,16 @@ class Store:
 
     def capture(self, also: Iterable[str] = ()) -> str:
         """A commit of the files as they are. Unless it is kept, it lasts only until the next is."""
-        found = coverage.survey(self.folder, self._home, self._ls_files, self.path.parent, also)
+        files, notes = coverage.survey(self.folder, self._home, self._ls_files, self.path.parent, also)
         known = set(names_in(self.git("ls-files", "-z")))
-        needed = sum(size for path, size in found.files.items() if path not in known)
+        needed = sum(size for path, size in files.items() if path not in known)
         if shutil.disk_usage(self.path).free < needed + SPARE_BYTES:
             raise RoostError("The machine's disk is too full for a copy of the files.")
-        if gone := known - found.files.keys():
+        if gone := known - files.keys():
             self.git("update-index", "--force-remove", "-z", "--stdin", given=listing_of(gone))
-        self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=listing_of(found.files))
+        self.git("update-index", "--add", "--remove", "--replace", "-z", "--stdin", given=listing_of(files))
         tree = self.git("write-tree").decode().strip()
-        return self.git("commit-tree", tree, given=json.dumps(found.passed_over).encode()).decode().strip()
+        return self.git("commit-tree", tree, given=json.dumps(vars(notes)).encode()).decode().strip()
 
     def keep(self, *marks: str) -> None:
         """Older marks make room for them, and so do the stores of folders that nobody works in."""
@@ -81,12 +81,12 @@ class Store:
             if other.stat().st_mtime < time.time() - KEPT_DAYS * 86400:
                 shutil.rmtree(other, ignore_errors=True)
 
-    def passed_over(self, mark: str) -> set[str]:
+    def notes(self, mark: str) -> coverage.Notes:
         try:
             commit = self.git("cat-file", "commit", mark)
         except RoostError:
             raise NotFoundError("The machine no longer has its copy of the files from then.") from None
-        return set(json.loads(commit.partition(b"\n\n")[2]))
+        return coverage.Notes(**json.loads(commit.partition(b"\n\n")[2]))
 
     def _drop(self, kept: list[Path], count: int) -> list[Path]:
         for ref in kept[:count]:

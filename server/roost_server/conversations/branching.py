@@ -86,6 +86,7 @@ def fork(change: Change, source: ConversationRow, wanted: NewFork) -> Conversati
         model_seq=min(source.model_seq, kept_seq),
         directory=source.directory,
         repository=source.repository,
+        created_at=source.created_at,  # Its log starts then, and deleting it looks no further back for observations.
         context_limit=source.context_limit,
         last_seq=kept_seq,
         ended_seq=kept_seq,

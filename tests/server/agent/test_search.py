@@ -105,6 +105,25 @@ async def test_the_index_keeps_no_trace_of_a_deleted_conversation(server, ada):
     assert await found(ada, "words") == [("stays", 1, "words")]
 
 
+@pytest.mark.parametrize("database_url", [None])
+async def test_a_deleted_fork_leaves_no_observation_of_the_days_before_it_was_made(server, ada):
+    def backdate(session):
+        session.execute(text("UPDATE conversations SET created_at = created_at - 200000"))
+        session.execute(text("UPDATE conversation_events SET at = at - 200000"))
+
+    def batches():
+        return list(server.state_dir.glob("objects/**/*.jsonl.gz"))
+
+    await store(server, ada, "old", "a needle")
+    await server.parts.db.run(backdate)
+    await ada.post(f"{CONVERSATIONS}/old/fork", {"id": "fork"})
+    await server.parts.memory.observations.copy()
+    assert len(batches()) == 3
+    for name in ("old", "fork"):
+        await ada.delete(f"{CONVERSATIONS}/{name}")
+    await eventually(lambda: not batches())
+
+
 async def test_what_the_last_release_stored_is_found(database_url, tmp_path):
     engine = make_engine(tmp_path, database_url)
     migrate(engine, tmp_path, head="0006")

@@ -1,8 +1,12 @@
 """Running a schedule from its page of Settings, and giving it a repository."""
 
+import os
+from pathlib import Path
+
 import pytest
 from playwright.async_api import expect
 
+from tests.support.app.browser import assert_accessible
 from tests.support.app.chat_page import button, edit, fill_sheet
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.stand_ins.model import call, say
@@ -33,5 +37,8 @@ async def test_a_schedule_gets_a_repository_runs_now_and_shows_its_result_as_it_
     await expect(page.get_by_text("Needs you")).to_be_visible()
     await Chat(ada, (await ada.get(SCHEDULES))[0]["conversation_id"]).decide(answer="This")
     await expect(page.get_by_role("link", name="All 212 tests pass")).to_contain_text("Done")
+    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
+        await page.screenshot(path=Path(folder, "schedules-result.png"), animations="disabled")
+    await assert_accessible(page)
     await edit(page, "Run the tests", "Save", {"Repository": ""})
     assert (await ada.get(SCHEDULES))[1]["repository"] is None

@@ -59,8 +59,13 @@ async def machine(tmp_path_factory):
 
 
 async def visit(machine, port):
-    async with (await Tab.open(machine.user, port)).request("GET", "/") as response:
-        return (await response.text()).strip()
+    tab = await Tab.open(machine.user, port)
+
+    async def answer():
+        async with tab.request("GET", "/") as response:
+            return response.status != 503 and await response.text()  # An emulated boot can outlast one visit.
+
+    return (await eventually(answer, PATIENCE_SECONDS)).strip()
 
 
 async def test_nothing_runs_before_the_first_use(machine):

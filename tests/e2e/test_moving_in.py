@@ -193,6 +193,8 @@ async def test_moving_in(driver, owner, own_host, git_over_ssh, new_page):
 
     # After a cold boot too, the visit waits until all is back.
     await roost("sleep", "--cold")
-    await stranger.goto(link, **patiently)
-    await expect(stranger.get_by_role("listitem")).to_contain_text(["Hello"], **patiently)
+    answer = await stranger.reload(**patiently)
+    while answer.status == 503 and driver in ("qemu", EMULATED):  # An emulated boot can outlast one visit.
+        answer = await stranger.reload(**patiently)
+    assert "<li>Hello" in await answer.text()
     assert await stranger.get_by_role("heading").text_content() != up_since

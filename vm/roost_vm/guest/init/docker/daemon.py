@@ -21,13 +21,16 @@ LOG = "/var/log/docker.log"
 DATA = "/var/lib/docker"
 STOP_SECONDS = 20
 """The daemon gives its containers 10 of them."""
-RESTORE_SECONDS = 60
-"""The longest that a visit waits for containers to come back after a boot."""
+RESTORE_SECONDS = 300
+"""After a boot, the longest that visits to closed ports are held for a daemon that does not answer."""
+ATTEMPTS = 3
+"""It gives up on a containerd that is slow to start, as on a busy host. A crash, too, is worth another start."""
 REFUSE_SECONDS = 2
 """One command makes several requests, and a daemon that has just failed is not started again for each."""
 
 # It gets the listening socket as standard input, and hands it on as systemd would.
 _START = f"""
+mv -f {LOG} {LOG}.1
 exec 3<&0 </dev/null >{LOG} 2>&1
 echo {limits.CONTROLLERS} > /sys/fs/cgroup/cgroup.subtree_control
 mkdir -p {trust.MOUNT_POINT}
@@ -110,12 +113,14 @@ class Daemon:
 
     async def _run(self) -> None:
         try:
-            self._process = self._spawn(_START, self._listener.fileno())
+            for _ in range(ATTEMPTS):
+                self._process = self._spawn(_START, self._listener.fileno())
+                if (status := await self._process.wait()) == 0:
+                    return
+            reason = f"Docker's daemon ended with status {status}. {LOG} says why. Mend that and retry."
         except RoostError as error:
-            await self._refuse(str(error))
-        else:
-            if status := await self._process.wait():
-                await self._refuse(f"Docker's daemon ended with status {status}. {LOG} says why. Mend that and retry.")
+            reason = str(error)
+        await self._refuse(reason)
 
     async def _refuse(self, reason: str) -> None:
         """Tell those who wait, who would otherwise wait for ever."""

@@ -11,7 +11,7 @@ import msgspec
 from roost_server.settings import cache_dir
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.microvm.instance import Launch
-from roost_vm.drivers.microvm.vmm import Shape
+from roost_vm.drivers.microvm.vmm import Origin, Shape
 from roost_vm.image import code
 from roost_vm.image.builder import Images
 from roost_vm.image.programs import run
@@ -86,7 +86,7 @@ async def bare_restore_seconds(driver, spec, scratch, key):
     await run(["sync", copy.disk, *copy.snapshot.iterdir()], doing="Syncing")
     async with copy.locked() as lock:
         started = time.perf_counter()
-        instance = await driver._launch(copy, Launch("", Shape(spec.vcpus, spec.memory_mib)), lock, restoring=True)
+        instance = await driver._launch(copy, Launch("", Shape(spec.vcpus, spec.memory_mib)), lock, Origin.SNAPSHOT)
     try:
         return await _first_echo(instance, key) - started
     finally:

@@ -1,6 +1,7 @@
-"""Boot, wake and snapshots on each driver, beside the least that the same VMM and kernel allow."""
+"""An ordinary boot, wake and snapshots on each driver, beside the least that the same VMM and kernel allow."""
 
 import asyncio
+import functools
 import json
 import os
 import re
@@ -30,17 +31,25 @@ async def until(condition):
     return time.perf_counter()
 
 
+def report_for(report, driver, name, value, unit, note="", **target):
+    label = "emulated" if driver == "qemu" else ""
+    if EMULATED_HOST:
+        label = f"emulated twice over, by a clock {CLOCK_SLOWDOWN} times too slow"
+    report(f"{driver}: {name}", value, unit, note="; ".join(filter(None, (label, note))), **target)
+
+
+def relay_figures(output, report):
+    """Those that a run inside the emulated KVM host has printed."""
+    for figure in json.loads(re.search(r"^figures: (.*)", output, re.MULTILINE)[1])["figures"]:
+        target = {"at_most": float(figure["target"][2:])} if figure["target"] else {}
+        report(figure["name"], figure["value"], figure["unit"], note=figure["note"], **target)
+
+
 class Bench:
     def __init__(self, driver, server, user, machine, report, scratch):
         self.name, self.user, self.machine, self.scratch = driver, user, machine, scratch
         self.driver = server.parts.machines.drivers.get(driver)
-        self._report = report
-
-    def report(self, name, value, unit, note="", **target):
-        label = "emulated" if self.name == "qemu" else ""
-        if EMULATED_HOST:
-            label = f"emulated twice over, by a clock {CLOCK_SLOWDOWN} times too slow"
-        self._report(f"{self.name}: {name}", value, unit, note="; ".join(filter(None, (label, note))), **target)
+        self.report = functools.partial(report_for, report, driver)
 
     async def cold_boots(self, attach):
         ours, bare = [], []
@@ -101,7 +110,7 @@ class Bench:
 async def test_boot_wake_and_snapshots(driver, start_server, attach, model, report, tmp_path):
     patience = {"boot_seconds": PATIENCE_SECONDS, "wake_seconds": PATIENCE_SECONDS, "idle_seconds": 3600}
     size = {"memory_mib": MEMORY_MIB, "vcpus": min(2, os.cpu_count())}
-    server = await start_server(driver=driver, **model_settings(model), **patience, **size)
+    server = await start_server(driver=driver, **model_settings(model), **patience, **size, templates=False)
     user = await server.user()
     bench = Bench(driver, server, user, await server.parts.machines.of(user.id), report, tmp_path)
     await bench.machine.wake("the first boot, which also makes the disk")
@@ -117,6 +126,4 @@ async def test_boot_wake_and_snapshots(driver, start_server, attach, model, repo
 async def test_the_same_inside_the_emulated_kvm_host(driver, report, tmp_path):
     trivial = await trivial_code_disk(shared_images())
     output = await run_in_kvm_host(tmp_path, "-m", driver, "tests/bench/test_machines.py", cached=[trivial.parent])
-    for figure in json.loads(re.search(r"^figures: (.*)", output, re.MULTILINE)[1])["figures"]:
-        target = {"at_most": float(figure["target"][2:])} if figure["target"] else {}
-        report(figure["name"], figure["value"], figure["unit"], note=figure["note"], **target)
+    relay_figures(output, report)

@@ -17,7 +17,7 @@ from roost_vm.errors import RoostError
 
 STAGE = "backup.partial"
 LEFT_OUT = (
-    *(SPARE_FILE, STAGE, "restore.partial", "machines", "layers", "boot-files"),
+    *(SPARE_FILE, STAGE, "restore.partial", "machines", "layers", "boot-files", "template-workshop"),
     *(f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*"),
 )
 """At the state folder's top: what is saved another way, or means nothing on another day."""

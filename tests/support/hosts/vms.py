@@ -17,6 +17,8 @@ from roost_vm.drivers.contract import MachineSpec
 from roost_vm.drivers.firecracker.release import Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.microvm.templates import Need
+from roost_vm.drivers.microvm.vmm import Shape
 from roost_vm.drivers.qemu.vmm import Qemu
 from roost_vm.drivers.sandbox.driver import SandboxDriver
 from roost_vm.image.programs import require
@@ -63,6 +65,10 @@ class Subject:
         self.name, self.driver, self.spec = name, driver, spec
         self.instance = self.link = self.boot_id = None
         self.services = Services()
+
+    async def build_template(self):
+        if isinstance(self.driver, VmDriver):
+            await self.driver.templates.keep([Need(self.spec.profile, Shape(self.spec.vcpus, self.spec.memory_mib))])
 
     async def awake(self):
         if self.instance is None:
@@ -122,11 +128,14 @@ class Subject:
 
 
 @contextlib.asynccontextmanager
-async def subject_on(name, folder, images=None, **changes):
+async def subject_on(name, folder, images=None, *, template=False, **changes):
+    """With `template`, a VM starts from one, as it does once a server has had time to build it."""
     vcpus = 1 if EMULATED_HOST else 2
     subject = Subject(name, await make_driver(name, folder, images), MachineSpec("m1", folder / "m1", vcpus, 256, 2))
     subject.change(**changes)
     try:
+        if template:
+            await subject.build_template()
         yield subject
     finally:
         await subject.stop()

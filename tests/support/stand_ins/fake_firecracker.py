@@ -66,6 +66,7 @@ class Fake:
         from roost_vm.guest.children import Children
         from roost_vm.guest.guest import Guest
         from roost_vm.guest.space import PlainSpace
+        from roost_vm.link.messages.template import TakeDisk, Warm
 
         if await reader.readline() != b"CONNECT 2024\n" or self._silent:
             self._held.append(writer)
@@ -73,6 +74,8 @@ class Fake:
         if self._guest is None:
             self._guest = Guest(PlainSpace(Children(), os.getcwd(), {}), Path.cwd())
             commands.install(self._guest)
+            for request in (Warm, TakeDisk):
+                self._guest.services.call(request, lambda _: asyncio.sleep(0))
             self._guest.tasks.spawn(self._exit_when_asked())
         writer.write(b"OK 1073741824\n")
         self._guest.accept(reader, writer)

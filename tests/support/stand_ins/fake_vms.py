@@ -37,7 +37,8 @@ class FakeHost:
     def __init__(self, folder):
         self.root = folder
         self.program = folder / "firecracker"
-        self.program.write_text(f"#!{sys.executable}\n{Path(__file__).with_name('fake_firecracker.py').read_text()}")
+        source = Path(__file__).with_name("fake_firecracker.py").read_text()
+        self.program.write_text(f"#!{sys.executable}\nimport sys; sys.path[:] = {sys.path}\n{source}")
         self.program.chmod(0o755)
         self.spec = MachineSpec("m1", folder / "machines/m1", 1, 128, 1)
         self.folder = MachineFolder(self.spec.folder)
@@ -49,13 +50,14 @@ class FakeHost:
     def requests(self):
         return [tuple(json.loads(line)) for line in (self.root / "requests").read_text().splitlines()]
 
-    def make_driver(self, version="v1"):
+    def make_driver(self, version="v1", use_templates=False):
         images = TinyImages(self.root / "cache", version)
         release = Release(images.cache, images.architecture, self.program)
-        return VmDriver(Firecracker(release, use_jailer=False, check_host=lambda: None), images, self.root / "copies")
+        vmm = Firecracker(release, use_jailer=False, check_host=lambda: None)
+        return VmDriver(vmm, images, self.root / "copies", use_templates=use_templates)
 
-    async def driver(self, version="v1"):
-        driver = self.make_driver(version)
+    async def driver(self, version="v1", use_templates=False):
+        driver = self.make_driver(version, use_templates)
         await driver.prepare()
         return driver
 

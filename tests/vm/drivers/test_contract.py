@@ -39,7 +39,8 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 @pytest_asyncio.fixture(scope="module", loop_scope="module", params=[SANDBOX, CONTAINER, QEMU, FIRECRACKER, UNJAILED])
 async def machine(request, tmp_path_factory):
     # No path to a socket in here would fit the kernel's 107 bytes.
-    async with subject_on(request.param, tmp_path_factory.mktemp("contract") / ("long name, " * 10)) as subject:
+    folder = tmp_path_factory.mktemp("contract") / ("long name, " * 10)
+    async with subject_on(request.param, folder, template=True) as subject:
         yield subject
 
 

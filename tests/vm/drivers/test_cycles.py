@@ -38,7 +38,7 @@ def vmm_pid(machine):
 
 @pytest.mark.parametrize("driver", [QEMU, FIRECRACKER, UNJAILED])
 async def test_an_editor_and_a_counter_survive_twenty_sleeps_with_every_file_intact(driver, tmp_path):
-    async with subject_on(driver, tmp_path) as machine:
+    async with subject_on(driver, tmp_path, template=True) as machine:
         await machine.awake()
         boot_id, files, chance = machine.boot_id, {}, random.Random(20)
         counter = await machine.in_background("while echo $((++n)) >> count; do sleep 0.2; done")
@@ -123,7 +123,7 @@ async def test_faults_around_a_snapshot_cost_processes_and_never_files(driver, t
 async def test_as_root_the_jailer_gives_each_vm_its_own_uid_root_and_limits(driver, tmp_path):
     if os.geteuid() != 0:
         pytest.skip("the jailer needs root")
-    async with subject_on(driver, tmp_path) as machine:
+    async with subject_on(driver, tmp_path, template=True) as machine:
         machine.instance = await machine.driver.start(machine.spec)
         folder, proc = MachineFolder(machine.spec.folder), Path("/proc", str(vmm_pid(machine)))
         status = dict(line.split(":\t", 1) for line in (proc / "status").read_text().splitlines() if ":\t" in line)

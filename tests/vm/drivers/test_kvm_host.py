@@ -9,6 +9,6 @@ pytestmark = [*VM, pytest.mark.kvm_host]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite", ["test_contract.py", "test_cycles.py"])
+@pytest.mark.parametrize("suite", ["test_contract.py", "test_cycles.py", "test_templates.py"])
 async def test_the_suite_passes_on_the_real_firecracker(tmp_path, suite):
     await run_in_kvm_host(tmp_path, "-v", "-m", "firecracker", f"tests/vm/drivers/{suite}")

@@ -33,7 +33,7 @@ class Guest:
         self.stopping = asyncio.Event()
         self._printed_at: float | None = None
         self._linked = asyncio.Event()
-        self._boot_id = os.urandom(8).hex()
+        self._boot_id = ""
         self.services.call(Greet, self._greet)
         self.services.call(Sync, lambda request: space.sync(request.before_snapshot))
         self.services.call(Load, self._load)
@@ -105,6 +105,7 @@ class Guest:
 
     async def _greet(self, request: Greet) -> Greeted:
         self.space.greet(request.time, request.entropy)
+        self._boot_id = self._boot_id or os.urandom(8).hex()  # Not before now, or a template would hold it.
         return Greeted(self._boot_id, self.space.home)
 
     async def _load(self, _: Load) -> Loaded:

@@ -15,6 +15,8 @@ class VmSettings(msgspec.Struct, frozen=True, kw_only=True):
     """Whether a server that runs as root starts Firecracker under its jailer."""
     firecracker_disk_mib_per_second: Annotated[int, msgspec.Meta(gt=0)] = 512
     """How fast a Firecracker machine may use its disk, from its next cold boot. Each MiB allows 64 operations."""
+    templates: bool = True
+    """Whether a VM that is off starts as a copy of one that was booted beforehand, which is many times quicker."""
     debian_mirror: str | None = None
     """Where images get Debian's packages. Unset, it is the mirror that the host's apt uses, or else Debian's own."""
     conda_mirror: str | None = None

@@ -5,6 +5,7 @@ from roost_server.settings import Settings
 from roost_vm.drivers.firecracker.release import RELEASES_URL, Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.microvm.vmm import Vmm
 from roost_vm.drivers.qemu.vmm import Qemu
 from roost_vm.image import newer
 from roost_vm.image.architecture import Architecture
@@ -38,11 +39,16 @@ def make_release(settings: Settings, images: Images) -> Release:
 
 def make_qemu(settings: Settings) -> VmDriver:
     images = make_images(settings)
-    return VmDriver(Qemu(images.architecture), images, settings.state_dir / "boot-files")
+    return _make_driver(settings, Qemu(images.architecture), images)
 
 
 def make_firecracker(settings: Settings) -> VmDriver:
     images = make_images(settings)
     chosen, release = settings.section(VmSettings), make_release(settings, images)
     vmm = Firecracker(release, use_jailer=chosen.jailer, disk_mib_per_second=chosen.firecracker_disk_mib_per_second)
-    return VmDriver(vmm, images, settings.state_dir / "boot-files")
+    return _make_driver(settings, vmm, images)
+
+
+def _make_driver(settings: Settings, vmm: Vmm, images: Images) -> VmDriver:
+    chosen = settings.section(VmSettings)
+    return VmDriver(vmm, images, settings.state_dir / "boot-files", use_templates=chosen.templates)

@@ -12,7 +12,7 @@ from roost_vm.drivers.firecracker.release import Programs, Release
 from roost_vm.drivers.kvm import require_kvm
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.microvm.sockets import attempts, connect_to
-from roost_vm.drivers.microvm.vmm import DISKS, KERNEL_ARGUMENTS, Shape
+from roost_vm.drivers.microvm.vmm import DISKS, KERNEL_ARGUMENTS, Origin, Shape
 from roost_vm.image import layout
 from roost_vm.link import Pipe, SocketPipe
 
@@ -27,6 +27,7 @@ OWN_ARGUMENTS = ("console=ttyS0", "reboot=k", "i8042.noaux", "i8042.nomux", "i80
 class Firecracker:
     name = "firecracker"
     snapshot_files: tuple[str, ...] = ("state", "memory")
+    updated_files: tuple[str, ...] = ("memory",)
 
     def __init__(
         self,
@@ -42,6 +43,7 @@ class Firecracker:
             "bandwidth": {"size": disk_mib_per_second << 20, "refill_time": 1000},
             "ops": {"size": disk_mib_per_second * DISK_OPERATIONS_PER_MIB, "refill_time": 1000},
         }
+        self.settings: object = self._disk_limit
         self._check_host = check_host
         self._programs: Programs | None = None
 
@@ -58,12 +60,12 @@ class Firecracker:
         assert self._programs is not None
         return Path(self._programs.firecracker.name, jail.jail_id(folder), "root")
 
-    def command(self, folder: MachineFolder, shape: Shape, lock: int, *, restoring: bool) -> list[str]:
+    def command(self, folder: MachineFolder, shape: Shape, lock: int, origin: Origin) -> list[str]:
         assert self._programs is not None
         firecracker, jailer = self._programs.firecracker, self._programs.jailer
         arguments = ["--api-sock", API_SOCKET, "--level", "Error"]
         if self.jailed and jailer:
-            own_files = ["disk", *(self.snapshot_files if restoring else ())]
+            own_files = ["disk", *(self.snapshot_files if origin is Origin.SNAPSHOT else ())]
             return [*jail.jailed(jailer, firecracker, folder, shape, lock, own_files), *arguments]
         return [str(firecracker), *arguments]
 
@@ -89,15 +91,29 @@ class Firecracker:
             await api.call("PUT", "/balloon", amount_mib=0, deflate_on_oom=False, free_page_reporting=True)
             await api.call("PUT", "/actions", action_type="InstanceStart")
 
-    async def restore(self, folder: MachineFolder) -> None:
+    async def restore(self, folder: MachineFolder, origin: Origin) -> None:
+        """The memory file is mapped privately, so the copies of a template share each page until they write to it."""
         memory = {"backend_type": "File", "backend_path": "memory"}
         async with open_api(folder.workplace / API_SOCKET) as api:
-            await api.call("PUT", "/snapshot/load", snapshot_path="state", mem_backend=memory, resume_vm=True)
+            await api.call(
+                "PUT",
+                "/snapshot/load",
+                snapshot_path="state",
+                mem_backend=memory,
+                track_dirty_pages=origin is Origin.SNAPSHOT,
+                resume_vm=True,
+            )
+
+    async def announce_disk(self, folder: MachineFolder) -> None:
+        async with open_api(folder.workplace / API_SOCKET) as api:
+            await api.call("PATCH", "/drives/disk", drive_id="disk", path_on_host="disk")
 
     async def save(self, folder: MachineFolder) -> None:
+        """A diff goes into the file that backs the guest. It has only pages of which the guest has its own copy."""
+        kind = "Diff" if (folder.workplace / "memory").exists() else "Full"
         async with open_api(folder.workplace / API_SOCKET) as api:
             await api.call("PATCH", "/vm", state="Paused")
-            await api.call("PUT", "/snapshot/create", snapshot_path="state", mem_file_path="memory")
+            await api.call("PUT", "/snapshot/create", snapshot_type=kind, snapshot_path="state", mem_file_path="memory")
 
     async def recover(self, folder: MachineFolder) -> bool:
         async with open_api(folder.workplace / API_SOCKET) as api:

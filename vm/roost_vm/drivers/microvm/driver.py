@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import logging
 from pathlib import Path
 
 import msgspec
@@ -11,12 +12,18 @@ from roost_vm.drivers.microvm.console import Console
 from roost_vm.drivers.microvm.folder import BootFileCopies, MachineFolder, discard
 from roost_vm.drivers.microvm.instance import Launch, VmInstance
 from roost_vm.drivers.microvm.snapshot import Snapshot
-from roost_vm.drivers.microvm.vmm import Shape, Vmm
+from roost_vm.drivers.microvm.template_guest import hand_over
+from roost_vm.drivers.microvm.templates import Template, Templates
+from roost_vm.drivers.microvm.vmm import Origin, Shape, Vmm
 from roost_vm.drivers.process import Process
 from roost_vm.errors import RoostError, UnavailableError
-from roost_vm.image.builder import Images
+from roost_vm.image.builder import Image, Images
 from roost_vm.image.profile import DEFAULT
 
+log = logging.getLogger(__name__)
+
+WORKSHOP = "template-workshop"
+CLONE_SECONDS = 60
 RECOVER_SECONDS = 120
 """An adopted VMM may be in the middle of writing a snapshot, and answers only afterwards."""
 
@@ -24,13 +31,15 @@ RECOVER_SECONDS = 120
 class VmDriver:
     abilities = Abilities(sleeps=True, snapshots=True, checkpoints=True, isolated=True, sudo=True)
 
-    def __init__(self, vmm: Vmm, images: Images, copies: Path) -> None:
+    def __init__(self, vmm: Vmm, images: Images, copies: Path, *, use_templates: bool = True) -> None:
         """`copies` is a folder on the machines' file system, used only if the cache is on another."""
         self.name = vmm.name
         self.vmm = vmm
         self._images = images
         self._copies = BootFileCopies(copies)
         self._version: str | None = None
+        workshop = MachineFolder(copies.with_name(WORKSHOP) / vmm.name)
+        self.templates = Templates(vmm, images, workshop, self._boot) if use_templates else None
 
     async def prepare(self) -> None:
         self._version = await self.vmm.prepare()
@@ -46,9 +55,8 @@ class VmDriver:
             async with folder.locked() as lock:
                 Snapshot(folder).drop()
                 await folder.provide_disk(image.root, spec.disk_gib)
-                await folder.pin(image.boot_files.values(), self._copies)
-                self._collect_copies()
-                return await self._launch(folder, launch, lock, restoring=False)
+                cloned = await self._try_template(folder, image, launch, lock)
+                return cloned or await self._boot(folder, image, launch, lock)
         except OSError as error:
             raise UnavailableError(f"The machine could not be started: {error}") from None
 
@@ -58,14 +66,14 @@ class VmDriver:
         async with folder.locked() as lock:
             try:
                 manifest = await asyncio.to_thread(snapshot.consume, version)
-                return await self._launch(folder, Launch(version, manifest.shape), lock, restoring=True)
+                return await self._launch(folder, Launch(version, manifest.shape), lock, Origin.SNAPSHOT)
             except (RoostError, OSError) as error:
                 self._turned_off(folder)
                 if isinstance(error, SnapshotError):
                     raise
                 raise SnapshotError(f"The machine's snapshot could not be loaded. {error}") from None
             finally:
-                self._forget_snapshot(folder)
+                self._forget_snapshot(folder, but_for=self.vmm.updated_files)
 
     async def find(self, spec: MachineSpec) -> VmInstance | None:
         folder = MachineFolder(spec.folder)
@@ -110,11 +118,39 @@ class VmDriver:
         self._version = self._version or await self.vmm.prepare()
         return self._version
 
-    async def _launch(self, folder: MachineFolder, launch: Launch, lock: int, *, restoring: bool) -> VmInstance:
-        saved = {name: folder.snapshot / name for name in self.vmm.snapshot_files if restoring}
+    async def _try_template(self, folder: MachineFolder, image: Image, launch: Launch, lock: int) -> VmInstance | None:
+        """The guest has not touched its disk by the time that this can fail, so an ordinary boot may follow."""
+        if not (self.templates and (template := await self.templates.find(image, launch))):
+            return None
+        await self._pin(folder, image)
+        try:
+            async with asyncio.timeout(CLONE_SECONDS):
+                instance = await self._launch(folder, launch, lock, Origin.TEMPLATE, template)
+        except (RoostError, OSError) as error:  # which a timeout is
+            log.warning("The template %s did not start, so the machine boots: %r", template.folder, error)
+            await self.templates.discard(template)
+            return None
+        self.templates.worked(template)
+        return instance
+
+    async def _boot(self, folder: MachineFolder, image: Image, launch: Launch, lock: int) -> VmInstance:
+        await self._pin(folder, image)
+        return await self._launch(folder, launch, lock, Origin.KERNEL)
+
+    async def _pin(self, folder: MachineFolder, image: Image) -> None:
+        await folder.pin(image.boot_files.values(), self._copies)
+        self._collect_copies()
+
+    async def _launch(
+        self, folder: MachineFolder, launch: Launch, lock: int, origin: Origin, template: Template | None = None
+    ) -> VmInstance:
+        saved = {name: folder.snapshot / name for name in self.vmm.snapshot_files if origin is Origin.SNAPSHOT}
         folder.make_workplace(self.vmm.workplace(folder), {"disk": folder.disk, **folder.pinned(), **saved})
-        (folder.run / "launch.json").write_bytes(msgspec.json.encode(launch))
-        argv = self.vmm.command(folder, launch.shape, lock, restoring=restoring)
+        for name, file in template.files.items() if template else ():
+            await self._copies.link(file, folder.workplace / name)
+        if not template:
+            self._allow_adoption(folder, launch)
+        argv = self.vmm.command(folder, launch.shape, lock, origin)
         console = Console(folder)
         try:
             process = Process.spawn(
@@ -125,11 +161,22 @@ class VmDriver:
             raise
         instance = self._instance(folder, launch, process, console)
         try:
-            await instance.watching(self.vmm.restore(folder) if restoring else self.vmm.boot(folder, launch.shape))
+            if origin is Origin.KERNEL:
+                await instance.watching(self.vmm.boot(folder, launch.shape))
+            else:
+                await instance.watching(self.vmm.restore(folder, origin))
+            if template:
+                await instance.watching(self.vmm.announce_disk(folder))
+                await hand_over(instance)
+                self._forget_snapshot(folder)
+                self._allow_adoption(folder, launch)
         except BaseException:
             await instance.stop()
             raise
         return instance
+
+    def _allow_adoption(self, folder: MachineFolder, launch: Launch) -> None:
+        (folder.run / "launch.json").write_bytes(msgspec.json.encode(launch))
 
     async def _adopt(self, folder: MachineFolder, process: Process) -> VmInstance | None:
         try:
@@ -147,9 +194,9 @@ class VmDriver:
         self._forget_snapshot(folder)
         return instance
 
-    def _forget_snapshot(self, folder: MachineFolder) -> None:
-        """A VMM keeps open what it still needs. The next snapshot must not be written into those same files."""
-        for name in self.vmm.snapshot_files:
+    def _forget_snapshot(self, folder: MachineFolder, but_for: tuple[str, ...] = ()) -> None:
+        """A VMM keeps open what it still needs. A whole snapshot must not be written into those same files."""
+        for name in set(self.vmm.snapshot_files) - set(but_for):
             discard(folder.workplace / name)
         Snapshot(folder).drop()
 
@@ -162,4 +209,5 @@ class VmDriver:
 
     def _collect_copies(self) -> None:
         if image := self._images.built(DEFAULT):
-            self._copies.collect([file.name for file in image.boot_files.values()])
+            current = (*image.boot_files.values(), *(self.templates.files() if self.templates else ()))
+            self._copies.collect([file.name for file in current])

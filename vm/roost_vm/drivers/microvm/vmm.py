@@ -1,5 +1,6 @@
 """What differs between one VMM and another."""
 
+import enum
 from pathlib import Path
 from typing import Protocol
 
@@ -25,6 +26,15 @@ class Shape(msgspec.Struct, frozen=True):
     memory_mib: int
 
 
+class Origin(enum.Enum):
+    """What a VMM starts from."""
+
+    KERNEL = enum.auto()
+    SNAPSHOT = enum.auto()
+    TEMPLATE = enum.auto()
+    """A snapshot whose files other machines use too, and that must stay as it is."""
+
+
 class Vmm(Protocol):
     """A VMM runs in its machine's workplace. There it finds `kernel`, `initramfs` and `DISKS` under those names.
 
@@ -34,6 +44,10 @@ class Vmm(Protocol):
     name: str
     snapshot_files: tuple[str, ...]
     """What `save` leaves in the workplace, and `restore` finds there. The first is the state."""
+    updated_files: tuple[str, ...]
+    """Those of them that `save` only brings up to date, if `restore` found them there and they have stayed."""
+    settings: object
+    """Whatever else a saved guest keeps from its boot. Equal ones have equal `repr`s."""
 
     async def prepare(self) -> str:
         """Find the program, or raise the fix. Return its version: a snapshot is good only for an equal one."""
@@ -41,12 +55,15 @@ class Vmm(Protocol):
     def workplace(self, folder: MachineFolder) -> Path:
         """Where it should be, relative to the folder's `run`."""
 
-    def command(self, folder: MachineFolder, shape: Shape, lock: int, *, restoring: bool) -> list[str]:
+    def command(self, folder: MachineFolder, shape: Shape, lock: int, origin: Origin) -> list[str]:
         """The argv of a process that keeps the descriptor `lock` open. The workplace is ready."""
 
     async def boot(self, folder: MachineFolder, shape: Shape) -> None: ...
 
-    async def restore(self, folder: MachineFolder) -> None: ...
+    async def restore(self, folder: MachineFolder, origin: Origin) -> None: ...
+
+    async def announce_disk(self, folder: MachineFolder) -> None:
+        """Tell a restored guest the size of its disk, which was another when it was saved."""
 
     async def save(self, folder: MachineFolder) -> None:
         """Pause the guest and write its snapshot. The caller then ends the process."""

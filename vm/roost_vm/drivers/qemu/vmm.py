@@ -7,7 +7,7 @@ from pathlib import Path
 
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.microvm.sockets import attempts, connect_to
-from roost_vm.drivers.microvm.vmm import DISKS, KERNEL_ARGUMENTS, Shape
+from roost_vm.drivers.microvm.vmm import DISKS, KERNEL_ARGUMENTS, Origin, Shape
 from roost_vm.drivers.qemu.monitor import open_monitor
 from roost_vm.errors import RoostError
 from roost_vm.image.architecture import X86_64, Architecture
@@ -30,12 +30,14 @@ EMULATION_ARGUMENTS = (
 class Qemu:
     name = "qemu"
     snapshot_files: tuple[str, ...] = ("state",)
+    updated_files: tuple[str, ...] = ()
 
     def __init__(self, architecture: Architecture) -> None:
         self._architecture = architecture
         self._program = f"qemu-system-{architecture.machine}"
         self._version = OLDEST_VERSION
         self._clock_arguments = _clock_arguments()
+        self.settings: object = self._clock_arguments
 
     async def prepare(self) -> str:
         [self._program] = require(self._program)
@@ -48,7 +50,7 @@ class Qemu:
     def workplace(self, folder: MachineFolder) -> Path:
         return Path("qemu")
 
-    def command(self, folder: MachineFolder, shape: Shape, lock: int, *, restoring: bool) -> list[str]:
+    def command(self, folder: MachineFolder, shape: Shape, lock: int, origin: Origin) -> list[str]:
         argv = self.board(shape)
         for name in DISKS:
             access = "discard=unmap,werror=report" if name == "disk" else "readonly=on"
@@ -62,7 +64,7 @@ class Qemu:
             os.chown(folder.disk, folder.uid, folder.uid)  # QEMU opens it again around a snapshot.
             owner = f"{folder.uid}:{folder.uid}"
             argv += ["-run-with", f"user={owner}"] if self._version >= RUN_WITH_VERSION else ["-runas", owner]
-        return [*argv, "-incoming", "defer"] if restoring else argv
+        return argv if origin is Origin.KERNEL else [*argv, "-incoming", "defer"]
 
     def board(self, shape: Shape) -> list[str]:
         """The start of the command: a computer that boots the kernel, with its console on standard output."""
@@ -93,11 +95,15 @@ class Qemu:
         async with open_monitor(folder.workplace / "monitor.sock"):
             pass  # It answers once the machine is put together and running.
 
-    async def restore(self, folder: MachineFolder) -> None:
+    async def restore(self, folder: MachineFolder, origin: Origin) -> None:
         async with open_monitor(folder.workplace / "monitor.sock") as monitor:
             with (folder.workplace / "state").open("rb") as state:
                 await monitor.migrate("migrate-incoming", state.fileno())
             await monitor.execute("cont")
+
+    async def announce_disk(self, folder: MachineFolder) -> None:
+        async with open_monitor(folder.workplace / "monitor.sock") as monitor:
+            await monitor.execute("block_resize", {"device": "disk", "size": folder.disk.stat().st_size})
 
     async def save(self, folder: MachineFolder) -> None:
         async with open_monitor(folder.workplace / "monitor.sock") as monitor:

@@ -21,6 +21,11 @@ CLOSE_TRIES = 50
 CLOSE_PAUSE_SECONDS = 0.1
 
 
+def is_placeholder() -> bool:
+    with open(layout.USER_DISK, "rb", buffering=0) as disk:
+        return disk.seek(0, os.SEEK_END) == layout.PLACEHOLDER_BYTES
+
+
 def mount() -> None:
     """Raises `OSError` if the disk holds no usable file system."""
     os.mkdir(MOUNT_POINT)

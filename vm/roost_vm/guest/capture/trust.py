@@ -46,8 +46,19 @@ class Trust:
                 self._digest = offer.digest
             await stream.send(problem)
 
+    def _bundle_ends_with(self, line: bytes) -> bool:
+        """Spares the usual boot two programs. Wherever the user's links lead, nothing that is read gets out."""
+        with contextlib.suppress(OSError):
+            path = self._space.root / system_store.BUNDLE.relative_to("/")
+            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", buffering=0) as bundle:
+                bundle.seek(-len(line), os.SEEK_END)
+                return bundle.read(len(line)) == line
+        return False
+
     async def _update_store(self, mark: str) -> str:
         """Return why it failed, if it did."""
+        if self._bundle_ends_with(f"{mark}\n".encode()):
+            return ""
         argv = ["/bin/sh", "-c", _UPDATE, "sh", mark, *self._space.python, system_store.__file__, str(self._file)]
         with contextlib.ExitStack() as ends:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

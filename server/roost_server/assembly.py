@@ -31,6 +31,7 @@ from roost_server.http.site import Site
 from roost_server.http.tickets import Tickets
 from roost_server.inference import part as inference_part
 from roost_server.machines import part as machines_part
+from roost_server.machines.drivers.template_keeper import TemplateKeeper
 from roost_server.machines.fleet import part as fleet_part
 from roost_server.machines.machine import Machine
 from roost_server.memory import part as memory_part
@@ -159,6 +160,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flo
         accounts,
         https,
         machines,
+        TemplateKeeper(db, machines.drivers, machines.host.settings),
         chat,
         egress,
         inference,

@@ -24,6 +24,7 @@ from roost_server.http.router import Router
 from roost_server.http.site import Site
 from roost_server.http.tickets import Tickets
 from roost_server.inference.part import InferencePart
+from roost_server.machines.drivers.template_keeper import TemplateKeeper
 from roost_server.machines.events import MachineChanged, MachineRemoved
 from roost_server.machines.identity import make_distinct
 from roost_server.machines.lifecycle.steps import attempt
@@ -66,6 +67,7 @@ class Flows:
     accounts: Accounts
     https: Https
     machines: Machines
+    templates: TemplateKeeper
     chat: ConversationsPart
     egress: EgressPart
     inference: InferencePart
@@ -96,6 +98,7 @@ class Flows:
         self.tasks.spawn(self.egress.gate.apply(*(user.id for user in await self.accounts.users())))
         self.tasks.spawn(reserve.keep_filled(database))
         self.tasks.spawn(self.machines.turn_off_long_sleepers())
+        self.tasks.spawn(self.templates.run())
         if self.machines.drivers.default == "sandbox":
             self.tasks.spawn(compile_libraries())
         self.agent.tasks.spawn(self.agent.schedules.run())
@@ -145,6 +148,7 @@ class Flows:
         machine.run_beside(link, self.memory.timeline.keep_coarse(machine, link))
         machine.run_beside(link, self.memory.forgetting.leave_notes(machine, link))  # Those deleted while it woke.
         if cold:
+            self.templates.look_again()
             machine.run_beside(link, self.agent.dispatcher.after_boot(machine))
             machine.run_beside(link, self.agent.readiness.after_boot(machine, link))
 

@@ -65,6 +65,8 @@ class Placements:
         api = (await self._chooser.choose(machine.user_id, chosen.model)).provider.api
         if chosen.placement == "host":
             await self._models.prepare(api)
+        elif not wake and self._harnesses.attached(machine):
+            return  # A turn has started the harness, and this would only slow that turn down.
         elif outer := (await machine.wake("a message is being written") if wake else machine.link):
             await (await self._harnesses.connect(machine, outer)).call(LoadModel(api))
 

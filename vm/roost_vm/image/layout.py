@@ -10,6 +10,8 @@ USER_DISK = "/dev/vda"
 SYSTEM_DISK = "/dev/vdb"
 CODE_DISK = "/dev/vdc"
 SKILLS_DISK = "/dev/vdd"
+PLACEHOLDER_BYTES = 1024 * 1024
+"""A user's disk of this size is none: the guest is to be a template, and waits for the real one."""
 
 # These paths are the same for init and for the user's programs.
 CODE = "/opt/roost"

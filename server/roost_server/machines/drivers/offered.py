@@ -35,6 +35,9 @@ class Drivers:
             self._made[name] = self._makers[name]()
         return self._made[name]
 
+    def prepared(self) -> list[Driver]:
+        return [self._made[name] for name in self._prepared]
+
     async def ready(self, name: str) -> Driver:
         """The driver, prepared. If it cannot run here, this raises the fix, and tries again the next time."""
         driver = self.get(name)

@@ -10,7 +10,7 @@ import uvloop
 from roost_vm.guest.assembly import build_guest
 from roost_vm.guest.children import Children
 from roost_vm.guest.ending import ask_to_end
-from roost_vm.guest.init import system, transports
+from roost_vm.guest.init import disk, system, template, transports
 from roost_vm.guest.init.docker.daemon import Daemon
 from roost_vm.guest.init.space import SealedSpace
 from roost_vm.image import layout
@@ -27,9 +27,13 @@ def run(listener: socket.socket | None) -> None:
 async def _serve(children: Children, space: SealedSpace, listener: socket.socket | None) -> None:
     children.reap_orphans()
     docker = Daemon(space)
-    space.start()
     guest = await build_guest(space, Path(layout.RUNTIME), capture=True, is_starting=docker.is_restoring)
-    docker.start()
+
+    def begin() -> None:
+        space.start()
+        docker.start()
+
+    template.install(guest, space, begin) if disk.is_placeholder() else begin()
     gc.freeze()  # The collector then leaves start-up's objects alone.
     gc.enable()
     guest.tasks.spawn(transports.serve_vsock(guest, listener) if listener else transports.serve_serial(guest))

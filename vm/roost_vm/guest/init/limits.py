@@ -1,6 +1,7 @@
 """The cgroup that holds every process of the user's, and leaves init enough memory, processes and CPU.
 
 user/             has the limits; it lies outside the user's cgroup namespace, so they cannot be raised
+  warm/           roost's warm Python, in a guest that came from a template
   space/          the root of that namespace, and the user's root's to arrange (systemd does)
     init.scope/   its first process, since a cgroup with processes of its own cannot hand limits down
     programs/     what init starts for the user
@@ -16,6 +17,7 @@ from roost_vm.image import layout
 
 ROOT = "/sys/fs/cgroup"
 USER = f"{ROOT}/user"
+WARM = f"{USER}/warm"
 SPACE = layout.USERS_CGROUP
 PROGRAMS = f"{SPACE}/programs"
 FIRST_AS_SEEN_INSIDE = f"{ROOT}/init.scope"

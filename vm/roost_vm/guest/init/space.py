@@ -2,22 +2,19 @@
 
 import asyncio
 import contextlib
-import fcntl
 import logging
 import os
-import resource
 import signal
-import stat
-import termios
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from roost_vm import linux
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.guest.children import Children, Process
-from roost_vm.guest.init import disk, forks, ids, limits, namespaces, system
+from roost_vm.guest.init import disk, entry, forks, limits, namespaces, system
 from roost_vm.guest.init.furnish import furnish
 from roost_vm.guest.init.memory import SnapshotShrinker
+from roost_vm.guest.init.warm import WarmPython
 from roost_vm.guest.space import HANGUP_SECONDS
 from roost_vm.image import layout
 from roost_vm.image.architecture import architecture_named
@@ -26,10 +23,8 @@ log = logging.getLogger(__name__)
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PATH = f"{layout.HOME}/.local/bin:{SYSTEM_PATH}"
-OPEN_FILES = 8192
 SYSTEMD_STOP_SECONDS = 8
 KILL_SECONDS = 5
-MAX_GROUP_FILE_BYTES = 1024 * 1024
 
 
 class SealedSpace:
@@ -42,6 +37,7 @@ class SealedSpace:
         self.environment = {"HOME": self.home, "SHELL": self.shell, "PATH": PATH, "LANG": "C.UTF-8"} | names
         self.python: Sequence[str] = architecture_named().python(layout.SYSTEM)
         self.root = Path(disk.MOUNT_POINT)
+        self.warm_python = WarmPython(self.python, children)
         self._children = children
         self._own_pids = os.open("/proc/self/ns/pid", os.O_RDONLY)
         self._null = os.open("/dev/null", os.O_RDWR)
@@ -100,14 +96,11 @@ class SealedSpace:
         first = self._enterable()
         descriptors = [self._null if each is None else each for each in (stdin, stdout, stderr)]
         environment = self.environment | dict(env or {})
-        become = _become_root if as_root else _become_user
+        if not (tty or as_root) and (process := self.warm_python.spawn(argv, first, descriptors, cwd, environment)):
+            return process
 
         def steps() -> None:
-            _take_descriptors(descriptors, tty)
-            limits.join(limits.PROGRAMS)
-            linux.enter(first, linux.NEW_USERS | namespaces.INNER)
-            become()
-            os.chdir(os.path.join(self.home, cwd) if cwd else self.home if os.access(self.home, os.X_OK) else "/")
+            entry.enter(first, descriptors, cwd, tty=tty, as_root=as_root)
             forks.restore_signals()
             try:
                 os.execvpe(argv[0], list(argv), environment)
@@ -138,6 +131,7 @@ class SealedSpace:
             await asyncio.to_thread(self._shrinker.shrink)
 
     async def shut_down(self) -> None:
+        self.warm_python.close()
         if self._first is None:
             return
         if self._systemd:
@@ -152,39 +146,3 @@ class SealedSpace:
         limits.kill_all()
         await limits.wait_until_empty(KILL_SECONDS)
         await disk.close()
-
-
-def _take_descriptors(descriptors: Sequence[int], tty: bool) -> None:
-    """Every other descriptor of init's closes on exec."""
-    os.setsid()
-    copies = [os.dup(each) for each in descriptors]
-    for number, descriptor in enumerate(copies):
-        os.dup2(descriptor, number)
-        if stat.S_ISFIFO(os.fstat(number).st_mode):  # or the program could not open /dev/stdout
-            os.fchown(number, ids.THEIR_USER, ids.THEIR_USER)
-    if tty:
-        os.fchown(0, ids.THEIR_USER, ids.THEIR_TTY_GROUP)
-        fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (OPEN_FILES, system.MAX_OPEN_FILES))
-
-
-def _become_root() -> None:
-    os.setresgid(0, 0, 0)
-    os.setgroups([])
-    os.setresuid(0, 0, 0)
-
-
-def _become_user() -> None:
-    os.setresgid(layout.USER_ID, layout.USER_ID, layout.USER_ID)
-    os.setresuid(0, 0, 0)  # Only leaving the namespace's root drops the capabilities that came with entering it.
-    os.setgroups(_groups())
-    os.setresuid(layout.USER_ID, layout.USER_ID, layout.USER_ID)
-
-
-def _groups() -> list[int]:
-    """Read by hand: the C library would load modules from the user's disk into this copy of init."""
-    with contextlib.suppress(OSError), open(os.open("/etc/group", os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        rows = [line.split(b":") for line in (file.read(MAX_GROUP_FILE_BYTES) or b"").splitlines()]
-        ours = [row[2] for row in rows if len(row) == 4 and layout.USER_NAME.encode() in row[3].split(b",")]
-        return [int(each) for each in ours if each.isdigit() and int(each) < ids.COUNT]
-    return []

@@ -1,4 +1,4 @@
-"""Messages, keystrokes and synced writes, while sockets are cut and the gateway and the machine are killed."""
+"""Messages, keystrokes and synced writes, while sockets are cut, machines forked, and gateway and machines killed."""
 
 import asyncio
 import contextlib
@@ -17,7 +17,7 @@ from tests.support.common.leaks import processes_under
 from tests.support.common.waiting import eventually
 from tests.support.stand_ins.model import say
 
-FAULTS = ("cut", "gateway", "cut", "machine", "sleep")
+FAULTS = ("cut", "gateway", "cut", "machine", "sleep", "fork", "cut-off fork")
 PATIENCE_SECONDS = 300
 
 
@@ -78,12 +78,41 @@ class Typist:
             ) from None
 
 
-async def strike(fault, server, relay, owner):
+async def fork(owner, step):
+    await owner.post("/api/v1/machine/fork", {"name": f"at{step}"})
+
+
+async def check_forks(server, owner):
+    """Each fork that is listed has every write from before it was asked for, and any other left nothing."""
+    listed = await insist(lambda: owner.get("/api/v1/machines"))
+    assert {each.name for each in (server.state_dir / "machines").iterdir()} == {each["id"] for each in listed}
+    for name in (each["name"] for each in listed[1:]):
+        step = int(name.removeprefix("at"))
+        script = f"for n in $(seq 0 {step - 1}); do cat w$n; echo fork > w$n; done"
+        read = await server.cli("exec", "--machine", name, "--", "sh", "-c", script, user=owner)
+        assert read.stdout.split() == [f"w{n}" for n in range(step)], read.stderr
+        await owner.delete(f"/api/v1/machines/{name}")
+
+
+async def strike(fault, server, relay, owner, step):
     if fault == "cut":
         relay.cut()
     elif fault == "gateway":
         await server.kill()
         await server.start()
+    elif fault == "fork":
+        await fork(owner, step)
+        await server.kill()
+        await server.start()
+        assert f"at{step}" in [each["name"] for each in await owner.get("/api/v1/machines")]
+        await check_forks(server, owner)
+    elif fault == "cut-off fork":
+        forking = asyncio.gather(fork(owner, step), return_exceptions=True)
+        await eventually(lambda: len(list((server.state_dir / "machines").iterdir())) > 1)
+        await server.kill()
+        await forking
+        await server.start()
+        await check_forks(server, owner)
     elif fault == "sleep":
         await insist(lambda: owner.post("/api/v1/machine/sleep"))
     else:
@@ -96,9 +125,9 @@ async def strike(fault, server, relay, owner):
 @pytest.mark.parametrize(
     ("driver", "count", "faults"),
     [
-        pytest.param("sandbox", 60, 5, marks=pytest.mark.e2e),
+        pytest.param("sandbox", 60, 7, marks=pytest.mark.e2e),
         pytest.param("sandbox", 1000, 30, marks=pytest.mark.slow),
-        pytest.param("qemu", 100, 5, marks=pytest.mark.slow),
+        pytest.param("qemu", 100, 7, marks=pytest.mark.slow),
     ],
 )
 async def test_nothing_acknowledged_is_lost_or_doubled(
@@ -124,7 +153,7 @@ async def test_nothing_acknowledged_is_lost_or_doubled(
         running = asyncio.gather(*work)
         if step in plan:
             await asyncio.sleep(chance.random() / 50)  # Where in the step the fault falls is part of the seed.
-            await strike(plan[step], server, relay, direct)
+            await strike(plan[step], server, relay, direct, step)
         await running
 
     async def in_machine(script):

@@ -37,6 +37,12 @@ class UnsavedError(ConflictError):
     code = "memory_unsaved"
 
 
+class UnmergedError(ConflictError):
+    """Going on would lose work in a fork. The caller may ask the user, and insist."""
+
+    code = "work_unmerged"
+
+
 class TooLargeError(RoostError):
     """Something is over a size limit, which the message names."""
 
@@ -66,6 +72,7 @@ def error_for(code: str, message: str) -> RoostError:
         UnauthorizedError,
         ConflictError,
         UnsavedError,
+        UnmergedError,
         TooLargeError,
         LimitError,
         UnavailableError,

@@ -42,7 +42,7 @@ async def create(machines: Machines, user_id: str, admin: bool, wanted: NewHoste
 
 
 async def fork(
-    machines: Machines, source: Machine, wanted: ForkedMachine, conversation_id: str | None = None
+    machines: Machines, source: Machine, wanted: ForkedMachine, fork_id: str, conversation_id: str | None = None
 ) -> Machine:
     """It is off, with a copy of the files and none of the programs."""
     if not source.abilities.checkpoints:
@@ -51,7 +51,7 @@ async def fork(
     if wanted.checkpoint:
         name = (await Checkpoints(source).driver_for(wanted.checkpoint, machines.host)).name
     row = _row_like(source, wanted.name, name)
-    row.forked_from, row.conversation_id = source.id, conversation_id
+    row.id, row.forked_from, row.conversation_id = fork_id, source.id, conversation_id
 
     async def make() -> Machine:
         with machines.reading(source) as is_there:

@@ -6,6 +6,7 @@ from roost_server.machines import making
 from roost_server.machines.dial_in.tokens import MachineTokens
 from roost_server.machines.machines import Machines
 from roost_server.machines.shapes import ForkedMachine, MachineOffer, MachineView, NewHostedMachine
+from roost_server.store.base import new_id
 from roost_vm.errors import ConflictError
 
 
@@ -31,7 +32,7 @@ class MakingRoutes:
     async def fork_machine(self, call: Call, body: ForkedMachine) -> MachineView:
         """Make a machine with a copy of the disk of `?machine=`, or of one of its checkpoints."""
         source = await self._machines.of(call.user.id, call.query("machine"))
-        machine = await making.fork(self._machines, source, body)
+        machine = await making.fork(self._machines, source, body, new_id())
         await self._audit.record_call(call, "machine.forked", f"{machine.record.row.name} of {source.record.row.name}")
         return machine.view()
 

@@ -69,25 +69,25 @@ async def test_the_quota_and_the_names_hold_against_requests_at_once(start_serve
     assert sizes == {"main": 1, made[0]: 3, made[1]: 1, "more": 1}
 
 
-@pytest.mark.parametrize(
-    ("method", "path", "body", "status", "words"),
-    [
-        ("POST", HOSTED, {"name": " main "}, 400, "already have"),
-        ("POST", HOSTED, {"name": "a\nb"}, 400, "one line"),
-        ("POST", HOSTED, {"name": "x", "driver": "sandbx"}, 400, "nearest one is sandbox"),
-        ("POST", HOSTED, {"name": "x", "driver": "dial-out"}, 400, "no driver"),
-        ("POST", HOSTED, {"name": "x", "driver": "qemu"}, 403, "Only an admin"),
-        ("POST", HOSTED, {"name": "x", "profile": "none"}, 404, "no such profile"),
-        ("POST", HOSTED, {"name": "x", "profile": "desktop"}, 409, "has no profile"),
-        ("POST", FORK, {"name": "x", "checkpoint": "none"}, 404, "no checkpoint"),
-        ("POST", f"{FORK}?machine=laptop", {"name": "x"}, 409, "cannot be forked"),
-        ("DELETE", "/api/v1/machines/main", None, 409, "primary machine"),
-    ],
-)
-async def test_what_cannot_be_done_is_refused_with_the_reason(ada, method, path, body, status, words):
+REFUSALS = [
+    ("POST", HOSTED, {"name": " main "}, 400, "already have"),
+    ("POST", HOSTED, {"name": "a\nb"}, 400, "one line"),
+    ("POST", HOSTED, {"name": "x", "driver": "sandbx"}, 400, "nearest one is sandbox"),
+    ("POST", HOSTED, {"name": "x", "driver": "dial-out"}, 400, "no driver"),
+    ("POST", HOSTED, {"name": "x", "driver": "qemu"}, 403, "Only an admin"),
+    ("POST", HOSTED, {"name": "x", "profile": "none"}, 404, "no such profile"),
+    ("POST", HOSTED, {"name": "x", "profile": "desktop"}, 409, "has no profile"),
+    ("POST", FORK, {"name": "x", "checkpoint": "none"}, 404, "no checkpoint"),
+    ("POST", f"{FORK}?machine=laptop", {"name": "x"}, 409, "cannot be forked"),
+    ("DELETE", "/api/v1/machines/main", None, 409, "primary machine"),
+]
+
+
+async def test_what_cannot_be_done_is_refused_with_the_reason(ada):
     await ada.post("/api/v1/machines", {"name": "laptop"})
-    refusal = await ada.refused(method, path, body)
-    assert (refusal.status, words in str(refusal)) == (status, True), refusal
+    for method, path, body, status, words in REFUSALS:
+        refusal = await ada.refused(method, path, body)
+        assert (refusal.status, words in str(refusal)) == (status, True), refusal
     assert await names(ada) == ["main", "laptop"]
 
 

@@ -107,7 +107,7 @@ export function Composer({ conversationId, machine, placeholder, onSend, onStop,
         value={text}
         onInput={(event) => {
           // Only a head start: the message itself reports any failure.
-          if (!text && !machine) api.post("/api/v1/agent/prepare").catch(() => {});
+          if (!text) api.post("/api/v1/agent/prepare", undefined, { machine }).catch(() => {});
           draft.value = { ...draft.value, text: event.currentTarget.value };
         }}
         onKeyDown={onKeyDown}

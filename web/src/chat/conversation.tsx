@@ -4,9 +4,11 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { OWN_AGENT, useAgents, useOffered } from "../agent/agents";
 import { conversationUrl, titleOf, useConversationsWhere } from "../agent/conversations";
 import { ApiError, api, messageOf } from "../core/api";
+import { machines } from "../core/machines";
 import { navigate, placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { Banner, Button, EmptyState, IconButton, Loading, Screen } from "../ui";
+import { Status } from "../ui/status";
 import { Todos } from "./activity";
 import { AgentChip } from "./agent-choice";
 import { Commands } from "./commands";
@@ -16,6 +18,7 @@ import { Details } from "./details";
 import { type Draft, draftOf } from "./draft";
 import { KeyNeeded } from "./key-needed";
 import { ConversationLog } from "./log";
+import { MachineNotice } from "./machine";
 import { Chip, ModeChip } from "./options";
 import { outbox, post, receipts, rescue } from "./outbox";
 import { Scroller } from "./scroller";
@@ -81,8 +84,10 @@ export function ConversationScreen({ id }: { id: string }) {
   const active = conversation && conversation.state !== "idle";
   const justSent = unsent.length > 0 || receipts.value.some(({ conversationId }) => conversationId === id);
   const unfinished = timeline.todos.some(({ status }) => status !== "done");
+  const machineId = conversation?.machine_id ?? opening?.opens?.machine;
   return (
     <Screen
+      status={<Status of={machines.value.find((each) => each.id === machineId) ?? machines.value[0]} />}
       title={conversation || opening ? titleOf(conversation) : "Chat"}
       back={conversation?.parent_id ? placeOf("chat", conversation.parent_id) : "/chat"}
       actions={
@@ -114,10 +119,11 @@ export function ConversationScreen({ id }: { id: string }) {
       </Scroller>
       <div class="chat-dock">
         {timeline.todos.length > 0 && (active || unfinished) && <Todos items={timeline.todos} />}
+        {conversation?.machine_id && <MachineNotice machineId={conversation.machine_id} />}
         <Commands conversationId={id} commands={offered.commands} />
         <Composer
           conversationId={id}
-          machine={conversation?.machine_id ?? opening?.opens?.machine}
+          machine={machineId}
           placeholder={active ? `Add a message for its next ${own ? "step" : "turn"}` : "Reply"}
           onSend={send}
           onStop={active ? () => api.post(conversationUrl(id, "/stop")) : undefined}

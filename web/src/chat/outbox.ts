@@ -18,7 +18,7 @@ export interface Outgoing {
   /** It stands for a tap on a button, and the text is not the user's. */
   nudge?: boolean;
   /** Set on a conversation's first message, which creates it. */
-  opens?: { conversation: NewConversation; machine?: string };
+  opens?: { conversation: NewConversation; machine?: string; fork?: boolean };
   /** Why the server refused it. It is not sent again until the user asks. */
   problem?: string;
 }
@@ -79,8 +79,10 @@ function passing(error: unknown): boolean {
 
 async function deliver(message: Outgoing): Promise<void> {
   const { id, conversationId, text, attachments, mode, nudge, opens } = message;
-  if (opens)
-    await api.post("/api/v1/conversations", { ...opens.conversation, id: conversationId }, { machine: opens.machine });
+  if (opens) {
+    const url = opens.fork ? "/api/v1/forks" : "/api/v1/conversations";
+    await api.post(url, { ...opens.conversation, id: conversationId }, { machine: opens.machine });
+  }
   const { seq } = await api.post<Receipt>(conversationUrl(conversationId, "/messages"), {
     id,
     text,

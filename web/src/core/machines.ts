@@ -16,6 +16,10 @@ export const machine = computed(
 /** The `?machine=` value for the chosen machine; undefined for the primary one. */
 export const machineParam = computed(() => chosenMachineId.value ?? undefined);
 
+export function choose({ id, own: primary }: MachineView): void {
+  chosenMachineId.value = primary ? null : id;
+}
+
 /** Keeps `machines` current until the returned function is called. */
 export function followMachines(): () => void {
   let started = 0;

@@ -6,7 +6,7 @@ import { useResource } from "../core/resource";
 import type { Checkpoint } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Row, Section, toast } from "../ui";
 import { AddRow, afterWarning, RemoveButton } from "../ui/editing";
-import { savingMemory } from "./unsaved";
+import { askingOnLoss } from "../ui/losses";
 
 const URL = "/api/v1/machine/checkpoints";
 
@@ -26,7 +26,7 @@ export function Checkpoints({ machine, driver }: { machine: string; driver: stri
       "Roll back",
       async () => {
         const act = (query: Query) => api.post(`${urlOf(name)}/rollback`, undefined, { machine, ...query });
-        if (await savingMemory("Roll back", act)) toast(`Rolled back to ${name}`);
+        if (await askingOnLoss("Roll back", act)) toast(`Rolled back to ${name}`);
       },
     );
   return (

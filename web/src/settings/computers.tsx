@@ -40,7 +40,7 @@ export function Computers() {
     <Section note="A laptop or server of yours can dial in to roost, with no open port. To use one, tap the status at the top of any screen.">
       <List>
         {machines.value
-          .filter(({ own: hosted }) => !hosted)
+          .filter(({ hosted }) => !hosted)
           .map((machine) => (
             <Row
               key={machine.id}

@@ -1,14 +1,15 @@
 /** The machine: its state and why, sleeping and waking, what it can do, and starting afresh. */
-import { Coffee, Moon, Power, RotateCcw, RotateCw, Sun } from "lucide";
+import { Coffee, Moon, Power, RotateCcw, RotateCw, Sun, Trash2 } from "lucide";
+import { removeMachine } from "../agent/fork";
 import { api, type Query } from "../core/api";
 import { machine as chosen, machines } from "../core/machines";
 import type { MachineView } from "../core/shapes.generated";
 import { Badge, Banner, Button, confirm, List, Loading, Row, Section, SwitchRow, toast } from "../ui";
 import { afterWarning } from "../ui/editing";
+import { askingOnLoss } from "../ui/losses";
 import { STATES } from "../ui/status";
 import { Checkpoints } from "./checkpoints";
 import { formatIdle, formatResources } from "./resources";
-import { savingMemory } from "./unsaved";
 
 const PROGRAMS_END = "Running programs end. Your files and conversations stay.";
 
@@ -43,7 +44,7 @@ function Upgrade({ id, upgrading }: Pick<MachineView, "id" | "upgrading">) {
   const upgrade = async () => {
     const body =
       "It becomes Debian with sudo and apt. Running programs end. Your home folder, conversations and memory stay.";
-    if (await confirm({ title: "Upgrade the machine?", body, action: "Upgrade" })) await savingMemory("Upgrade", move);
+    if (await confirm({ title: "Upgrade the machine?", body, action: "Upgrade" })) await askingOnLoss("Upgrade", move);
   };
   if (upgrading) {
     return <Banner tone="accent">Upgrading. The first time takes minutes, and you can leave this page.</Banner>;
@@ -65,7 +66,7 @@ function Upgrade({ id, upgrading }: Pick<MachineView, "id" | "upgrading">) {
 export function MachineSettings() {
   const machine = machines.value.find(({ id }) => id === chosen.value?.id);
   if (!machine) return <Loading />;
-  const { id, name, own: hosted, state, reason, notice, abilities, driver } = machine;
+  const { id, name, own: primary, hosted, state, reason, notice, abilities, driver } = machine;
   const act = (action: string, body?: object) => api.post(`/api/v1/machine/${action}`, body, { machine: id });
   const change = (body: object) => api.patch("/api/v1/machine", body, { machine: id });
   const restart = () => afterWarning("Restart the machine?", PROGRAMS_END, "Restart", () => act("restart"));
@@ -76,7 +77,7 @@ export function MachineSettings() {
       "Reset the machine?",
       "Every file and installed program in it is erased. Conversations, memory and checkpoints stay.",
       "Erase and reset",
-      () => savingMemory("Reset", (query) => api.post("/api/v1/machine/reset", undefined, { machine: id, ...query })),
+      () => askingOnLoss("Reset", (query) => api.post("/api/v1/machine/reset", undefined, { machine: id, ...query })),
     );
   const running = state === "awake" || state === "waking";
   return (
@@ -109,7 +110,7 @@ export function MachineSettings() {
       <section class="card summary" aria-label="State">
         <div>
           <div class="summary-head">
-            <h2 class="truncate">{hosted ? "Your machine" : name}</h2>
+            <h2 class="truncate">{primary ? "Your machine" : name}</h2>
             <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>
           </div>
           <p class="muted small">{hosted ? `${driver} · ${formatResources(machine.resources)}` : driver}</p>
@@ -148,6 +149,7 @@ export function MachineSettings() {
           <Row icon={RotateCw} title="Restart" onClick={restart} />
           {state !== "off" && <Row icon={Power} title="Turn off" onClick={turnOff} />}
           <Row icon={RotateCcw} title="Reset" danger onClick={reset} />
+          {!primary && <Row icon={Trash2} title="Remove" danger onClick={() => removeMachine(machine)} />}
         </List>
       )}
     </>

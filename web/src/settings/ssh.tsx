@@ -2,12 +2,16 @@
 import { KeySquare } from "lucide";
 import { api } from "../core/api";
 import { formatRelative } from "../core/format";
+import { machine, machineParam } from "../core/machines";
 import { useResource } from "../core/resource";
 import type { SshStatus } from "../core/shapes.generated";
 import { Banner, Field, List, Loaded, Row, Section, TextArea } from "../ui";
 import { AddRow, Copyable, RemoveButton } from "../ui/editing";
 
 function Editors() {
+  const id = machineParam.value;
+  const name = /^[a-z0-9][a-z0-9._-]*$/.test(machine.value?.name ?? "") ? machine.value?.name : id;
+  const host = id ? `roost-${name}` : "roost";
   return (
     <>
       <Section
@@ -17,17 +21,26 @@ function Editors() {
         <Copyable text={`roost login ${location.origin}`} label="Copy the command to pair" />
       </Section>
       <Section title="2. Add the host" note="It needs no key and no other port. Revoking that device ends its access.">
-        <Copyable text="roost ssh-config --install" label="Copy the command to add the host" />
+        <Copyable
+          text={`roost ssh-config${id ? ` --machine ${name}` : ""} --install`}
+          label="Copy the command to add the host"
+        />
       </Section>
-      <Section title="3. Open your editor" note="In VS Code, Zed or a JetBrains IDE, connect to the SSH host roost.">
-        <Copyable text="ssh roost" label="Copy the command to connect" />
+      <Section
+        title="3. Open your editor"
+        note={`In VS Code, Zed or a JetBrains IDE, connect to the SSH host ${host}.`}
+      >
+        <Copyable text={`ssh ${host}`} label="Copy the command to connect" />
       </Section>
     </>
   );
 }
 
 export function Ssh() {
-  const ssh = useResource(() => api.get<SshStatus>("/api/v1/ssh"));
+  const ssh = useResource(
+    () => api.get<SshStatus>("/api/v1/ssh", { machine: machineParam.value }),
+    [machineParam.value],
+  );
   return (
     <Loaded resource={ssh}>
       {({ command, host_fingerprint, keys }) => (

@@ -1,8 +1,8 @@
 /** The pill that shows the connection and the machine's state, and the sheet that explains it and picks a machine. */
-import { Check, Laptop, Server, Settings } from "lucide";
+import { Check, GitFork, Laptop, Layers, Server, Settings } from "lucide";
 import { useState } from "preact/hooks";
 import { connection, refusal } from "../core/feed";
-import { chosenMachineId, machine, machines } from "../core/machines";
+import { choose, machine, machines } from "../core/machines";
 import type { MachineView } from "../core/shapes.generated";
 import { Icon } from "./icon";
 import { List, Row } from "./list";
@@ -20,11 +20,11 @@ export const STATES: Record<MachineView["state"], [label: string, tone: Tone]> =
   failed: ["Failed", "danger"],
 };
 
-function summary(): [label: string, tone: Tone] {
+function summary(shown: MachineView | undefined): [label: string, tone: Tone] {
   if (refusal.value) return ["No access", "danger"];
   if (connection.value === "offline") return ["Offline", "danger"];
-  if (connection.value === "connecting" || !machine.value) return ["Connecting", "warn"];
-  return STATES[machine.value.state];
+  if (connection.value === "connecting" || !shown) return ["Connecting", "warn"];
+  return STATES[shown.state];
 }
 
 export function StatusPill({ label, tone }: { label: string; tone: Tone }) {
@@ -36,8 +36,8 @@ export function StatusPill({ label, tone }: { label: string; tone: Tone }) {
 }
 
 function MachineSheet({ onClose }: { onClose(): void }) {
-  const choose = (id: string | null) => {
-    chosenMachineId.value = id;
+  const pick = (chosen: MachineView) => {
+    choose(chosen);
     onClose();
   };
   const several = machines.value.length > 1;
@@ -49,17 +49,18 @@ function MachineSheet({ onClose }: { onClose(): void }) {
         </Banner>
       )}
       <List>
-        {machines.value.map((each, index) => (
+        {machines.value.map((each) => (
           <Row
             key={each.id}
-            icon={index ? Laptop : Server}
+            icon={each.forked_from ? GitFork : each.hosted ? Server : Laptop}
             title={each.name}
             detail={[STATES[each.state][0], each.reason, each.driver].filter(Boolean).join(" · ")}
             value={several && each === machine.value ? <Icon of={Check} /> : undefined}
-            onClick={several ? () => choose(index ? each.id : null) : undefined}
+            onClick={several ? () => pick(each) : undefined}
           />
         ))}
         <Row icon={Settings} title="Machine settings" to="/settings/machine" onClick={onClose} />
+        <Row icon={Layers} title="Create, fork or remove" to="/settings/machines" onClick={onClose} />
       </List>
       {machine.value?.driver === "sandbox" && (
         <Banner>
@@ -70,10 +71,11 @@ function MachineSheet({ onClose }: { onClose(): void }) {
   );
 }
 
-export function Status() {
+/** `of` takes the place of the chosen machine, on a screen that belongs to another. */
+export function Status({ of: shown = machine.value }: { of?: MachineView }) {
   const [open, setOpen] = useState(false);
-  const [state, tone] = summary();
-  const label = chosenMachineId.value && machine.value ? `${machine.value.name} · ${state}` : state;
+  const [state, tone] = summary(shown);
+  const label = shown && !shown.own ? `${shown.name} · ${state}` : state;
   return (
     <>
       <button type="button" class="status" aria-label={`Machine: ${label}`} onClick={() => setOpen(true)}>

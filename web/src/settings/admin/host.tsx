@@ -18,22 +18,35 @@ function MachineRow({
   drivers: string[];
   onChanged(): unknown;
 }) {
-  const { user_id, user_name, name, own: hosted, driver, state, resources, idle_seconds } = machine;
+  const {
+    id,
+    user_id,
+    user_name,
+    name,
+    own: primary,
+    hosted,
+    driver,
+    state,
+    resources,
+    idle_seconds,
+    max_machines,
+  } = machine;
   const mark = <Badge tone={STATES[state][1]}>{STATES[state][0]}</Badge>;
-  if (!hosted) return <Row icon={Laptop} title={`${user_name} · ${name}`} detail={driver} value={mark} />;
+  const title = primary ? user_name : `${user_name} · ${name}`;
+  if (!hosted) return <Row icon={Laptop} title={title} detail={driver} value={mark} />;
   const initial = Object.fromEntries(
-    Object.entries({ ...resources, idle_seconds }).map(([field, now]) => [field, String(now)]),
+    Object.entries({ ...resources, idle_seconds, max_machines }).map(([field, now]) => [field, String(now)]),
   );
   // Only what was edited is sent, so that the rest goes on following the server's settings.
   const save: Editing<Record<string, string>>["onSubmit"] = (values, seen) => {
     const edited = Object.entries(values).filter(([field, text]) => text !== seen.initial[field]);
     const change = edited.map(([field, text]) => [field, !text ? null : field === "profile" ? text : Number(text)]);
-    return api.patch(`/api/v1/admin/machines/${user_id}`, Object.fromEntries(change)).then(onChanged);
+    return api.patch(`/api/v1/admin/machines/${user_id}`, Object.fromEntries(change), { machine: id }).then(onChanged);
   };
   return (
     <EditRow
       icon={Server}
-      title={user_name}
+      title={title}
       detail={
         <>
           {driver}
@@ -43,7 +56,7 @@ function MachineRow({
       }
       value={mark}
       actions={<MoveButton machine={machine} drivers={drivers} />}
-      heading={`Resources for ${user_name}`}
+      heading={`Resources for ${title}`}
       initial={initial}
       onSubmit={save}
     >
@@ -57,6 +70,7 @@ function MachineRow({
           <Field label="Disk in GiB" type="number" min={1} {...bind("disk_gib")} />
           <Field label="Idle seconds before sleep" type="number" min={1} step="any" {...bind("idle_seconds")} />
           <Field label="Image profile" {...bind("profile")} verbatim />
+          {primary && <Field label="Most machines" type="number" min={1} max={256} {...bind("max_machines")} />}
         </>
       )}
     </EditRow>

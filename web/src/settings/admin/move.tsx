@@ -2,25 +2,27 @@
 import { ArrowRightLeft } from "lucide";
 import { useState } from "preact/hooks";
 import { request, withQuery } from "../../core/api";
+import type { UserMachine } from "../../core/shapes.generated";
 import { IconButton, Select, toast } from "../../ui";
 import { FormSheet } from "../../ui/editing";
-import { savingMemory } from "../unsaved";
+import { askingOnLoss } from "../../ui/losses";
 
 interface MoveProps {
-  machine: { user_id: string; user_name: string; driver: string };
+  machine: UserMachine;
   drivers: string[];
 }
 
-export function MoveButton({ machine: { user_id, user_name, driver }, drivers }: MoveProps) {
+export function MoveButton({ machine: { id, name, own: primary, user_id, user_name, driver }, drivers }: MoveProps) {
   const [open, setOpen] = useState(false);
-  const title = `Move ${user_name}’s machine`;
+  const whose = `${user_name}’s machine${primary ? "" : ` ${name}`}`;
+  const title = `Move ${whose}`;
   const others = drivers.filter((each) => each !== driver);
   const move = async (body: { driver: string }) => {
     // `api.post` would give up long before a large home folder is copied.
     const init = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
     const url = `/api/v1/admin/machines/${user_id}/move`;
-    if (await savingMemory("Move", (query) => request(withQuery(url, query), init)))
-      toast(`${user_name}’s machine is now on ${body.driver}.`);
+    if (await askingOnLoss("Move", (query) => request(withQuery(url, { ...query, machine: id }), init)))
+      toast(`${whose} is now on ${body.driver}.`);
   };
   return (
     <>

@@ -1,0 +1,39 @@
+"""A fork of a whole Debian has its source's files, and neither its machine id nor its host keys."""
+
+import pytest
+
+from tests.support.clients.machines import sh
+from tests.support.hosts.vms import VM
+
+pytestmark = [*VM, pytest.mark.slow]
+FURNISH = """
+echo 0123456789abcdef0123456789abcdef | sudo tee /etc/machine-id /opt/installed
+sudo ssh-keygen -q -t ed25519 -N '' -f /etc/ssh/ssh_host_ed25519_key
+git init -q app; seq 9 > app/f
+"""
+IDENTITY = "cat /etc/machine-id /etc/ssh/ssh_host_ed25519_key.pub"
+
+
+@pytest.mark.parametrize("driver", ["container", "qemu"])
+async def test_a_fork_is_itself_and_its_work_is_merged(container_state, start_server, driver):
+    server = await start_server(state_dir=container_state, driver=driver)
+    ada = await server.user()
+    main = await server.parts.machines.of(ada.id)
+    await sh(main, f"set -e{FURNISH}")
+    theirs = await sh(main, IDENTITY)
+
+    copy = await server.parts.machines.of(ada.id, (await ada.post("/api/v1/forks", {}))["machine_id"])
+    own = await sh(copy, IDENTITY)
+    assert len(own.splitlines()) == 2
+    assert set(own.splitlines()).isdisjoint(theirs.splitlines())
+    assert (await sh(copy, "cat /opt/installed"), copy.notice) == (theirs[:33], None)
+    await sh(copy, "sed -i s/1/one/ app/f")
+    await copy.restart()
+    assert await sh(copy, IDENTITY) == own
+    assert await sh(main, f"sed -i s/9/nine/ app/f; {IDENTITY}") == theirs
+
+    work = await ada.get(f"/api/v1/forks/{copy.id}")
+    assert (work["changes"], work["left_out"]) == ([{"path": "app/f", "kind": "changed"}], [])
+    assert (await ada.post(f"/api/v1/forks/{copy.id}/merge", {}))["merged"]
+    assert await sh(main, "grep [a-z] app/f") == "one\nnine\n"
+    assert not copy.record.folder.exists()

@@ -1,0 +1,26 @@
+/** Replacing or removing a machine's disk, which the server refuses while it holds unsaved memory or unmerged work. */
+import { ApiError, type Query } from "../core/api";
+import { confirm } from "./sheet";
+
+const LOSSES: Record<string, [title: string, override: string]> = {
+  memory_unsaved: ["Lose unsaved memory?", "discard_memory"],
+  work_unmerged: ["Lose unmerged work?", "discard_work"],
+};
+
+/** Runs `act` and, if something would be lost, asks before running it again. False if the person says no. */
+export async function askingOnLoss(
+  verb: string,
+  act: (query: Query) => Promise<unknown>,
+  agreed: Query = {},
+): Promise<boolean> {
+  try {
+    await act(agreed);
+    return true;
+  } catch (error) {
+    const loss = error instanceof ApiError && LOSSES[error.code];
+    if (!loss) throw error;
+    const [title, override] = loss;
+    if (!(await confirm({ title, body: error.message, action: `${verb} anyway`, danger: true }))) return false;
+    return askingOnLoss(verb, act, { ...agreed, [override]: true });
+  }
+}

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from roost_server.accounts.accounts import Accounts
 from roost_server.accounts.grants import Grant
+from roost_server.agent.fork_work import record_start
 from roost_server.agent.part import AgentPart
 from roost_server.agent.webhook import webhook_made_by
 from roost_server.browser.part import BrowserPart
@@ -132,6 +133,7 @@ class Flows:
         await attempt(machine.id, self.memory.saving.catch_up(machine, link, cold))
         await attempt(machine.id, self.memory.forgetting.leave_notes(machine, link))
         await attempt(machine.id, self.environment.dotfiles.prepare(machine, link, cold))
+        await record_start(machine, link)  # It has its own time limit.
         await attempt(machine.id, self.services.prepare(machine, link, cold))
 
     def machine_is_awake(self, machine: Machine, link: Link, cold: bool) -> None:
@@ -178,8 +180,15 @@ class Flows:
         await self.services.copy(source, fork_id)
         await self.environment.dotfiles.copy(source, fork_id)
 
+    async def machine_is_merged(self, machine: Machine, discard_memory: bool) -> None:
+        """Before a fork's work is merged and the fork removed, which an `UnsavedError` from here prevents."""
+        if not discard_memory:
+            await self.memory.saving.before_erase(machine)
+
     async def machine_is_given_up(self, machine: Machine, discard_memory: bool, discard_work: bool) -> None:
-        """Before its user removes it, which an `UnsavedError` from here prevents."""
+        """Before its user removes it, which an `UnmergedError` or an `UnsavedError` from here prevents."""
+        if not discard_work:
+            await self.agent.forks.require_no_work(machine)
         await self.machine_loses_its_disk(machine, discard_memory)
 
     def machine_changed(self, machine: Machine) -> None:

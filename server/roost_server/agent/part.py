@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from roost_server.accounts.audit import AuditLog
 from roost_server.agent.aftermath import TurnNotices, TurnRecorder
 from roost_server.agent.dispatch import Dispatcher
+from roost_server.agent.forks import ConversationForks
 from roost_server.agent.guest_chat import GuestChat
 from roost_server.agent.harnesses import Harnesses
 from roost_server.agent.placements import Placements
@@ -42,6 +43,7 @@ class AgentPart:
     recorder: TurnRecorder
     schedules: Schedules
     failures: FailureReport
+    forks: ConversationForks
     tasks: Tasks
     """The turns that run, and what follows them."""
 
@@ -71,6 +73,8 @@ async def build(
     recorder = TurnRecorder(chat.log, db, machines, harnesses, own, tasks)
     failures = FailureReport(db, feed, tasks)
     schedules = Schedules(chat.log, chat.conversations, notifier)
+    forks = ConversationForks(chat.log, chat.conversations, machines, own, audit, tasks)
+    chat.log.listeners.append(forks.committed)
     chat.log.listeners += [recorder.committed, TurnNotices(chat.log, notifier, tasks).committed, failures.committed]
     host_services.stream(AttachHarness, harnesses.attach)
     host_services.call(HasNews, dispatcher.hear_news)
@@ -81,6 +85,7 @@ async def build(
     router.add(ScheduleRoutes(schedules))
     router.add(WebhookRoutes(chat.log, chat.conversations, audit))
     router.add(rewinder)
+    router.add(forks)
     router.add(readiness)
     router.add(failures)
-    return AgentPart(dispatcher, placements, readiness, recorder, schedules, failures, tasks)
+    return AgentPart(dispatcher, placements, readiness, recorder, schedules, failures, forks, tasks)

@@ -161,8 +161,18 @@ def list_machines(everyone: bool, as_json: bool) -> None:
         return
     views: list[MachineView] = _request("GET", "/api/v1/machines", reply=list[MachineView])
     names: dict[str | None, str] = {None: ""} | {view.id: view.name for view in views}
-    rows = ((view.name, view.driver, view.state, view.id, names.get(view.forked_from, "(removed)")) for view in views)
-    print_json(views) if as_json else print_table(("NAME", "DRIVER", "STATE", "ID", "FORK OF"), rows)
+    rows = (
+        (
+            view.name,
+            view.driver,
+            view.state,
+            view.id,
+            names.get(view.forked_from, "(removed)"),
+            view.conversation_id or "",
+        )
+        for view in views
+    )
+    print_json(views) if as_json else print_table(("NAME", "DRIVER", "STATE", "ID", "FORK OF", "CONVERSATION"), rows)
 
 
 @machine_group.command()

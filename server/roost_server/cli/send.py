@@ -22,6 +22,7 @@ from roost_vm.link.messages.agent_chat import Approval, Conversation, Receipt, U
 from roost_vm.link.messages.agent_events import Repository
 
 CONVERSATIONS = "/api/v1/conversations"
+FORKS = "/api/v1/forks"
 DEFAULT_CONVERSATION = "cli"
 INTERRUPTED_STATUS = 130
 
@@ -73,6 +74,7 @@ def find_conversation(client: Client, given: str) -> Conversation:
 @click.option("--cwd", metavar="FOLDER", help="Start a new conversation in this folder of the machine's.")
 @workplace.repository_options("Start a new conversation in a clone of this repository.")
 @click.option("--machine", metavar="NAME", help="Start a new conversation in this machine.")
+@click.option("--fork", is_flag=True, help="Start a new conversation in a fork of the machine, made for it.")
 @click.option("--attach", multiple=True, metavar="PATH", help="A file in the machine to go with the message.")
 @click.option(
     "--upload",
@@ -94,6 +96,7 @@ def send(
     branch: str,
     setup: str,
     machine: str | None,
+    fork: bool,
     attach: tuple[str, ...],
     upload: tuple[Path, ...],
     no_wait: bool,
@@ -105,22 +108,22 @@ def send(
         raise click.UsageError("--cwd and --repo do not go together: a clone gets a folder of its own.")
     client = Client.from_environment()
     words = _read_input() if text == ("-",) else " ".join(text).encode(errors="replace").decode()
-    if to and listing.is_drawn(to) and not (new or repo):
+    if to and listing.is_drawn(to) and not (new or repo or fork):
         to = find_conversation(client, to).id
     folder = None if cwd is None else workplace.find_folder(client, cwd, machine)
     wanted = {
-        "id": to or (None if new or repo or folder or machine else DEFAULT_CONVERSATION),
+        "id": to or (None if new or repo or folder or machine or fork else DEFAULT_CONVERSATION),
         "agent": agent,
         "mode": mode,
         "model": model,
         "repository": repository,
         "directory": folder or "~",
     }
-    conversation = client.request("POST", CONVERSATIONS, wanted, reply=Conversation, machine=machine)
+    conversation = client.request("POST", FORKS if fork else CONVERSATIONS, wanted, reply=Conversation, machine=machine)
     path = f"{CONVERSATIONS}/{conversation.id}"
     if repository:
         _require_repository(conversation, repositories.normalize(repository))
-    workplace.require_place(client, conversation, folder, machine)
+    workplace.require_place(client, conversation, folder, None if fork else machine)
     attach += tuple(workplace.upload_all(client, upload, conversation.machine_id))
     changes = {"agent": agent, "mode": mode, "model": model}
     if any(value not in (None, getattr(conversation, name)) for name, value in changes.items()):
@@ -136,6 +139,9 @@ def send(
     printer = Reporter(sys.stderr, receipt.message_id) if as_json else Printer(sys.stdout, sys.stderr)
     if not conversation.last_seq and conversation.id != DEFAULT_CONVERSATION:
         printer.note(f"Started a conversation. Go on with: roost send --to {conversation.id}")
+    if fork:
+        name = client.request("GET", "/api/v1/machine", machine=conversation.machine_id)["name"]
+        printer.note(f"It works in {name}. Keep its work with: roost machine merge {name}")
     try:
         ended = asyncio.run(watch_turn(ApiChat(client, conversation.id), receipt.seq, receipt.message_id, printer))
     except KeyboardInterrupt:

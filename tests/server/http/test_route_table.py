@@ -55,7 +55,11 @@ KINDS = (
     "preview-shares",
     "services",
 )
-LISTS = {kind: kind for kind in (*KINDS, "providers")} | {"ssh/keys": "ssh", "browser/profiles": "browser"}
+LISTS = {kind: kind for kind in (*KINDS, "providers")} | {
+    "ssh/keys": "ssh",
+    "browser/profiles": "browser",
+    "forks": "machines",
+}
 """For each kind of thing that a path can name, the route that lists Ada's."""
 SINGLES = ["me", "agent", "webhook", "egress/policy", "git-identity", "model-key", "tools/mail", "variables"]
 NEEDS_CHROMIUM = "/api/v1/browser/leases"
@@ -188,7 +192,8 @@ async def test_no_route_gives_one_user_anothers_things(server, ada, model):
                 else:
                     assert status == 404, (rule, each, text)
         elif rule.path != "/api/v1/feed" and (
-            rule.socket or re.search(r"/(machine|terminals|files|ports|previews|services|dotfiles)(/|$)", rule.path)
+            rule.socket
+            or re.search(r"/(machine|forks|terminals|files|ports|previews|services|dotfiles)(/|$)", rule.path)
         ):
             status, text = await answer(eve, rule, rule.path, params={"machine": adas_machine, "path": MARK}, **body)
             assert status == 404, (rule, text)

@@ -7,7 +7,7 @@ import { api, messageOf } from "../core/api";
 import { machineParam, machines } from "../core/machines";
 import { useResource } from "../core/resource";
 import { navigate, placeOf } from "../core/router";
-import type { AgentPreferences, NewConversation } from "../core/shapes.generated";
+import type { AgentPreferences, MachineView, NewConversation } from "../core/shapes.generated";
 import { stored } from "../core/stored";
 import { Banner, EmptyState, Loading, Screen } from "../ui";
 import { NewAgentChip } from "./agent-choice";
@@ -15,6 +15,7 @@ import { Composer } from "./composer";
 import { type Draft, NEW } from "./draft";
 import { KeyNeeded } from "./key-needed";
 import { ConversationList } from "./list";
+import { NewMachineChip } from "./machine";
 import { ModelChip } from "./model";
 import { ModeChip, WorkplaceChip } from "./options";
 import { newId, outbox, post } from "./outbox";
@@ -22,6 +23,7 @@ import { noteShownMode } from "./shown-mode";
 
 /** The choices made for the next conversation. Only its workplace is kept after it starts. */
 const choices = stored<NewConversation>("chat.choices", {});
+const inFork = stored("chat.in-fork", false);
 const usualMode = stored<Mode>("chat.usual-mode", "auto");
 
 /** The chosen machine, unless it is only a terminal. Undefined is the primary one. */
@@ -29,6 +31,14 @@ function agentMachine(): string | undefined {
   return machines.value.find(({ id }) => id === machineParam.value)?.abilities.agent === false
     ? undefined
     : machineParam.value;
+}
+
+function shownMachine(): MachineView | undefined {
+  return machines.value.find(({ id }) => id === agentMachine()) ?? machines.value[0];
+}
+
+function forks(): boolean {
+  return inFork.value && shownMachine()?.abilities.checkpoints !== false;
 }
 
 function isOwn(agent: string | undefined): boolean {
@@ -40,7 +50,7 @@ function start(draft: Draft, agent: string | undefined): void {
   const mode = choices.value.mode ?? usualMode.value;
   noteShownMode(conversationId, mode);
   const conversation = { ...choices.value, agent, model: isOwn(agent) ? choices.value.model : undefined };
-  post({ conversationId, mode, ...draft, opens: { conversation, machine: agentMachine() } });
+  post({ conversationId, mode, ...draft, opens: { conversation, machine: agentMachine(), fork: forks() } });
   choices.value = { ...choices.value, mode: undefined, model: undefined, agent: undefined };
   navigate(placeOf("chat", conversationId));
 }
@@ -59,6 +69,7 @@ export function HomeScreen({ conversations, listed }: { conversations: RecentCon
   const agents = useAgents();
   const agent = (agents.find(({ name }) => name === picked) ?? agents.find((each) => each.default))?.name;
   const own = isOwn(agent);
+  const machine = shownMachine();
   return (
     <Screen title={listed ? "Chat" : "New conversation"} fill>
       <div class="thread-scroll chat-home">
@@ -92,6 +103,15 @@ export function HomeScreen({ conversations, listed }: { conversations: RecentCon
               model={model ?? usual?.model}
               onChange={(chosen) => {
                 choices.value = { ...choices.value, model: chosen };
+              }}
+            />
+          )}
+          {machine && (
+            <NewMachineChip
+              machine={machine}
+              fork={forks()}
+              onFork={(wanted) => {
+                inFork.value = wanted;
               }}
             />
           )}

@@ -13,6 +13,7 @@ import {
   KeyRound,
   KeySquare,
   Laptop,
+  Layers,
   LockKeyhole,
   Plug,
   Repeat,
@@ -43,6 +44,7 @@ import { Computers } from "./computers";
 import { Devices } from "./devices";
 import { Environment } from "./environment";
 import { MachineSettings } from "./machine";
+import { Machines } from "./machines";
 import { ModelKey } from "./model-key";
 import { Network } from "./network";
 import { Notifications } from "./notifications";
@@ -68,11 +70,12 @@ type Section = [
 
 export const SECTIONS: Section[] = [
   ["Machine", "machine", "Machine", Server, MachineSettings],
+  ["Machine", "machines", "Your machines", Layers, Machines],
   ["Machine", "services", "Services", Repeat, Services],
   ["Machine", "environment", "Environment", Variable, Environment],
   ["Machine", "network", "Network", Globe, Network],
   ["Machine", "secrets", "Secrets and git", LockKeyhole, Secrets],
-  ["Machine", "computers", "Other machines", Laptop, Computers],
+  ["Machine", "computers", "Your computers", Laptop, Computers],
   ["Agent", "agent", "Agent", Bot, Agent],
   ["Agent", "model-key", "Model key", KeyRound, ModelKey],
   ["Agent", "providers", "Providers", Boxes, Providers],

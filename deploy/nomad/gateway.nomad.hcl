@@ -1,5 +1,6 @@
 # The gateway, on the one node that has its state folder: nomad job run -var node=NAME gateway.nomad.hcl
 # Its settings are in roost.toml in that folder. It submits the machines' jobs itself.
+# For a gateway with a standby, see gateways.nomad.hcl.
 
 variable "node" {
   type = string

@@ -29,6 +29,7 @@ from roost_server.machines.checks import check_bucket, check_driver, check_room
 from roost_server.machines.drivers.vm_checks import Finding
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
+from roost_server.standby.fitness import check_standby
 from roost_server.store.disk import state_lock
 from roost_vm.drivers.sandbox.bubblewrap import own_copy_is_old
 from roost_vm.errors import ConflictError, RoostError
@@ -102,7 +103,7 @@ async def check_bubblewrap(settings: Settings) -> list[Finding]:
 
 CHECKS: tuple[Check, ...] = (
     *(check_driver, check_bubblewrap, check_room, check_bucket),
-    *(check_gateway, check_unit, check_phone, check_model),
+    *(check_gateway, check_standby, check_unit, check_phone, check_model),
 )
 
 

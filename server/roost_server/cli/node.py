@@ -17,10 +17,13 @@ from roost_server.sections import load_settings
 from roost_server.settings import Settings
 from roost_server.store.disk import make_state_dir
 from roost_vm.errors import RoostError
-from roost_vm.guest.dial import Dialler
+from roost_vm.guest.dial import Dialler, Pace
 from roost_vm.link.messages.dial import TokenRefusedError
 from roost_vm.link.messages.fleet import Identity
 from roost_vm.tasks import first_of
+
+PACE = Pace(open_seconds=5, ping_seconds=2, pong_seconds=8, longest_pause_seconds=1)
+"""A gateway that takes over gives up a machine whose runner is late, even if the last one died without a word."""
 
 
 @click.group()
@@ -47,8 +50,9 @@ async def _run(settings: Settings, identity: Identity, url: str, ticket: str) ->
     runner = Runner(identity, make_drivers(settings), settings.state_dir / "machines")
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, runner.unwanted.set)
+    dialler = Dialler(url, ticket, runner.serve, partial(click.echo, err=True), PACE)
     try:
-        await first_of(runner.finished(), Dialler(url, ticket, runner.serve, partial(click.echo, err=True)).run())
+        await first_of(runner.finished(), dialler.run())
     except TokenRefusedError:
         raise RoostError("The gateway has given this run up, so its disk is not saved from here.") from None
     finally:

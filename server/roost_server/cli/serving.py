@@ -12,6 +12,7 @@ OPTIONS = (
     click.option("--tailscale", is_flag=True, default=None, help="Serve HTTPS on this host's tailnet."),
     click.option("--tls-cert", metavar="FILE", help="Serve HTTPS with this certificate chain."),
     click.option("--tls-key", metavar="FILE", help="The certificate's key, if it is in a file of its own."),
+    click.option("--standby", is_flag=True, default=None, help="Wait, and take over when the active gateway stops."),
 )
 
 

@@ -6,6 +6,8 @@ import logging
 import os
 import resource
 import signal
+import sys
+from collections.abc import Callable
 
 import click
 import uvloop
@@ -17,9 +19,13 @@ from roost_server.cli.logs import start_logging
 from roost_server.cli.serving import serving_options
 from roost_server.deploy.systemd import host_is_stopping, notify_ready, take_notify_address
 from roost_server.http.settings import GatewaySettings
-from roost_server.machines.checks import check_bucket
+from roost_server.machines.checks import check_bucket, check_driver
 from roost_server.machines.drivers.catalog import default_driver
 from roost_server.settings import Settings
+from roost_server.standby.fitness import can_hand_over, doubts, open_lock, require_fit, setup_of
+from roost_server.standby.keeper import Keeper
+from roost_server.store.disk import make_state_dir
+from roost_server.store.settings import StoreSettings
 from roost_vm.errors import RoostError
 
 log = logging.getLogger(__name__)
@@ -42,12 +48,36 @@ def up(**flags: object) -> None:
     start_logging(settings.section(GatewaySettings))
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    uvloop.run(_serve(settings, take_notify_address()))
+    systemd, standby = take_notify_address(), settings.section(StoreSettings).standby
+
+    def ready() -> None:
+        if systemd:
+            notify_ready(systemd)
+
+    def gateway(term: int | None, answers: Callable[[], None]) -> None:
+        uvloop.run(_serve(settings, term, answers, bool(systemd)))
+
+    if standby:
+        _prepare_standby(settings)
+    if not can_hand_over(settings):
+        gateway(None, ready)
+        return
+    make_state_dir(settings.state_dir)
+    with open_lock(settings) as lock:
+        sys.exit(Keeper(lock, setup_of(settings), gateway, ready).run(standby))
 
 
-async def _serve(settings: Settings, systemd: str | None) -> None:
+def _prepare_standby(settings: Settings) -> None:
+    """Show now what would spoil a takeover. This also imports the fleet's libraries, so that a takeover need not."""
+    require_fit(settings)
+    uvloop.run(check_driver(settings))
+    for doubt in doubts(settings):
+        log.warning("%s", doubt.text)
+
+
+async def _serve(settings: Settings, term: int | None, answers: Callable[[], None], systemd: bool) -> None:
     stopping = asyncio.Event()
-    async with run_server(settings) as server:
+    async with run_server(settings, term=term) as server:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         accounts = server.accounts
@@ -57,14 +87,15 @@ async def _serve(settings: Settings, systemd: str | None) -> None:
         banner = [f"roost is listening at {url}"]
         if systemd or "NOMAD_ALLOC_ID" in os.environ:
             banner.append("Others may read this log, so it has no pairing link: `roost pair` prints one.")
+        elif settings.section(StoreSettings).standby:
+            banner.append("Nobody may be watching a takeover, so there is no pairing link: `roost pair` prints one.")
         elif admin := next((user for user in await accounts.users() if user.admin), None):
             banner.append(pairing_text(url, admin.name, await accounts.new_code(admin.id)))
         banner += obstacles(settings.section(GatewaySettings), url)
         if note := DRIVER_NOTES.get(default_driver(settings)):
             banner.append(note)
         click.echo("\n".join(banner), color=True)  # In one piece, for a script that waits for its first line.
-        if systemd:
-            notify_ready(systemd)
+        answers()
         server.tasks.spawn(_report_bucket(settings))
         # What start-up made lives for ever. Walking it in every full collection would show as pauses in a terminal.
         gc.collect()

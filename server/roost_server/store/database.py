@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, func, make
 from sqlalchemy.exc import ArgumentError, DatabaseError, OperationalError
 from sqlalchemy.orm import Session
 
+from roost_server.store.gateway_lock import fence, forbid_migration_under_a_gateway
 from roost_server.store.migrate import TEXT_INDEX, migrate
 from roost_server.store.reserve import Reserve
 from roost_vm.errors import RoostError, UnavailableError
@@ -75,10 +76,14 @@ class Database:
         self.engine.dispose()
 
 
-def open_database(state_dir: Path, url: str | None = None) -> Database:
-    """Connect, and bring the schema up to date."""
+def open_database(state_dir: Path, url: str | None = None, term: int | None = None) -> Database:
+    """Connect, and bring the schema up to date. A server on PostgreSQL gives its `term` of the gateways' lock."""
     engine = make_engine(state_dir, url)
     try:
+        if term:
+            fence(engine, term)
+        elif url:
+            forbid_migration_under_a_gateway(engine)
         migrate(engine, state_dir)
     except BaseException as error:
         engine.dispose()

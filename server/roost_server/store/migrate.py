@@ -13,17 +13,19 @@ HEAD = max(script.name[:4] for script in SCRIPTS.glob("versions/[0-9]*.py"))
 BATCH_ROWS = 200
 TEXT_INDEX = "passage_index"
 """A virtual table that only SQLite has. It keeps its data in more tables, whose names start so."""
+LOCK_TABLE = "gateway_lock"
+"""Only PostgreSQL has it, and no migration makes it."""
 
 
 def is_declared(name: str | None, kind: str, _: object) -> bool:
     """For Alembic, when it compares a database with the declared tables."""
-    return not (kind == "table" and name and name.startswith(TEXT_INDEX))
+    return not (kind == "table" and name and name.startswith((TEXT_INDEX, LOCK_TABLE)))
 
 
 def migrate(engine: Engine, state_dir: Path, scripts: Path = SCRIPTS, head: str = HEAD) -> None:
     """Copy the database to `roost.db.before-HEAD`, then upgrade it in one transaction. One that is newer is refused."""
     with engine.connect() as connection:
-        found = _revision(connection)
+        found = revision_of(connection)
     if found == head:
         return
 
@@ -54,7 +56,7 @@ def migrate(engine: Engine, state_dir: Path, scripts: Path = SCRIPTS, head: str 
                 sqlite.execute("PRAGMA foreign_keys=ON")
 
 
-def _revision(connection: Connection) -> str | None:
+def revision_of(connection: Connection) -> str | None:
     if not inspect(connection).has_table("alembic_version"):
         return None
     return connection.execute(text("SELECT version_num FROM alembic_version")).scalar()

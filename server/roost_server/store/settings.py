@@ -6,6 +6,8 @@ import msgspec
 class StoreSettings(msgspec.Struct, frozen=True):
     database_url: str | None = None
     """A PostgreSQL URL. Without one, SQLite in the state folder."""
+    standby: bool = False
+    """Wait while another gateway is in charge of that database, and take over when it stops."""
     s3_bucket: str | None = None
     """Keep memory and observations in this S3 bucket. Without one, they go in `objects` in the state folder."""
     s3_prefix: str = "roost"

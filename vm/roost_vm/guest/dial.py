@@ -5,7 +5,7 @@ import random
 import tempfile
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import msgspec
 from websockets.exceptions import ConnectionClosed, WebSocketException
@@ -20,12 +20,23 @@ from roost_vm.link.messages.dial import LINK_PATH, Auth, Refusal, TokenRefusedEr
 from roost_vm.link.websocket import Dial
 from roost_vm.tasks import first_of
 
-OPEN_SECONDS = 20
-PING_SECONDS = 20
+WELCOME_SECONDS = 20
 CLOSE_SECONDS = 1
-FIRST_PAUSE_SECONDS, LONGEST_PAUSE_SECONDS = 0.1, 15
+FIRST_PAUSE_SECONDS = 0.1
 STEADY_SECONDS = 5
 """After a connection that lasted this long, the pauses start again from the shortest."""
+
+
+class Pace(NamedTuple):
+    """How soon a silent gateway is noticed, and how often one that is away is dialled."""
+
+    open_seconds: float
+    ping_seconds: float
+    pong_seconds: float
+    longest_pause_seconds: float
+
+
+PATIENT = Pace(open_seconds=20, ping_seconds=20, pong_seconds=20, longest_pause_seconds=15)
 
 
 class Dialler:
@@ -35,8 +46,14 @@ class Dialler:
     """
 
     def __init__(
-        self, url: str, token: str, serve: Callable[[Pipe], Coroutine[Any, Any, None]], report: Callable[[str], object]
+        self,
+        url: str,
+        token: str,
+        serve: Callable[[Pipe], Coroutine[Any, Any, None]],
+        report: Callable[[str], object],
+        pace: Pace = PATIENT,
     ) -> None:
+        self._pace = pace
         self._url = url.rstrip("/")
         self._token = token
         self._serve = serve
@@ -57,7 +74,7 @@ class Dialler:
                 problem = "the connection ended" if isinstance(error, ConnectionClosed) else str(error) or "timed out"
             self._tell(f"Not connected to {self._url} ({problem.rstrip('.')}). Dialling again.")
             steady = loop.time() - started > STEADY_SECONDS
-            pause = FIRST_PAUSE_SECONDS if steady else min(pause * 1.5, LONGEST_PAUSE_SECONDS)
+            pause = FIRST_PAUSE_SECONDS if steady else min(pause * 1.5, self._pace.longest_pause_seconds)
             await asyncio.sleep(pause * random.uniform(0.5, 1))  # so that machines do not all return at once
 
     def _tell(self, news: str) -> None:
@@ -69,13 +86,13 @@ class Dialler:
         async with Dial(
             "ws" + self._url.removeprefix("http") + LINK_PATH,
             compression=None,
-            open_timeout=OPEN_SECONDS,
-            ping_interval=PING_SECONDS,
-            ping_timeout=PING_SECONDS,
+            open_timeout=self._pace.open_seconds,
+            ping_interval=self._pace.ping_seconds,
+            ping_timeout=self._pace.pong_seconds,
             close_timeout=CLOSE_SECONDS,
         ) as socket:
             await socket.send(msgspec.json.encode(Auth(self._token)), text=True)
-            async with asyncio.timeout(OPEN_SECONDS):
+            async with asyncio.timeout(WELCOME_SECONDS):
                 answer = msgspec.json.decode(await socket.recv(), type=Welcome | Refusal)
             if isinstance(answer, Refusal):
                 raise (TokenRefusedError if answer.code == TokenRefusedError.code else RoostError)(answer.message)

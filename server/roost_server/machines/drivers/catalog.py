@@ -6,6 +6,7 @@ from roost_server.machines.drivers.offered import Drivers
 from roost_server.machines.drivers.vms import make_firecracker, make_images, make_qemu, profiles
 from roost_server.machines.settings import MachineSettings
 from roost_server.settings import Settings
+from roost_server.store.settings import StoreSettings
 from roost_vm.drivers.container import layers
 from roost_vm.drivers.container.driver import ContainerDriver
 from roost_vm.drivers.contract import Driver
@@ -38,7 +39,8 @@ def make_e2b(settings: Settings) -> Driver:
 
 
 def make_drivers(settings: Settings) -> Drivers:
-    drivers = Drivers(default_driver(settings), lambda: profiles(settings).names())
+    standby = settings.section(StoreSettings).standby
+    drivers = Drivers(default_driver(settings), lambda: profiles(settings).names(), standby=standby)
     drivers.add("firecracker", lambda: make_firecracker(settings))
     drivers.add("qemu", lambda: make_qemu(settings))
     drivers.add("container", lambda: make_container(settings))

@@ -1,0 +1,1 @@
+"""Keeping one gateway in charge of a PostgreSQL database, while others stand by."""

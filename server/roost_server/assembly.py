@@ -44,6 +44,7 @@ from roost_server.review import part as review_part
 from roost_server.services import part as services_part
 from roost_server.settings import Settings
 from roost_server.ssh import part as ssh_part
+from roost_server.standby.holding import holding_lock
 from roost_server.store.cipher import Cipher
 from roost_server.store.database import open_database
 from roost_server.store.disk import make_state_dir, state_lock
@@ -54,9 +55,9 @@ from roost_vm.link import PeerServices, Services
 from roost_vm.tasks import Tasks
 
 
-async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack) -> Flows:
+async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack, term: int | None) -> Flows:
     """Nothing is started. `lifetime` closes what the parts open."""
-    db = open_database(settings.state_dir, settings.section(StoreSettings).database_url)
+    db = open_database(settings.state_dir, settings.section(StoreSettings).database_url, term)
     lifetime.callback(db.close)
     tasks = await lifetime.enter_async_context(Tasks())
     cipher = Cipher.load(settings.state_dir)
@@ -195,21 +196,28 @@ def _control(server: Flows) -> Services:
 
 
 @contextlib.asynccontextmanager
-async def open_server(settings: Settings) -> AsyncIterator[Flows]:
-    """A server that holds the state folder and answers the operator's commands, with nothing started."""
+async def open_server(settings: Settings, term: int | None = None) -> AsyncIterator[Flows]:
+    """A server that holds the state folder and answers the operator's commands, with nothing started.
+
+    On PostgreSQL it takes the gateways' lock too, unless a keeper holds that for it and gives the `term`.
+    """
     async with contextlib.AsyncExitStack() as lifetime:
         make_state_dir(settings.state_dir)
         lifetime.enter_context(state_lock(settings.state_dir))
-        server = await _build(settings, lifetime)
+        if term is None and settings.section(StoreSettings).database_url:
+            term = await lifetime.enter_async_context(holding_lock(settings))
+        server = await _build(settings, lifetime, term)
         lifetime.push_async_callback(server.stop_server)
         await lifetime.enter_async_context(serving_control(settings.state_dir, _control(server)))
         yield server
 
 
 @contextlib.asynccontextmanager
-async def run_server(settings: Settings, app_files: AppFiles | None = None) -> AsyncIterator[Flows]:
+async def run_server(
+    settings: Settings, app_files: AppFiles | None = None, term: int | None = None
+) -> AsyncIterator[Flows]:
     """Answer requests for as long as the block lasts."""
-    async with open_server(settings) as server:
+    async with open_server(settings, term) as server:
         with bind(server.site.host, server.site.port) as listener:
             server.site.port = listener.getsockname()[1]
             server.router.add(app_files or AppFiles())

@@ -12,10 +12,13 @@ from roost_vm.errors import RoostError
 class Drivers:
     """Each is made when first needed, so a host pays nothing for those that it does not use."""
 
-    def __init__(self, default: str, profiles: Callable[[], Sequence[str]] = lambda: ["default"]) -> None:
+    def __init__(
+        self, default: str, profiles: Callable[[], Sequence[str]] = lambda: ["default"], *, standby: bool = False
+    ) -> None:
         self.default = default
         self.profiles = profiles
         """Lists the images that a machine can be given."""
+        self._standby = standby
         self._makers: dict[str, Callable[[], Driver]] = {}
         self.hosting: list[str] = []
         self._made: dict[str, Driver] = {}
@@ -41,6 +44,11 @@ class Drivers:
     async def ready(self, name: str) -> Driver:
         """The driver, prepared. If it cannot run here, this raises the fix, and tries again the next time."""
         driver = self.get(name)
+        if self._standby and driver.abilities.local:
+            raise RoostError(
+                f"The {name} driver keeps disks on one gateway's host, and this gateway runs with --standby. "
+                "Use the nomad driver, or start the gateway that has the disk without --standby."
+            )
         async with self._preparing[name]:
             if name not in self._prepared:
                 await driver.prepare()

@@ -12,15 +12,18 @@ from roost_vm.link.messages.agent_workspace import EditFile, SaveFile
 
 MAX_SHOWN_CHARS = 200_000
 MAX_OUTPUT_CHARS = 60_000
+MAX_PRINTED_CHARS = 1_000_000
 MAX_IMAGE_CHARS = 6_000_000
 """Of all the images in one event."""
+PRINTED = "terminal_output_delta"
+"""An extension of the protocol, in which Claude Code and Codex report what a command prints."""
 SHELLS = {f"{folder}{shell}" for folder in ("", "/bin/", "/usr/bin/") for shell in ("bash", "sh", "zsh")}
 
 
 class Call:
     """All that the agent has said of it so far."""
 
-    def __init__(self, call_id: str) -> None:
+    def __init__(self, call_id: str, title_is_command: bool = False) -> None:
         self.id = call_id
         """In the conversation's log."""
         self.title = ""
@@ -28,6 +31,8 @@ class Call:
         self.status = "pending"
         self.output = ""
         self.images: list[Image] = []
+        self._title_is_command = title_is_command
+        self._printed = ""
         self._input: dict[str, Any] = {}
         self._paths: list[str] = []
         self._diffs: list[schema.Diff] = []
@@ -38,6 +43,8 @@ class Call:
         self.status = news.status or self.status
         if news.raw_input:
             self._input = news.raw_input if isinstance(news.raw_input, dict) else {"input": news.raw_input}
+        elif self._title_is_command and self.kind == "execute" and news.title:
+            self._input = {"command": news.title}
         if news.locations:
             self._paths = [each.path for each in news.locations]
         if news.content is not None:
@@ -47,6 +54,9 @@ class Call:
             self._diffs = [each for each in news.content if isinstance(each, schema.Diff)] or self._diffs
         if news.raw_output and not (news.content and (self.output or self.images)):
             self.output = clip(_as_text(news.raw_output), MAX_OUTPUT_CHARS)
+        if isinstance(more := (news.field_meta or {}).get(PRINTED), dict):
+            self._printed = (self._printed + str(more.get("data") or ""))[-MAX_PRINTED_CHARS:]
+        self.output = clip(self._printed, MAX_OUTPUT_CHARS) or self.output
 
     @property
     def described(self) -> bool:

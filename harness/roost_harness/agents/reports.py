@@ -29,7 +29,14 @@ class OpenCall:
 
 
 class Reports:
-    def __init__(self, write: Callable[[events.HarnessEvent | Delta], None], turn_seq: int, model: str) -> None:
+    def __init__(
+        self,
+        write: Callable[[events.HarnessEvent | Delta], None],
+        turn_seq: int,
+        model: str,
+        title_is_command: bool = False,
+    ) -> None:
+        self._title_is_command = title_is_command
         self._write = write
         self._model = model
         self._ids = (f"{turn_seq}-{number}" for number in itertools.count(1))
@@ -110,7 +117,7 @@ class Reports:
     def _note(self, news: schema.ToolCall | schema.ToolCallUpdate) -> OpenCall:
         if news.tool_call_id not in self._open:
             self._finished.discard(news.tool_call_id)
-            self._open[news.tool_call_id] = OpenCall(Call(next(self._ids)))
+            self._open[news.tool_call_id] = OpenCall(Call(next(self._ids), self._title_is_command))
         each = self._open[news.tool_call_id]
         each.call.update(news)
         return each

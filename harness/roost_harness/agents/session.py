@@ -11,6 +11,7 @@ import pydantic
 from acp import schema
 from acp.client import ClientSideConnection
 
+from roost_harness.agents.calls import PRINTED
 from roost_harness.agents.offers import Offers
 from roost_harness.agents.process import AgentError, Process
 from roost_harness.text import clip, headline
@@ -18,7 +19,9 @@ from roost_vm.link.messages.agent import AgentProgram
 from roost_vm.link.messages.agent_events import AgentOption
 
 AUTH_REQUIRED = acp.RequestError.auth_required().code
-CAPABILITIES = schema.ClientCapabilities(session=schema.ClientSessionCapabilities(notices=schema.NoticeCapabilities()))
+CAPABILITIES = schema.ClientCapabilities(
+    session=schema.ClientSessionCapabilities(notices=schema.NoticeCapabilities()), field_meta={PRINTED: True}
+)
 """Neither files nor terminals: the agent is in the machine, and has its own."""
 
 

@@ -57,7 +57,8 @@ class Turn:
         self._session = session
         self._workspace = workspace
         self._history = History()
-        self._reports = Reports(backlog.write, request.turn_seq, request.assignment.model or request.program.title)
+        model = request.assignment.model or request.program.title
+        self._reports = Reports(backlog.write, request.turn_seq, model, request.program.title_is_command)
         self._permits = Permits(request, backlog, self._reports, workspace)
         self._stopped = asyncio.Event()
         self._asking = 0
@@ -175,7 +176,7 @@ class Turn:
             if not history.briefed:
                 briefing = await self._workspace.brief(Brief(assignment.directory))
                 briefed = events.Briefed(prompts.introduction(assignment, briefing, recap_of(history.messages)), [])
-                notes.insert(0, briefed.system)
+                notes[:0] = briefed.system, self._request.program.note
             blocks.insert(0, _text(prompts.tagged("\n\n".join(filter(None, [*notes, delivered.note])))))
         await self._backlog.append(delivered)
         if briefed:

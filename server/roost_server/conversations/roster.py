@@ -6,6 +6,7 @@ import msgspec
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
+from roost_server.conversations.known_agents import KNOWN, KnownAgent
 from roost_server.conversations.shapes import Agent, NewAgent
 from roost_server.conversations.tables import AddedAgentRow, AgentRow, ConversationRow
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError, TooLargeError
@@ -21,14 +22,14 @@ def program_of(session: Session, user_id: str, name: str) -> AgentProgram | None
     if name == OWN_AGENT:
         return None
     row = _added(session, user_id, name)
-    return AgentProgram(row.name, row.command, asking_mode=row.asking_mode)
+    return AgentProgram(_title(row), row.command, asking_mode=row.asking_mode)
 
 
 def listed(session: Session, user_id: str) -> list[Agent]:
     default = session.scalar(select(AgentRow.agent).filter_by(user_id=user_id)) or OWN_AGENT
     rows = session.scalars(select(AddedAgentRow).filter_by(user_id=user_id).order_by(AddedAgentRow.name))
     own = Agent(OWN_AGENT, "roost", [], added=False, default=default == OWN_AGENT)
-    return [own, *(Agent(row.name, row.name, row.command, added=True, default=default == row.name) for row in rows)]
+    return [own, *(Agent(row.name, _title(row), row.command, added=True, default=default == row.name) for row in rows)]
 
 
 def add(session: Session, user_id: str, new: NewAgent) -> Agent:
@@ -47,6 +48,23 @@ def add(session: Session, user_id: str, new: NewAgent) -> Agent:
     return Agent(new.name, new.name, new.command, added=True, default=False)
 
 
+def known(session: Session, user_id: str, name: str) -> KnownAgent | None:
+    """If the user's agent of that name is one that roost installed."""
+    row = session.get(AddedAgentRow, (user_id, name))
+    return KNOWN.get(name) if row and not row.command else None
+
+
+def require_free(session: Session, user_id: str, name: str) -> None:
+    """Raise if the user has given a known agent's name to a command of their own."""
+    if (row := session.get(AddedAgentRow, (user_id, name))) and row.command:
+        raise ConflictError(f"You have added a command of your own as {name}. Run `roost agent remove {name}` first.")
+
+
+def add_known(session: Session, user_id: str, name: str) -> None:
+    require_free(session, user_id, name)
+    session.merge(AddedAgentRow(user_id=user_id, name=name, command=[]))
+
+
 def remove(session: Session, user_id: str, name: str) -> None:
     """Its conversations stay, and go on once an agent has that name again or they are given another."""
     if name == OWN_AGENT:
@@ -59,8 +77,14 @@ def remove(session: Session, user_id: str, name: str) -> None:
     session.execute(update(AgentRow).filter_by(user_id=user_id, agent=name).values(agent=OWN_AGENT))
 
 
+def _title(row: AddedAgentRow) -> str:
+    return KNOWN[row.name].title if row.name in KNOWN and not row.command else row.name
+
+
 def _added(session: Session, user_id: str, name: str) -> AddedAgentRow:
     if not (name.isprintable() and (row := session.get(AddedAgentRow, (user_id, name)))):
+        if name in KNOWN:
+            raise NotFoundError(f"{KNOWN[name].title} is not installed. Run `roost agent install {name}`.")
         names = ", ".join(each.name for each in listed(session, user_id))
         raise NotFoundError(f"You have no agent named {name[:64]!r}. Add it, or choose one of these: {names}.")
     return row

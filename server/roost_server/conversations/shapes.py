@@ -75,7 +75,7 @@ class Agent(Struct, frozen=True):
     name: str
     title: str
     command: list[str]
-    """Empty for roost's own."""
+    """Empty for roost's own, and for one that roost installed."""
     added: bool
     """The user added it, and can remove it."""
     default: bool

@@ -11,7 +11,7 @@ from roost_server.egress.names import matches_any, parse_patterns
 from roost_server.egress.shapes import NewSecret, SecretKind
 from roost_server.egress.wire.exchange import Headers
 from roost_vm.errors import RoostError
-from roost_vm.link.messages.providers import provider_at
+from roost_vm.link.messages.providers import TOKEN_VARIABLE, provider_at
 
 MODEL_HOST = "api.anthropic.com"
 GITHUB_HOSTS = (
@@ -20,7 +20,7 @@ GITHUB_HOSTS = (
 )
 PLACEHOLDER_PREFIX = "roost-placeholder-"
 _FRAMING_HEADERS = ("host", "connection", "content-length", "transfer-encoding", "upgrade", "te", "expect")
-_TAKEN_VARIABLES = ("PATH", "HOME", "SHELL", "ANTHROPIC_API_KEY", "SSL_CERT_FILE", "GIT_CONFIG_SYSTEM")
+_TAKEN_VARIABLES = ("PATH", "HOME", "SHELL", "ANTHROPIC_API_KEY", TOKEN_VARIABLE, "SSL_CERT_FILE", "GIT_CONFIG_SYSTEM")
 
 
 class Secret(msgspec.Struct, frozen=True):

@@ -19,6 +19,8 @@ class Chosen(msgspec.Struct, frozen=True):
     budget: Budget | None = None
     """Set by an admin, in place of the server's."""
     git: GitIdentity = GitIdentity()
+    sign_ins: tuple[str, ...] = ()
+    """The names of the agents that the user signs in to an account of their own. The logins are in the machines."""
 
 
 class EgressPreferences:

@@ -12,6 +12,7 @@ from roost_server.egress.injection import MODEL_HOST
 from roost_server.egress.sealed import SERVER
 from roost_server.egress.upstream import upstream_errors
 from roost_server.inference.client import ProviderClient
+from roost_server.inference.formats import FORMATS
 from roost_server.inference.provider import Provider, ProviderKey
 from roost_server.inference.shapes import MAX_MODEL_CHARACTERS, ModelInfo
 from roost_vm.errors import RoostError, UnavailableError
@@ -24,6 +25,7 @@ MAX_MODELS = 2000
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 MAX_REASON_CHARACTERS = 300
 _MODELS_PATH = "/v1/models"
+_PAGE_SIZES = {"anthropic": "limit", "gemini": "pageSize"}
 _NO_SUCH_KEY = "roost-no-such-key"
 _REFUSALS = (401, 403)
 DOMAIN_PATH = "/api/web/domain_info"
@@ -49,6 +51,20 @@ class _Page(msgspec.Struct):
     data: list[_Model] | None
     """Null from an Ollama that has no model yet."""
     has_more: bool = False
+
+
+class _GeminiModel(msgspec.Struct, rename="camel"):
+    name: str
+    display_name: str | None = None
+    supported_generation_methods: list[str] = []
+
+
+class _GeminiPage(msgspec.Struct):
+    models: list[_GeminiModel]
+
+    def usual(self) -> _Page:
+        chatting = (each for each in self.models if "generateContent" in each.supported_generation_methods)
+        return _Page([_Model(each.name.removeprefix("models/"), each.display_name) for each in chatting])
 
 
 class _Reason(msgspec.Struct):
@@ -77,10 +93,10 @@ class Catalog:
 
     async def list_anew(self, owner: str, provider: Provider) -> list[ModelInfo]:
         models: dict[str, ModelInfo] = {}
-        query = {"limit": str(PAGE_MODELS)} if provider.api == "anthropic" else {}
+        query = {_PAGE_SIZES[provider.api]: str(PAGE_MODELS)} if provider.api in _PAGE_SIZES else {}
         for _ in range(MAX_PAGES):
             try:
-                page = msgspec.json.decode(await self._get(owner, provider, query), type=_Page)
+                page = _page(await self._get(owner, provider, query), provider)
             except (msgspec.MsgspecError, UnicodeError, RecursionError):
                 raise NoModelListError("The provider's answer is not a list of models.") from None
             for each in page.data or ():
@@ -116,7 +132,8 @@ class Catalog:
         return 200, msgspec.json.encode({"domain": domain, "can_fetch": True})
 
     async def _get(self, owner: str, provider: Provider, query: dict[str, str]) -> bytes:
-        status, body = await self._send(owner, provider, _MODELS_PATH + f"?{urlencode(query)}" * bool(query))
+        path = f"{FORMATS[provider.api].version}/models"
+        status, body = await self._send(owner, provider, path + f"?{urlencode(query)}" * bool(query))
         key = provider.key
         # A missing or malformed workspace is a 400, and one that the key may not use a 404.
         if status in _REFUSALS or (status == 400 and key.value) or (status == 404 and key.workspace):
@@ -146,6 +163,12 @@ class Catalog:
 
 def is_anthropic(provider: Provider) -> bool:
     return urlsplit(provider.url).hostname == MODEL_HOST
+
+
+def _page(body: bytes, provider: Provider) -> _Page:
+    if provider.api == "gemini":
+        return msgspec.json.decode(body, type=_GeminiPage).usual()
+    return msgspec.json.decode(body, type=_Page)
 
 
 def _failed(status: int, body: bytes, key: ProviderKey) -> UnavailableError:

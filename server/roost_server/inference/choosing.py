@@ -40,8 +40,10 @@ class ModelChooser:
         """
         prefix, _, rest = name.partition("/")
         if rest and (named := (await self._providers.added(user_id)).get(prefix)):
+            if named.api == "gemini":
+                raise RoostError(f"Only Gemini CLI speaks the format of {prefix}. Choose that agent, or another model.")
             return Choice(named, rest)
-        usable = [each for each in await self._providers.all(user_id) if each.built_in or not begun]
+        usable = [each for each in await self._spoken(user_id) if each.built_in or not begun]
         if rest and not (usable and await self._is_one_name(user_id, usable[0], name)):
             return Choice(await self._providers.require(user_id, prefix), rest)
         first = usable[0] if usable else await self._providers.require(user_id, BUILT_IN)
@@ -65,12 +67,16 @@ class ModelChooser:
         """Of one provider, or of all that answer."""
         if provider_name:
             providers = [await self._providers.require(user_id, provider_name)]
-        elif not (providers := await self._providers.all(user_id)):
+        elif not (providers := await self._spoken(user_id)):
             raise ConflictError(NO_KEY)
         answers = await asyncio.gather(*(self._offer(user_id, each) for each in providers))
         if isinstance(answers[0], RoostError) and all(isinstance(each, RoostError) for each in answers):
             raise answers[0]
         return [model for answer in answers if isinstance(answer, list) for model in answer]
+
+    async def _spoken(self, user_id: str) -> list[Provider]:
+        """Those in a format that roost's own agent speaks."""
+        return [each for each in await self._providers.all(user_id) if each.api != "gemini"]
 
     async def _offer(self, user_id: str, provider: Provider) -> list[ModelInfo] | RoostError:
         try:

@@ -10,12 +10,14 @@ from roost_server.inference.readings import Reading
 from roost_vm.link.messages.providers import Api
 
 Json = dict[str, Any]
+_MODEL_IN_PATH = re.compile(r"(?<=^/v1beta/models/)[A-Za-z0-9][\w.-]{0,99}(?=:)", re.ASCII)
 _COMMON_HEADERS = ("accept", "content-type", "user-agent", "x-stainless-")
 
 
 @dataclass(frozen=True)
 class Format:
     billed_paths: tuple[str, ...]
+    """`MODEL` in one stands for a model's name."""
     free_paths: tuple[str, ...]
     """Screened like the billed ones, but not metered."""
     key_headers: tuple[str, ...]
@@ -40,15 +42,37 @@ class Format:
     """Changes a request for a shared key, given its path, in ways that leave the answer the same."""
     read_event: Callable[[bytes], Reading | None]
     read_document: Callable[[bytes], Reading]
+    version: str = "/v1"
+    """How every path begins."""
+    fetching_fields: frozenset[str] = frozenset()
+    """As `fetching_types`, where a tool is named by its field."""
+
+    def is_billed(self, path: str) -> bool:
+        return _generic(path) in self.billed_paths
 
     def is_inference(self, method: str, path: str) -> bool:
         if method == "POST":
-            return path in self.billed_paths or path in self.free_paths
-        return method == "GET" and bool(re.fullmatch(r"/v1/models(/[A-Za-z0-9][\w.:@-]{0,99})?", path, re.ASCII))
+            return _generic(path) in (*self.billed_paths, *self.free_paths)
+        listing = rf"{self.version}/models(/[A-Za-z0-9][\w.:@-]{{0,99}})?"
+        return method == "GET" and bool(re.fullmatch(listing, path, re.ASCII))
+
+
+def model_in(path: str) -> str:
+    """Only Gemini's format names it there."""
+    return found[0] if (found := _MODEL_IN_PATH.search(path)) else ""
+
+
+def _generic(path: str) -> str:
+    return _MODEL_IN_PATH.sub("MODEL", path)
 
 
 def _names(text: str) -> frozenset[str]:
     return frozenset(text.split())
+
+
+def _in_both_cases(text: str) -> frozenset[str]:
+    """Google reads `fileData` and `file_data` alike."""
+    return _names(text) | _names(re.sub("[A-Z]", lambda capital: f"_{capital[0].lower()}", text))
 
 
 def _amend_messages(_: str, request: Json) -> None:
@@ -147,5 +171,32 @@ RESPONSES = Format(
     read_document=readings.openai_document,
 )
 
-FORMATS: dict[Api, Format] = {"anthropic": MESSAGES, "openai": CHAT_COMPLETIONS, "openai-responses": RESPONSES}
+GEMINI = Format(
+    version="/v1beta",
+    billed_paths=("/v1beta/models/MODEL:generateContent", "/v1beta/models/MODEL:streamGenerateContent"),
+    free_paths=("/v1beta/models/MODEL:countTokens",),
+    key_headers=("x-goog-api-key",),
+    shared_headers=(*_COMMON_HEADERS, "x-goog-api-client"),
+    limit_fields=("maxOutputTokens", "max_output_tokens"),
+    fields=_in_both_cases("""
+        contents generateContentRequest generationConfig safetySettings serviceTier systemInstruction toolConfig
+        tools"""),
+    unsafe_fields=frozenset(),
+    references=_in_both_cases("cachedContent fileData fileSearch mcpServers retrieval"),
+    storing_types=(),
+    fetching_types=(),
+    fetching_fields=_in_both_cases("googleMaps googleSearch googleSearchRetrieval urlContext"),
+    address_fields=frozenset(),
+    opaque=_in_both_cases("args parameters parametersJsonSchema response responseJsonSchema responseSchema"),
+    amend=lambda _path, _request: None,
+    read_event=readings.gemini_event,
+    read_document=readings.gemini_document,
+)
+
+FORMATS: dict[Api, Format] = {
+    "anthropic": MESSAGES,
+    "openai": CHAT_COMPLETIONS,
+    "openai-responses": RESPONSES,
+    "gemini": GEMINI,
+}
 UNSAFE_FIELDS = frozenset().union(*(each.unsafe_fields | each.references for each in FORMATS.values()))

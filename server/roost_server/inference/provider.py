@@ -13,7 +13,7 @@ from roost_server.inference.shapes import Payer
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link.messages.providers import BUILT_IN, Api
 
-KEY_HEADERS = ("x-api-key", "authorization")
+KEY_HEADERS = ("x-api-key", "authorization", "x-goog-api-key")
 WORKSPACE_HEADER = "anthropic-workspace-id"
 MAX_DUMMY_CHARACTERS = 7
 _ACCOUNT_HEADERS = (WORKSPACE_HEADER, "anthropic-user-profile-id", "anthropic-organization-id")
@@ -44,7 +44,7 @@ class Provider(msgspec.Struct, frozen=True):
     name: str
     api: Api
     url: str
-    """What `/v1` in a machine's request stands for."""
+    """What `/v1`, or Gemini's `/v1beta`, in a machine's request stands for."""
     key: ProviderKey
     payer: Payer
     trusted: bool = True
@@ -64,9 +64,12 @@ class Provider(msgspec.Struct, frozen=True):
         if self.built_in:
             return self.url.removesuffix("/v1") + target
         # Whatever else that server has is not the provider's API, and may be on a private network.
-        if not target.startswith("/v1/") or re.search(r"\.\.|\\", unquote(target.partition("?")[0])):
-            raise NotFoundError(f"roost passes only paths below /v1/ to {self.name}. End the base URL with /v1.")
-        return self.url + target.removeprefix("/v1")
+        version = FORMATS[self.api].version
+        if not target.startswith(f"{version}/") or re.search(r"\.\.|\\", unquote(target.partition("?")[0])):
+            raise NotFoundError(
+                f"roost passes only paths below {version}/ to {self.name}. End the base URL with {version}."
+            )
+        return self.url + target.removeprefix(version)
 
     def with_key(self, headers: Headers) -> Headers:
         """Put the key where the token was. On a shared key, drop what could choose an account or a method."""
@@ -107,5 +110,5 @@ def parse_url(text: str, api: Api) -> str:
     path = _PASTED_ENDPOINT.sub("", url.path.rstrip("/"))
     # Anthropic's clients add the version to their base URL. OpenAI's expect it there, and it is not always the end.
     if not re.search(r"/v1$" if api == "anthropic" else r"/v\d", path):
-        path += "/v1"
+        path += FORMATS[api].version
     return str(URL.build(scheme=url.scheme, host=parse_host(url.hostname or ""), port=url.port)) + quote(path, "/%:@")

@@ -100,7 +100,7 @@ class Providers:
                     name=name,
                     api=each.api,
                     url=each.url if admin or not shared else "",
-                    machine_url=f"https://{provider_host(name)}{'' if each.api == 'anthropic' else '/v1'}",
+                    machine_url=f"https://{provider_host(name)}{'/v1' if each.api.startswith('openai') else ''}",
                     shared=shared,
                     built_in=False,
                     has_key=bool(each.key),

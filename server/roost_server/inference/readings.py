@@ -156,3 +156,51 @@ def responses_event(data: bytes) -> Reading | None:
     if event.response:
         return event.response.reading(final=event.type not in ("response.created", "response.in_progress"))
     return Reading(characters=len(event.delta or "")) if event.type.startswith("response.") else None
+
+
+class _GeminiUsage(Struct, rename="camel"):
+    prompt_token_count: _Count = None
+    cached_content_token_count: _Count = None
+    tool_use_prompt_token_count: _Count = None
+    candidates_token_count: _Count = None
+    thoughts_token_count: _Count = None
+
+    def apart(self) -> Usage:
+        """The prompt includes what was cached, and the candidates leave out the thoughts."""
+        whole = (self.prompt_token_count or 0) + (self.tool_use_prompt_token_count or 0)
+        read = min(self.cached_content_token_count or 0, whole)
+        return Usage(None, whole - read, (self.candidates_token_count or 0) + (self.thoughts_token_count or 0), 0, read)
+
+
+class _Part(Struct, rename="camel"):
+    text: str | None = None
+    function_call: Any = None
+
+
+class _Content(Struct):
+    parts: list[_Part] = []
+
+
+class _Candidate(Struct, rename="camel"):
+    content: _Content | None = None
+    finish_reason: str | None = None
+
+
+class _Generated(Struct, rename="camel"):
+    candidates: list[_Candidate] = []
+    usage_metadata: _GeminiUsage | None = None
+    model_version: str | None = None
+
+
+def gemini_event(data: bytes) -> Reading | None:
+    chunk = msgspec.json.decode(data, type=_Generated)
+    if not (chunk.candidates or chunk.usage_metadata):
+        return None
+    parts = (part for each in chunk.candidates if each.content for part in each.content.parts)
+    characters = sum(len(part.text or str(part.function_call or "")) for part in parts)
+    usage = chunk.usage_metadata.apart() if chunk.usage_metadata else None
+    return Reading(chunk.model_version, usage, characters, final=all(each.finish_reason for each in chunk.candidates))
+
+
+def gemini_document(data: bytes) -> Reading:
+    return gemini_event(data) or Reading()

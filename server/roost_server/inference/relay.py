@@ -18,7 +18,7 @@ from roost_server.inference import screening
 from roost_server.inference.catalog import Catalog, is_anthropic
 from roost_server.inference.client import ProviderClient
 from roost_server.inference.fields import RequestFields
-from roost_server.inference.formats import FORMATS
+from roost_server.inference.formats import FORMATS, model_in
 from roost_server.inference.keys import ModelKeys
 from roost_server.inference.metering import CHARACTERS_PER_TOKEN, Meter
 from roost_server.inference.provider import Provider
@@ -67,6 +67,7 @@ class InferenceRelay:
             entry.path = exchange.path
         if shared:
             screening.screen_endpoint(exchange.method, exchange.path, wire)
+            screening.screen_query(exchange.target.partition("?")[2], wire)
         if provider.key.value:
             entry.secret = "the shared model key" if shared else "your model key"
         headers = [each for each in provider.with_key(exchange.headers) if each[0] != "accept-encoding"]
@@ -102,11 +103,12 @@ class InferenceRelay:
     async def _infer(
         self, user_id: str, provider: Provider, exchange: Exchange, headers: Headers, entry: LogEntry
     ) -> None:
-        billed = exchange.path in FORMATS[provider.api].billed_paths
+        billed = FORMATS[provider.api].is_billed(exchange.path)
         meter: Meter | None = None
         async with contextlib.AsyncExitStack() as reserved:
             held = reserved.enter_context(contextlib.ExitStack())
             request = await self._screen(user_id, provider, exchange.path, await self._read(user_id, exchange, held))
+            request.model = model_in(exchange.path) or request.model
             if billed and provider.payer == "server":
                 most = request.characters // CHARACTERS_PER_TOKEN + request.max_tokens
                 await reserved.enter_async_context(self._spending.reserve(user_id, most))

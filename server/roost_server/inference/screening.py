@@ -5,10 +5,11 @@ Whatever one user stores at the provider under that key, every other user could 
 
 from collections.abc import Collection
 from typing import Any
+from urllib.parse import parse_qs
 
 import msgspec
 
-from roost_server.inference.formats import MESSAGES, Format, Json
+from roost_server.inference.formats import GEMINI, MESSAGES, Format, Json
 from roost_vm.errors import ForbiddenError, NotFoundError, RoostError, TooLargeError
 
 MAX_JSON_VALUES = 1_000_000
@@ -49,8 +50,14 @@ def screen_endpoint(method: str, path: str, wire: Format) -> None:
     if not wire.is_inference(method, path):
         raise ForbiddenError(
             f"On this server's shared key, roost passes only {', '.join(wire.billed_paths + wire.free_paths)} and "
-            "/v1/models. Set a model key of your own to use the other endpoints."
+            f"{wire.version}/models. Set a model key of your own to use the other endpoints."
         )
+
+
+def screen_query(query: str, wire: Format) -> None:
+    """Google takes parameters there that change the method, the account, or which counts the answer has."""
+    if wire is GEMINI and not parse_qs(query, keep_blank_values=True).keys() <= {"alt", "pageSize", "pageToken"}:
+        raise ForbiddenError("On this server's shared key, roost passes only alt, pageSize and pageToken in a query.")
 
 
 def read_request(body: bytes, wire: Format) -> ModelRequest:
@@ -92,6 +99,10 @@ def _screen_object(node: Json, extra_fields: Collection[str], may_fetch: bool, w
                 f"On this server's shared key, roost refuses an address in {name!a}, which the provider would fetch "
                 "from its own network. Send the content as a data: URL."
             )
+    if not may_fetch and (names := wire.fetching_fields.intersection(node)):
+        raise ForbiddenError(
+            f"roost refused {min(names)!a}: the provider would fetch addresses past the egress policy."
+        )
     if not isinstance(kind := node.get("type"), str):
         return
     if kind.startswith(wire.storing_types):
@@ -104,8 +115,9 @@ def _screen_object(node: Json, extra_fields: Collection[str], may_fetch: bool, w
 
 def _describe(body: bytes, request: Json, objects: list[Json], wire: Format) -> ModelRequest:
     characters = len(body) - sum(map(_picture_excess, objects))
-    limits = [most for name in wire.limit_fields if isinstance(most := request.get(name), int) and most >= 0]
-    answers = max(count, 1) if isinstance(count := request.get("n"), int) else 1
+    given = nested if wire is GEMINI and isinstance(nested := request.get("generationConfig"), dict) else request
+    limits = [most for name in wire.limit_fields if isinstance(most := given.get(name), int) and most >= 0]
+    answers = max(count, 1) if isinstance(count := given.get("n", given.get("candidateCount")), int) else 1
     max_tokens = min(max(limits, default=UNSTATED_OUTPUT_TOKENS) * answers, MAX_OUTPUT_TOKENS)
     return ModelRequest(body, str(request.get("model", "")), characters, max_tokens, request.get("stream") is True)
 
@@ -142,7 +154,7 @@ def _objects(request: Json, wire: Format) -> list[Json]:
 
 def _picture_excess(node: Json) -> int:
     data = node.get("url") or node.get("image_url") or node.get("file_data")
-    if node.get("type") == "base64":
+    if node.get("type") == "base64" or "mimeType" in node:
         data = node.get("data")
     elif not (isinstance(data, str) and data.startswith("data:")):
         return 0

@@ -14,6 +14,7 @@ const KNOWN = [
   { title: "vLLM", name: "vllm", api: "openai", url: "http://localhost:8000/v1" },
   { title: "OpenRouter", name: "openrouter", api: "openai", url: "https://openrouter.ai/api/v1" },
   { title: "OpenAI", name: "openai", api: "openai-responses", url: "https://api.openai.com/v1" },
+  { title: "Google, for Gemini CLI", name: "google", api: "gemini", url: "https://generativelanguage.googleapis.com" },
 ];
 
 interface Props {

@@ -6,6 +6,7 @@ export const FORMATS: Record<ProviderInfo["api"], string> = {
   openai: "OpenAI Chat Completions",
   "openai-responses": "OpenAI Responses",
   anthropic: "Anthropic Messages",
+  gemini: "Gemini",
 };
 
 export function fetchProviders(): Promise<ProviderInfo[]> {

@@ -7,7 +7,7 @@ import { conversationUrl, useConversations } from "../agent/conversations";
 import { ApprovalCard } from "../approvals/card";
 import { pending } from "../approvals/pending";
 import { api } from "../core/api";
-import { placeOf } from "../core/router";
+import { navigate, placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { Badge, Banner, Button, Icon, List, Row } from "../ui";
 import { Markdown } from "../ui/markdown";
@@ -57,6 +57,9 @@ function Ending({ item, conversation }: { item: Item & { kind: "end" }; conversa
         <div class="cluster ending-actions">
           {(outcome === "refused" || MODEL_CAUSES.includes(cause)) && (
             <Button onClick={() => setChoosing(true)}>Change model</Button>
+          )}
+          {cause.startsWith("sign_in_") && (
+            <Button onClick={() => navigate(placeOf("settings", "agents"))}>Sign in</Button>
           )}
           {outcome !== "refused" && (
             <Button onClick={() => nudge(conversation)}>{outcome === "failed" ? "Try again" : "Continue"}</Button>

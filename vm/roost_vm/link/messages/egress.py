@@ -59,5 +59,7 @@ class Provisions(msgspec.Struct, frozen=True):
     git_name: str = ""
     git_email: str = ""
     git_logins: list[GitLogin] = []
+    token_is_anthropics_key: bool = True
+    """Not for a user with a sign-in of their own there, which `ANTHROPIC_API_KEY` would override."""
     ssh_hosts: list[str] = []
     """Those of the forges and of the logins' hosts whose SSH remotes stay as they are."""

@@ -2,16 +2,18 @@
 
 from typing import Literal, TypeAlias
 
-Api: TypeAlias = Literal["anthropic", "openai", "openai-responses"]
-"""A wire format: Anthropic Messages, OpenAI Chat Completions or OpenAI Responses."""
+Api: TypeAlias = Literal["anthropic", "openai", "openai-responses", "gemini"]
+"""A wire format: Anthropic Messages, OpenAI Chat Completions, OpenAI Responses, or Gemini's, for Gemini CLI alone."""
 
 BUILT_IN = "anthropic"
 """The provider at `inference_url`, which takes the model key. It answers at Anthropic's own name too."""
+TOKEN_VARIABLE = "ROOST_MODEL_TOKEN"
+"""Holds the machine's token, also where `ANTHROPIC_API_KEY` would override a sign-in and so is not set."""
 _DOMAIN = ".provider.roost.internal"
 
 
 def provider_host(name: str) -> str:
-    """It exists only in machines. In every format, a request's path there begins with `/v1/`."""
+    """It exists only in machines. A request's path there begins with `/v1/`, or in Gemini's format with `/v1beta/`."""
     return name + _DOMAIN
 
 

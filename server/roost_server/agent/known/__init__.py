@@ -1,0 +1,1 @@
+"""The agents that roost can install: putting one in a machine, signing it in, and pointing it at a provider."""

@@ -32,7 +32,7 @@ from roost_vm.link.messages.agent import (
     UseWorkspace,
 )
 from roost_vm.link.messages.agent_workspace import KillJobs, Operation
-from roost_vm.link.messages.providers import Api, provider_host
+from roost_vm.link.messages.providers import BUILT_IN, TOKEN_VARIABLE, Api, provider_host
 from roost_vm.tasks import Tasks, first_of
 
 if TYPE_CHECKING:
@@ -77,7 +77,9 @@ class Daemon:
                 await asyncio.sleep(REFUSED_SECONDS)
 
     async def _run_turn(self, request: RunTurn, stream: Stream) -> None:
-        await self._run_loop(request, stream, self._environment.get("ANTHROPIC_BASE_URL", MODEL_URL), "anthropic")
+        # Without that variable, Anthropic's own name is a tunnel for the user's sign-in.
+        usual = MODEL_URL if "ANTHROPIC_API_KEY" in self._environment else f"https://{provider_host(BUILT_IN)}"
+        await self._run_loop(request, stream, self._environment.get("ANTHROPIC_BASE_URL", usual), "anthropic")
 
     async def _run_turn_at(self, request: RunTurnAt, stream: Stream) -> None:
         await self._run_loop(request, stream, f"https://{provider_host(request.provider)}", request.api)
@@ -85,7 +87,7 @@ class Daemon:
     async def _run_loop(self, request: RunTurn, stream: Stream, url: str, api: Api) -> None:
         self._tasks.spawn(self._models.prepare(api))  # Meanwhile the loop reads the log, clones and briefs.
         assignment = request.assignment
-        model = self._models.at(url, self._environment.get("ANTHROPIC_API_KEY", ""), api)
+        model = self._models.at(url, self._environment.get(TOKEN_VARIABLE, ""), api)
         with self._histories.borrow(assignment) as history:
             loop = Loop(assignment, model, LinkTranscript(stream), self._workspace, history)
             await _while_open(stream, loop.run())

@@ -102,8 +102,7 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack, term: 
         machines,
         chat,
         provisioning,
-        inference.models,
-        inference.loopback,
+        inference,
     )
     push_part.build(settings, db, cipher, site, router, notifier, egress.egress)
     memory = memory_part.build(

@@ -11,6 +11,7 @@ from sqlalchemy import select
 from roost_harness.contract import CutOffError
 from roost_harness.text import clip
 from roost_server.accounts.tables import User
+from roost_server.agent.known.launcher import Launch, Launcher
 from roost_server.agent.placements import NoMachineError, Placements
 from roost_server.agent.rewinding import Rewinder
 from roost_server.agent.transcript import StoredTranscript
@@ -65,6 +66,7 @@ class Dispatcher:
         updates: Updates,
         placements: Placements,
         chooser: ModelChooser,
+        launcher: Launcher,
         machines: Machines,
         rewinder: Rewinder,
         settings: AgentSettings,
@@ -74,6 +76,7 @@ class Dispatcher:
         self._updates = updates
         self._placements = placements
         self._chooser = chooser
+        self._launcher = launcher
         self._machines = machines
         self._rewinder = rewinder
         self._settings = settings
@@ -217,12 +220,11 @@ class Dispatcher:
             assignment = replace(turn.assignment, model=choice.model)
             await self._placements.run(turn.preferences.placement, machine, choice.provider, assignment, transcript)
             return
-        program = await self._log.run(lambda change: roster.program_of(change.session, row.user_id, row.agent))
-        assert program
+        launch = await self._launch(row, machine)
         assert row.turn_seq
         request = AttendTurn(
-            turn.assignment,
-            program,
+            replace(turn.assignment, model=launch.model),
+            launch.program,
             row.turn_seq,
             prompted=row.turn_delivered,
             session_id=row.session_id,
@@ -232,23 +234,43 @@ class Dispatcher:
         self._updates.clear(row.key)  # The harness shows the live text again from its start.
         await self._placements.attend(machine, request, transcript)
 
+    async def _launch(self, row: ConversationRow, machine: Machine) -> Launch:
+        known = await self._log.run(lambda change: roster.known(change.session, row.user_id, row.agent))
+        if not known or row.turn_delivered:  # A turn that was delivered starts no program.
+            program = await self._log.run(lambda change: roster.program_of(change.session, row.user_id, row.agent))
+            assert program
+            return Launch(program, row.model)
+
+        async def tell(text: str) -> None:
+            await self._append(row, events.Noted(text))
+
+        launch = await self._launcher.prepare(machine, known, row.model, tell)
+        if launch.pinned not in ("", row.model):
+            await self._keep_model(row, launch.pinned)
+        return launch
+
     async def _choose_model(self, row: ConversationRow) -> Choice:
         """A name that left its provider open is completed, so that the conversation stays there."""
         begun = row.output_tokens > 0 and (row.model_seq == 0 or row.ended_seq > row.model_seq)
         choice = await self._chooser.choose(row.user_id, row.model, begun=begun)
+        if choice.name != row.model and not choice.provider.built_in:
+            await self._keep_model(row, choice.name)
+        return choice
 
+    async def _keep_model(self, row: ConversationRow, name: str) -> None:
         def complete(change: Change) -> None:
             if same := _same_turn(change, row):
-                same.model = choice.name
+                same.model = name
                 change.touch(same)
 
-        if choice.name != row.model and not choice.provider.built_in:
-            await self._log.run(complete)
-        return choice
+        await self._log.run(complete)
+
+    async def _append(self, row: ConversationRow, event: events.Event) -> None:
+        await self._log.run(lambda change: (same := _same_turn(change, row)) and change.append(same, event))
 
     async def _pause(self, row: ConversationRow, reason: str, cuts: int) -> None:
         retrying = events.Retrying(clip(reason, 1000), cuts, len(RESUME_SECONDS), RESUME_SECONDS[cuts - 1])
-        await self._log.run(lambda change: (same := _same_turn(change, row)) and change.append(same, retrying))
+        await self._append(row, retrying)
         await asyncio.sleep(retrying.delay_seconds)
 
     async def _fail(self, row: ConversationRow, error: Exception) -> None:

@@ -9,6 +9,9 @@ from roost_server.agent.dispatch import Dispatcher
 from roost_server.agent.forks import ConversationForks
 from roost_server.agent.guest_chat import GuestChat
 from roost_server.agent.harnesses import Harnesses
+from roost_server.agent.known.installer import Installer
+from roost_server.agent.known.launcher import Launcher
+from roost_server.agent.known.routes import KnownAgentRoutes
 from roost_server.agent.placements import Placements
 from roost_server.agent.readiness import Readiness
 from roost_server.agent.rewinding import Rewinder
@@ -23,8 +26,7 @@ from roost_server.conversations.settings import AgentSettings
 from roost_server.http.feed import Feed
 from roost_server.http.notices import Notifier
 from roost_server.http.router import Router
-from roost_server.inference.choosing import ModelChooser
-from roost_server.inference.loopback import LoopbackModel
+from roost_server.inference.part import InferencePart
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.proxy.provisioning import Provisioning
@@ -60,15 +62,17 @@ async def build(
     machines: Machines,
     chat: ConversationsPart,
     provisioning: Provisioning,
-    chooser: ModelChooser,
-    loopback: LoopbackModel,
+    inference: InferencePart,
 ) -> AgentPart:
     own = settings.section(AgentSettings)
     tasks = await lifetime.enter_async_context(Tasks())
     harnesses = Harnesses()
-    placements = Placements(harnesses, chooser, loopback, db)
+    chooser = inference.models
+    placements = Placements(harnesses, chooser, inference.loopback, db)
+    installer = Installer(chat.log, feed, tasks)
+    launcher = Launcher(installer, inference.providers, provisioning, own.model)
     rewinder = Rewinder(chat.log, machines, harnesses)
-    dispatcher = Dispatcher(chat.log, chat.updates, placements, chooser, machines, rewinder, own, tasks)
+    dispatcher = Dispatcher(chat.log, chat.updates, placements, chooser, launcher, machines, rewinder, own, tasks)
     readiness = Readiness(placements, machines, db, own, tasks)
     recorder = TurnRecorder(chat.log, db, machines, harnesses, own, tasks)
     failures = FailureReport(db, feed, tasks)
@@ -82,6 +86,7 @@ async def build(
     router.add(ConversationRoutes(chat.conversations, machines, harnesses))
     router.add(PreferenceRoutes(db, own, chooser, provisioning))
     router.add(RosterRoutes(chat.log, audit))
+    router.add(KnownAgentRoutes(machines, installer, launcher, provisioning.sign_ins, chat.log, audit))
     router.add(ScheduleRoutes(schedules))
     router.add(WebhookRoutes(chat.log, chat.conversations, audit))
     router.add(rewinder)

@@ -17,7 +17,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.states import State
 from roost_server.store.database import Database
 from roost_vm.errors import ForbiddenError, RoostError
-from roost_vm.link import LinkLostError
+from roost_vm.link import Link, LinkLostError
 from roost_vm.link.messages.agent import Assignment, AttendTurn, LoadModel, RunTurn, RunTurnAt
 from roost_vm.link.messages.agent_workspace import Done, KillJobs
 
@@ -26,6 +26,15 @@ class NoMachineError(RoostError):
     """The machine could not be woken."""
 
     code = "no_machine"
+
+
+async def wake_for_turn(machine: Machine) -> Link:
+    try:
+        return await machine.wake("a message")
+    except ForbiddenError:
+        raise  # The user is suspended, and their message is not to be tried again at the next wake.
+    except RoostError as error:
+        raise NoMachineError(str(error)) from None
 
 
 class Placements:
@@ -78,13 +87,7 @@ class Placements:
 
     async def _serve(self, machine: Machine, request: RunTurn | AttendTurn, transcript: StoredTranscript) -> None:
         with machine.hold("the agent is at work"):
-            try:
-                outer = await machine.wake("a message")
-            except ForbiddenError:
-                raise  # The user is suspended, and their message is not to be tried again at the next wake.
-            except RoostError as error:
-                raise NoMachineError(str(error)) from None
-            link = await self._harnesses.connect(machine, outer)
+            link = await self._harnesses.connect(machine, await wake_for_turn(machine))
             with link.open(request) as stream:
                 await transcript.serve(stream)
 

@@ -204,6 +204,7 @@ class AddedAgentRow(Base):
     user_id: Mapped[str] = mapped_column(ForeignKey("users.id", ondelete="CASCADE"), primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     command: Mapped[list[str]] = mapped_column(JSON)
+    """Empty for one that roost installs, whose row in `known_agents.py` says the rest."""
     asking_mode: Mapped[str] = mapped_column(default="")
 
 

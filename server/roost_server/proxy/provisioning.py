@@ -7,12 +7,14 @@ import logging
 from collections import defaultdict
 
 from roost_server.egress.gate import Gate
+from roost_server.egress.injection import MODEL_HOST
 from roost_server.egress.preferences import EgressPreferences
 from roost_server.egress.rules import split
 from roost_server.egress.secrets import Secrets
 from roost_server.egress.trust import host_authorities
 from roost_server.egress.verdicts import Destination, Verdict
 from roost_server.machines.machine import Machine
+from roost_server.proxy.sign_ins import SignIns
 from roost_server.proxy.tokens import BootTokens
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.link import Link
@@ -27,8 +29,15 @@ SSH_PORT = 22
 
 class Provisioning:
     def __init__(
-        self, certificates: str, tokens: BootTokens, secrets: Secrets, preferences: EgressPreferences, gate: Gate
+        self,
+        certificates: str,
+        tokens: BootTokens,
+        secrets: Secrets,
+        preferences: EgressPreferences,
+        gate: Gate,
+        sign_ins: SignIns,
     ) -> None:
+        self.sign_ins = sign_ins
         self._certificates = certificates
         self._authorities = "".join(host_authorities()) + certificates
         self._offer = OfferAuthorities(hashlib.sha256(self._authorities.encode()).hexdigest())
@@ -54,6 +63,10 @@ class Provisioning:
         self._linked.pop(machine.id, None)
         self._sending.pop(machine.id, None)
         await self._tokens.forget(machine)
+
+    async def token(self, machine: Machine) -> str | None:
+        """Good until the next cold boot. None for a machine that has no route to the providers."""
+        return await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None
 
     async def _offer_authorities(self, machine: Machine, link: Link) -> None:
         with link.open(self._offer) as stream:
@@ -107,7 +120,8 @@ class Provisioning:
         with_token = {host for secret in secrets if secret.kind != "header" for host in secret.hosts}
         return Provisions(
             certificates=self._certificates,
-            token=await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None,
+            token=await self.token(machine),
+            token_is_anthropics_key=not await self.sign_ins.covers(machine.user_id, MODEL_HOST),
             placeholders={secret.variable: secret.placeholder for secret in reversed(ranked) if secret.variable},
             git_name=identity.name,
             git_email=identity.email,

@@ -23,6 +23,7 @@ from roost_server.machines.machine import Machine
 from roost_server.proxy.authority import CertificateAuthority
 from roost_server.proxy.inspection import Inspector
 from roost_server.proxy.ports import OtherPorts
+from roost_server.proxy.sign_ins import SignIns
 from roost_vm.errors import ForbiddenError, RoostError
 from roost_vm.link import LinkLostError, Stream
 from roost_vm.link.messages.egress import Connect
@@ -44,6 +45,7 @@ class Proxy:
         tunnels: Tunnels,
         inspector: Inspector,
         log: EgressLog,
+        sign_ins: SignIns,
         *,
         inspect_all: bool,
         tunnelled: tuple[str, ...],
@@ -55,6 +57,7 @@ class Proxy:
         self._tunnels = tunnels
         self._inspector = inspector
         self._log = log
+        self._sign_ins = sign_ins
         self._inspect_all = inspect_all
         self._tunnelled = tunnelled
         self._connections = Allowance(MAX_CONNECTIONS, "connections from one machine")
@@ -95,21 +98,23 @@ class Proxy:
                 await self._route(machine, stream, hello.server_name, bytes(reader.received))
 
     async def _route(self, machine: Machine, stream: Stream, name: str | None, received: bytes) -> None:
-        host = CAPTURE_ADDRESS
+        host, carries_login = CAPTURE_ADDRESS, False
         async with contextlib.AsyncExitStack() as held:
             try:
                 host = _destination(name)
+                carries_login = await self._sign_ins.covers(machine.user_id, host)
                 await held.enter_async_context(self._users.while_active(machine.user_id))
                 held.enter_context(self._connections.take(machine.id))
-                inspected = await self._gets_secret(machine.user_id, host) or self._inspect_all
-                if not inspected:
+                if carries_login:
+                    await self._sign_ins.require_unread(machine.user_id, [host])
                     await self._gate.admit(machine.user_id, host)
-                    inspected = await self._could_lead_elsewhere(machine.user_id, host)
+                inspected = not carries_login and await self._must_inspect(machine.user_id, host)
                 if not inspected:
                     outside = held.enter_context(await self._tunnels.open(machine.user_id, host))
             except RoostError as error:
                 self._log_refusal(machine, host, error)
-                await self._explain(machine, stream, host, received, error)
+                if not carries_login:  # To explain is to read the request.
+                    await self._explain(machine, stream, host, received, error)
                 return
             if inspected:
                 await self._inspect(machine, stream, host, received)
@@ -118,6 +123,13 @@ class Proxy:
                 entry.sent_bytes = len(received)
                 await outside.write(received)
                 await self._tunnels.carry(machine.user_id, stream, outside, entry, machine.touch)
+
+    async def _must_inspect(self, user_id: str, host: str) -> bool:
+        """Raises if the host would be tunnelled, and the policy refuses it."""
+        if self._inspect_all or await self._gets_secret(user_id, host):
+            return True
+        await self._gate.admit(user_id, host)
+        return await self._could_lead_elsewhere(user_id, host)
 
     async def _gets_secret(self, user_id: str, host: str) -> bool:
         return is_model_host(host) or bool(secrets_for(await self._secrets.of(user_id), host))

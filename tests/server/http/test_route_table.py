@@ -172,6 +172,7 @@ async def test_no_route_gives_one_user_anothers_things(server, ada, model):
     assert MARK in before["tools/mail"]
     private = {ada.id, MARK}.union(*ids.values())
     adas_machine = (await server.parts.machines.of(ada.id)).id
+    ids["known-agents"] = ids["agents"]
     eve = await server.user("eve")
     spec = await eve.get("/api/v1/openapi.json")
 
@@ -193,7 +194,9 @@ async def test_no_route_gives_one_user_anothers_things(server, ada, model):
                     assert status == 404, (rule, each, text)
         elif rule.path != "/api/v1/feed" and (
             rule.socket
-            or re.search(r"/(machine|forks|terminals|files|ports|previews|services|dotfiles)(/|$)", rule.path)
+            or re.search(
+                r"/(machine|forks|terminals|files|ports|previews|services|known-agents|dotfiles)(/|$)", rule.path
+            )
         ):
             status, text = await answer(eve, rule, rule.path, params={"machine": adas_machine, "path": MARK}, **body)
             assert status == 404, (rule, text)

@@ -2,6 +2,7 @@
 import {
   Bell,
   Bot,
+  BotMessageSquare,
   Boxes,
   CalendarClock,
   ChartColumn,
@@ -40,6 +41,7 @@ import { Host } from "./admin/host";
 import { Limits } from "./admin/limits";
 import { Users } from "./admin/users";
 import { Agent } from "./agent";
+import { Agents } from "./agents";
 import { Computers } from "./computers";
 import { Devices } from "./devices";
 import { Environment } from "./environment";
@@ -77,6 +79,7 @@ export const SECTIONS: Section[] = [
   ["Machine", "secrets", "Secrets and git", LockKeyhole, Secrets],
   ["Machine", "computers", "Your computers", Laptop, Computers],
   ["Agent", "agent", "Agent", Bot, Agent],
+  ["Agent", "agents", "Agents", BotMessageSquare, Agents],
   ["Agent", "model-key", "Model key", KeyRound, ModelKey],
   ["Agent", "providers", "Providers", Boxes, Providers],
   ["Agent", "usage", "Usage", ChartColumn, Usage],

@@ -9,6 +9,7 @@ from roost_vm.guest.capture.runtime_files import write_file
 from roost_vm.guest.guest import Guest
 from roost_vm.link import Stream
 from roost_vm.link.messages.egress import Provision, Provisions
+from roost_vm.link.messages.providers import TOKEN_VARIABLE
 
 # gh reads its token only from the environment, which cannot be changed in a shell that already runs.
 _GH = """#!/bin/sh
@@ -40,13 +41,13 @@ class Provisioner:
         self._write("token", provisions.token or "", mode=0o600)
         environment["GIT_CONFIG_SYSTEM"] = str(self._write("gitconfig", git.configuration(provisions, self._any_port)))
         self._write_placeholders(provisions.placeholders)
-        if provisions.token and "ANTHROPIC_API_KEY" not in self._variables:
+        names = (TOKEN_VARIABLE, "ANTHROPIC_API_KEY") if provisions.token_is_anthropics_key else (TOKEN_VARIABLE,)
+        tokens = dict.fromkeys(names, provisions.token) if provisions.token else {}
+        if "ANTHROPIC_API_KEY" in tokens.keys() - self._variables.keys():
             claude_code.approve_token(self._space)
         for name in self._variables:
             environment.pop(name, None)
-        self._variables = provisions.placeholders | (
-            {"ANTHROPIC_API_KEY": provisions.token} if provisions.token else {}
-        )
+        self._variables = provisions.placeholders | tokens
         environment |= self._variables
 
     def _write_placeholders(self, placeholders: dict[str, str]) -> None:

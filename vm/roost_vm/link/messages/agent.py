@@ -90,6 +90,10 @@ class AgentProgram(Struct, frozen=True):
     """Over what a terminal has. None takes a variable away."""
     asking_mode: str = ""
     """The agent's own mode in which it asks before it acts. Each turn starts in it, unless the user chose another."""
+    title_is_command: bool = False
+    """It gives a command whole as its call's title, and no input."""
+    note: str = ""
+    """What it is told with its first message, after roost's introduction."""
 
 
 class AttendTurn(Request, tag="agent.attend"):

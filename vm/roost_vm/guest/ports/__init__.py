@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import Callable, Iterable
 from functools import partial
 
@@ -35,12 +36,15 @@ async def watch(_: WatchPorts, stream: Stream) -> None:
 
 
 async def connect(may_open: Callable[[int], bool], request: ConnectPort, stream: Stream) -> None:
+    patient_until = 0.0
     while not stream.is_closed:
-        waits = may_open(request.port)  # Asked first: the port may open, and end the wait, between the two.
+        if waits := may_open(request.port):  # Asked first: the port may open, and end the wait, between the two.
+            # A daemon that is slow to restore publishes a port long before it starts the container.
+            patient_until = time.monotonic() + published.STARTING_SECONDS
         if container := await published.find(request.port):
             if await _carry([container.address], container.port, stream):
                 return
-            if not container.is_starting:
+            if not container.is_starting and time.monotonic() > patient_until:
                 raise NotFoundError(
                     f"Port {request.port} leads to a container in which nothing listens on 0.0.0.0:{container.port}. "
                     "A server there must not bind only localhost."

@@ -52,8 +52,13 @@ class Schedules:
         self._changed.set()
         return await self._log.run(read)
 
-    async def add(self, user_id: str, new: NewSchedule, made_in: str | None = None) -> Schedule:
-        """One that the agent of the conversation `made_in` makes asks for no less than that conversation does."""
+    async def add(
+        self, user_id: str, new: NewSchedule, made_in: str | None = None, machine_id: str | None = None
+    ) -> Schedule:
+        """One that the agent of the conversation `made_in` makes asks for no less than that conversation does.
+
+        `machine_id` is where a conversation of its own works.
+        """
 
         if new.repository and new.conversation_id:
             raise RoostError("A schedule with a repository has a conversation of its own. Leave out one of the two.")
@@ -75,12 +80,15 @@ class Schedules:
                 set_at=time.time(),
                 next_at=None,
                 repository=_stored(new.repository),
+                machine_id=target.machine_id if target else machine_id,
             )
             row.next_at = _first_time(change, row)
             change.session.add(row)
             _choose_mode(change, row, mode)
             like = target or maker or preferences.agent_row(change.session, user_id)
             self._choose_agent(change, row, new.agent or like.agent)
+            if row.machine_id:  # Now, so that it moves with the machine's other conversations if that is merged.
+                self._conversation(change, row)
             change.stale.add((user_id, PATH))
             return _view(change, row)
 
@@ -182,15 +190,19 @@ class Schedules:
             row.refusal = str(error)
         return row.refusal
 
-    def _post(self, change: Change, row: ScheduleRow, occasion: str) -> Receipt:
-        """A message of its that still waits is tried again, in place of a new one."""
+    def _conversation(self, change: Change, row: ScheduleRow) -> ConversationRow:
         title, repository = headline(row.text, turns.TITLE_CHARS), repository_of(row)
         wanted = NewConversation(row.conversation_id, title, row.mode, repository=repository, agent=row.agent)
-        conversation = self._conversations.open(change, row.user_id, wanted)
-        row.conversation_id = conversation.id
+        conversation = self._conversations.open(change, row.user_id, wanted, row.machine_id)
+        row.conversation_id, row.machine_id = conversation.id, conversation.machine_id
+        return conversation
+
+    def _post(self, change: Change, row: ScheduleRow, occasion: str) -> Receipt:
+        """A message of its that still waits is tried again, in place of a new one."""
+        conversation = self._conversation(change, row)
         modes.tighten(change, conversation, row.mode)
         if not (waiting := next((each for each in conversation.queued if each.startswith(row.id)), None)):
-            message = Message(f"{row.id}-{occasion}", row.text, source="schedule", pull=bool(repository))
+            message = Message(f"{row.id}-{occasion}", row.text, source="schedule", pull=bool(row.repository))
             return turns.post(change, conversation, message)
         if conversation.turn_seq is None:
             change.append(conversation, TurnStarted())

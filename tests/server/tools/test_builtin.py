@@ -3,8 +3,11 @@
 import pytest
 from aiohttp import web
 
+from roost_server.machines.commands.running import run
 from roost_server.tools.builtin.messages import MAX_MESSAGES, PACE_SECONDS, MessageLimit
 from roost_vm.errors import LimitError
+from roost_vm.link.messages.core import Exec
+from roost_vm.login import as_in_a_terminal
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.tools import Bridge
 from tests.support.common.waiting import eventually
@@ -88,3 +91,15 @@ async def test_a_page_is_read_as_text_under_the_egress_policy(start_server, upst
         "gopher://site.test/": "not an address",
     }.items():
         assert message in (await bridge.refused("web", "read", "--url", url)).message
+
+
+async def test_a_schedule_works_in_the_machine_where_it_was_made(server, ada):
+    other = await ada.post("/api/v1/hosted-machines", {"name": "other"})
+    machine = await server.parts.machines.of(ada.id, "other")
+    command = Exec(as_in_a_terminal(["tools", "schedule", "add", "--when", "every day at 8", "--text", "Clean up"]))
+    assert (await run(await machine.wake("a test"), command)).status == 0
+    (schedule,) = await ada.get("/api/v1/schedules")
+    for _ in ("at first", "and once its conversation was deleted"):
+        chat = Chat(ada, (await ada.post(f"/api/v1/schedules/{schedule['id']}/run"))["conversation_id"])
+        assert (await ada.get(chat.path))["machine_id"] == other["id"]
+        await ada.delete(chat.path)

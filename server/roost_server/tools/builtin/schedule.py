@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 
 from roost_harness.text import headline
+from roost_server.agent.dispatch import stored_id
 from roost_server.agent.schedules import Schedules
 from roost_server.agent.shapes import NewSchedule, Schedule, ScheduleChange
 from roost_server.tools.actions import Options, Use, about, action
@@ -59,7 +60,8 @@ class Scheduling:
     async def add(self, context: Context, options: Add) -> Scheduled:
         """Schedule a message. It wakes the machine."""
         new = NewSchedule(options.when, options.text, context.conversation_id if options.here else None)
-        return _shown(await self._schedules.add(context.user_id, new, context.conversation_id))
+        here = stored_id(context.machine)
+        return _shown(await self._schedules.add(context.user_id, new, context.conversation_id, here))
 
     @action(task=Use.DELEGATED)
     async def update(self, context: Context, options: Update) -> Scheduled:

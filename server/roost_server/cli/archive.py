@@ -14,7 +14,7 @@ from roost_harness.text import printable as printable_lines
 from roost_server.cli.client import Client
 from roost_server.cli.options import confirm, json_option, yes_option
 from roost_server.cli.printing import print_json, print_table, printable
-from roost_server.cli.send import CONVERSATIONS, find_conversation
+from roost_server.cli.viewing import id_argument, open_conversation
 from roost_server.conversations.archive_shapes import NewFork, Rewind, RewindPlan, SearchHit, SearchResults
 from roost_vm.errors import ConflictError, NotFoundError, RoostError, UnavailableError
 from roost_vm.link.messages.agent_chat import Conversation
@@ -23,14 +23,6 @@ from roost_vm.link.messages.agent_events import Entry, Message, Rewound
 DEFAULT_HITS = 30
 TEXT_CHARS = 80
 NUMBER = click.IntRange(1, 10**15)
-
-id_argument = click.argument("conversation_id", metavar="ID")
-
-
-def _open(conversation_id: str) -> tuple[Client, str, str]:
-    client = Client.from_environment()
-    found = find_conversation(client, conversation_id).id
-    return client, found, f"{CONVERSATIONS}/{found}"
 
 
 def _when(moment: float) -> str:
@@ -73,7 +65,7 @@ def _points(client: Client, path: str) -> Iterator[Entry]:
 @id_argument
 def messages(conversation_id: str) -> None:
     """List its messages and rewinds, with the numbers that `rewind` and `fork` take."""
-    client, _, path = _open(conversation_id)
+    client, _, path = open_conversation(conversation_id)
     rows = [
         (entry.seq, _when(entry.at), event.source, headline(" ".join([event.text, *event.attachments]), TEXT_CHARS))
         if isinstance(event, Message)
@@ -106,7 +98,7 @@ def rewind(
     """Go back to just before a message, with the files in its folder. It shows what will change, and asks."""
     if undo and to:
         raise click.UsageError("Give --to or --undo, not both.")
-    client, found, path = _open(conversation_id)
+    client, found, path = open_conversation(conversation_id)
     if undo and not (
         to := max((each.seq for each in _points(client, path) if isinstance(each.event, Rewound)), default=0)
     ):
@@ -120,7 +112,7 @@ def rewind(
         return
     confirm(yes, "This can be undone.")
     client.request("POST", f"{path}/rewind", msgspec.structs.replace(wanted, to=plan.to, version=plan.version))
-    click.echo(f"Done. To take it back: roost conversation rewind {found} --undo")
+    click.echo(f"Done. To take it back: roost conversation rewind {found.id} --undo")
 
 
 def _show(plan: RewindPlan, patch: bool) -> None:
@@ -153,7 +145,7 @@ def _show(plan: RewindPlan, patch: bool) -> None:
 @json_option
 def fork(conversation_id: str, before: int | None, name: str | None, title: str, as_json: bool) -> None:
     """Start a conversation with this one's history, in the same folder, and print its id."""
-    client, _, path = _open(conversation_id)
+    client, _, path = open_conversation(conversation_id)
     made = client.request("POST", f"{path}/fork", NewFork(before, name, title), reply=Conversation)
     if as_json:
         print_json(made)
@@ -170,7 +162,7 @@ def fork(conversation_id: str, before: int | None, name: str | None, title: str,
 @click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="Write this file.")
 def export(conversation_id: str, kind: str | None, as_json: bool, output: Path | None) -> None:
     """Print it as Markdown, or its whole log as JSON."""
-    client, _, path = _open(conversation_id)
+    client, _, path = open_conversation(conversation_id)
     kind = kind or ("json" if as_json or (output and output.suffix.lower() == ".json") else "markdown")
     with client.open("GET", f"{path}/export", format=kind) as response:
         try:

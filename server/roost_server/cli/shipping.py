@@ -8,7 +8,7 @@ import click
 from roost_server.cli.client import Client
 from roost_server.cli.options import confirm, json_option, yes_option
 from roost_server.cli.printing import print_json, print_table, printable
-from roost_server.cli.send import CONVERSATIONS, find_conversation
+from roost_server.cli.viewing import id_argument, open_conversation
 from roost_server.review.shapes import FilesToDiscard, ForgeView, NewBranch, NewCommit, NewPullRequest, NewPush
 from roost_vm.errors import ConflictError, NotFoundError
 from roost_vm.link.messages.agent_workspace import ChangedFile, Diff
@@ -18,13 +18,7 @@ PULL_REQUESTS = "/api/v1/pull-requests"
 STILL_RUNNING = 8
 """The exit status that `gh pr checks` has for it."""
 
-id_argument = click.argument("conversation_id", metavar="ID")
 branch_option = click.option("--branch", "new_branch", metavar="NAME", help="Start this branch first.")
-
-
-def _open(conversation_id: str) -> tuple[Client, str]:
-    client = Client.from_environment()
-    return client, f"{CONVERSATIONS}/{find_conversation(client, conversation_id).id}"
 
 
 def _chosen(diff: Diff, paths: Sequence[str]) -> list[ChangedFile]:
@@ -67,7 +61,7 @@ def _list_commits(branch: Branch, count: int | None = None) -> None:
 @yes_option
 def discard(conversation_id: str, paths: tuple[str, ...], yes: bool) -> None:
     """Undo the uncommitted changes at or below each PATH. New files are deleted."""
-    client, url = _open(conversation_id)
+    client, _, url = open_conversation(conversation_id)
     files = _chosen(client.request("GET", f"{url}/diff", reply=Diff), paths)
     confirm(yes, f"This discards the changes to {_count(files, 'file')}.")
     client.request("POST", f"{url}/discard", FilesToDiscard(_seen(files)))
@@ -82,7 +76,7 @@ def discard(conversation_id: str, paths: tuple[str, ...], yes: bool) -> None:
 @yes_option
 def commit(conversation_id: str, paths: tuple[str, ...], message: str, new_branch: str | None, yes: bool) -> None:
     """Commit the changes at or below each PATH, or all of them."""
-    client, url = _open(conversation_id)
+    client, _, url = open_conversation(conversation_id)
     diff = client.request("GET", f"{url}/diff", reply=Diff)
     files, name = _chosen(diff, paths or ["."]), diff.branch
     confirm(yes, printable(f"This commits {_count(files, 'file')} to {new_branch or name or 'no branch'}."))
@@ -98,7 +92,7 @@ def commit(conversation_id: str, paths: tuple[str, ...], message: str, new_branc
 @yes_option
 def push(conversation_id: str, new_branch: str | None, yes: bool) -> None:
     """Push the conversation's branch. It is never forced."""
-    client, url = _open(conversation_id)
+    client, _, url = open_conversation(conversation_id)
     branch = client.request("GET", f"{url}/branch", reply=Branch)
     _list_commits(branch, branch.unpushed)
     where = f"{new_branch or branch.name} at {branch.remote or 'no remote'}"
@@ -112,7 +106,7 @@ def push(conversation_id: str, new_branch: str | None, yes: bool) -> None:
 
 
 def _at_forge(conversation_id: str) -> tuple[Client, Branch, ForgeView]:
-    client, url = _open(conversation_id)
+    client, _, url = open_conversation(conversation_id)
     branch = client.request("GET", f"{url}/branch", reply=Branch)
     if not branch.remote or not branch.name:
         raise ConflictError("A pull request needs a branch and a remote, and this working tree lacks one.")

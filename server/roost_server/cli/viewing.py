@@ -14,7 +14,7 @@ from roost_server.cli.options import json_option
 from roost_server.cli.printing import print_json
 from roost_server.cli.send import CONVERSATIONS, INTERRUPTED_STATUS, ApiChat, find_conversation
 from roost_server.conversations.shapes import Page
-from roost_vm.errors import NotFoundError, RoostError
+from roost_vm.errors import RoostError
 from roost_vm.link.messages import agent_events as events
 from roost_vm.link.messages.agent_chat import Conversation, NewEntry, Update
 from roost_vm.link.messages.agent_workspace import Diff
@@ -26,11 +26,9 @@ id_argument = click.argument("conversation_id", metavar="ID")
 
 
 def open_conversation(given: str) -> tuple[Client, Conversation, str]:
-    """With its path in the API. A name must be whole, since `build` is not short for `build-2`."""
+    """With its path in the API."""
     client = Client.from_environment()
-    found = find_conversation(client, given) if given else None
-    if not found or (found.id != given and not listing.is_drawn(given)):
-        raise NotFoundError(f"There is no conversation {given!r}. Give a whole name, or four or more digits of an id.")
+    found = find_conversation(client, given)
     return client, found, f"{CONVERSATIONS}/{found.id}"
 
 

@@ -87,3 +87,14 @@ async def test_defaults_and_rules(cli, ada):
     assert (await cli("rule", "list")).splitlines()[1] == f"{rule}  tool  bash  git status *"
     await cli("rule", "remove", rule)
     assert await ada.get("/api/v1/rules") == []
+
+
+async def test_no_command_takes_the_start_of_a_name_for_that_name(cli, ada):
+    for name in ("build-2", "cafe-menu", "cafe0123456789ab"):
+        await Chat.start(ada, id=name)
+    for command in (("conversation", "push", "--yes"), ("conversation", "messages")):
+        assert "no conversation 'build'" in await cli(*command, "build", status=1)
+    assert "no conversation 'build'" in await cli("schedule", "add", "--to", "build", "in 2 hours", "hi", status=1)
+    await cli("conversation", "delete", "--yes", "cafe")
+    assert "no conversation 'cafe'" in await cli("conversation", "delete", "--yes", "cafe", status=1)
+    assert {each["id"] for each in await ada.get(CONVERSATIONS)} == {"build-2", "cafe-menu"}

@@ -7,11 +7,12 @@ from collections.abc import AsyncIterator
 import aiohttp
 from yarl import URL
 
-from roost_server.egress.dialer import Dialer
+from roost_server.egress.dialer import Dialer, refusal
 from roost_server.egress.gate import Gate
 from roost_server.egress.names import parse_host
 from roost_server.egress.trust import Trust
 from roost_server.egress.upstream import Upstream
+from roost_server.egress.verdicts import Destination, Verdict
 from roost_server.egress.wire.exchange import Headers
 from roost_server.inference.provider import Provider
 from roost_vm.errors import ForbiddenError, UnavailableError
@@ -38,9 +39,7 @@ class ProviderClient:
     ) -> aiohttp.ClientResponse:
         url = provider.address_of(target)
         if provider.payer == "user" and not provider.built_in:
-            # An address that the user chose is a way to send data out, so it is judged like any other host.
-            base = URL(provider.url)
-            await self._gate.admit(user_id, parse_host(base.raw_host or ""), base.port or 0, by_tool=True)
+            await self._admit(user_id, provider)
         try:
             return await (self._anywhere if provider.trusted else self._public).send(
                 user_id, method, url, headers, body
@@ -53,6 +52,19 @@ class ProviderClient:
     async def close(self) -> None:
         await self._anywhere.close()
         await self._public.close()
+
+    async def _admit(self, user_id: str, provider: Provider) -> None:
+        """An address that the user chose is a way to send data out, so it is judged like any other host.
+
+        Naming it is the user's word for its port. Only an admin's can be on one that the operator closed to machines.
+        """
+        base = URL(provider.url)
+        to = Destination(parse_host(base.raw_host or ""), base.port or 0)
+        if not provider.trusted:
+            verdict = (await self._gate.verdicts(user_id, [to]))[to]
+            if verdict in (Verdict.HTTPS_ONLY, Verdict.MAIL_PORT):
+                raise refusal(str(to), verdict.value)
+        await self._gate.admit(user_id, to.host, to.port, by_tool=True)
 
     async def _dial_public(self, user_id: str, host: str, port: int) -> socket.socket:
         try:

@@ -28,6 +28,7 @@ def user_says(*parts):
         (CHAT_COMPLETIONS, {"messages": [{"role": "assistant", "audio": {"id": "audio_1"}}]}),
         (CHAT_COMPLETIONS, {"messages": user_says({"type": "image_url", "image_url": {"url": "http://a.test/x"}})}),
         (CHAT_COMPLETIONS, {"id_slot": 0}),
+        (CHAT_COMPLETIONS, {"chat_template_kwargs": {"chat_template": "{{ messages }}"}}),
         (CHAT_COMPLETIONS, {"plugins": [{"id": "web"}]}),
         (RESPONSES, {"previous_response_id": "resp_1"}),
         (RESPONSES, {"conversation": "conv_1"}),

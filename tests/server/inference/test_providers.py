@@ -72,6 +72,15 @@ async def test_only_an_admin_may_name_a_private_address(start_server, openai_mod
     assert "Only an admin" in (await ada.refused("GET", "/api/v1/models")).message
 
 
+@pytest.mark.parametrize(
+    ("settings", "port", "words"), [({}, 25, "port 25 is closed"), ({"egress_https_only": True}, 8000, "only port 443")]
+)
+async def test_a_users_provider_opens_no_port_that_the_operator_closed(start_server, settings, port, words):
+    server = await start_server(**settings)
+    provider = {"api": "openai", "url": f"http://models.test:{port}"}
+    assert words in (await (await server.user()).refused("PUT", f"{OWN}/out", provider)).message
+
+
 @pytest.mark.e2e
 async def test_a_shared_provider_gets_its_key_and_is_screened_metered_and_budgeted(
     server, root, ada, inside, openai_model

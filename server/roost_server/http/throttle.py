@@ -19,7 +19,7 @@ class Throttle:
 
     def attempt(self, address: str) -> None:
         """Count an attempt as failed until `succeeded` says otherwise, so that parallel guesses count too."""
-        key, now = _network(address), self._clock()
+        key, now = network_of(address), self._clock()
         recent = [at for at in self._failures.get(key, ()) if now - at < WINDOW_SECONDS]
         if len(recent) >= MAX_FAILURES:
             raise LimitError(
@@ -31,11 +31,11 @@ class Throttle:
             self._failures.popitem(last=False)
 
     def succeeded(self, address: str) -> None:
-        if recent := self._failures.get(_network(address)):
+        if recent := self._failures.get(network_of(address)):
             recent.pop()
 
 
-def _network(address: str) -> str:
+def network_of(address: str) -> str:
     """One IPv6 customer has a whole /64."""
     try:
         parsed = ipaddress.ip_address(address)

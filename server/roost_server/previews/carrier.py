@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Iterator
 
@@ -11,7 +12,7 @@ from roost_server.accounts.accounts import Accounts
 from roost_server.allowance import Allowance
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
-from roost_server.previews.budget import Budget
+from roost_server.previews.budget import VISITORS_PART, Budget
 from roost_server.previews.headers import Translation
 from roost_server.previews.passes import Pass
 from roost_server.previews.ports import connect
@@ -38,6 +39,9 @@ class Carrier:
         self._requests = Allowance(MAX_REQUESTS_PER_USER, "open requests to your previews")
         self._sockets = Allowance(MAX_SOCKETS_PER_USER, "open WebSockets to your previews")
         self._on_link = Allowance(MAX_CONNECTIONS_PER_LINK, "open connections on one link")
+        self._of_visitor = Allowance(
+            math.ceil(MAX_CONNECTIONS_PER_LINK * VISITORS_PART), "open connections on one link from one address"
+        )
         self._visitors = Allowance(MAX_VISITORS_PER_USER, "open connections on one user's links")
         self._waking: Counter[str] = Counter()
 
@@ -50,7 +54,8 @@ class Carrier:
             nonlocal response
             machine = await self._machines.of(right.target.user_id, right.target.machine_id)
             with await connect(await self._link(machine, request, share), translation.port) as stream:
-                channel = _Metered(stream, self._shares.budget(share.id)) if share else stream
+                shares = self._shares
+                channel = _Metered(stream, shares.budget(share.id), shares.visitor(request)) if share else stream
                 response = await forward(request, channel, translation, machine.touch)
 
         with self._place(request, right, share):
@@ -66,6 +71,7 @@ class Carrier:
         owner = right.target.user_id
         with contextlib.ExitStack() as held:
             if share:
+                held.enter_context(self._of_visitor.take(f"{share.id} {self._shares.visitor(request)}"))
                 held.enter_context(self._on_link.take(share.id))
                 held.enter_context(self._visitors.take(owner))
                 held.enter_context(self._shares.watch(cut, share))
@@ -101,7 +107,8 @@ class Carrier:
 class _Metered:
     """A stream whose bytes, both ways, count against a link's budget."""
 
-    def __init__(self, stream: Stream, budget: Budget) -> None:
+    def __init__(self, stream: Stream, budget: Budget, visitor: str) -> None:
+        self._visitor = visitor
         self._stream = stream
         self._budget = budget
         self._spent: LimitError | None = None
@@ -122,7 +129,7 @@ class _Metered:
         if self._spent:  # Or an answer that was cut would seem to have ended.
             raise self._spent
         try:
-            seconds = self._budget.transfer(len(data)) if data else 0
+            seconds = self._budget.transfer(self._visitor, len(data)) if data else 0
         except LimitError as error:
             self._spent = error
             self.reset(error)

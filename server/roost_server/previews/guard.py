@@ -90,7 +90,7 @@ class PreviewGuard:
     async def _serve_by_link(self, request: web.Request) -> web.StreamResponse:
         """The token is the whole proof, so a webhook needs no cookie. It is no host name, since those get published."""
         token, path = _split(request.raw_path, SHARED)
-        share = await self._shares.for_token(token)
+        share = await self._shares.for_token(request, token)
         if not (share.public and self._origins.shows(request, share.target)):
             raise EndedError
         right = Pass(share.target, "", share.origin, share_id=share.id)
@@ -170,7 +170,7 @@ class PreviewGuard:
         for right in sorted(self._passes_in(request), key=lambda each: bool(each.share_id)):
             if right.device_id and not await self._accounts.is_active(right.device_id):
                 continue
-            return right, await self._shares.for_request(right.share_id) if right.share_id else None
+            return right, await self._shares.for_request(request, right.share_id) if right.share_id else None
         raise UnauthorizedError("Open it from Previews in the roost app, or with the whole link that you were given.")
 
 

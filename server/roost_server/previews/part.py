@@ -58,7 +58,7 @@ def build(
     origins = (
         DomainOrigins(own.domain, passes, https) if own.domain else PortOrigins(db, accounts, site, tasks, own, https)
     )
-    ports, shares = Ports(feed), PreviewShares(db, feed, passes)
+    ports, shares = Ports(feed), PreviewShares(db, feed, passes, site, own.preview_public_links)
     neighbours, carrier = Neighbours(machines, ports, origins), Carrier(accounts, machines, shares)
     guard = PreviewGuard(accounts, tickets, origins, passes, shares, neighbours, carrier)
     router.add(ShareRoutes(accounts, audit, tickets, machines, origins, passes, shares))

@@ -12,6 +12,8 @@ class PreviewSettings(msgspec.Struct, frozen=True):
     """Serve previews at `NAME.DOMAIN`. Every name under it must lead to the gateway, as its own name does."""
     preview_ports: str | None = None
     """Without a domain, the host's ports to serve previews on: `FIRST-LAST` (by default 7800-7999), or `any`."""
+    preview_public_links: bool = True
+    """Whether users may share a preview with anyone who has its link. Off, links that exist stop working too."""
 
     def __post_init__(self) -> None:
         if self.domain and not re.fullmatch(r"[a-z0-9-]+(\.[a-z0-9-]+)*", self.domain):

@@ -17,7 +17,7 @@ from roost_server.previews.passes import Pass, Passes
 from roost_server.previews.reach import warning_for
 from roost_server.previews.routes import target_of
 from roost_server.previews.shapes import NewPreviewShare, PreviewShareView, PreviewVisit, VisitPreview
-from roost_server.previews.shares import PreviewShares
+from roost_server.previews.shares import NO_PUBLIC_LINKS, PreviewShares
 from roost_server.previews.tables import PreviewShare
 from roost_server.store.base import new_id
 
@@ -77,7 +77,7 @@ class ShareRoutes:
     @route("POST", "/api/v1/preview-visits")
     async def visit_preview(self, call: Call, body: VisitPreview) -> PreviewVisit:
         """Given the token of a share link, a link that lets one browser into that preview."""
-        share = await self._shares.for_token(body.token)
+        share = await self._shares.for_token(call.request, body.token)
         origin = await self._origins.origin(share.target, URL(call.base_url))
         right = Pass(share.target, call.device.id, origin, share_id=share.id, visitor_id=call.user.id)
         owner = await self._accounts.user(share.user_id)
@@ -87,6 +87,7 @@ class ShareRoutes:
     async def _view(self, call: Call, share: PreviewShare) -> PreviewShareView:
         machine = await self._machines.of(share.user_id, share.machine_id)
         start = share.origin + SHARED if share.public else f"{_gateway(call).origin()}/#/previews/shared/"
+        is_shut = share.public and not self._shares.allows_public
         return PreviewShareView(
             id=share.id,
             machine=machine.id,
@@ -95,7 +96,7 @@ class ShareRoutes:
             public=share.public,
             expires_at=share.expires_at,
             url=start + self._passes.share_token(share.id),
-            warning=warning_for(share.origin, share.public),
+            warning=NO_PUBLIC_LINKS if is_shut else warning_for(share.origin, share.public),
         )
 
 

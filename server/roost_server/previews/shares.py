@@ -7,19 +7,23 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from aiohttp import web
 from sqlalchemy import ColumnElement, delete, func, select
 from sqlalchemy.orm import Session
 
 from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
 from roost_server.http.feed import Feed
+from roost_server.http.site import Site
+from roost_server.http.throttle import network_of
 from roost_server.previews.budget import Budget
 from roost_server.previews.passes import Passes
 from roost_server.previews.tables import PreviewShare
 from roost_server.store.database import Database
-from roost_vm.errors import LimitError, NotFoundError
+from roost_vm.errors import ForbiddenError, LimitError, NotFoundError
 
 MAX_SHARES_PER_USER = 32
+NO_PUBLIC_LINKS = "This server has no public links, since its operator turned off preview_public_links."
 
 
 class EndedError(NotFoundError):
@@ -28,7 +32,9 @@ class EndedError(NotFoundError):
 
 
 class PreviewShares:
-    def __init__(self, db: Database, feed: Feed, passes: Passes) -> None:
+    def __init__(self, db: Database, feed: Feed, passes: Passes, site: Site, allows_public: bool) -> None:
+        self.allows_public = allows_public
+        self._site = site
         self._db = db
         self._feed = feed
         self._passes = passes
@@ -36,6 +42,9 @@ class PreviewShares:
         self._cuts: dict[Callable[[], None], str] = {}
 
     async def add(self, share: PreviewShare) -> None:
+        if share.public and not self.allows_public:
+            raise ForbiddenError(f"{NO_PUBLIC_LINKS} Share it with signed-in users instead.")
+
         def add(session: Session) -> set[str]:
             session.execute(delete(PreviewShare).where(PreviewShare.expires_at <= time.time()))
             held = session.scalar(select(func.count()).where(PreviewShare.user_id == share.user_id)) or 0
@@ -55,18 +64,26 @@ class PreviewShares:
     def budget(self, share_id: str) -> Budget:
         return self._budgets[share_id]
 
-    async def for_token(self, token: str) -> PreviewShare:
+    def visitor(self, request: web.Request) -> str:
+        """Whose part of a link's limits the request draws on."""
+        return network_of(
+            self._site.client_address(request.remote or "", request.headers.getall("X-Forwarded-For", ()))
+        )
+
+    async def for_token(self, request: web.Request, token: str) -> PreviewShare:
         if (share_id := self._passes.share_of(token)) is None:
             raise EndedError
-        return await self.for_request(share_id)
+        return await self.for_request(request, share_id)
 
-    async def for_request(self, share_id: str) -> PreviewShare:
+    async def for_request(self, request: web.Request, share_id: str) -> PreviewShare:
         """Counts the request first, so that a flood never reaches the database."""
-        self.budget(share_id).request()
+        self.budget(share_id).request(self.visitor(request))
         good = (PreviewShare.id == share_id, PreviewShare.expires_at > time.time(), ~User.suspended)
         share = await self._db.run(lambda session: session.scalar(select(PreviewShare).join(User).where(*good)))
         if share is None:
             raise EndedError
+        if share.public and not self.allows_public:
+            raise ForbiddenError(NO_PUBLIC_LINKS)
         return share
 
     @contextlib.contextmanager

@@ -174,7 +174,7 @@ async def test_strangers_meet_each_limit_while_the_owner_goes_on(server, box, ad
             assert await link.status() == 200
         return link
 
-    await refused(await limited(REQUESTS_AT_ONCE=1, REQUESTS_PER_SECOND=0.001), "requests a second")
+    await refused(await limited(REQUESTS_AT_ONCE=2, REQUESTS_PER_SECOND=0.001), "requests a second")
 
     link = await limited(BYTES_PER_DAY=10_000)
     async with link.socket() as socket:
@@ -196,18 +196,46 @@ async def test_strangers_meet_each_limit_while_the_owner_goes_on(server, box, ad
         await refused(link, "open connections on one link")
 
 
+@pytest.mark.e2e
+@pytest.mark.parametrize("server_settings", [{"preview_ports": "any", "trusted_proxies": ["127.0.0.1"]}])
+async def test_one_stranger_cannot_use_up_a_link_but_several_can(server, box, ada, monkeypatch):
+    monkeypatch.setattr(budget, "REQUESTS_AT_ONCE", 4)
+    monkeypatch.setattr(budget, "REQUESTS_PER_SECOND", 0.001)
+    link = await Stranger.invited(ada, await box.start_site())
+
+    async def status(address):
+        async with link.request("GET", "/", {"X-Forwarded-For": address}) as response:
+            return response.status
+
+    assert [await status(f"2001:db8::{number}") for number in range(1, 6)] == [200, 200, 429, 429, 429]
+    assert [await status(f"192.0.2.{number}") for number in range(1, 4)] == [200, 200, 429]
+
+
+@pytest.mark.e2e
+async def test_an_operator_can_forbid_public_links_and_shut_those_that_exist(server, box, ada):
+    port = await box.start_site()
+    link = await Stranger.invited(ada, port)
+    browser = await link.browse()
+    await server.restart(preview_public_links=False)
+    assert (await link.status(), await browser.status()) == (403, 403)
+    assert "preview_public_links" in (await ada.refused("POST", SHARES, {"port": port, "public": True})).message
+    assert "preview_public_links" in (await ada.get(SHARES))[0]["warning"]
+    assert await (await visit(await server.user("bob"), await ada.post(SHARES, {"port": port}))).status() == 200
+
+
 def test_a_budget_paces_bytes_and_fills_again():
     now = 0
     spending = Budget(lambda: now)
-    assert spending.transfer(budget.BYTES_AT_ONCE) == 0
-    assert spending.transfer(3 * budget.BYTES_PER_SECOND) == 3
+    assert spending.transfer("a", budget.BYTES_AT_ONCE // 2) == 0
+    assert spending.transfer("a", budget.BYTES_PER_SECOND) == 2
+    assert spending.transfer("b", budget.BYTES_AT_ONCE // 2) == 1
     for _ in range(budget.WAKES_PER_HOUR):
         spending.wake()
     with pytest.raises(SpentError) as spent:
         spending.wake()
     now += spent.value.retry_seconds
     spending.wake()
-    assert spending.transfer(1) == 0
+    assert spending.transfer("a", 1) == 0
 
 
 @pytest.mark.e2e

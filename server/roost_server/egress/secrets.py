@@ -1,6 +1,7 @@
 """The secrets that are put into a user's requests: their own, and those an admin shares."""
 
 import time
+from collections.abc import Awaitable, Callable
 
 import msgspec
 
@@ -15,6 +16,8 @@ _PREFIX = "secret/"
 
 class Secrets:
     def __init__(self, sealed: SealedValues) -> None:
+        self.listeners: list[Callable[[str | None], Awaitable[None]]] = []
+        """Each is told of a user, or with None of all, whose running machines have just got new placeholders."""
         self._sealed = sealed
 
     async def of(self, user_id: str) -> list[Secret]:

@@ -23,5 +23,6 @@ def build(
     db: Database, feed: Feed, router: Router, audit: AuditLog, machines: Machines, secrets: Secrets
 ) -> EnvironmentPart:
     part = EnvironmentPart(Variables(db, secrets), Dotfiles(db, feed))
+    secrets.listeners.append(part.variables.refresh)
     router.add(EnvironmentRoutes(machines, part.variables, part.dotfiles, audit))
     return part

@@ -61,7 +61,12 @@ class Variables:
             if name in taken:
                 raise ConflictError(f"{name} holds a secret's placeholder. Remove that secret, or use another name.")
         await self._db.run(lambda session: _write(session, user_id, change))
-        await asyncio.gather(*(self._update(*each) for each in self._linked.values() if each[0].user_id == user_id))
+        await self.refresh(user_id)
+
+    async def refresh(self, user_id: str | None) -> None:
+        """Update the user's running machines, or everyone's."""
+        theirs = (each for each in self._linked.values() if user_id in (None, each[0].user_id))
+        await asyncio.gather(*(self._update(*each) for each in theirs))
 
     async def prepare(self, machine: Machine, link: Link, cold: bool) -> None:
         """A computer that dials in has an environment of its own."""

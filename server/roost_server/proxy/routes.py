@@ -87,7 +87,10 @@ class SecretRoutes:
 
     async def _changed(self, call: Call, owner: str, action: str, detail: str) -> None:
         await self._audit.record_call(call, action, f"shared {detail}" if owner == SERVER else detail)
-        await self._provisioning.refresh(None if owner == SERVER else owner)
+        user_id = None if owner == SERVER else owner
+        await self._provisioning.refresh(user_id)
+        for listener in self._secrets.listeners:
+            await listener(user_id)
 
 
 def _versioned(identity: GitIdentity) -> VersionedGitIdentity:

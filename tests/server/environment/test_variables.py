@@ -43,7 +43,7 @@ async def test_a_bad_change_is_refused_whole(server, ada):
 
 
 @pytest.mark.slow
-async def test_a_secret_that_takes_the_name_wins(ada, box):
+async def test_a_secret_that_takes_the_name_wins_until_it_is_removed(ada, box):
     await ada.patch(VARIABLES, {"set": {"NPM_TOKEN": "plain"}})
     assert await box.sh("echo $NPM_TOKEN") == "plain\n"
     await ada.put("/api/v1/secrets/npm", {"value": "secret-value", "hosts": ["npm.test"], "variable": "NPM_TOKEN"})
@@ -52,6 +52,8 @@ async def test_a_secret_that_takes_the_name_wins(ada, box):
     listed = await ada.patch(VARIABLES, {"set": {"OTHER": "1"}})
     assert [each["overridden"] for each in listed] == [True, False]
     assert await box.sh("echo $NPM_TOKEN") == placeholder
+    await ada.delete("/api/v1/secrets/npm")
+    assert await box.sh("echo $NPM_TOKEN") == "plain\n"
 
 
 @pytest.mark.slow

@@ -88,6 +88,7 @@ def fork(change: Change, source: ConversationRow, wanted: NewFork) -> Conversati
         repository=source.repository,
         created_at=source.created_at,  # Its log starts then, and deleting it looks no further back for observations.
         context_limit=source.context_limit,
+        size_bytes=_size_up_to(change, source, kept_seq),
         last_seq=kept_seq,
         ended_seq=kept_seq,
         recorded_seq=kept_seq,
@@ -95,8 +96,8 @@ def fork(change: Change, source: ConversationRow, wanted: NewFork) -> Conversati
     )
     change.session.add(row)
     change.session.flush()
+    change.require_room(row.user_id)  # First, since a copy keeps everyone else from the database.
     _copy(change, source, row)
-    change.require_room(row.user_id)
     entry = change.append(row, events.Forked(source.id, source.title))
     change.touch(row)
     if later := mark_from(change, source, entry.seq):
@@ -105,14 +106,17 @@ def fork(change: Change, source: ConversationRow, wanted: NewFork) -> Conversati
     return row
 
 
+def _size_up_to(change: Change, row: ConversationRow, seq: int) -> int:
+    size = select(func.sum(func.length(EventRow.body) + ROW_OVERHEAD_BYTES))
+    return int(change.session.scalar(size.where(EventRow.conversation_key == row.key, EventRow.seq <= seq)) or 0)
+
+
 def _copy(change: Change, source: ConversationRow, row: ConversationRow) -> None:
     for table in (EventRow, PassageRow, MarkRow):
         columns = [each for each in table.__table__.columns if each.name not in ("conversation_key", "id")]
         kept = select(literal(row.key), *columns).where(table.conversation_key == source.key, table.seq <= row.last_seq)
         names = ["conversation_key", *(each.name for each in columns)]
         change.session.execute(insert(table).from_select(names, kept.order_by(table.seq)))
-    size = select(func.sum(func.length(EventRow.body) + ROW_OVERHEAD_BYTES)).where(EventRow.conversation_key == row.key)
-    row.size_bytes = int(change.session.scalar(size) or 0)
     replies = select(EventRow.body).filter_by(conversation_key=row.key).where(EventRow.kind.in_(("reply", "compacted")))
     for body in change.session.scalars(replies.execution_options(yield_per=RECENT_ENTRIES)):
         row.add_usage(msgspec.json.decode(body, type=_Spent).usage)

@@ -63,6 +63,24 @@ async def test_all_is_well_beside_a_running_server_whose_key_was_set_in_the_app(
         assert (await owner.get("/api/v1/machine"))["state"] == "off"
 
 
+@pytest.mark.slow
+async def test_a_key_with_a_workspace_and_each_shared_provider_are_tried(host, model, openai_model):
+    async with host.serving(*ROOST, "up"), new_session() as session:
+        owner = await host.owner(session)
+        await owner.put("/api/v1/admin/model-key", {"key": model.key, "workspace": "wrkspc_1", "check": False})
+        for name, api in (("chat", "openai"), ("responses", "openai-responses")):
+            await owner.put(f"/api/v1/admin/providers/{name}", openai_model.provider(api))
+        stale = openai_model.provider(key="sk-revoked", model="small", check=False)
+        await owner.put("/api/v1/admin/providers/stale", stale)
+    model.script(say("Hi"))
+    openai_model.fallback = say("Hi")
+    done = await host.cli("doctor", "--full", "--json")
+    found = {each["text"].partition(":")[0]: each["level"] for each in json.loads(done.stdout)}
+    subjects = ("The model", "The provider chat", "The provider responses", "The provider stale")
+    assert [found.get(subject) for subject in subjects] == ["ok", "ok", "ok", "error"], done.stdout
+    assert "wrkspc_1" in str(model.requests[0].headers)
+
+
 async def test_each_failure_names_its_fix(host, model):
     host.store.write_text(SYSTEM_BUNDLE.read_text())
     host.enter += ["sh", "-ec", 'mount -t tmpfs empty /usr/lib/openssh; exec "$@"', "sh"]

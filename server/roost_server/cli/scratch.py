@@ -49,8 +49,10 @@ async def scratch_server(settings: Settings) -> AsyncIterator[Scratch]:
         raise RoostError(f"No machine was tried, since {existing} cannot be written to.")
     folder = Path(tempfile.mkdtemp(prefix="doctor-", dir=existing))
     try:
-        own = await _scratch_settings(settings, folder)
+        own = _scratch_settings(settings, folder)
         async with run_server(own) as server:
+            for name, value in (await _shared_in_the_app(settings)).items():
+                await server.egress.sealed.put(SERVER, name, value)
             accounts = server.accounts
             user = await accounts.add_user(USER_NAME)
             try:
@@ -62,14 +64,12 @@ async def scratch_server(settings: Settings) -> AsyncIterator[Scratch]:
         await storage.remove(folder)  # It can hold a container's files, which are not this user's.
 
 
-async def _scratch_settings(settings: Settings, folder: Path) -> Settings:
+def _scratch_settings(settings: Settings, folder: Path) -> Settings:
     """What shapes a machine and its way out is kept. Addresses, stores and certificates are the real server's alone."""
-    inference = settings.section(InferenceSettings)
-    key = inference.anthropic_api_key or await _key_set_in_the_app(settings)
     chosen = (
         settings.section(MachineSettings),
         settings.section(VmSettings),
-        replace(inference, anthropic_api_key=key),
+        settings.section(InferenceSettings),
         replace(settings.section(EgressSettings), egress_ask_seconds=0),
         replace(settings.section(AgentSettings), agent_placement="guest"),
         GatewaySettings(listen=ANY_PORT),
@@ -79,9 +79,11 @@ async def _scratch_settings(settings: Settings, folder: Path) -> Settings:
     return Settings(folder, settings.cache_dir, [*(kind() for kind in SECTIONS), *chosen])
 
 
-async def _key_set_in_the_app(settings: Settings) -> str | None:
+async def _shared_in_the_app(settings: Settings) -> dict[str, str]:
+    """The model key and the providers, as they are stored."""
     if not (settings.state_dir / "master.key").exists():
-        return None
+        return {}
     database = open_database(settings.state_dir, settings.section(StoreSettings).database_url)
     with contextlib.closing(database):
-        return (await SealedValues(database, Cipher.load(settings.state_dir)).of(SERVER)).get("model-key")
+        shared = await SealedValues(database, Cipher.load(settings.state_dir)).of(SERVER)
+    return {name: value for name, value in shared.items() if name.partition("/")[0] in ("model-key", "provider")}

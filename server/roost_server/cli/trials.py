@@ -11,10 +11,11 @@ import aiohttp
 import asyncssh
 import msgspec
 
+from roost_harness.models import DEFAULT_MODEL
 from roost_server.cli.scratch import USER_NAME, Scratch, scratch_server
 from roost_server.conversations.settings import AgentSettings
 from roost_server.egress.trust import host_authorities
-from roost_server.inference.settings import InferenceSettings
+from roost_server.inference.shapes import ProviderInfo
 from roost_server.machines.commands.running import Command, run
 from roost_server.machines.drivers.catalog import default_driver
 from roost_server.machines.drivers.vm_checks import Finding
@@ -24,6 +25,7 @@ from roost_server.ssh.shapes import AddKey
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.egress import BUNDLE_VARIABLES
+from roost_vm.link.messages.providers import Api
 from roost_vm.login import as_in_a_terminal
 
 TRIAL_SECONDS = 180
@@ -50,6 +52,15 @@ MODEL_FIXES = (
     ("certificate", "Add the authority of `inference_url` to the host's store or `upstream_ca`."),
     ("", "Check `inference_url`, and the key's account with its provider."),
 )
+PROVIDER_FIXES = (("", "Check its address, key and model in the app's settings, under Providers."),)
+
+_HELLO = [{"role": "user", "content": "Hello"}]
+GREETINGS: dict[Api, tuple[str, dict[str, object]]] = {
+    "anthropic": ("/v1/messages", {"messages": _HELLO, "max_tokens": 1}),
+    "openai": ("/chat/completions", {"messages": _HELLO, "max_completion_tokens": 16}),
+    "openai-responses": ("/responses", {"input": _HELLO, "max_output_tokens": 16}),
+}
+"""The smallest request in each format, and its path below a provider's address in a machine."""
 
 
 class _ScriptError(RoostError):
@@ -63,7 +74,10 @@ async def try_a_machine(settings: Settings) -> list[Finding]:
         await scratch.machine.wake("roost doctor")
         findings = [Finding("ok", "A scratch machine started.")]
         with scratch.machine.hold("roost doctor"):
-            for subject, trial in TRIALS.items():
+            added = [each for each in await _providers(scratch) if not each.built_in]
+            trials = dict(TRIALS)
+            trials.update((f"The provider {each.name}", functools.partial(_try_provider, each)) for each in added)
+            for subject, trial in trials.items():
                 findings.append(await _attempt(subject, functools.partial(trial, scratch)))
     return findings
 
@@ -121,17 +135,38 @@ async def _try_trust(scratch: Scratch) -> Finding:
     return Finding("ok", f"every bundle has the host's {len(public)} authorities, and roost's.")
 
 
+async def _providers(scratch: Scratch) -> list[ProviderInfo]:
+    return await asyncio.to_thread(lambda: scratch.client.request("GET", "/api/v1/providers", reply=list[ProviderInfo]))
+
+
 async def _try_model(scratch: Scratch) -> Finding:
-    if not scratch.settings.section(InferenceSettings).anthropic_api_key:
+    providers, model = await _providers(scratch), scratch.settings.section(AgentSettings).model
+    if not providers:
         return Finding("warning", "the server has no key. Set ANTHROPIC_API_KEY, or Model key in the app's settings.")
+    prefix, _, rest = model.partition("/")
+    if named := next((each for each in providers if rest and each.name == prefix and not each.built_in), None):
+        return await _greet(scratch, named, rest)
+    first = providers[0]
+    return await _greet(scratch, first, first.model if model == DEFAULT_MODEL and not first.built_in else model)
+
+
+async def _try_provider(provider: ProviderInfo, scratch: Scratch) -> Finding:
+    return await _greet(scratch, provider, provider.model)
+
+
+async def _greet(scratch: Scratch, provider: ProviderInfo, model: str) -> Finding:
+    if not model:
+        return Finding("warning", f"{provider.name} has no model to start with. Add it again with `--model`.")
+    if provider.api not in GREETINGS:
+        return Finding("warning", f"{provider.name} was not tried, since roost's own agent does not speak its format.")
     await _require(scratch, "curl", "curl")
-    model = scratch.settings.section(AgentSettings).model
-    body = msgspec.json.encode({"model": model, "max_tokens": 1, "messages": [{"role": "user", "content": "Hello"}]})
+    path, request = GREETINGS[provider.api]
+    body = shlex.quote(msgspec.json.encode({"model": model, **request}).decode())
     headers = '-H "x-api-key: $ANTHROPIC_API_KEY" -H "anthropic-version: 2023-06-01" -H content-type:application/json'
     try:
-        await _shell(scratch, f"{CURL} {headers} -d {shlex.quote(body.decode())} https://api.anthropic.com/v1/messages")
+        await _shell(scratch, f"{CURL} {headers} -d {body} {shlex.quote(provider.machine_url + path)}")
     except _ScriptError as error:
-        return Finding("error", _with_fix(error, MODEL_FIXES))
+        return Finding("error", _with_fix(error, MODEL_FIXES if provider.built_in else PROVIDER_FIXES))
     return Finding("ok", f"{model} answered.")
 
 

@@ -1,6 +1,7 @@
 """`roost send`: a message to the agent, and its answer as it comes."""
 
 import asyncio
+import contextlib
 import sys
 from collections.abc import AsyncGenerator
 from pathlib import Path
@@ -51,11 +52,14 @@ class ApiChat:
 
 
 def find_conversation(client: Client, given: str) -> Conversation:
-    """By its id, or the start of that."""
-    try:
-        return client.request("GET", f"{CONVERSATIONS}/{quote(given, safe='')}", reply=Conversation)
-    except NotFoundError:
-        return listing.find(given, client.request("GET", CONVERSATIONS, reply=list[Conversation]))
+    """By its id, or the start of one that was drawn. A name must be whole, since `build` is not short for `build-2`."""
+    if given:
+        with contextlib.suppress(NotFoundError):
+            return client.request("GET", f"{CONVERSATIONS}/{quote(given, safe='')}", reply=Conversation)
+    if not listing.is_drawn(given):
+        raise NotFoundError(f"There is no conversation {given!r}. Give a whole name, or four or more digits of an id.")
+    listed = client.request("GET", CONVERSATIONS, reply=list[Conversation])
+    return listing.find(given, [each for each in listed if listing.short_id(each.id) != each.id])
 
 
 @click.command()

@@ -173,6 +173,8 @@ class ScheduleRow(Base):
     """Its conversation's, kept here so that it outlives that."""
     agent: Mapped[str] = mapped_column(default=OWN_AGENT)
     """Likewise."""
+    machine_id: Mapped[str | None] = mapped_column(default=None)
+    """Likewise. None is the user's primary machine."""
     time_zone: Mapped[str]
     """The one that `next_at` was worked out in."""
     set_at: Mapped[float]

@@ -136,12 +136,13 @@ CHAT_COMPLETIONS = Format(
         stream_options temperature tool_choice tools top_logprobs top_p user verbosity
         cache_control chat_template_kwargs enable_thinking include_reasoning min_p reasoning repeat_penalty
         repetition_penalty thinking top_k usage"""),
-    unsafe_fields=_names("chat_template id_slot"),
-    references=_names("audio file_id"),
+    unsafe_fields=_names("id_slot"),
+    # A template is a program for the server to run, and vLLM has also taken one from among `chat_template_kwargs`.
+    references=_names("audio chat_template file_id"),
     storing_types=(),
     fetching_types=("web_search", "web_fetch", "openrouter:", "mcp"),
     address_fields=_names("audio_url file_data image_url video_url"),
-    opaque=_names("chat_template_kwargs logit_bias metadata parameters schema"),
+    opaque=_names("logit_bias metadata parameters schema"),
     amend=_amend_chat,
     read_event=readings.chat_event,
     read_document=readings.openai_document,

@@ -30,7 +30,10 @@ class Emulator(Protocol):
     def resize(self, cols: int, rows: int) -> None: ...
 
     def draw(self) -> tuple[bytes, int]:
-        """Sequences that give a fresh terminal the same screens, cursor and modes; and how long history is."""
+        """Sequences that give a fresh terminal the same screens, cursor and modes; and how long history is.
+
+        In a flood the length may be too low, but it is zero only if there is no history.
+        """
 
     def draw_with_history(self) -> Generator[bytes, None, None]:
         """The same with history, as it is at the first step. Each step is quick, and `feed` may come between two.

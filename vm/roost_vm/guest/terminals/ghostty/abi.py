@@ -48,6 +48,7 @@ class TerminalData(IntEnum):
     COLOR_CURSOR_DEFAULT = 24
     COLOR_PALETTE_DEFAULT = 25
     MODE = 37
+    VT_GROUND = 38
 
 
 class Constant(IntEnum):

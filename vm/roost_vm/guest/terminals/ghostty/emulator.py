@@ -6,15 +6,18 @@ from collections.abc import Generator
 from ctypes import byref, c_int, c_size_t, c_uint64
 from typing import Any
 
+from roost_vm.guest.terminals.flood import Flood
 from roost_vm.guest.terminals.ghostty import abi
 from roost_vm.guest.terminals.ghostty.abi import Constant, TerminalData, TerminalOpt, check, lib
 from roost_vm.guest.terminals.ghostty.drawing import ABANDON_SEQUENCE, Drawing
 from roost_vm.guest.terminals.ghostty.native import Native
 from roost_vm.guest.terminals.screen import Listener
-from roost_vm.link.messages.terminals import HISTORY_LINES
+from roost_vm.link.messages.terminals import HISTORY_LINES, MAX_ROWS
 
 SPARE_HISTORY_LINES = 2500
 """The library forgets history a page at a time, and a page of narrow rows holds this many."""
+FLOOD_LINES = HISTORY_LINES + SPARE_HISTORY_LINES + 2 * MAX_ROWS
+"""So many lines leave no trace of those before them."""
 MAX_HISTORY_BYTES = 32 * 1024 * 1024
 MAX_UNFINISHED_BYTES = 2 * 1024 * 1024
 FOREGROUND, BACKGROUND = (0xE0, 0xE0, 0xE0), (0x10, 0x10, 0x10)
@@ -30,6 +33,7 @@ class GhosttyEmulator:
     def __init__(self, cols: int, rows: int, listener: Listener) -> None:
         self._listener = listener
         self._native = Native.new(cols, rows)
+        self._flood: Flood | None = None
         options = {
             TerminalOpt.SCROLLBACK_MAX_LINES: byref(c_size_t(HISTORY_LINES + SPARE_HISTORY_LINES)),
             TerminalOpt.SCROLLBACK_MAX_BYTES: byref(c_size_t(MAX_HISTORY_BYTES)),
@@ -56,29 +60,33 @@ class GhosttyEmulator:
 
     @property
     def cursor(self) -> tuple[int, int]:
+        self._catch_up()
         return self._native.cursor
 
     def feed(self, output: bytes) -> None:
-        # After a character in the last column, "erase to the end of the line" takes that character in libghostty and
-        # nothing in xterm.js. Coloured `grep` and `top` send it there, and what viewers showed is what must come back.
-        native = self._native
-        first, *rest = output.split(_ERASE_LINE) if b"\x1b" in output else [output]
-        native.feed(first)
-        for piece in rest:
-            native.feed(piece if native.wrap_is_due else _ERASE_LINE + piece)
+        if self._flood and self._flood.hold(output):
+            _parse(self._native, self._flood.shorten(FLOOD_LINES))
+            return
+        self._catch_up()
+        if Flood.begins(output) and self._native.scrolls_freely:
+            self._flood = Flood()
+        _parse(self._native, output)
 
     def resize(self, cols: int, rows: int) -> None:
+        self._catch_up()
         check(lib.ghostty_terminal_resize(self._native.handle, cols, rows, *CELL_PIXELS))
 
     def draw(self) -> tuple[bytes, int]:
         # A copy without history cannot say how much there is, and behind the alternate screen nor can the original.
         hidden = self._native.on_alternate_screen
         with self._native.copy(history=hidden) as twin:
+            scrolled = _show_end(twin, self._flood) if self._flood else 0
             drawing = Drawing(twin)
             drawn = ABANDON_SEQUENCE + b"".join(drawing.steps(0))
-        return drawn, min(HISTORY_LINES, drawing.history_rows if hidden else self._native.history_rows)
+        return drawn, min(HISTORY_LINES, drawing.history_rows if hidden else self._native.history_rows + scrolled)
 
     def draw_with_history(self) -> Generator[bytes, None, None]:
+        self._catch_up()
         with self._native.copy(history=True) as twin:
             yield from Drawing(twin).steps(HISTORY_LINES)
 
@@ -88,7 +96,14 @@ class GhosttyEmulator:
         del self._callbacks, self._listener
 
     def text(self, history_lines: int) -> str:
+        self._catch_up()
         return self._native.plain_text(max(0, self._native.history_rows - history_lines))
+
+    def _catch_up(self) -> None:
+        if flood := self._flood:
+            self._flood = None
+            for output in flood:
+                _parse(self._native, output)
 
     def _reply(self, _: int, __: int, data: int, size: int) -> None:
         if not _FALSE_PROMISE.match(answer := ctypes.string_at(data, size)):
@@ -107,3 +122,21 @@ class GhosttyEmulator:
         cols, rows = self.size
         report[0] = abi.SizeReportSize(rows, cols, *CELL_PIXELS)
         return True
+
+
+def _parse(native: Native, output: bytes) -> None:
+    # After a character in the last column, "erase to the end of the line" takes that character in libghostty and
+    # nothing in xterm.js. Coloured `grep` and `top` send it there, and what viewers showed is what must come back.
+    first, *rest = output.split(_ERASE_LINE) if b"\x1b" in output else [output]
+    native.feed(first)
+    for piece in rest:
+        native.feed(piece if native.wrap_is_due else _ERASE_LINE + piece)
+
+
+def _show_end(twin: Native, flood: Flood) -> int:
+    """Parse only what the screen needs of `flood`. Return how many rows the whole adds to history, at the least."""
+    end, before = flood.copy(), twin.history_rows
+    # One screenful takes the cursor to the bottom, wherever it was, and a second replaces every row.
+    for output in (end.shorten(2 * twin.size[1] + 1), *end):
+        _parse(twin, output)
+    return twin.history_rows - before + flood.lines - end.lines

@@ -56,6 +56,11 @@ class Native:
     def on_alternate_screen(self) -> bool:
         return self.read(TerminalData.ACTIVE_SCREEN, c_int()).value == Constant.TERMINAL_SCREEN_ALTERNATE
 
+    @property
+    def scrolls_freely(self) -> bool:
+        """No sequence is under way and no margin is set, so text goes to the screen and every row scrolls."""
+        return self.read(TerminalData.VT_GROUND, c_bool()).value and not self.settings("scrolling_region")
+
     def mode(self, number: int, *, ansi: bool = False) -> bool:
         return bool(self.read(TerminalData.MODE, abi.TerminalModeConfig(number | ansi << 15)).value)
 

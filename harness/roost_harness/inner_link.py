@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from roost_vm.errors import RoostError
 from roost_vm.link import Stream
+from roost_vm.link.pipe import Shortcut
 from roost_vm.tasks import Tasks
 
 HIGH_WATER_BYTES = 256 * 1024
@@ -22,7 +23,7 @@ class StreamPipe:
     def buffered(self) -> int:
         return len(self._queued)
 
-    async def read(self) -> bytes:
+    async def read(self, shortcut: Shortcut | None = None) -> bytes:
         try:
             return await self._stream.read()
         except RoostError:

@@ -19,12 +19,26 @@ class Channel(Protocol):
         """None at the end."""
 
 
+class ViewerChannel(Channel, Protocol):
+    """The gateway's end."""
+
+    def offer(self, frame: bytes) -> bool:
+        """Send a binary frame only if that takes no waiting, and say whether it went."""
+
+
 class LocalChannel:
     """One end of a channel within this process."""
 
     def __init__(self, inbox: asyncio.Queue[Item], outbox: asyncio.Queue[Item]) -> None:
         self.receive = inbox.get
         self.send = outbox.put
+        self._outbox = outbox
+
+    def offer(self, frame: bytes) -> bool:
+        if self._outbox.full():
+            return False
+        self._outbox.put_nowait(frame)
+        return True
 
 
 def local_channels() -> tuple[LocalChannel, LocalChannel]:

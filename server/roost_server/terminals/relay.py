@@ -5,11 +5,12 @@ import contextlib
 import itertools
 import time
 
+import msgspec
 from msgspec.structs import replace
 
 from roost_server.machines.machine import Machine
 from roost_server.machines.states import State
-from roost_server.terminals.channel import Channel
+from roost_server.terminals.channel import ViewerChannel
 from roost_server.terminals.saved import SavedScreens
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, LinkLostError, ProtocolError, Stream
@@ -27,7 +28,7 @@ RECORDS_PER_TURN = 32
 class ViewerRelay:
     """It holds no input and no output: the viewer sends again what was lost, and the guest knows what to skip."""
 
-    def __init__(self, machine: Machine, request: wire.OpenViewer, viewer: Channel, saved: SavedScreens) -> None:
+    def __init__(self, machine: Machine, request: wire.OpenViewer, viewer: ViewerChannel, saved: SavedScreens) -> None:
         self._machine = machine
         self._request = replace(request)
         """Kept up to date with the size, name and offset, for the next stream."""
@@ -66,10 +67,10 @@ class ViewerRelay:
         while (item := await self._viewer.receive()) is not None:
             match item:
                 case bytes():
-                    typed = wire.Input.decode(item).data not in wire.FOCUS_REPORTS
+                    keys = wire.Input.decode(item)
                     if not self._request.read_only:
                         await self._to_terminal(item)
-                        if typed:
+                        if keys.data not in wire.FOCUS_REPORTS:
                             self._typed()
                 case wire.Ack() if item.bytes > self._sent_before_stream:
                     await self._to_terminal(wire.Ack(item.bytes - self._sent_before_stream))
@@ -92,8 +93,10 @@ class ViewerRelay:
     async def _to_terminal(self, item: wire.Control | bytes) -> None:
         # If the stream has failed, reading it says why.
         if stream := self._stream:
-            with contextlib.suppress(RoostError):
-                await (stream.send_record(item) if isinstance(item, bytes) else stream.send(item))
+            record = item if isinstance(item, bytes) else msgspec.json.encode(item)
+            if not stream.offer_record(record):
+                with contextlib.suppress(RoostError):
+                    await stream.send_record(record)
 
     async def _follow(self) -> None:
         while True:
@@ -138,7 +141,7 @@ class ViewerRelay:
 
     async def _to_viewer(self, stream: Stream) -> None:
         for count in itertools.count(1):
-            record = await stream.receive_record(MAX_RECORD_BYTES)
+            record = await stream.receive_record(MAX_RECORD_BYTES, self._pass_on_at_once)
             if not record:
                 raise UnavailableError("The machine dropped the terminal. Attach again.")
             if record.startswith(b"{"):
@@ -152,6 +155,11 @@ class ViewerRelay:
                 await self._viewer.send(record)
             if count % RECORDS_PER_TURN == 0:
                 await asyncio.sleep(0)
+
+    def _pass_on_at_once(self, record: bytes) -> bool:
+        if passed := record.startswith(wire.OUTPUT_PREFIX) and self._viewer.offer(record):
+            self._count(record[0], len(record) - 1)
+        return passed
 
     def _note(self, message: wire.FromTerminal) -> None:
         request = self._request

@@ -20,6 +20,9 @@ from roost_vm.link.messages import terminals as wire
 from roost_vm.tasks import first_of
 
 ATTACH_SECONDS = 30
+_FINAL_BINARY = 0x82
+_SHORT_FRAME_BYTES = 125
+"""Up to this length, a WebSocket frame's header is two bytes: its kind, and the length."""
 _KNOWN_TYPES = {kind.__struct_config__.tag for kind in wire.FromViewer.__args__}
 
 
@@ -29,14 +32,25 @@ class _Head(msgspec.Struct):
 
 
 class ChannelToViewer:
-    def __init__(self, socket: web.WebSocketResponse) -> None:
+    def __init__(self, call: Call, socket: web.WebSocketResponse) -> None:
         self._socket = socket
+        self._transport = call.request.transport
+
+    def offer(self, frame: bytes) -> bool:
+        """aiohttp sends only from a task. It compresses nothing here and writes each frame whole, so none is split."""
+        transport = self._transport
+        if not transport or transport.is_closing() or transport.get_write_buffer_size():
+            return False
+        if len(frame) > _SHORT_FRAME_BYTES or self._socket.closed:
+            return False
+        transport.write(bytes((_FINAL_BINARY, len(frame))) + frame)
+        return True
 
     async def send(self, item: Item) -> None:
         await (self._socket.send_bytes(item) if isinstance(item, bytes) else send_json(self._socket, item))
 
     async def receive(self) -> Item | None:
-        while (frame := await self._socket.receive()).type is web.WSMsgType.TEXT:
+        while isinstance((frame := await self._socket.receive()).data, str):
             if decode_json(frame.data, _Head).type in _KNOWN_TYPES:
                 message: wire.Control = decode_json(frame.data, wire.FromViewer)
                 return message
@@ -56,7 +70,7 @@ class TerminalSockets:
         """Attach to one of the user's terminals. docs/reference/terminal-protocol.md has the messages."""
         attach = await _receive_attach(socket)
         machine = await self._machines.of(call.user.id, attach.machine or call.query("machine"))
-        await self._terminals.serve(machine, attach, ChannelToViewer(socket))
+        await self._terminals.serve(machine, attach, ChannelToViewer(call, socket))
 
     @socket_route(
         "/api/v1/shared-terminal", access=Access.PUBLIC, sends=wire.ToViewer, receives=wire.Attach | wire.FromViewer
@@ -71,11 +85,11 @@ class TerminalSockets:
             raise
         with self._shares.visit(share) as over, self._accounts.watch(over.set, share.user_id, share.id):
             await self._shares.find(token)  # It may have been revoked before anything watched for that.
-            await first_of(self._visit(share, socket), over.wait())
+            await first_of(self._visit(call, share, socket), over.wait())
         if over.is_set():
             raise UnauthorizedError(NO_LONGER_GOOD)
 
-    async def _visit(self, share: Share, socket: web.WebSocketResponse) -> None:
+    async def _visit(self, call: Call, share: Share, socket: web.WebSocketResponse) -> None:
         attach = await _receive_attach(socket)
         machine = await self._machines.of(share.user_id, share.machine_id)
         if machine.state is State.OFF and machine.abilities.sleeps:
@@ -89,7 +103,7 @@ class TerminalSockets:
             incarnation=share.incarnation,
             offset=attach.offset if attach.incarnation == share.incarnation else None,
         )
-        await self._terminals.relay(machine, request, ChannelToViewer(socket), wake=attach.wake)
+        await self._terminals.relay(machine, request, ChannelToViewer(call, socket), wake=attach.wake)
 
 
 async def _receive_attach(socket: web.WebSocketResponse) -> wire.Attach:

@@ -4,7 +4,7 @@ import asyncio
 from typing import TypeVar
 
 from roost_server.machines.machine import Machine
-from roost_server.terminals.channel import Channel, local_channels
+from roost_server.terminals.channel import ViewerChannel, local_channels
 from roost_server.terminals.console import Console, ConsoleViewer
 from roost_server.terminals.relay import ViewerRelay
 from roost_server.terminals.saved import SavedScreens
@@ -41,7 +41,7 @@ class Terminals:
         """Make a call for a program in the machine. What comes from inside must not keep the machine awake."""
         return await _call(await machine.next_link(), request, reply)
 
-    async def serve(self, machine: Machine, attach: wire.Attach, viewer: Channel) -> None:
+    async def serve(self, machine: Machine, attach: wire.Attach, viewer: ViewerChannel) -> None:
         """Speak the terminal protocol to the machine's owner, from just after `attach`."""
         request = wire.OpenViewer(
             viewer=f"owner:{attach.viewer}",
@@ -55,7 +55,7 @@ class Terminals:
         )
         await self.relay(machine, request, viewer, wake=attach.wake)
 
-    async def relay(self, machine: Machine, request: wire.OpenViewer, viewer: Channel, *, wake: bool) -> None:
+    async def relay(self, machine: Machine, request: wire.OpenViewer, viewer: ViewerChannel, *, wake: bool) -> None:
         """End the viewer's earlier socket, which may be dead and not know it: at a wake it could oust this one."""
         key, replaced = (machine.id, request.viewer), asyncio.Event()
         if earlier := self._viewers.get(key):

@@ -12,7 +12,8 @@ import enum
 import struct
 import zlib
 from dataclasses import dataclass
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from roost_vm.errors import RoostError
 
@@ -45,6 +46,8 @@ class Kind(enum.IntEnum):
     CLOSE = 5  # the sender will neither write nor read; payload: nothing, or "code message"
 
 
+DATA = Kind.DATA
+"""For the path of a key: in Python 3.11, naming an enum's member is a call."""
 _KINDS = {kind.value: kind for kind in Kind}
 
 
@@ -59,7 +62,7 @@ class Hello:
         return _HELLO.pack(MAGIC, self.role, self.nonce, self.version, self.window)
 
 
-class Frame(NamedTuple):
+class Frame(Struct, frozen=True):
     kind: Kind
     stream: int
     payload: bytes = b""

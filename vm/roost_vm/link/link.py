@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, overload
 import msgspec
 
 from roost_vm.errors import LimitError, RoostError, UnauthorizedError, error_for
-from roost_vm.link.frames import NONCE_BYTES, PADDING, VERSION, Decoder, Frame, Hello, Kind, ProtocolError, Role
+from roost_vm.link.frames import DATA, NONCE_BYTES, PADDING, VERSION, Decoder, Frame, Hello, Kind, ProtocolError, Role
 from roost_vm.link.pipe import Pipe
 from roost_vm.link.services import Answerer, Request
 from roost_vm.link.session import MAX_REASON_BYTES, Session
@@ -134,13 +134,22 @@ class Link:
 
     async def _read(self) -> None:
         try:
-            while await self._take_frames() and (data := await self.pipe.read()):
+            while await self._take_frames() and (data := await self.pipe.read(self._take_at_once)):
                 self.decoder.feed(data)
         except (OSError, ProtocolError) as error:
             self.close(f"The link to the machine broke: {error}")
         finally:
             self.close("The link to the machine ended.")
             await self._handlers.close()
+
+    def _take_at_once(self, data: bytes) -> None:
+        self.decoder.feed(data)
+        try:
+            while self._reason is None and (frame := self.decoder.frame()):
+                if self.session.receive(frame):
+                    self._dispatch(frame)
+        except ProtocolError as error:
+            self.close(f"The link to the machine broke: {error}")
 
     async def _take_frames(self) -> bool:
         count = 0
@@ -153,7 +162,9 @@ class Link:
         return self._reason is None
 
     def _dispatch(self, frame: Frame) -> None:
-        if frame.kind is Kind.OPEN:
+        if frame.kind is DATA:
+            self._streams[frame.stream].arrived(frame.payload)
+        elif frame.kind is Kind.OPEN:
             self._accept(frame)
         elif frame.kind is Kind.CLOSE:
             code, _, message = frame.payload[:MAX_REASON_BYTES].decode(errors="replace").partition(" ")

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterable, Awaitable, Callable
 
+from roost_vm.link.pipe import Shortcut
 from roost_vm.tasks import first_of
 
 MAX_MESSAGE_BYTES = 256 * 1024
@@ -54,7 +55,7 @@ class MessagePipe:
     def buffered(self) -> int:
         return len(self._unsent)
 
-    async def read(self) -> bytes:
+    async def read(self, shortcut: Shortcut | None = None) -> bytes:
         await self._until(lambda: self._unread)
         message, self._unread = self._unread, b""
         self._announce()

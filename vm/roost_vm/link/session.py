@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from roost_vm.errors import RoostError, TooLargeError
-from roost_vm.link.frames import MAX_PAYLOAD_BYTES, Frame, Kind, ProtocolError, Role
+from roost_vm.link.frames import DATA, MAX_PAYLOAD_BYTES, Frame, Kind, ProtocolError, Role
 
 MAX_REASON_BYTES = 2048
 
@@ -40,7 +40,15 @@ class Session:
         account = self._accounts[stream]
         size = min(len(data), account.may_send, MAX_PAYLOAD_BYTES)
         account.may_send -= size
-        return Frame(Kind.DATA, stream, bytes(data[:size])) if size else None
+        return Frame(DATA, stream, bytes(data[:size])) if size else None
+
+    def send_whole(self, stream: int, data: bytes) -> Frame | None:
+        """Frame all of `data`, if the stream is open and one frame and its credit can hold it."""
+        account = self._accounts.get(stream)
+        if account is None or not 0 < len(data) <= account.may_send or len(data) > MAX_PAYLOAD_BYTES:
+            return None
+        account.may_send -= len(data)
+        return Frame(DATA, stream, data)
 
     def consumed(self, stream: int, size: int) -> Frame | None:
         """Note that the program has read `size` bytes. Credit goes back in batches, so a keystroke costs one frame."""
@@ -62,20 +70,21 @@ class Session:
 
     def receive(self, frame: Frame) -> bool:
         """Account for `frame`, or raise `ProtocolError`. False means it crossed this end's close and is void."""
+        account = self._accounts.get(frame.stream)
+        if account and frame.kind is DATA:
+            account.may_receive -= len(frame.payload)
+            if account.may_receive < 0 or account.peer_ended or not frame.payload:
+                raise ProtocolError(f"Stream {frame.stream} was sent data that it had no credit for.")
+            return True
         if frame.kind is Kind.OPEN:
             if frame.stream % 2 == self._next_id % 2 or frame.stream <= self._last_peer_id:
                 raise ProtocolError(f"The other end may not open stream {frame.stream}.")
             self._last_peer_id = frame.stream
             self._accounts[frame.stream] = _Account(self._window, self._window)
             return True
-        account = self._accounts.get(frame.stream)
         if account is None:
             return False
         match frame.kind:
-            case Kind.DATA:
-                account.may_receive -= len(frame.payload)
-                if account.may_receive < 0 or account.peer_ended or not frame.payload:
-                    raise ProtocolError(f"Stream {frame.stream} was sent data that it had no credit for.")
             case Kind.CREDIT:
                 account.may_send += int.from_bytes(frame.payload[:4])
                 if len(frame.payload) != 4 or account.may_send > self._window:

@@ -1,17 +1,21 @@
 """One stream of a link: bytes both ways, or records, or typed messages."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Protocol, Self, TypeVar, overload
 
 import msgspec
 
 from roost_vm.errors import RoostError, TooLargeError, UnavailableError
 from roost_vm.link.frames import Frame, Kind, ProtocolError
+from roost_vm.link.pipe import SHORTCUT_BYTES, Pipe
 from roost_vm.link.session import Session
 
 MAX_RECORD_BYTES = 4 * 1024 * 1024
 T = TypeVar("T")
+
+Taker = Callable[[bytes], bool]
+"""Deals with a record at once, or returns False."""
 
 
 class LinkLostError(UnavailableError):
@@ -24,6 +28,7 @@ class Carrier(Protocol):
     """What a stream needs of its link."""
 
     session: Session
+    pipe: Pipe
 
     def transmit(self, frame: Frame | None) -> None: ...
 
@@ -44,13 +49,14 @@ class Stream:
         self._carrier = carrier
         self._received = bytearray()
         self._record = bytearray()
+        self._shortcut: Taker | None = None
         self._readable = asyncio.Event()
         self._writable = asyncio.Event()
         self._closed = asyncio.Event()
         self._writing = asyncio.Lock()
         self._peer_ended = False
         self._ended = False
-        self._error: RoostError | None = None
+        self._error: Exception | None = None
 
     @property
     def is_closed(self) -> bool:
@@ -69,10 +75,18 @@ class Stream:
                 return b""
             self._readable.clear()
             await self._readable.wait()
-        data = bytes(self._received[:limit])
-        del self._received[: len(data)]
-        self._carrier.transmit(self._carrier.session.consumed(self.id, len(data)))
+        return self._take(0, len(self._received) if limit is None else min(limit, len(self._received)))
+
+    def _take(self, start: int, end: int) -> bytes:
+        """Consume `end` bytes, and return those from `start` on."""
+        data = bytes(self._received[start:end])
+        del self._received[:end]
+        self._consumed(end)
         return data
+
+    def _consumed(self, size: int) -> None:
+        if credit := self._carrier.session.consumed(self.id, size):
+            self._carrier.transmit(credit)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         while data := await self.read():
@@ -104,10 +118,34 @@ class Stream:
             self._carrier.transmit(Frame(Kind.EOF, self.id))
 
     async def send_record(self, record: bytes) -> None:
-        await self.write(len(record).to_bytes(4) + record)
+        if not self.offer_record(record):
+            await self.write(len(record).to_bytes(4) + record)
 
-    async def receive_record(self, limit: int = MAX_RECORD_BYTES) -> bytes | None:
-        """Return the next record, or None at the end. Safe to cancel: a part that was read is kept."""
+    def offer_record(self, record: bytes) -> bool:
+        """Send `record` only if that takes no waiting, and say whether it went."""
+        carrier = self._carrier
+        if self._ended or self._writing.locked() or carrier.pipe.buffered or self._closed.is_set():
+            return False
+        frame = carrier.session.send_whole(self.id, len(record).to_bytes(4) + record)
+        carrier.transmit(frame)
+        return frame is not None
+
+    async def receive_record(self, limit: int = MAX_RECORD_BYTES, shortcut: Taker | None = None) -> bytes | None:
+        """Return the next record, or None at the end. Safe to cancel: a part that was read is kept.
+
+        While this waits, `shortcut` is offered each small record as it arrives, which saves waking the task. The first
+        that it does not take is returned, and what it raises is raised here.
+        """
+        if not (self._received or self._record or self._error or self._peer_ended or self._closed.is_set()):
+            self._shortcut = shortcut
+            self._readable.clear()
+            try:
+                await self._readable.wait()
+            finally:
+                self._shortcut = None
+        end = 4 + int.from_bytes(self._received[:4])
+        if not self._record and end <= len(self._received) and end <= 4 + limit:
+            return self._take(4, end)
         if not await self._fill(4):
             return None
         size = int.from_bytes(self._record[:4])
@@ -160,14 +198,24 @@ class Stream:
             self.reset(LinkLostError("The other end gave up the stream."))
 
     def deliver(self, frame: Frame) -> None:
-        """For the link: take a data, credit or end frame that the session has accepted."""
+        """For the link: take a credit or end frame that the session has accepted."""
         if frame.kind is Kind.CREDIT:
             self._writable.set()
-            return
-        if frame.kind is Kind.DATA:
-            self._received += frame.payload
         else:
             self._peer_ended = True
+            self._readable.set()
+
+    def arrived(self, data: bytes) -> None:
+        """For the link: take data that the session has accepted."""
+        is_small_record = int.from_bytes(data[:4]) + 4 == len(data) <= SHORTCUT_BYTES
+        try:
+            if is_small_record and self._shortcut and self._shortcut(data[4:]):
+                self._consumed(len(data))
+                return
+            self._received += data
+        except Exception as error:  # It is the reader's, and must not end the link.
+            self._error = error
+        self._shortcut = None  # Nothing may overtake this.
         self._readable.set()
 
     def finish(self, error: RoostError | None) -> None:

@@ -1,7 +1,7 @@
 """Flow control, against a simulated path and clock."""
 
 from collections import deque
-from unittest.mock import Mock
+from unittest.mock import Mock, patch
 
 import pytest
 from hypothesis import given
@@ -119,6 +119,23 @@ def test_history_includes_what_was_printed_while_it_was_being_drawn():
 
     assert (live, type(history)) == (bytes([Kind.OUTPUT]) + b"late", History)
     assert frame.endswith(b"late")
+
+
+@given(st.lists(st.binary(max_size=40) | st.none()), st.integers(1, 20))
+def test_the_log_gives_back_what_it_holds_across_its_seam(outputs, limit):
+    with patch.object(outflow, "LOG_BYTES", 16):
+        log, everything, restarted = OutputLog(), b"", 0
+        for output in outputs:
+            if output is None:
+                log.restart()
+                everything += b"?"
+                restarted = len(everything)
+            else:
+                log.append(output)
+                everything += output
+            held = [offset for offset in range(len(everything) + 2) if log.holds(offset)]
+            assert held == list(range(max(restarted, len(everything) - 16), len(everything) + 1))
+            assert [log.read(at, limit) for at in held] == [everything[at : at + limit] for at in held]
 
 
 def test_no_offset_from_before_a_resize_resumes():

@@ -8,6 +8,7 @@ import select
 import socket
 
 from roost_vm.guest.guest import Guest
+from roost_vm.link.pipe import SHORTCUT_BYTES, Shortcut
 
 READ_BYTES = 256 * 1024
 MAX_BUFFERED_BYTES = 64 * 1024
@@ -27,6 +28,7 @@ class DescriptorPipe:
         self._readable = asyncio.Event()
         self._drained = asyncio.Event()
         self._end_reported = False
+        self._shortcut: Shortcut | None = None
         self._changes = select.epoll()
         self._changes.register(descriptor, select.EPOLLIN | select.EPOLLOUT | select.EPOLLET)
         self._loop = asyncio.get_running_loop()
@@ -36,7 +38,7 @@ class DescriptorPipe:
     def buffered(self) -> int:
         return len(self._unsent)
 
-    async def read(self) -> bytes:
+    async def read(self, shortcut: Shortcut | None = None) -> bytes:
         """After the end, waits for more: a serial port's host can come back."""
         while not self._changes.closed:
             with contextlib.suppress(BlockingIOError):
@@ -48,7 +50,11 @@ class DescriptorPipe:
                     self._discard()
                     break
             self._readable.clear()
-            await self._readable.wait()
+            self._shortcut = shortcut
+            try:
+                await self._readable.wait()
+            finally:
+                self._shortcut = None
         return b""
 
     def write(self, data: bytes) -> None:
@@ -74,8 +80,15 @@ class DescriptorPipe:
     def _changed(self) -> None:
         for _, events in self._changes.poll(0):
             if events & ~select.EPOLLOUT:
-                self._readable.set()
+                self._take_shortcut()
+                self._readable.set()  # No further change is reported for what is left, so `read` looks all the same.
         self._flush()
+
+    def _take_shortcut(self) -> None:
+        with contextlib.suppress(OSError):
+            if self._shortcut and (data := os.read(self._descriptor, SHORTCUT_BYTES)):
+                self._end_reported = False
+                self._shortcut(data)
 
     def _flush(self) -> None:
         try:

@@ -26,30 +26,33 @@ MAX_HISTORY_BYTES = 16 * 1024 * 1024
 
 
 class OutputLog:
-    """The latest output, by offset."""
+    """The latest output, by offset. It is a ring, so that a flood moves no byte twice."""
 
     def __init__(self) -> None:
         self.start = 0
         self.end = 0
-        self._bytes = bytearray()
+        self._ring = bytearray()
 
     def append(self, output: bytes) -> None:
-        self._bytes += output
-        self.end += len(output)
-        if (excess := len(self._bytes) - LOG_BYTES) > 0:
-            del self._bytes[:excess]
-            self.start += excess
+        while output:
+            at = self.end % LOG_BYTES
+            part, output = output[: LOG_BYTES - at], output[LOG_BYTES - at :]
+            self._ring[at : at + len(part)] = part
+            self.end += len(part)
+        self.start = max(self.start, self.end - LOG_BYTES)
 
     def restart(self) -> None:
         """Make every offset so far too old, the latest included: the screen changed in a way that output cannot say."""
-        self._bytes.clear()
-        self.start = self.end = self.end + 1
+        self.append(b"\0")
+        self.start = self.end
 
     def holds(self, offset: int) -> bool:
         return self.start <= offset <= self.end
 
     def read(self, offset: int, limit: int) -> bytes:
-        return bytes(self._bytes[offset - self.start : offset - self.start + limit])
+        at, size = offset % LOG_BYTES, min(limit, self.end - offset)
+        with memoryview(self._ring) as ring:
+            return b"".join((ring[at : at + size], ring[: max(0, at + size - LOG_BYTES)]))
 
 
 @dataclass
@@ -90,6 +93,15 @@ class Outflow:
     @property
     def owes_screen(self) -> bool:
         return self._owed is not None
+
+    def is_ready_for(self, size: int) -> bool:
+        """Whether so much new output may go out at once, in one frame."""
+        return self.caught_up and size <= self.window.frame_room
+
+    def passed_on(self, size: int, now: float) -> None:
+        """Output that it was ready for has gone out, and is about to be logged."""
+        self._offset += size
+        self.window.sent(size, now)
 
     def resized(self) -> None:
         self._owed = self._owed or "resize"

@@ -83,10 +83,11 @@ class Terminals:
     async def type(self, request: wire.TypeText) -> wire.TerminalInfo:
         terminal = self._find(request.name)
         terminal.require_running()
-        await terminal.type(Typist(), 0, request.text.encode())
+        await terminal.input_room()
+        terminal.type(Typist(), 0, request.text.encode())
         if request.enter:
             await asyncio.sleep(ENTER_SECONDS if request.text else 0)
-            await terminal.type(Typist(), 0, b"\r")
+            terminal.type(Typist(), 0, b"\r")
         return terminal.info
 
     async def draw(self, request: wire.DrawScreen, stream: Stream) -> None:

@@ -39,6 +39,8 @@ class Sieve:
 
     def whole(self, data: bytes) -> bytes:
         """Return all that is complete once `data` has come."""
+        if not (self._held or self._in_string or b"\x1b" in data) and data[-1:].isascii():
+            return data
         if self._in_string:
             end = _STRING_END.search(data)
             if not end:

@@ -36,6 +36,12 @@ class Watcher(Protocol):
     size: tuple[int, int]
     read_only: bool
 
+    def printing(self, output: bytes) -> None:
+        """A chance to pass `output` on before it is logged or parsed, so that an echo waits for neither."""
+
+    def printed(self) -> None:
+        """That output is now in the log and on the screen."""
+
     def changed(self) -> None:
         """There may be something to send."""
 
@@ -141,11 +147,14 @@ class Terminal:
                 each.resized()
             self._announce()
 
-    async def type(self, typist: Typist, seq: int, data: bytes, sizer: Watcher | None = None) -> None:
-        """Queue input, and give the terminal the size of `sizer` first. Waits only if megabytes are queued."""
+    async def input_room(self) -> None:
+        """Waits only if megabytes are queued."""
         while self._pty and self.inflow.is_full:
             self._input_room.clear()
             await self._input_room.wait()
+
+    def type(self, typist: Typist, seq: int, data: bytes, sizer: Watcher | None = None) -> None:
+        """Queue input, for which there must be room, and give the terminal the size of `sizer` first."""
         if self._pty and self.inflow.accept(typist, seq, data):
             self._typed_at = self._loop.time()
             if sizer and self._sizer != sizer.name:
@@ -178,13 +187,17 @@ class Terminal:
 
     def _read(self) -> None:
         if self._pty and (output := self._sieve.whole(self._pty.read())):
+            shown = without_queries(output)
+            for viewer in self._viewers.values():
+                viewer.printing(shown)
+            self.log.append(shown)
+            self.emulator.feed(output)
             if not _only_redraws(output):
                 self._on_print()
-            self.emulator.feed(output)
-            self.log.append(without_queries(output))
             if self.inflow.queued and not self._awaiting_room:
                 self._write()
-            self._stir_viewers()
+            for viewer in self._viewers.values():
+                viewer.printed()
 
     def _write(self) -> None:
         if not self._pty:

@@ -56,6 +56,21 @@ class Viewer:
                 if timer:
                     timer.cancel()
 
+    def printing(self, output: bytes) -> None:
+        if self._outflow.is_ready_for(len(output)) and self._stream.offer_record(wire.OUTPUT_PREFIX + output):
+            self._outflow.passed_on(len(output), self._loop.time())
+
+    def printed(self) -> None:
+        terminal = self._terminal
+        if (
+            self._outflow.caught_up
+            and (self._title, self._bells) == (terminal.title, terminal.bells)
+            and (self._echo is None or self._echo.mode == terminal.echo_mode)
+        ):
+            self._settle_soon()
+        else:
+            self.changed()
+
     def changed(self) -> None:
         if not self._outflow.between_screens:
             self._stirred.set()
@@ -68,17 +83,27 @@ class Viewer:
         self._stream.reset(ConflictError("This viewer attached again somewhere else."))
 
     async def _listen(self) -> None:
+        stream, terminal = self._stream, self._terminal
         # A stream that was replaced may still hold input, which the viewer has given up or sent again.
-        while (record := await self._stream.receive_record()) is not None and self._terminal.has(self):
+        while (record := await stream.receive_record(shortcut=self._type_at_once)) is not None and terminal.has(self):
             if record.startswith(b"{"):
                 self._obey(decode(record, wire.ToTerminal))
-                continue
-            incarnation, seq, data = wire.Input.decode(record)
-            if incarnation == self._terminal.incarnation and not self.read_only:
-                await self._terminal.type(self._typist, seq, data, None if data in wire.FOCUS_REPORTS else self)
-                self._settle_soon()
-                if self._typist.written - self._acked >= PROMPT_ACK_BYTES:
-                    self._stirred.set()
+            else:
+                await terminal.input_room()
+                self._type(wire.Input.decode(record))
+
+    def _type_at_once(self, record: bytes) -> bool:
+        if self._terminal.inflow.is_full or not (keys := wire.Input.match(record)):
+            return False
+        self._type(keys)
+        return True
+
+    def _type(self, keys: wire.Input) -> None:
+        if keys.incarnation == self._terminal.incarnation and not self.read_only:
+            self._terminal.type(self._typist, keys.seq, keys.data, None if keys.data in wire.FOCUS_REPORTS else self)
+            self._settle_soon()
+            if self._typist.written - self._acked >= PROMPT_ACK_BYTES:
+                self._stirred.set()
 
     def _obey(self, message: wire.ToTerminal) -> None:
         match message:

@@ -8,7 +8,7 @@ import enum
 import re
 import struct
 from collections.abc import Iterable
-from typing import Annotated, Literal, NamedTuple, Self
+from typing import Annotated, Literal, Self
 
 from msgspec import Meta, Struct
 
@@ -60,11 +60,12 @@ class Kind(enum.IntEnum):
     HISTORY = 3
 
 
+OUTPUT_PREFIX = bytes((Kind.OUTPUT,))
 _INPUT_HEADER = struct.Struct(">BQQ")
 _INPUT_KIND = 1
 
 
-class Input(NamedTuple):
+class Input(Struct, frozen=True):
     """The binary frame that a viewer sends. `seq` counts the bytes that it sent to `incarnation` before."""
 
     incarnation: int
@@ -75,11 +76,17 @@ class Input(NamedTuple):
         return _INPUT_HEADER.pack(_INPUT_KIND, self.incarnation, self.seq) + self.data
 
     @classmethod
-    def decode(cls, frame: bytes) -> Self:
+    def match(cls, frame: bytes) -> Self | None:
         if not 0 < len(frame) - _INPUT_HEADER.size <= MAX_INPUT_FRAME_BYTES or frame[0] != _INPUT_KIND:
-            raise RoostError(f"An input frame is a 17-byte header of kind 1 and 1 to {MAX_INPUT_FRAME_BYTES} bytes.")
+            return None
         _, incarnation, seq = _INPUT_HEADER.unpack_from(frame)
         return cls(incarnation, seq, frame[_INPUT_HEADER.size :])
+
+    @classmethod
+    def decode(cls, frame: bytes) -> Self:
+        if keys := cls.match(frame):
+            return keys
+        raise RoostError(f"An input frame is a 17-byte header of kind 1 and 1 to {MAX_INPUT_FRAME_BYTES} bytes.")
 
 
 class Control(Struct, tag_field="type", frozen=True):

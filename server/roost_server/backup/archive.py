@@ -3,7 +3,7 @@
     manifest.json                        format, and the release that wrote it
     roost.db.zst                         the database, whichever kind the server uses
     state.tar.zst                        the rest of the state folder: keys, settings, memory and so on
-    machines/ID/NAME.tar.zst             a machine's disk, or a checkpoint
+    machines/ID/NAME.tar.zst             a machine's disk, or its checkpoints
     layers/NAME.tar.zst                  a root that containers' disks lie on
 
 A tar of containers' files has a NAME that ends in `.owned`. Its owners are the same whoever the server ran as.
@@ -30,6 +30,7 @@ FORMAT = 2
 MANIFEST = "manifest.json"
 CHUNK_BYTES = 1024 * 1024
 OWNED = ".owned"
+FILES_CHANGED = 1
 _TAR = ("tar", "--numeric-owner", "--blocking-factor=512")
 _ATTRIBUTES = ("--xattrs", *(f"--xattrs-include={name}" for name in ("user.*", "security.capability", "system.posix*")))
 """overlayfs keeps in these which folders were deleted and made anew."""
@@ -62,14 +63,17 @@ def _tar(owned: bool) -> list[str]:
     return [*ids.as_keeper(), *_TAR, *_ATTRIBUTES] if owned else [*_TAR]
 
 
-def add_tree(archive: zipfile.ZipFile, member: str, folder: Path, name: str, advance: Advance) -> None:
-    """Add `folder/name` as a tar."""
+def add_tree(
+    archive: zipfile.ZipFile, member: str, folder: Path, name: str, advance: Advance, shared: bool = False
+) -> None:
+    """Add `folder/name` as a tar. `shared` files may gain and lose links meanwhile, which tar takes for a change."""
     command = [*_tar(member.endswith(OWNED)), "--create", "--sparse", "--directory", str(folder), "--", name]
     with tempfile.TemporaryFile() as complaints:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=complaints) as tar:
             assert tar.stdout
             add_file(archive, f"{member}.tar", tar.stdout, advance)
-        _check(tar.returncode, complaints, f"{folder / name} could not be read")
+        status = 0 if shared and tar.returncode == FILES_CHANGED else tar.returncode
+        _check(status, complaints, f"{folder / name} could not be read")
 
 
 def read_member(archive: zipfile.ZipFile, member: str, advance: Advance) -> Iterator[bytes]:

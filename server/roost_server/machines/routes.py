@@ -6,7 +6,7 @@ from msgspec import UNSET
 
 from roost_server.accounts.audit import AuditLog
 from roost_server.http.routing import Call, route
-from roost_server.machines.disks.checkpoints import Checkpoints, reset
+from roost_server.machines.disks.checkpoints import Checkpoints, Waivers, reset
 from roost_server.machines.disks.upgrading import upgrade
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
@@ -70,21 +70,24 @@ class MachineRoutes:
 
     @route("POST", "/api/v1/machine/reset")
     async def reset_machine(self, call: Call) -> MachineView:
-        """Give a machine a fresh disk. Answers 409 if memory is unsaved, unless `?discard_memory=true`."""
+        """Give a machine a fresh disk. Takes `?discard_memory=true` and `?no_checkpoint=true`.
+
+        Without the first it answers 409 if memory is unsaved, and without the second if no checkpoint can be taken.
+        """
         machine = await self._machine(call)
-        await reset(machine, self._machines.host, call.query("discard_memory") == "true")
+        await reset(machine, self._machines.host, Waivers.of(call))
         await self._audit.record_call(call, "machine.reset")
         return machine.view()
 
     @route("POST", "/api/v1/machine/upgrade")
     async def upgrade_machine(self, call: Call) -> MachineView:
-        """Move a sandbox to a container, for sudo and apt, with its home folder. Takes `?discard_memory=true`.
+        """Move a sandbox to a container, for sudo and apt, with its home folder. Takes the query of a reset.
 
         If the answer still says `upgrading`, the move goes on, and the same request waits for it again.
         """
         machine = await self._machine(call)
         record = functools.partial(self._audit.record_call, call, "machine.moved", f"{call.user.name}: container")
-        await upgrade(machine, self._machines.host, call.query("discard_memory") == "true", record)
+        await upgrade(machine, self._machines.host, Waivers.of(call), record)
         return machine.view()
 
     @route("GET", "/api/v1/machine/checkpoints")
@@ -100,9 +103,9 @@ class MachineRoutes:
 
     @route("POST", "/api/v1/machine/checkpoints/{name}/rollback")
     async def roll_back(self, call: Call, name: str) -> MachineView:
-        """Turn a machine off and put its disk back as it was at a checkpoint. Takes `?discard_memory=true`."""
+        """Turn a machine off and put its disk back as it was at a checkpoint. Takes the query of a reset."""
         machine = await self._machine(call)
-        await Checkpoints(machine).roll_back(name, self._machines.host, call.query("discard_memory") == "true")
+        await Checkpoints(machine).roll_back(name, self._machines.host, Waivers.of(call))
         await self._audit.record_call(call, "machine.rolled_back", name)
         return machine.view()
 

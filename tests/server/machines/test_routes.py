@@ -54,7 +54,8 @@ async def test_a_checkpoint_keeps_programs_running_and_survives_rollback_and_res
     assert await sh(machine, "ls") == ""
     await ada.post(f"{CHECKPOINTS}/{taken['name']}/rollback")
     assert await sh(machine, "cat file") == "one\n"
-    await ada.delete(f"{CHECKPOINTS}/{taken['name']}")
+    for each in await ada.get(CHECKPOINTS):
+        await ada.delete(f"{CHECKPOINTS}/{each['name']}")
     assert (await ada.get(CHECKPOINTS), list(machine.record.folder.glob("checkpoints/*"))) == ([], [])
 
 

@@ -8,6 +8,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
+from roost_server.machines.disks.checkpoints import Waivers
 from roost_server.machines.disks.moving import move
 from roost_server.machines.host import Host
 from roost_server.machines.machine import Machine
@@ -21,7 +22,7 @@ DONE = "The machine is upgraded. It has sudo and apt now, and your home folder."
 Record = Callable[[], Awaitable[object]]
 
 
-async def upgrade(machine: Machine, host: Host[Machine], discard_memory: bool, record: Record) -> None:
+async def upgrade(machine: Machine, host: Host[Machine], waivers: Waivers, record: Record) -> None:
     """Start one, or join the one under way, and wait a while for its end. `record` is called if it succeeds."""
     if not machine.upgrading:
         if machine.driver.name == "container":
@@ -30,18 +31,18 @@ async def upgrade(machine: Machine, host: Host[Machine], discard_memory: bool, r
             raise ConflictError(f"Only a sandbox can be upgraded. This machine is on the {machine.driver.name} driver.")
         if not host.settings.driver_upgrades:
             raise ForbiddenError("On this server only an admin can move a machine. Ask yours for a container.")
-    task = machine.upgrading or machine.start_upgrade(_upgrade(machine, host, discard_memory, record))
+    task = machine.upgrading or machine.start_upgrade(_upgrade(machine, host, waivers, record))
     await asyncio.wait([task], timeout=WAIT_SECONDS)
     if task.done() and not task.cancelled() and (error := task.result()):
         raise error
 
 
-async def _upgrade(machine: Machine, host: Host[Machine], discard_memory: bool, record: Record) -> RoostError | None:
+async def _upgrade(machine: Machine, host: Host[Machine], waivers: Waivers, record: Record) -> RoostError | None:
     started, failure = time.monotonic(), None
     try:
         await host.drivers.ready_to_host("container")
         was_up = machine.state in (State.AWAKE, State.WAKING)
-        await move(machine, host, "container", discard_memory)
+        await move(machine, host, "container", waivers)
         await record()
         if was_up:
             machine.wake_soon()

@@ -43,6 +43,12 @@ class UnmergedError(ConflictError):
     code = "work_unmerged"
 
 
+class NoUndoError(ConflictError):
+    """The checkpoint that would undo a change could not be taken. The caller may ask the user, and insist."""
+
+    code = "no_undo"
+
+
 class TooLargeError(RoostError):
     """Something is over a size limit, which the message names."""
 
@@ -73,6 +79,7 @@ def error_for(code: str, message: str) -> RoostError:
         ConflictError,
         UnsavedError,
         UnmergedError,
+        NoUndoError,
         TooLargeError,
         LimitError,
         UnavailableError,

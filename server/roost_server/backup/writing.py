@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import time
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -100,7 +101,6 @@ class Backups:
 
     async def _add_machine(self, archive: zipfile.ZipFile, machine: Machine, roots: set[str], stream: Stream) -> bool:
         """The machine sleeps only while its disk is copied. `roots` gains the layers that it needs."""
-        folder = machine.record.folder
         if not (machine.record.row.hosted and machine.abilities.local):
             return False
         disk = machine.driver.disk_path(machine.record.spec())
@@ -108,17 +108,33 @@ class Backups:
         if has_disk := disk.exists():
             await stream.send(BackupProgress(f"the disk of machine {machine.id}", 0, None))
             await machine.while_paused(lambda: storage.copy(disk, copy))
-        checkpoints = [each for each in sorted(folder.glob("checkpoints/*")) if not each.suffix]
-        parts = [("the disk", self._stage, copy, copy)] if has_disk else []
-        parts += [("a checkpoint", folder, each, each / "disk") for each in checkpoints]
-        for what, top, part, its_disk in parts:
-            if base := layers.base_of(its_disk):
+            if base := layers.base_of(copy):
                 roots.add(base)
-            member = f"machines/{machine.id}/{part.name}{OWNED if base else ''}"
-            add = partial(add_tree, archive, member, top, str(part.relative_to(top)))
-            await _reporting(stream, f"{what} of machine {machine.id}", part, add)
-        await storage.remove(copy)
+            member = f"machines/{machine.id}/{copy.name}{OWNED if base else ''}"
+            add = partial(add_tree, archive, member, self._stage, copy.name)
+            await _reporting(stream, f"the disk of machine {machine.id}", copy, add)
+            await storage.remove(copy)
+        await _add_checkpoints(archive, machine, roots, stream)
         return has_disk
+
+
+async def _add_checkpoints(archive: zipfile.ZipFile, machine: Machine, roots: set[str], stream: Stream) -> None:
+    """Those that can share files go in one tar. Links to them keep each whole, whichever is deleted meanwhile."""
+    stage, kinds = machine.record.folder / STAGE, defaultdict[str, list[Path]](list)
+    for place in sorted(machine.record.folder.glob("checkpoints/*")):
+        if not place.suffix:
+            if base := layers.base_of(place / "disk"):
+                roots.add(base)
+            kinds[f"checkpoints{OWNED if base else ''}"].append(place)
+    await storage.remove(stage)
+    for kind, places in kinds.items():
+        try:
+            (stage / "checkpoints").mkdir(parents=True)
+            await storage.check("read", places[0], "cp", "--archive", "--link", "--", *places, stage / "checkpoints")
+            add = partial(add_tree, archive, f"machines/{machine.id}/{kind}", stage, "checkpoints", shared=True)
+            await _reporting(stream, f"the checkpoints of machine {machine.id}", stage, add)
+        finally:
+            await storage.remove(stage)
 
 
 async def _reporting(stream: Stream, part: str, source: Path, add: Callable[[Advance], None]) -> None:

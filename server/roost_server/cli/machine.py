@@ -1,6 +1,9 @@
 """`roost status`, `sleep`, `reset`, `checkpoint` and `machine`: a user's machines, from anywhere."""
 
+import contextlib
+import shlex
 import time
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import quote
 
@@ -12,23 +15,49 @@ from roost_server.cli.machine_service import service_group
 from roost_server.cli.options import confirm, discard_option, json_option, machine_option, yes_option
 from roost_server.cli.printing import print_json, print_table
 from roost_server.machines.shapes import Checkpoint, HostView, Invitation, MachineView
-from roost_vm.errors import RoostError, UnsavedError
+from roost_vm.errors import NoUndoError, RoostError, UnsavedError
 
 MACHINE = "/api/v1/machine"
+undo_option = click.option("--no-checkpoint", is_flag=True, help="Take no checkpoint first, so it cannot be undone.")
 
 
 def _request(method: str, path: str, body: object = None, reply: Any = MachineView, **query: Any) -> Any:
     return Client.from_environment().request(method, path, body, reply=reply, **query)
 
 
-def _replace_disk(path: str, discard_memory: bool, body: object = None, machine: str | None = None) -> Any:
-    """`--yes` does not answer for unsaved memory: whoever gave it did not know of any."""
-    if not discard_memory:
-        try:
-            return _request("POST", path, body, machine=machine)
-        except UnsavedError as error:
-            confirm(False, str(error), "--discard-memory")
-    return _request("POST", path, body, machine=machine, discard_memory="true")
+def _replace_disk(
+    path: str, discard_memory: bool, no_checkpoint: bool, body: object = None, machine: str | None = None
+) -> Any:
+    """`--yes` does not answer for unsaved memory or a checkpoint that failed: whoever gave it knew of neither."""
+    waived = {"discard_memory": discard_memory, "no_checkpoint": no_checkpoint}
+    query = {name: "true" for name in waived if waived[name]}
+    try:
+        return _request("POST", path, body, machine=machine, **query)
+    except UnsavedError as error:
+        confirm(False, str(error), "--discard-memory")
+        return _replace_disk(path, True, no_checkpoint, body, machine)
+    except NoUndoError as error:
+        confirm(False, f"{error} Without one, it cannot be undone.", "--no-checkpoint")
+        return _replace_disk(path, discard_memory, True, body, machine)
+
+
+def _checkpoints(machine: str | None) -> list[Checkpoint]:
+    found: list[Checkpoint] = _request("GET", f"{MACHINE}/checkpoints", reply=list[Checkpoint], machine=machine)
+    return found
+
+
+@contextlib.contextmanager
+def _saying_how_to_undo(machine: str | None) -> Iterator[None]:
+    before = _checkpoints(machine)
+    yield
+    for each in _checkpoints(machine):
+        if each.automatic and each not in before:
+            which = ["--machine", machine] if machine else []
+            click.echo(f"To undo this: {shlex.join(['roost', 'checkpoint', 'rollback', each.name, *which])}")
+
+
+def _mib(size_bytes: int) -> str:
+    return f"{size_bytes / 2**20:.1f}"
 
 
 def _describe(view: MachineView) -> None:
@@ -74,12 +103,14 @@ def sleep(cold: bool, machine: str | None) -> None:
 @click.command()
 @yes_option
 @discard_option
+@undo_option
 @machine_option
-def reset(yes: bool, discard_memory: bool, machine: str | None) -> None:
+def reset(yes: bool, discard_memory: bool, no_checkpoint: bool, machine: str | None) -> None:
     """Give your machine a fresh disk. Conversations, memory and checkpoints stay."""
     confirm(yes, f"This deletes every file on {machine or 'your machine'}.")
-    _replace_disk(f"{MACHINE}/reset", discard_memory, machine=machine)
-    click.echo("The machine has a fresh disk.")
+    with _saying_how_to_undo(machine):
+        _replace_disk(f"{MACHINE}/reset", discard_memory, no_checkpoint, machine=machine)
+        click.echo("The machine has a fresh disk.")
 
 
 @click.group()
@@ -93,7 +124,9 @@ def checkpoint() -> None:
 def take_checkpoint(name: str, machine: str | None) -> None:
     """Copy the disk. Programs pause meanwhile, and then carry on."""
     taken: Checkpoint = _request("POST", f"{MACHINE}/checkpoints", {"name": name}, Checkpoint, machine=machine)
-    click.echo(f"Took {taken.name} ({taken.size_bytes / 2**20:.1f} MiB).")
+    click.echo(
+        f"Took {taken.name} ({_mib(taken.size_bytes)} MiB, {_mib(taken.size_bytes - taken.shared_bytes)} of them new)."
+    )
 
 
 @checkpoint.command("list")
@@ -101,29 +134,36 @@ def take_checkpoint(name: str, machine: str | None) -> None:
 @machine_option
 def list_checkpoints(as_json: bool, machine: str | None) -> None:
     """List checkpoints, newest first."""
-    found: list[Checkpoint] = _request("GET", f"{MACHINE}/checkpoints", reply=list[Checkpoint], machine=machine)
+    found = _checkpoints(machine)
     rows = (
-        (each.name, time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at)), f"{each.size_bytes / 2**20:.1f}")
+        (
+            each.name,
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(each.created_at)),
+            _mib(each.size_bytes),
+            _mib(each.size_bytes - each.shared_bytes),
+            "roost" if each.automatic else "you",
+        )
         for each in found
     )
-    print_json(found) if as_json else print_table(("NAME", "TAKEN", "MIB"), rows)
+    print_json(found) if as_json else print_table(("NAME", "TAKEN", "MIB", "NEW MIB", "BY"), rows)
 
 
 @checkpoint.command("rollback")
 @click.argument("name")
 @yes_option
 @discard_option
+@undo_option
 @machine_option
-def roll_back(name: str, yes: bool, discard_memory: bool, machine: str | None) -> None:
+def roll_back(name: str, yes: bool, discard_memory: bool, no_checkpoint: bool, machine: str | None) -> None:
     """Put the disk back as it was at a checkpoint."""
     before: MachineView = _request("GET", MACHINE, machine=machine)
     too = ", and any later upgrade" if before.driver == "container" else ""
     confirm(yes, f"This ends your programs and undoes every change to files since {name}{too}.")
-    after: MachineView = _replace_disk(
-        f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback", discard_memory, machine=machine
-    )
-    again = f", and the machine is a {after.driver} again" if after.driver != before.driver else ""
-    click.echo(f"The disk is back at {name}{again}.")
+    path = f"{MACHINE}/checkpoints/{quote(name, safe='')}/rollback"
+    with _saying_how_to_undo(machine):
+        after: MachineView = _replace_disk(path, discard_memory, no_checkpoint, machine=machine)
+        again = f", and the machine is a {after.driver} again" if after.driver != before.driver else ""
+        click.echo(f"The disk is back at {name}{again}.")
 
 
 @checkpoint.command("delete")
@@ -192,14 +232,16 @@ def restart(machine: str | None) -> None:
 @machine_group.command()
 @yes_option
 @discard_option
+@undo_option
 @machine_option
-def upgrade(yes: bool, discard_memory: bool, machine: str | None) -> None:
+def upgrade(yes: bool, discard_memory: bool, no_checkpoint: bool, machine: str | None) -> None:
     """Move your sandbox to a container: Debian with sudo and apt. Your home folder comes along."""
     confirm(yes, "This ends your programs. Your home folder is kept.")
     click.echo("Moving. The first move on a server also builds Debian's image, which takes minutes.", err=True)
-    while _replace_disk(f"{MACHINE}/upgrade", discard_memory, machine=machine).driver != "container":
-        pass  # Each request waits for a while.
-    click.echo("The machine is a container, with sudo and apt.")
+    with _saying_how_to_undo(machine):
+        while _replace_disk(f"{MACHINE}/upgrade", discard_memory, no_checkpoint, machine=machine).driver != "container":
+            pass  # Each request waits for a while.
+        click.echo("The machine is a container, with sudo and apt.")
 
 
 @machine_group.command("keep-awake")
@@ -258,12 +300,15 @@ def _value(name: str, text: str) -> object:
 @click.argument("driver")
 @yes_option
 @discard_option
+@undo_option
 @click.option("--machine", metavar="NAME", help="One of their machines. The default is the primary one.")
-def move_machine(user: str, driver: str, yes: bool, discard_memory: bool, machine: str | None) -> None:
+def move_machine(
+    user: str, driver: str, yes: bool, discard_memory: bool, no_checkpoint: bool, machine: str | None
+) -> None:
     """Move a user's machine to another driver, with its home folder. For admins."""
     confirm(yes, "This ends the machine's programs, and may lose whatever is outside its home folder.")
     path = f"/api/v1/admin/machines/{quote(user, safe='')}/move"
-    _describe(_replace_disk(path, discard_memory, {"driver": driver}, machine))
+    _describe(_replace_disk(path, discard_memory, no_checkpoint, {"driver": driver}, machine))
     host: HostView = _request("GET", "/api/v1/admin/machines", reply=HostView)
     theirs = [each for each in host.machines if user in (each.user_id, each.user_name) and each.hosted]
     if rest := [f"{each.name} ({each.driver})" for each in theirs if each.driver != driver]:

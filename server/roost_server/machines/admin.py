@@ -7,6 +7,7 @@ from roost_server.accounts.accounts import Accounts
 from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.tables import User
 from roost_server.http.routing import Access, Call, route
+from roost_server.machines.disks.checkpoints import Waivers
 from roost_server.machines.disks.moving import move
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
@@ -96,9 +97,9 @@ class MachineAdminRoutes:
 
     @route("POST", "/api/v1/admin/machines/{user}/move", access=Access.ADMIN)
     async def move_machine(self, call: Call, user: str, body: MoveRequest) -> MachineView:
-        """Move a user's machine `?machine=` to another driver, with its home folder. Takes `?discard_memory=true`."""
+        """Move a user's machine `?machine=` to another driver, with its home folder. Takes the query of a reset."""
         machine = await self._machine(call, user)
-        await move(machine, self._machines.host, body.driver, call.query("discard_memory") == "true")
+        await move(machine, self._machines.host, body.driver, Waivers.of(call))
         await self._audit.record_call(call, "machine.moved", f"{_named(user, call)}: {body.driver}")
         machine.announce()
         return machine.view()

@@ -122,6 +122,10 @@ class Checkpoint(msgspec.Struct):
     created_at: float
     driver: str
     size_bytes: int
+    shared_bytes: int = 0
+    """The part of its size that took no new space."""
+    automatic: bool = False
+    """Taken before a rollback, a reset or a move. Only the latest few of these are kept."""
 
 
 class NewHostedMachine(msgspec.Struct, forbid_unknown_fields=True):

@@ -16,13 +16,17 @@ function driverChange(then: string, now: string): string {
   return then === "container" && now === "sandbox" ? " It becomes a container again." : "";
 }
 
+function formatSize(size: number, shared = 0): string {
+  return shared ? `${formatBytes(size)}, ${formatBytes(size - shared)} new` : formatBytes(size);
+}
+
 export function Checkpoints({ machine, driver }: { machine: string; driver: string }) {
   const checkpoints = useResource(() => api.get<Checkpoint[]>(URL, { machine }), [machine]);
   const urlOf = (name: string) => `${URL}/${encodeURIComponent(name)}`;
   const rollBack = (name: string, takenOn: string) =>
     afterWarning(
       `Roll back to ${name}?`,
-      `The machine turns off, and every change to its files since then is lost. Memory stays.${driverChange(takenOn, driver)}`,
+      `The machine turns off, and its files go back to how they were. Memory stays, and a checkpoint is taken first, so you can undo this.${driverChange(takenOn, driver)}`,
       "Roll back",
       async () => {
         const act = (query: Query) => api.post(`${urlOf(name)}/rollback`, undefined, { machine, ...query });
@@ -30,15 +34,22 @@ export function Checkpoints({ machine, driver }: { machine: string; driver: stri
       },
     );
   return (
-    <Section title="Checkpoints" note="A checkpoint is a copy of the machine’s disk. Take one before a risky change.">
+    <Section
+      title="Checkpoints"
+      note="A checkpoint is a copy of the machine’s disk. Take one before a risky change. roost takes its own before a rollback, a reset or a move, and keeps the latest three."
+    >
       <Loaded resource={checkpoints}>
         {(all) => (
           <List>
-            {all.map(({ name, created_at, size_bytes, driver: takenOn }) => (
+            {all.map(({ name, created_at, size_bytes, shared_bytes, automatic, driver: takenOn }) => (
               <Row
                 key={name}
                 title={name}
-                detail={`${formatRelative(created_at)} · ${formatBytes(size_bytes)}`}
+                detail={[
+                  formatRelative(created_at),
+                  formatSize(size_bytes, shared_bytes),
+                  ...(automatic ? ["automatic"] : []),
+                ].join(" · ")}
                 actions={
                   <>
                     <IconButton icon={History} label={`Roll back to ${name}`} onClick={() => rollBack(name, takenOn)} />

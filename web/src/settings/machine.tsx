@@ -75,7 +75,7 @@ export function MachineSettings() {
   const reset = () =>
     afterWarning(
       "Reset the machine?",
-      "Every file and installed program in it is erased. Conversations, memory and checkpoints stay.",
+      "Every file and installed program in it is erased. Conversations, memory and checkpoints stay, and one more is taken first, so you can undo this.",
       "Erase and reset",
       () => askingOnLoss("Reset", (query) => api.post("/api/v1/machine/reset", undefined, { machine: id, ...query })),
     );

@@ -1,10 +1,11 @@
-/** Replacing or removing a machine's disk, which the server refuses while it holds unsaved memory or unmerged work. */
+/** Replacing or removing a machine's disk, which the server refuses while that would lose something for good. */
 import { ApiError, type Query } from "../core/api";
 import { confirm } from "./sheet";
 
 const LOSSES: Record<string, [title: string, override: string]> = {
   memory_unsaved: ["Lose unsaved memory?", "discard_memory"],
   work_unmerged: ["Lose unmerged work?", "discard_work"],
+  no_undo: ["Go on with no way back?", "no_checkpoint"],
 };
 
 /** Runs `act` and, if something would be lost, asks before running it again. False if the person says no. */

@@ -1,25 +1,49 @@
 """Named copies of a machine's disk, and going back to one, or to a fresh disk."""
 
+import asyncio
+import contextlib
 import hashlib
+import itertools
 import time
 import unicodedata
+from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import msgspec
 
+from roost_server.http.routing import Call
 from roost_server.machines import storage
-from roost_server.machines.disks.moving import changing_driver
+from roost_server.machines.disks import copies
+from roost_server.machines.disks.changing_driver import changing_driver
 from roost_server.machines.host import Host
 from roost_server.machines.machine import Machine
 from roost_server.machines.settings import SHARED_KERNEL
 from roost_server.machines.shapes import Checkpoint
-from roost_server.machines.states import Goal
+from roost_server.machines.states import Goal, State
+from roost_server.store.disk import sync_folder, write_private
 from roost_vm.drivers.contract import Driver
-from roost_vm.errors import ConflictError, LimitError, NotFoundError, RoostError
+from roost_vm.errors import ConflictError, LimitError, NotFoundError, NoUndoError, RoostError
 
 MAX_CHECKPOINTS = 10
+MAX_AUTOMATIC = 3
+"""Beside those."""
 ABOUT = "checkpoint-v1.json"
 """Written last: a folder without it is what a crash left."""
+
+
+class Waivers(NamedTuple):
+    """What the user agrees to do without when a disk is replaced."""
+
+    discard_memory: bool = False
+    no_checkpoint: bool = False
+
+    @classmethod
+    def of(cls, call: Call) -> Self:
+        return cls(call.query("discard_memory") == "true", call.query("no_checkpoint") == "true")
+
+
+NO_WAIVERS = Waivers()
 
 
 class Checkpoints:
@@ -46,53 +70,98 @@ class Checkpoints:
             return checkpoint
         raise NotFoundError(f"There is no checkpoint named {name!r}: `roost checkpoint list` shows them.")
 
-    def disk_of(self, name: str) -> Path:
+    def places(self) -> Sequence[Path]:
+        return sorted(filter(_read, self._folder.glob("*")))
+
+    def place_of(self, name: str) -> Path:
         self.get(name)
-        return self._place(name) / "disk"
+        return self._place(name)
+
+    def _head_start(self) -> contextlib.AbstractAsyncContextManager[Path | None]:
+        """For a first copy, do before the pause what can be done while programs run."""
+        if self._machine.state is State.AWAKE and not copies.closest(self.places()):
+            return copies.head_start(self._disk, self._folder)
+        return contextlib.nullcontext()
 
     def _check_room(self, name: str) -> None:
         if not name.isprintable() or name != name.strip() or "/" in name or not name.strip("."):
             raise RoostError("A checkpoint's name is printable text with no slash, and no space at either end.")
         if _read(self._place(name)):
             raise ConflictError(f"There is already a checkpoint named {name!r}: delete it or choose another name.")
-        if len(self.list()) >= MAX_CHECKPOINTS:
+        if sum(not each.automatic for each in self.list()) >= MAX_CHECKPOINTS:
             raise LimitError(f"A machine can have {MAX_CHECKPOINTS} checkpoints: delete one first.")
 
     async def take(self, name: str) -> Checkpoint:
-        """The machine sleeps while its disk is copied, and its programs then carry on."""
+        """The machine sleeps while what has changed is copied, and its programs then carry on."""
 
         async def copy() -> None:
             self._check_room(name)
             if not self._disk.exists():
                 raise ConflictError("The machine has no disk yet: use it once first.")
-            for leftover in self._folder.glob("*"):
-                if not _read(leftover):
-                    await storage.remove(leftover)
-            place = self._place(name)
-            place.mkdir(parents=True)
-            await storage.copy(self._disk, place / "disk")
-            size = await storage.allocated_bytes(place / "disk")
-            (place / ABOUT).write_bytes(
-                msgspec.json.encode(Checkpoint(name, time.time(), self._machine.driver.name, size))
-            )
+            await self._save(name, start)
 
         self._check_room(name)
-        await self._machine.while_paused(copy)
+        async with self._head_start() as start:
+            await self._machine.while_paused(copy)
         return self.get(name)
 
-    async def roll_back(self, name: str, host: Host[Machine], discard_memory: bool = False) -> None:
+    async def _save(self, name: str, start: Path | None = None, automatic: bool = False) -> None:
+        """For a machine that is held at rest."""
+        for leftover in self._folder.glob("*"):
+            if leftover != start and not _read(leftover):
+                with contextlib.suppress(RoostError):  # Another request's head start may be growing there.
+                    await storage.remove(leftover)
+        place, earlier = self._place(name), copies.closest(self.places())
+        async with copies.scratch_place(self._folder) as draft:
+            total, shared = await copies.save(self._disk, draft, start or earlier)
+            await storage.flush(draft)
+            about = Checkpoint(name, time.time(), self._machine.driver.name, total, 0 if start else shared, automatic)
+            draft.rename(place)
+        await asyncio.to_thread(write_private, place / ABOUT, msgspec.json.encode(about))
+        await asyncio.to_thread(sync_folder, self._folder)
+
+    @contextlib.asynccontextmanager
+    async def undoing(self, action: str, spare: str | None) -> AsyncIterator[None]:
+        """Take one before the block replaces the disk. The oldest then make way for it, except `spare`."""
+        earlier = [each.name for each in self.list() if each.automatic]
+        number = max((int(each.rpartition("-")[2]) for each in earlier), default=0)
+        names = (f"before-{action}-{each}" for each in itertools.count(number + 1))
+        name, disk = next(each for each in names if not _read(self._place(each))), self._disk
+        inode = disk.stat().st_ino
+        try:
+            await self._save(name, automatic=True)
+        except (RoostError, OSError) as error:
+            cause = error if isinstance(error, RoostError) else f"{error.strerror}."
+            raise NoUndoError(
+                f"No checkpoint could be taken to undo the {action}, so the files stay. {cause}"
+            ) from None
+        try:
+            yield
+        except Exception:
+            if self._disk == disk and disk.exists() and disk.stat().st_ino == inode:  # There is nothing to undo.
+                await storage.discard(self._place(name))
+            raise
+        for old in earlier[MAX_AUTOMATIC - 1 :]:
+            if old != spare:
+                await storage.discard(self._place(old))
+        self._machine.announce()
+
+    async def roll_back(self, name: str, host: Host[Machine], waivers: Waivers = NO_WAIVERS) -> None:
         """Turn the machine off, and give it the checkpoint's disk. The checkpoint stays."""
-        machine, source = self._machine, self._place(name) / "disk"
+        machine, place = self._machine, self._place(name)
 
         async def restore() -> None:
-            if (driver := await self.driver_for(name, host)) is machine.driver:
-                await storage.replace(self._disk, source)
-            else:
-                async with changing_driver(machine, driver):
-                    await storage.replace(driver.disk_path(machine.record.spec()), source)
+            driver = await self.driver_for(name, host)
+            same = driver is machine.driver
+            async with (
+                undoable(machine, "rollback", waivers, spare=name),
+                contextlib.nullcontext() if same else changing_driver(machine, driver),
+            ):
+                await copies.load(place, driver.disk_path(machine.record.spec()))
+            await copies.note_equal(self._disk, place)
 
         await self.driver_for(name, host)
-        await host.flows().machine_loses_its_disk(machine, discard_memory)
+        await host.flows().machine_loses_its_disk(machine, waivers.discard_memory)
         await machine.at_rest(Goal.OFF, restore)
         machine.announce()
 
@@ -120,10 +189,25 @@ def _read(place: Path) -> Checkpoint | None:
         return None
 
 
-async def reset(machine: Machine, host: Host[Machine], discard_memory: bool = False) -> None:
+def undoable(
+    machine: Machine, action: str, waivers: Waivers, spare: str | None = None
+) -> contextlib.AbstractAsyncContextManager[None]:
+    """For a block that replaces the disk of a machine which is held off."""
+    if waivers.no_checkpoint or not machine.abilities.checkpoints:
+        return contextlib.nullcontext()
+    has_disk = machine.driver.disk_path(machine.record.spec()).exists()
+    return Checkpoints(machine).undoing(action, spare) if has_disk else contextlib.nullcontext()
+
+
+async def reset(machine: Machine, host: Host[Machine], waivers: Waivers = NO_WAIVERS) -> None:
     """Give the machine a fresh disk. Its checkpoints stay."""
+
+    async def erase() -> None:
+        async with undoable(machine, "reset", waivers):
+            await host.flows().machine_is_reset(machine)
+            await storage.erase(machine.driver, machine.record.spec())
+
     if not machine.record.row.hosted:
         raise ConflictError("This machine dials in, and roost does not own its disk.")
-    await host.flows().machine_loses_its_disk(machine, discard_memory)
-    await host.flows().machine_is_reset(machine)
-    await machine.at_rest(Goal.OFF, lambda: storage.erase(machine.driver, machine.record.spec()))
+    await host.flows().machine_loses_its_disk(machine, waivers.discard_memory)
+    await machine.at_rest(Goal.OFF, erase)

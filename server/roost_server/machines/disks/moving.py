@@ -12,11 +12,12 @@ from collections.abc import AsyncIterator
 from typing import IO
 
 from roost_server.machines.commands.running import CHUNK_BYTES, Command
+from roost_server.machines.disks.changing_driver import changing_driver
+from roost_server.machines.disks.checkpoints import NO_WAIVERS, Waivers, undoable
 from roost_server.machines.host import Host
 from roost_server.machines.lifecycle.attach import attach, shut_down
 from roost_server.machines.machine import Machine
 from roost_server.machines.states import Goal
-from roost_server.machines.storage import erase
 from roost_vm.drivers.contract import Driver, MachineSpec
 from roost_vm.errors import ConflictError, RoostError, TooLargeError
 from roost_vm.link import Link, Services
@@ -30,12 +31,12 @@ UNPACK = Exec(["sh", "-c", "tar --extract --preserve-permissions --no-same-owner
 SIGNS_OF_NO_ROOM = (os.strerror(errno.ENOSPC), ": Wrote only ")
 """What this process, the new driver or tar in the guest says of a full disk."""
 NO_ROOM = (
-    "The server's disk is too full for the move, which needs room for two more copies of the home folder. The machine "
-    "stays as it was, with all its files. Delete some, or ask the admin for room, and try again."
+    "The server's disk is too full for the move, which needs room for three more copies of the home folder. The "
+    "machine stays as it was, with all its files. Delete some, or ask the admin for room, and try again."
 )
 
 
-async def move(machine: Machine, host: Host[Machine], driver_name: str, discard_memory: bool = False) -> None:
+async def move(machine: Machine, host: Host[Machine], driver_name: str, waivers: Waivers = NO_WAIVERS) -> None:
     if not machine.record.row.hosted:
         raise ConflictError("This machine dials in, and only a hosted one can move to another driver.")
     new = await host.drivers.ready_to_host(driver_name)
@@ -45,34 +46,18 @@ async def move(machine: Machine, host: Host[Machine], driver_name: str, discard_
         if old.disk_path(spec) == new.disk_path(spec) or (old.abilities.local and not old.disk_path(spec).exists()):
             await machine.record.save(driver=new.name)
             return
-        try:
-            async with changing_driver(machine, new), asyncio.timeout(MOVE_SECONDS):
-                await _carry_home(old, new, spec, host.settings.boot_seconds)
-        except (RoostError, OSError) as error:
-            if any(sign in str(error) for sign in SIGNS_OF_NO_ROOM):
-                raise TooLargeError(NO_ROOM) from None
-            raise
+        async with undoable(machine, "move", waivers):
+            try:
+                async with changing_driver(machine, new), asyncio.timeout(MOVE_SECONDS):
+                    await _carry_home(old, new, spec, host.settings.boot_seconds)
+            except (RoostError, OSError) as error:
+                if any(sign in str(error) for sign in SIGNS_OF_NO_ROOM):
+                    raise TooLargeError(NO_ROOM) from None
+                raise
 
     if machine.driver is not new:
-        await host.flows().machine_loses_its_disk(machine, discard_memory)
+        await host.flows().machine_loses_its_disk(machine, waivers.discard_memory)
         await machine.at_rest(Goal.OFF, carry)
-
-
-@contextlib.asynccontextmanager
-async def changing_driver(machine: Machine, new: Driver) -> AsyncIterator[None]:
-    """For a machine that is held off. The block makes its disk on `new`. The old one goes only if that succeeds."""
-    old, record = machine.driver, machine.record
-    spec = record.spec(record.wanted)
-    await record.save(live=True, moving_to=new.name)
-    try:
-        await erase(new, spec)
-        yield
-    except BaseException:
-        await erase(new, spec)
-        await record.save(live=False, moving_to=None)
-        raise
-    await record.save(driver=new.name, live=False, moving_to=None)
-    await erase(old, spec)
 
 
 async def _carry_home(old: Driver, new: Driver, spec: MachineSpec, boot_seconds: float) -> None:

@@ -41,8 +41,8 @@ export function MoveButton({ machine: { id, name, own: primary, user_id, user_na
               <Select label={`From ${driver} to`} options={others.map((each) => [each, each])} {...bind("driver")} />
               <p class="muted small">
                 The machine is turned off, which ends its programs. Its home folder and memory are kept. Except between
-                qemu and firecracker, its checkpoints and installed packages are erased. If the move fails, nothing is
-                lost.
+                qemu and firecracker, its installed packages stay behind, in a checkpoint if the old driver has those.
+                If the move fails, nothing is lost.
               </p>
             </>
           )}

@@ -6,12 +6,15 @@ import itertools
 import json
 import os
 import signal
+import socket
+import subprocess
 
 import pytest
 
 from roost_server.standby.lapse import LAPSE_SECONDS
 from roost_vm.programs import is_running, read_stat
 from tests.e2e.test_chaos import insist
+from tests.server.deploy.test_proxies import program
 from tests.support.clients.chat import Chat
 from tests.support.common.server import run_cli
 from tests.support.common.waiting import eventually
@@ -126,7 +129,7 @@ async def test_no_fault_loses_a_message_or_a_program_or_leaves_two_in_charge(gat
     assert "#pair=" not in second.output
 
 
-async def test_a_gateway_rides_out_a_reset_and_comes_back_by_itself_from_worse(gateways):
+async def test_a_gateway_rides_out_a_reset_and_comes_back_by_itself_from_worse(gateways, monkeypatch):
     first, second, lock = gateways.first, gateways.second, gateways.lock
     assert "This gateway can stand by" in (await second.cli("doctor", "--standby")).stdout
     assert (await second.cli("token", "owner")).returncode == 0
@@ -149,7 +152,20 @@ async def test_a_gateway_rides_out_a_reset_and_comes_back_by_itself_from_worse(g
         await first.until_said("roost is listening", starts)
         assert (await insist(lambda: gateways.owner.get("/api/v1/me")))["name"] == "owner"
 
-    await second.stand_by()
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
+        systemd.bind(f"\0{first.state_dir}")
+        systemd.setblocking(False)
+        monkeypatch.setenv("NOTIFY_SOCKET", f"@{first.state_dir}")
+        await first.stop()
+        for start in (first.start, second.stand_by):
+            await start()
+            assert await asyncio.get_running_loop().sock_recv(systemd, 100) == b"READY=1"
+
     lock.query("UPDATE alembic_version SET version_num = '9999'")
     assert await second.process.wait() == 1
     assert "Upgrade roost here" in second.output
+
+
+def test_caddy_takes_the_whole_shipped_file(pytestconfig):
+    command = [program("caddy"), "adapt", "--config", pytestconfig.rootpath / "deploy/caddy/standby.Caddyfile"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("gateway-b.internal") == 3

@@ -63,6 +63,7 @@ def up(**flags: object) -> None:
         gateway(None, ready)
         return
     make_state_dir(settings.state_dir)
+    gc.freeze()  # Or each child would walk, and so copy, all that was imported, while users wait for it.
     with open_lock(settings) as lock:
         sys.exit(Keeper(lock, setup_of(settings), gateway, ready).run(standby))
 
@@ -88,7 +89,7 @@ async def _serve(settings: Settings, term: int | None, answers: Callable[[], Non
         if systemd or "NOMAD_ALLOC_ID" in os.environ:
             banner.append("Others may read this log, so it has no pairing link: `roost pair` prints one.")
         elif settings.section(StoreSettings).standby:
-            banner.append("Nobody may be watching a takeover, so there is no pairing link: `roost pair` prints one.")
+            banner.append("A takeover runs unattended, so it prints no pairing link: `roost pair` prints one.")
         elif admin := next((user for user in await accounts.users() if user.admin), None):
             banner.append(pairing_text(url, admin.name, await accounts.new_code(admin.id)))
         banner += obstacles(settings.section(GatewaySettings), url)

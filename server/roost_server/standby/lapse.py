@@ -7,7 +7,7 @@ from roost_server.store.gateway_lock import LockRow
 RENEW_SECONDS = 0.5
 HOLD_SECONDS = 5
 """A gateway may act for this long, counted from before it asked for a renewal that it then got."""
-LAPSE_SECONDS = HOLD_SECONDS + 1
+LAPSE_SECONDS = HOLD_SECONDS + 0.5
 """Others wait this long, counted from after they saw that renewal. The difference is for the kernel to end it."""
 LOOK_SECONDS = 0.25
 

@@ -72,6 +72,7 @@ async def test_a_conversation_keeps_its_provider_and_says_when_none_fits(tiny, a
 @pytest.mark.slow
 async def test_a_machine_that_lacks_it_gets_it_at_its_first_turn(tiny, ada, inside, server):
     await inside.sh(f"rm -r {scripts.FOLDER}")
+    assert (await ada.get(KNOWN_AGENTS))[-1]["state"] == "available"
     chat = await tiny.chat([["say", "ok"]])
     assert await chat.turn("go") == "ok"
     assert "Installing Tiny" in (await chat.events("noted"))[0]["text"]

@@ -44,6 +44,7 @@ async def test_a_sign_out_in_one_machine_leaves_anothers_login_unread(server, ad
     await server.parts.provisioning.sign_ins.begin(ada.id, CLAUDE)
     await inside.sh(LOG_IN)
     other = await ada.post("/api/v1/hosted-machines", {"name": "other"})
+    await ada.post("/api/v1/machine/sleep")
     await ada.delete("/api/v1/known-agents/claude/sign-in", params={"machine": other["id"]})
     assert VENDORS_OWN in await inside.sh(ISSUER)
 

@@ -101,9 +101,10 @@ class KnownAgentRoutes:
             with contextlib.suppress(NotFoundError):
                 await link.call(CloseTerminal(f"sign-in-{name}"), TerminalInfo)
             await run_script(link, scripts.signing_out(agent))
-        # Another machine may be using a login of its own. One that sleeps is asked at the agent's next turn there.
-        everywhere = [await _look_if_awake(each) for each in await self._machines.all_of(call.user.id)]
-        if not any(found and name in found.signed_in for found in everywhere):
+        # Another machine may have a login too, and one that is not awake cannot say that it has none.
+        others = (each for each in await self._machines.all_of(call.user.id) if each.id != machine.id)
+        elsewhere = [await _look_if_awake(each) for each in others if each.abilities.agent]
+        if all(found and name not in found.signed_in for found in elsewhere):
             await self._sign_ins.end(call.user.id, agent)
         await self._audit.record_call(call, "agent.sign_out", name)
 
@@ -113,13 +114,14 @@ class KnownAgentRoutes:
     async def _view(self, machine: Machine, agent: KnownAgent, found: Found | None) -> KnownAgentView:
         user_id, installation = machine.user_id, self._installer.last(machine, agent)
         has_it = await self._log.run(lambda change: roster.known(change.session, user_id, agent.name))
+        is_here = has_it and (not found or agent.name in found.installed)
         provider = await self._launcher.fitting(user_id, agent)
         return KnownAgentView(
             name=agent.name,
             title=agent.title,
             state=("failed" if installation.error else "installing")
             if installation
-            else ("installed" if has_it else "available"),
+            else ("installed" if is_here else "available"),
             detail=(installation.error or installation.progress) if installation else "",
             apis=list(agent.providers),
             provider=provider.name if provider else "",

@@ -13,7 +13,7 @@ class KnownAgentView(Struct, frozen=True):
     name: str
     title: str
     state: Literal["available", "installing", "installed", "failed"]
-    """One that is installed is put in each of your other machines by its first turn there."""
+    """In this machine, if it is awake. A turn also installs one that you have elsewhere."""
     detail: str
     """How far the installation is, or why it failed."""
     apis: list[Api]

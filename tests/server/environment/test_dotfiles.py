@@ -4,6 +4,7 @@ import pytest
 
 from roost_server.environment.dotfiles import parse_repository
 from roost_vm.errors import RoostError
+from tests.support.clients.machines import create, fork, sh
 from tests.support.common.waiting import eventually
 
 DOTFILES = "/api/v1/dotfiles"
@@ -130,3 +131,18 @@ async def test_the_commands(server, ada, forge, token):
     assert (failed.returncode, "could not be cloned" in failed.stdout) == (1, True)
     await server.cli("dotfiles", "unset", user=ada)
     assert (await server.cli("dotfiles", "show", user=ada)).stdout == "You have no dotfiles repository.\n"
+
+
+@pytest.mark.e2e
+@pytest.mark.slow
+async def test_a_fresh_machine_gets_them_and_a_fork_does_not_get_them_again(server, ada, forge, token):
+    forge.create("ada/dots", {"install.sh": "#!/bin/sh\necho ran >> ~/runs\n"})
+    await apply(ada, "ada/dots")
+    for machine in (await fork(server, ada, "copy"), await create(server, ada, "fresh")):
+
+        async def is_applied(machine=machine):
+            await machine.wake("a test")
+            return (await ada.get(f"{DOTFILES}?machine={machine.id}"))["state"] == "applied"
+
+        await eventually(is_applied)
+        assert await sh(machine, "cat runs") == "ran\n"

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import PurePosixPath
 from typing import Any, Literal, get_args
 
 from acp import schema
@@ -67,18 +68,26 @@ class Call:
     def effect(self) -> Literal["edit", "run"]:
         return "edit" if self.kind == "edit" else "run"
 
+    @property
+    def _paths_without_diffs(self) -> list[str]:
+        """An agent may give a location as its model did, relative to the folder."""
+        changed = [PurePosixPath(each.path).parts for each in self._diffs]
+        named = {path: PurePosixPath(path).parts for path in self._paths}
+        return [path for path, end in named.items() if not any(whole[-len(end) :] == end for whole in changed)]
+
     def as_tool(self) -> tuple[str, dict[str, Any]]:
         """The name and the whole input."""
-        given, diffs = self._input, self._diffs
+        given, diffs, others = self._input, self._diffs, self._paths_without_diffs
         edits = [{"path": each.path, "old": each.old_text or "", "new": each.new_text} for each in diffs]
         if self.kind == "execute" and (command := _command_line(given.get("command"))) and not given.get("env"):
             return "bash", given | {"command": command}
-        if self.kind == "edit" and len(diffs) == 1:
+        if self.kind == "edit" and len(diffs) == 1 and not others:
             if diffs[0].old_text is None:
                 return "write", {"path": diffs[0].path, "content": diffs[0].new_text}
             return "edit", edits[0]
         if self.kind == "edit" and diffs:
-            return "patch", {"title": ", ".join(dict.fromkeys(each.path for each in diffs)), "edits": edits}
+            title = ", ".join(dict.fromkeys([*(each.path for each in diffs), *others]))
+            return "patch", {"title": title, "edits": edits} | ({"paths": others} if others else {})
         if self.kind == "read" and len(self._paths) == 1:
             return "read", {"path": self._paths[0]}
         if self.kind == "search" and "pattern" in given:
@@ -96,7 +105,7 @@ class Call:
 
     def as_request(self, directory: str) -> SaveFile | EditFile | None:
         """The same change by roost's own tools, which can say what it would do to the file as that is."""
-        if len(self._diffs) != 1:
+        if len(self._diffs) != 1 or self._paths_without_diffs:
             return None
         diff = self._diffs[0]
         if not diff.old_text:

@@ -1,12 +1,12 @@
 """Going on from an earlier point of a log: in the same conversation, or in a fork. Each runs inside a transaction."""
 
 import msgspec
-from sqlalchemy import func, insert, literal, select
+from sqlalchemy import LargeBinary, cast, func, insert, literal, select
 
 from roost_harness.text import headline
 from roost_server.conversations import rewinds, turns
 from roost_server.conversations.archive_shapes import NewFork
-from roost_server.conversations.log import ROW_OVERHEAD_BYTES, Change
+from roost_server.conversations.log import PASSAGE_COPIES, ROW_OVERHEAD_BYTES, Change
 from roost_server.conversations.tables import ConversationRow, EventRow, MarkRow, PassageRow
 from roost_server.store.base import new_id
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
@@ -107,8 +107,14 @@ def fork(change: Change, source: ConversationRow, wanted: NewFork) -> Conversati
 
 
 def _size_up_to(change: Change, row: ConversationRow, seq: int) -> int:
-    size = select(func.sum(func.length(EventRow.body) + ROW_OVERHEAD_BYTES))
-    return int(change.session.scalar(size.where(EventRow.conversation_key == row.key, EventRow.seq <= seq)) or 0)
+    """As `Change.append` counted it. SQLite has `octet_length` only from 3.43."""
+    on_sqlite = change.session.get_bind().dialect.name == "sqlite"
+    folded = func.length(cast(PassageRow.folded, LargeBinary)) if on_sqlite else func.octet_length(PassageRow.folded)
+    total = 0
+    for table, size in ((EventRow, func.length(EventRow.body)), (PassageRow, folded * PASSAGE_COPIES)):
+        query = select(func.sum(size + ROW_OVERHEAD_BYTES)).where(table.conversation_key == row.key, table.seq <= seq)
+        total += int(change.session.scalar(query) or 0)
+    return total
 
 
 def _copy(change: Change, source: ConversationRow, row: ConversationRow) -> None:

@@ -26,6 +26,8 @@ PAGE_ENTRIES = 500
 PAGE_BYTES = 2 << 20
 """A page ends with the entry that takes it past this."""
 ROW_OVERHEAD_BYTES = 200
+PASSAGE_COPIES = 2
+"""What a passage counts for: itself, and as much again for its share of the search index."""
 _decode_event = msgspec.json.Decoder(Event).decode
 
 
@@ -90,6 +92,7 @@ class Change:
         )
         if folded := passages.fold(passages.words_of(event)):
             self.session.add(PassageRow(user_id=row.user_id, conversation_key=row.key, seq=entry.seq, folded=folded))
+            row.size_bytes += PASSAGE_COPIES * len(folded.encode()) + ROW_OVERHEAD_BYTES
         self.entries.append((row, entry))
         if _sum_up(row, entry):
             self.touch(row)

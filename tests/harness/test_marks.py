@@ -106,6 +106,16 @@ def test_at_home_it_leaves_out_settings_clones_and_attachments(tmp_path):
     assert set(actions(home.go_back(mark))) == {"notes", "project/.gitignore", "project/x"}
 
 
+def test_the_worktrees_of_tasks_stay_as_they_are(tmp_path):
+    home = Folder(tmp_path, tmp_path)
+    home.sh("git init -q app; cd app; echo 1 > a; git add a; git commit -qm a")
+    home.sh("git -C app worktree add -q ../app-task-0000aaaa; git -C app worktree add -q ../mine")
+    mark = home.mark()
+    home.sh("git -C app worktree add -q ../worktrees/app-task-1111bbbb")
+    home.sh("echo 2 | tee app/a mine/a app-task-0000aaaa/{a,new} worktrees/app-task-1111bbbb/new")
+    assert set(actions(home.go_back(mark))) == {"app/a", "mine/a"}
+
+
 def test_spared_files_stay_and_a_change_since_the_comparison_stops_everything(folder):
     mark = folder.mark()
     folder.sh("mkdir docs; echo 1 | tee a b docs/c")

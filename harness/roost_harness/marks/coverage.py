@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ IGNORED = ("node_modules/", ".venv/", "__pycache__/")
 """Also where no .gitignore says so."""
 IGNORED_AT_HOME = ("/.*", "/repos/", "/uploads/")
 """The state of programs, the clones of other conversations, and attachments."""
+TASK_WORKTREE = re.compile(r"-task-[0-9a-f]{8}(\.partial)?$")
+"""How `toolbox/worktrees.py` names one. Its files are another agent's work, which may be nowhere else."""
 
 GIT_MODES = (0o644, 0o755)
 
@@ -47,8 +50,10 @@ def survey(
         notes.passed_over += (below + name.rstrip("/") for name in _without_parents(ignored))
         for name in ls_files(folder / below, *others, "--cached"):
             path = below + name.rstrip("/")
+            if TASK_WORKTREE.search(path) and os.path.isfile(f"{folder}/{path}/.git"):
+                notes.passed_over.append(path)
             # git stops at a repository inside another.
-            if os.path.lexists(f"{folder}/{path}/.git") and is_direct(f"{folder}/{path}") and name != "./":
+            elif os.path.lexists(f"{folder}/{path}/.git") and is_direct(f"{folder}/{path}") and name != "./":
                 yield from candidates(f"{path}/")
             else:
                 yield path

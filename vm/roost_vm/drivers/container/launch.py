@@ -78,6 +78,7 @@ def main(plan: Plan) -> int:
     ids.become_root()
     linux.prctl(linux.SET_DUMPABLE, 1)  # The server looks at the container through this process's /proc/PID/root.
     if pid := os.fork():
+        sys.meta_path.clear()  # The child's `pivot_root` moves this process into the user's files too.
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         return status if status >= 0 else 128 - status
     linux.die_with_parent()

@@ -10,7 +10,7 @@ import msgspec
 from roost_harness.contract import ModelError
 from roost_harness.replies import ReplyBuilder
 from roost_harness.text import text_of
-from roost_vm.link.messages.agent_events import Block, Delta, Reply
+from roost_vm.link.messages.agent_events import Block, Count, Delta, Reply
 
 MAX_CALL_ID_CHARS = 40
 MAX_BLOCKS = 1000
@@ -18,6 +18,12 @@ _PIECES = {"text": ("text_delta", "text"), "thinking": ("thinking_delta", "think
 _PIECES |= {"tool_use": ("input_json_delta", "partial_json")}
 
 T = TypeVar("T")
+
+
+class Cached(msgspec.Struct):
+    """The details of a count of input tokens, alike in both formats."""
+
+    cached_tokens: Count | None = None
 
 
 class Blocks:
@@ -47,10 +53,10 @@ class Blocks:
         shown = self._builder.feed({"type": "content_block_delta", "index": index, "delta": delta})
         return [shown] if shown else []
 
-    def count(self, whole_input: int | None, cached: int | None, output: int | None) -> None:
+    def count(self, whole_input: int | None, details: Cached | None, output: int | None) -> None:
         """In these formats the input includes what was read from the cache."""
         if whole_input:
-            read = min(cached or 0, whole_input)
+            read = min(details.cached_tokens or 0, whole_input) if details else 0
             self._usage = {"input_tokens": whole_input - read, "cache_read_input_tokens": read}
             self._usage["output_tokens"] = output or 0
 

@@ -9,6 +9,7 @@ from msgspec import Struct
 from roost_harness.contract import Prompt, Said
 from roost_harness.openai_apis.blocks import (
     Blocks,
+    Cached,
     arguments_of,
     of_type,
     output_of,
@@ -92,13 +93,9 @@ class _Choice(Struct):
     finish_reason: str | None = None
 
 
-class _Cached(Struct):
-    cached_tokens: Count | None = None
-
-
 class _Usage(Struct):
     prompt_tokens: Count | None = None
-    prompt_tokens_details: _Cached | None = None
+    prompt_tokens_details: Cached | None = None
     completion_tokens: Count | None = None
 
 
@@ -121,8 +118,7 @@ class ChatReader:
         chunk, shown = read_as(data, _Chunk), []
         self._blocks.model = chunk.model or self._blocks.model
         if usage := chunk.usage:
-            cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else 0
-            self._blocks.count(usage.prompt_tokens, cached, usage.completion_tokens)
+            self._blocks.count(usage.prompt_tokens, usage.prompt_tokens_details, usage.completion_tokens)
         for choice in (chunk.choices or [])[:1]:
             if choice.delta:
                 shown += self._grow(choice.delta)

@@ -9,6 +9,7 @@ from roost_harness.contract import Prompt, Said
 from roost_harness.failures import explain
 from roost_harness.openai_apis.blocks import (
     Blocks,
+    Cached,
     arguments_of,
     of_type,
     output_of,
@@ -83,13 +84,9 @@ class _Item(Struct):
     encrypted_content: str | None = None
 
 
-class _Cached(Struct):
-    cached_tokens: Count | None = None
-
-
 class _Usage(Struct):
     input_tokens: Count | None = None
-    input_tokens_details: _Cached | None = None
+    input_tokens_details: Cached | None = None
     output_tokens: Count | None = None
 
 
@@ -150,7 +147,6 @@ class ResponsesReader:
     def _end(self, response: _Response) -> None:
         self._blocks.model = response.model or self._blocks.model
         if usage := response.usage:
-            cached = usage.input_tokens_details.cached_tokens if usage.input_tokens_details else 0
-            self._blocks.count(usage.input_tokens, cached, usage.output_tokens)
+            self._blocks.count(usage.input_tokens, usage.input_tokens_details, usage.output_tokens)
         reason = response.incomplete_details and response.incomplete_details.reason
         self._stop_reason = "refusal" if reason == "content_filter" else "max_tokens" if reason else "end_turn"

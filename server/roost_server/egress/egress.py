@@ -39,11 +39,12 @@ class Egress:
         self._log = log
         self._tasks = Tasks()
 
-    async def dial(self, user_id: str | None, host: str, port: int) -> socket.socket:
+    async def dial(self, user_id: str | None, host: str, port: int, *, any_port: bool = False) -> socket.socket:
         """A connected, non-blocking socket, or a `RoostError` that says why not. No secret is put in.
 
         A user gets one end of a local pair, so that the bytes are counted in their egress log, and are cut when their
         policy turns against the host or they are suspended. With no user, only the address is checked.
+        `any_port` passes the ports that the operator closed, and is never for an address that a model can choose.
         """
         host, port = parse_host(host), checked_port(port)
         if user_id is None:
@@ -51,7 +52,7 @@ class Egress:
         with contextlib.ExitStack() as held:
             entry = held.enter_context(self._log.entry(user_id, host, HOST_SOURCE, "tunnelled", port))
             try:
-                await self._gate.admit(user_id, host, port, by_tool=True)
+                await self._gate.admit(user_id, host, port, by_tool=True, any_port=any_port)
                 connection = await self._dialer.dial(user_id, host, port)
             except RoostError as error:
                 note_failure(entry, error)

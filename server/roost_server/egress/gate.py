@@ -81,10 +81,12 @@ class Gate:
         policies = await self.policies(user_id)
         return {to: judge(policies, to, self._limits) for to in dict.fromkeys(destinations)}
 
-    async def admit(self, user_id: str, host: str, port: int = HTTPS_PORT, *, by_tool: bool = False) -> None:
+    async def admit(
+        self, user_id: str, host: str, port: int = HTTPS_PORT, *, by_tool: bool = False, any_port: bool = False
+    ) -> None:
         """Raise unless the user may reach the host. No name is resolved before this, since a query carries data out."""
         await self._users.require(user_id)
-        to = Destination(host, port, by_tool)
+        to = Destination(host, port, by_tool, any_port)
         verdict = await self._judge(user_id, to)
         if verdict is Verdict.MUST_ASK:
             verdict = Verdict.DECLINED if self._is_declined(user_id, str(to)) else await self._answer(user_id, to)
@@ -93,7 +95,7 @@ class Gate:
 
     async def watch(self, user_id: str, host: str, port: int = HTTPS_PORT, *, by_tool: bool = False) -> None:
         """Wait until the user may no longer reach the host, and then raise the refusal."""
-        to = Destination(host, port, by_tool)
+        to = Destination(host, port, by_tool, any_port=True)  # It was admitted, and the limits on ports never change.
         while True:
             news = self._changed[user_id]
             if (verdict := await self._judge(user_id, to)) is not Verdict.ALLOWED:

@@ -20,7 +20,7 @@ class EgressSettings(msgspec.Struct, frozen=True):
     egress_deny: list[str] = []
     """Hosts that never pass, on any port or on the one that is named, such as `example.org,*:22`."""
     egress_https_only: bool = False
-    """Let only port 443 leave machines, whatever a policy allows."""
+    """Let only port 443 leave machines, tools and the browser, whatever a policy allows. Mail accounts are exempt."""
     egress_ask_seconds: Annotated[float, msgspec.Meta(ge=0)] = 60
     """How long a connection waits for the user's approval. The question stays open afterwards."""
     egress_inspect_all: bool = False

@@ -17,6 +17,8 @@ class Destination(msgspec.Struct, frozen=True):
     port: int = HTTPS_PORT
     by_tool: bool = False
     """roost's own tools and browser go by name: a host that passes on 443 passes on each port that is not denied."""
+    any_port: bool = False
+    """Exempt from `PortLimits`, as are a user's mail account and a provider that an admin named."""
 
     def __str__(self) -> str:
         """The allowance that lets it pass."""
@@ -24,7 +26,7 @@ class Destination(msgspec.Struct, frozen=True):
 
 
 class PortLimits(msgspec.Struct, frozen=True):
-    """What the operator's settings say about machines' ports, which no admin can change."""
+    """What the operator's settings say about ports, which no admin can change."""
 
     https_only: bool = False
     allowances: tuple[str, ...] = ()
@@ -38,7 +40,7 @@ class Verdict(enum.Enum):
     DECLINED = (
         "you declined it. To change your mind, allow it in Settings, under Network, or with `roost egress allow {it}`."
     )
-    HTTPS_ONLY = "this server lets only port 443 leave its machines. Its operator set egress_https_only."
+    HTTPS_ONLY = "this server lets only port 443 out. Its operator set egress_https_only."
     MAIL_PORT = "port 25 is closed unless the server's operator lists it in egress_allow. Submit mail on 587 or 465."
     DENIED_BY_SERVER = "the server's egress policy denies it."
     DENIED_BY_USER = (
@@ -59,7 +61,7 @@ class Verdict(enum.Enum):
 def judge(policies: Policies, to: Destination, limits: PortLimits) -> Verdict:
     """A user can narrow the server's policy and answer its questions, but never widen it."""
     server, user, host = policies.server, policies.user, to.host
-    if not to.by_tool:
+    if not to.any_port:
         if limits.https_only and to.port != HTTPS_PORT:
             return Verdict.HTTPS_ONLY
         if to.port == MAIL_PORT and not allows(limits.allowances, host, MAIL_PORT):

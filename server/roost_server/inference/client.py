@@ -7,12 +7,11 @@ from collections.abc import AsyncIterator
 import aiohttp
 from yarl import URL
 
-from roost_server.egress.dialer import Dialer, refusal
+from roost_server.egress.dialer import Dialer
 from roost_server.egress.gate import Gate
 from roost_server.egress.names import parse_host
 from roost_server.egress.trust import Trust
 from roost_server.egress.upstream import Upstream
-from roost_server.egress.verdicts import Destination, Verdict
 from roost_server.egress.wire.exchange import Headers
 from roost_server.inference.provider import Provider
 from roost_vm.errors import ForbiddenError, UnavailableError
@@ -56,15 +55,11 @@ class ProviderClient:
     async def _admit(self, user_id: str, provider: Provider) -> None:
         """An address that the user chose is a way to send data out, so it is judged like any other host.
 
-        Naming it is the user's word for its port. Only an admin's can be on one that the operator closed to machines.
+        Naming it is the user's word for its port. Only an admin's can be on one that the operator closed.
         """
         base = URL(provider.url)
-        to = Destination(parse_host(base.raw_host or ""), base.port or 0)
-        if not provider.trusted:
-            verdict = (await self._gate.verdicts(user_id, [to]))[to]
-            if verdict in (Verdict.HTTPS_ONLY, Verdict.MAIL_PORT):
-                raise refusal(str(to), verdict.value)
-        await self._gate.admit(user_id, to.host, to.port, by_tool=True)
+        host = parse_host(base.raw_host or "")
+        await self._gate.admit(user_id, host, base.port or 0, by_tool=True, any_port=provider.trusted)
 
     async def _dial_public(self, user_id: str, host: str, port: int) -> socket.socket:
         try:

@@ -179,3 +179,18 @@ async def test_a_made_up_key_does_not_avoid_the_budget_at_a_provider_that_takes_
     assert "does not check keys" in (await ada.refused("PUT", "/api/v1/model-key", {"key": "made-up"})).message
     await server.restart(own_model_keys=True)
     assert (await ask(server, ada)).status == 200
+
+
+@pytest.mark.parametrize(
+    ("https_only", "port", "words"), [(False, 25, "port 25 is closed"), (True, 8443, "only port 443")]
+)
+async def test_tools_and_the_browser_keep_off_the_ports_that_the_operator_closed(
+    start_server, server_settings, https_only, port, words
+):
+    server = await start_server(**server_settings, egress_https_only=https_only)
+    ada, egress = await server.user(), server.parts.egress.egress
+    with pytest.raises(ForbiddenError, match=words):
+        await egress.dial(ada.id, "example.com", port)
+    async with egress.session(ada.id) as session:
+        with pytest.raises(ForbiddenError, match=words):
+            await session.get(f"http://example.com:{port}/")

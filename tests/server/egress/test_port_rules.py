@@ -14,8 +14,8 @@ def allowing(*rules, mode="open"):
     return Policy(mode, allow=rules)
 
 
-def verdict(port, user=OPEN, server=OPEN, by_tool=False, **limits):
-    return judge(Policies(server, user), Destination("a.test", port, by_tool), PortLimits(**limits))
+def verdict(port, user=OPEN, server=OPEN, by_tool=False, any_port=False, **limits):
+    return judge(Policies(server, user), Destination("a.test", port, by_tool, any_port), PortLimits(**limits))
 
 
 @pytest.mark.parametrize(
@@ -53,7 +53,9 @@ def test_the_operator_opens_port_25_and_can_close_all_but_443():
 
 
 def test_tools_still_go_by_name_but_heed_a_rule_for_their_port():
-    assert verdict(993, by_tool=True, https_only=True) is Verdict.ALLOWED
+    assert verdict(993, by_tool=True) is Verdict.ALLOWED
+    assert verdict(993, by_tool=True, https_only=True) is Verdict.HTTPS_ONLY
+    assert verdict(993, by_tool=True, any_port=True, https_only=True) is Verdict.ALLOWED
     for rule in ("a.test", "a.test:993"):
         assert verdict(993, allowing(rule, mode="allowlist"), by_tool=True) is Verdict.ALLOWED
     assert verdict(993, Policy(deny=("*:993",)), by_tool=True) is Verdict.DENIED_BY_USER

@@ -57,7 +57,7 @@ class Connections:
 
     async def _run(self, user_id: str, endpoint: Endpoint, session: Callable[[socket.socket], T]) -> T:
         async with self._turns[user_id]:
-            handle = await self._egress.dial(user_id, endpoint.host, endpoint.port)
+            handle = await self._egress.dial(user_id, endpoint.host, endpoint.port, any_port=True)
             thread = ThreadPoolExecutor(1, "mail")
             try:
                 with upstream_errors(endpoint.host):

@@ -119,3 +119,12 @@ async def test_the_screen_shares_copies_lists_and_revokes(server, box, ada, open
         await expect(row).to_have_count(0)
         await page.reload()
         await expect(page.get_by_role("heading")).to_have_text("This link has ended")
+
+
+async def test_no_public_link_is_offered_where_the_operator_forbids_them(start_server, open_app):
+    ada = await (await start_server(preview_public_links=False)).user()
+    page = await open_app(ada, "/previews")
+    await page.get_by_role("button", name="Share a port by number").click()
+    await expect(page.get_by_text("A visitor must be signed in to this server.", exact=True)).to_be_visible()
+    await expect(page.get_by_text("Anyone with the link")).to_have_count(0)
+    await look(page, "share-without-public")

@@ -62,7 +62,7 @@ def build(
     neighbours, carrier = Neighbours(machines, ports, origins), Carrier(accounts, machines, shares)
     guard = PreviewGuard(accounts, tickets, origins, passes, shares, neighbours, carrier)
     router.add(ShareRoutes(accounts, audit, tickets, machines, origins, passes, shares))
-    router.add(PreviewRoutes(machines, ports, origins, tickets))
+    router.add(PreviewRoutes(machines, ports, origins, tickets, shares.allows_public))
     if isinstance(origins, PortOrigins):
         lifetime.push_async_callback(origins.close)
         return PreviewsPart(ports, guard, shares, origins)

@@ -15,16 +15,20 @@ from roost_vm.errors import NotFoundError, RoostError
 
 
 class PreviewRoutes:
-    def __init__(self, machines: Machines, ports: Ports, origins: Origins, tickets: Tickets) -> None:
+    def __init__(
+        self, machines: Machines, ports: Ports, origins: Origins, tickets: Tickets, public_links: bool
+    ) -> None:
         self._machines = machines
         self._ports = ports
         self._origins = origins
         self._tickets = tickets
+        self._public_links = public_links
 
     @route("GET", "/api/v1/ports")
     async def list_ports(self, call: Call) -> PortList:
         """The ports that programs in the machine listen on. Does not wake it."""
-        return PortList(self._ports.of(await self._machines.of(call.user.id, call.query("machine"))))
+        machine = await self._machines.of(call.user.id, call.query("machine"))
+        return PortList(self._ports.of(machine), self._public_links)
 
     @route("GET", "/api/v1/previews/name", access=Access.PUBLIC)
     async def confirm_name(self, call: Call) -> None:

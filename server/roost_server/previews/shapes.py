@@ -12,6 +12,7 @@ DEFAULT_SHARE_SECONDS = 7 * 86400
 
 class PortList(Struct):
     ports: list[ListeningPort]
+    public_links: bool  # Whether the server lets one be shared with anyone.
 
 
 class OpenPreview(Struct):

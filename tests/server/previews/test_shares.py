@@ -216,7 +216,9 @@ async def test_an_operator_can_forbid_public_links_and_shut_those_that_exist(ser
     port = await box.start_site()
     link = await Stranger.invited(ada, port)
     browser = await link.browse()
+    assert (await ada.get("/api/v1/ports"))["public_links"]
     await server.restart(preview_public_links=False)
+    assert not (await ada.get("/api/v1/ports"))["public_links"]
     assert (await link.status(), await browser.status()) == (403, 403)
     assert "preview_public_links" in (await ada.refused("POST", SHARES, {"port": port, "public": True})).message
     assert "preview_public_links" in (await ada.get(SHARES))[0]["warning"]

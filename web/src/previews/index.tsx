@@ -83,7 +83,13 @@ function OwnPreviews() {
       </Loaded>
       <Loaded resource={links}>{(all) => all.length > 0 && <Links shares={all} onShow={setShown} />}</Loaded>
       {sharing !== null && (
-        <NewLinkSheet machine={machine} port={sharing} onMade={showNew} onClose={() => setSharing(null)} />
+        <NewLinkSheet
+          machine={machine}
+          port={sharing}
+          mayBePublic={listening.data?.public_links === true}
+          onMade={showNew}
+          onClose={() => setSharing(null)}
+        />
       )}
       {shown && <LinkSheet share={shown} onClose={() => setShown(null)} />}
     </Screen>

@@ -26,11 +26,12 @@ interface NewLinkProps {
   machine: string | undefined;
   /** What the field starts with. */
   port: string;
+  mayBePublic: boolean;
   onMade(share: PreviewShareView): void;
   onClose(): void;
 }
 
-export function NewLinkSheet({ machine, port: given, onMade, onClose }: NewLinkProps) {
+export function NewLinkSheet({ machine, port: given, mayBePublic, onMade, onClose }: NewLinkProps) {
   const [port, setPort] = useState(given);
   const [isPublic, setPublic] = useState(false);
   const [lifetime, setLifetime] = useState("604800");
@@ -43,14 +44,18 @@ export function NewLinkSheet({ machine, port: given, onMade, onClose }: NewLinkP
       <Form submit="Create link" onSubmit={create}>
         {!given && <Field label="Port" type="number" min={1} max={65_535} required value={port} onValue={setPort} />}
         <Select label="Expires after" value={lifetime} onValue={setLifetime} options={LIFETIMES} />
-        <List>
-          <SwitchRow
-            title="Anyone with the link"
-            detail="For webhooks too. Otherwise a visitor must be signed in to this server."
-            checked={isPublic}
-            onChange={setPublic}
-          />
-        </List>
+        {mayBePublic ? (
+          <List>
+            <SwitchRow
+              title="Anyone with the link"
+              detail="For webhooks too. Otherwise a visitor must be signed in to this server."
+              checked={isPublic}
+              onChange={setPublic}
+            />
+          </List>
+        ) : (
+          <p class="muted">A visitor must be signed in to this server.</p>
+        )}
         <p class="muted">
           Visitors can do whatever the program on this port lets them do, and a visit wakes the machine.
         </p>

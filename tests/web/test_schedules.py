@@ -42,3 +42,20 @@ async def test_a_schedule_gets_a_repository_runs_now_and_shows_its_result_as_it_
     await assert_accessible(page)
     await edit(page, "Run the tests", "Save", {"Repository": ""})
     assert (await ada.get(SCHEDULES))[1]["repository"] is None
+
+
+async def test_a_schedule_and_the_webhook_are_given_a_machine(ada, open_app):
+    other = (await ada.post("/api/v1/hosted-machines", {"name": "other"}))["id"]
+    await ada.post("/api/v1/webhook")
+    page = await open_app(ada, "/settings/schedules")
+    await button(page, "Add a schedule").click()
+    await fill_sheet(page, "Add", {"When": "every night", "Message": "Run the tests"}, {"Machine": "other"})
+    await expect(page.get_by_text("every night · ")).to_be_visible()
+    assert (await ada.get(SCHEDULES))[0]["machine_id"] == other
+
+    await page.goto(page.url.replace("schedules", "webhook"))
+    await edit(page, "Machine", "Save", choices={"Machine": "other"})
+    await expect(page.get_by_role("main").get_by_role("button", name="Machine other")).to_be_visible()
+    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
+        await page.screenshot(path=Path(folder, "webhook-machine.png"))
+    assert (await ada.get("/api/v1/webhook"))["machine_id"] == other

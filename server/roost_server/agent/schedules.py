@@ -57,7 +57,7 @@ class Schedules:
     ) -> Schedule:
         """One that the agent of the conversation `made_in` makes asks for no less than that conversation does.
 
-        `machine_id` is where a conversation of its own works.
+        `machine_id` is where a conversation of its own works, and is that of `new.machine` if that is given.
         """
 
         if new.repository and new.conversation_id:
@@ -68,6 +68,8 @@ class Schedules:
             if count >= MAX_SCHEDULES:
                 raise LimitError(f"The limit of {MAX_SCHEDULES} schedules is reached. Delete one.")
             target = change.conversation(user_id, new.conversation_id) if new.conversation_id else None
+            if target and new.machine and target.machine_id != machine_id:
+                raise RoostError("That conversation works in another machine. Leave out one of the two.")
             mode = new.mode or (target.mode if target else preferences.default_mode(change.session, user_id))
             if maker := made_in and change.find(user_id, made_in):
                 mode = modes.stricter(mode, maker.mode)
@@ -262,6 +264,7 @@ def _view(change: Change, row: ScheduleRow) -> Schedule:
     upcoming = [row.next_at] if row.next_at else []
     while 0 < len(upcoming) < SHOWN_TIMES and (later := plan.next_after(upcoming[-1])):
         upcoming.append(later)
+    conversation = change.find(row.user_id, row.conversation_id) if row.conversation_id else None
     return Schedule(
         id=row.id,
         when=row.phrase,
@@ -276,4 +279,5 @@ def _view(change: Change, row: ScheduleRow) -> Schedule:
         agent=row.agent,
         repository=repository_of(row),
         last_result=last_result(change, row),
+        machine_id=conversation.machine_id if conversation else row.machine_id,
     )

@@ -15,6 +15,8 @@ class NewSchedule(Body, frozen=True):
     mode: Mode | None = None
     agent: Name | None = None
     repository: Repository | None = None
+    machine: Name | None = None
+    """By default that of its conversation, or else the primary one."""
 
 
 class ScheduleChange(Body, frozen=True):
@@ -50,6 +52,8 @@ class Schedule(Struct, frozen=True):
     agent: str = OWN_AGENT
     repository: Repository | None = None
     last_result: ScheduleResult | None = None
+    machine_id: str | None = None
+    """None is the primary machine."""
 
 
 class Webhook(Struct, frozen=True):
@@ -58,8 +62,11 @@ class Webhook(Struct, frozen=True):
     token: str | None = None
     mode: Mode = "ask"
     agent: str = OWN_AGENT
+    machine_id: str | None = None
+    """None is the primary machine."""
 
 
 class WebhookChange(Body, frozen=True):
     mode: Mode | None = None
     agent: Name | None = None
+    machine: Name | None = None

@@ -11,6 +11,8 @@ from sqlalchemy.orm import Session
 from roost_server.accounts.audit import AuditLog
 from roost_server.accounts.grants import Grant
 from roost_server.accounts.tables import User
+from roost_server.agent.dispatch import stored_id
+from roost_server.agent.harnesses import require_agent
 from roost_server.agent.shapes import Webhook, WebhookChange
 from roost_server.conversations import modes, roster, turns
 from roost_server.conversations.conversations import Conversations
@@ -21,9 +23,10 @@ from roost_server.conversations.tables import AgentRow
 from roost_server.conversations.turns import MAX_MESSAGE_BYTES
 from roost_server.http.routing import Access, Call, route
 from roost_server.http.throttle import Throttle
+from roost_server.machines.machines import Machines
 from roost_server.store.base import new_id
 from roost_vm.decoding import decode
-from roost_vm.errors import RoostError, UnauthorizedError
+from roost_vm.errors import ConflictError, RoostError, UnauthorizedError
 from roost_vm.link.messages.agent_chat import Receipt
 from roost_vm.link.messages.agent_events import Message, Mode
 
@@ -31,9 +34,10 @@ PATH = "/api/v1/webhook/messages"
 
 
 class WebhookRoutes:
-    def __init__(self, log: ConversationLog, conversations: Conversations, audit: AuditLog) -> None:
+    def __init__(self, log: ConversationLog, conversations: Conversations, machines: Machines, audit: AuditLog) -> None:
         self._log = log
         self._conversations = conversations
+        self._machines = machines
         self._audit = audit
         self._bad_tokens = Throttle()
 
@@ -44,9 +48,13 @@ class WebhookRoutes:
 
     @route("PATCH", "/api/v1/webhook")
     async def update(self, call: Call, body: WebhookChange) -> Webhook:
-        """Change its agent, or what needs approval in its turns."""
+        """Change its agent, its machine, or what needs approval in its turns."""
+        if machine := await self._machines.of(call.user.id, body.machine) if body.machine else None:
+            require_agent(machine)
 
         def apply(change: Change) -> Webhook:
+            if machine:
+                _choose_machine(change, call.user.id, stored_id(machine))
             if body.mode:
                 _choose_mode(change, call.user.id, body.mode)
             if body.agent:
@@ -102,7 +110,8 @@ class WebhookRoutes:
     def _deliver(self, change: Change, user_id: str, message: Message) -> Receipt:
         chosen = agent_row(change.session, user_id)
         wanted = NewConversation(modes.WEBHOOK_CONVERSATION, "Webhook", chosen.webhook_mode, agent=chosen.webhook_agent)
-        row = self._conversations.open(change, user_id, wanted)
+        row = self._conversations.open(change, user_id, wanted, chosen.webhook_machine_id)
+        chosen.webhook_machine_id = row.machine_id  # A merge moves the conversation.
         modes.tighten(change, row, chosen.webhook_mode)
         return turns.post(change, row, message)
 
@@ -111,7 +120,21 @@ def _view(change: Change, call: Call) -> Webhook:
     row = agent_row(change.session, call.user.id)
     conversation = change.find(call.user.id, modes.WEBHOOK_CONVERSATION)
     agent = conversation.agent if conversation else row.webhook_agent or row.agent
-    return Webhook(bool(row.webhook_digest), call.base_url + PATH, mode=row.webhook_mode, agent=agent)
+    machine_id = conversation.machine_id if conversation else row.webhook_machine_id
+    return Webhook(bool(row.webhook_digest), call.base_url + PATH, None, row.webhook_mode, agent, machine_id)
+
+
+def _choose_machine(change: Change, user_id: str, machine_id: str | None) -> None:
+    agent_row(change.session, user_id).webhook_machine_id = machine_id
+    conversation = change.find(user_id, modes.WEBHOOK_CONVERSATION)
+    if not conversation or conversation.machine_id == machine_id:
+        return
+    rows = [conversation, *change.children(conversation)]
+    if any(row.turn_seq is not None for row in rows):
+        raise ConflictError("The webhook's machine cannot change while its agent works. Wait for it, or stop it.")
+    for row in rows:
+        row.machine_id = machine_id
+        change.touch(row)
 
 
 def _choose_mode(change: Change, user_id: str, mode: Mode) -> None:

@@ -11,7 +11,7 @@ from roost_harness.text import headline, printable
 from roost_server.agent.shapes import Schedule
 from roost_server.cli.client import Client
 from roost_server.cli.conversations import MODES, local_time
-from roost_server.cli.options import json_option
+from roost_server.cli.options import json_option, machine_option
 from roost_server.cli.printing import print_json
 from roost_server.cli.send import INTERRUPTED_STATUS, ApiChat, find_conversation
 from roost_server.cli.workplace import repository_from, repository_options
@@ -57,6 +57,7 @@ def schedule() -> None:
 @click.option("--to", metavar="ID", help="The conversation. By default the schedule gets one of its own.")
 @mode_option
 @agent_option
+@machine_option
 @repository_options("Work in a clone of this repository, brought up to date before each run.")
 def add(
     when: str,
@@ -64,6 +65,7 @@ def add(
     to: str | None,
     mode: str | None,
     agent: str | None,
+    machine: str | None,
     repo: str | None,
     branch: str,
     setup: str,
@@ -73,7 +75,7 @@ def add(
     client = Client.from_environment()
     conversation_id = to and find_conversation(client, to).id
     body = {"when": when, "text": " ".join(text), "conversation_id": conversation_id, "mode": mode, "agent": agent}
-    _show(client.request("POST", SCHEDULES, {**body, "repository": repository}, reply=Schedule))
+    _show(client.request("POST", SCHEDULES, {**body, "machine": machine, "repository": repository}, reply=Schedule))
 
 
 @schedule.command("list")

@@ -11,6 +11,7 @@ import type { Schedule } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../ui";
 import { AddRow, EditRow, RemoveButton } from "../ui/editing";
 import { AgentField } from "./agent-field";
+import { MachineField } from "./machine-field";
 import { ModeField } from "./mode-field";
 import { LastRun } from "./schedule-run";
 
@@ -124,14 +125,15 @@ export function Schedules() {
           <List>
             <AddRow
               heading="Add a schedule"
-              initial={{ when: "", text: "", target: "", mode: "", agent: "", ...NO_REPOSITORY }}
-              onSubmit={({ when, text, target, mode, agent, ...workplace }) =>
+              initial={{ when: "", text: "", target: "", mode: "", agent: "", machine: "", ...NO_REPOSITORY }}
+              onSubmit={({ when, text, target, mode, agent, machine, ...workplace }) =>
                 api
                   .post(URL, {
                     when,
                     text,
                     repository: target ? null : repositoryOf(workplace),
                     conversation_id: target || null,
+                    machine: (!target && machine) || null,
                     mode: mode || null,
                     agent: agent || null,
                   })
@@ -156,6 +158,7 @@ export function Schedules() {
                     required
                   />
                   <Select label="Send it to" options={[["", "A new conversation"], ...targets]} {...bind("target")} />
+                  {!target && <MachineField {...bind("machine")} />}
                   {!target && <RepositoryFields bind={bind} hint="Its clone is brought up to date before each run." />}
                   <AgentField
                     usual={target ? "As in that conversation" : "As in new conversations"}

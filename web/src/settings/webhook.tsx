@@ -8,6 +8,7 @@ import type { Webhook } from "../core/shapes.generated";
 import { List, Loaded, Row, Section, SwitchRow } from "../ui";
 import { afterWarning, Copyable, EditRow } from "../ui/editing";
 import { AgentRow } from "./agent-field";
+import { MachineRow } from "./machine-field";
 import { ModeField } from "./mode-field";
 
 const URL = "/api/v1/webhook";
@@ -25,7 +26,7 @@ export function WebhookSettings() {
     afterWarning("Turn the webhook off?", warning, "Turn off", () => api.delete(URL).then(webhook.reload));
   return (
     <Loaded resource={webhook}>
-      {({ enabled, url, mode, agent }) => (
+      {({ enabled, url, mode, agent, machine_id }) => (
         <>
           <Section note="The body of each POST becomes a message to your agent. Whoever has the token can tell the agent what to do.">
             <List>
@@ -53,6 +54,13 @@ export function WebhookSettings() {
                   heading="The webhook’s agent"
                   value={agent}
                   onChange={(chosen) => api.patch(URL, { agent: chosen }).then(webhook.reload)}
+                />
+              )}
+              {enabled && (
+                <MachineRow
+                  heading="The webhook’s machine"
+                  value={machine_id ?? ""}
+                  onChange={(machine) => api.patch(URL, { machine }).then(webhook.reload)}
                 />
               )}
               {enabled && <Row icon={KeyRound} title="Replace the token" onClick={renew} />}

@@ -106,19 +106,22 @@ def approve(approval: str | None, answer: tuple[str, ...], deny: bool, always: b
 @click.option("--off", is_flag=True, help="Turn it off.")
 @click.option("--mode", type=MODES, help="What needs your approval in its turns. A new webhook starts in ask.")
 @click.option("--agent", metavar="NAME", help="The agent that answers it.")
-def webhook(new: bool, off: bool, mode: str | None, agent: str | None) -> None:
+@click.option("--machine", metavar="NAME", help="The machine that it works in from now on.")
+def webhook(new: bool, off: bool, mode: str | None, agent: str | None, machine: str | None) -> None:
     """Your webhook, which turns a POST into a message to your agent."""
     client = Client.from_environment()
     if off:
         client.request("DELETE", "/api/v1/webhook")
+    if agent or machine:  # First, or a refusal would cost the old token and hide the new one.
+        client.request("PATCH", "/api/v1/webhook", {"agent": agent, "machine": machine})
     hook = client.request("POST" if new and not off else "GET", "/api/v1/webhook", reply=Webhook)
-    if mode or agent:
-        client.request("PATCH", "/api/v1/webhook", {"mode": mode, "agent": agent})
+    if mode:
+        client.request("PATCH", "/api/v1/webhook", {"mode": mode})
     if hook.token:
         click.echo(f"curl -H 'Authorization: Bearer {hook.token}' --data-binary 'Your message' {hook.url}")
     else:
         click.echo(
-            f"On, at {hook.url}, for the agent {agent or hook.agent} in the mode {mode or hook.mode}."
+            f"On, at {hook.url}, for the agent {hook.agent} in the mode {mode or hook.mode}."
             if hook.enabled
             else "Off. Turn it on with `roost webhook --new`."
         )

@@ -227,6 +227,8 @@ class AgentRow(Base):
     """Its conversation's, kept here so that it outlives that."""
     webhook_agent: Mapped[str | None] = mapped_column(default=None)
     """Likewise. None is the user's default."""
+    webhook_machine_id: Mapped[str | None] = mapped_column(default=None)
+    """Likewise. None is the primary machine."""
     webhook_device_id: Mapped[str | None] = granting_device()
     briefing: Mapped[bytes | None] = mapped_column(default=None, deferred=True)
     """The last one from the home folder, for a loop on the host to use while the machine sleeps."""

@@ -106,7 +106,7 @@ async def measure_ctrl_c(bench, report):
         async with bench.client(kind, bytes_per_second=MEGABIT) as client:
             took = await interrupt(client, 1)
         notes.append(f"{kind.__name__.lower()} {f'{took:.2f}' if took else f'over {CAP_SECONDS}'} s")
-    report("Ctrl-C in a flood at 1 Mbit/s, worst of 4", max(ours), "s", at_most=0.25, note=", ".join(notes))
+    report("Ctrl-C in a flood at 1 Mbit/s, worst of 4", max(ours), "s", at_most=0.1, note=", ".join(notes))
 
 
 async def measure_reattach(bench, report):

@@ -40,6 +40,16 @@ async def test_a_query_is_answered_once_and_reaches_no_viewer(ada, attach, viewe
         assert b"\x1b[c" not in viewer.drawn
 
 
+async def test_a_query_right_after_a_flood_is_answered_and_history_has_its_end(ada, attach):
+    ask = r"stty -echo; seq -f 'line %g' 90000; printf '\e[6n'; read -rsd R got; printf 'got %q\n' $got"
+    watching = await attach(ada)
+    await watching.type(ask + "\r")
+    await watching.shows(r"got $'\E[24;1'")
+
+    text = (await ada.get("/api/v1/terminals/main/screen?history=10000"))["text"]
+    assert "".join(f"line {n}\n" for n in range(80_001, 90_001)) + "got" in text
+
+
 async def test_hints_say_when_a_password_is_being_read_and_what_has_been_echoed(ada, attach):
     viewer = await attach(ada)
     # Hints follow input and output, so a silent change of mode is missed if the shell is slow to make it.

@@ -8,7 +8,7 @@ import pytest
 from roost_vm.guest.terminals import flood
 from roost_vm.guest.terminals.ghostty import emulator as ghostty
 from roost_vm.guest.terminals.ghostty.native import Native
-from roost_vm.guest.terminals.sieve import Sieve
+from roost_vm.guest.terminals.sieve import Sieve, without_queries
 from roost_vm.guest.terminals.terminal import new_emulator
 from roost_vm.link.messages.terminals import HISTORY_LINES
 
@@ -23,6 +23,7 @@ COLOURS = [
     *("\x1b[m", "\x1b[0m", "\x1b[1m", "\x1b[22m", "\x1b[31m", "\x1b[44m", "\x1b[4:3m", "\x1b[0;7m", "\x1b[38;5;0m"),
     *("\x1b[K", "\x1b[1K", "\x1b[2K"),
 ]
+PROBES = [b"", b"\x1b[3bq", b"\x1b8q", b"\x1b[?1049lq", b"\x1b[6n"]
 
 
 class Pair:
@@ -31,13 +32,20 @@ class Pair:
     def __init__(self, cols, rows):
         self.listeners = Mock(), Mock()
         self.lazy, self.eager = (new_emulator(cols, rows, listener) for listener in self.listeners)
-        self.sieve = Sieve()
+        self.sieve, self.printed = Sieve(), b""
 
     def print(self, data):
         self.lazy.feed(output := self.sieve.whole(data))
         ghostty._parse(self.eager._native, output)
+        self.printed += output
 
     def compare_screens(self):
+        if self.lazy.has_work:
+            # The screen at the flood's end is followed by the output since, as it is for any viewer.
+            ending, earlier = self.lazy._flood.ending, new_emulator(*self.lazy.size, Mock())
+            ghostty._parse(earlier._native, self.printed.removesuffix(ending))
+            assert self.lazy.draw()[0] == earlier.draw()[0] + without_queries(ending)
+            return
         (screen, history), (true_screen, true_history) = self.lazy.draw(), self.eager.draw()
         assert screen == true_screen
         assert min(1, true_history) <= history <= true_history
@@ -80,6 +88,8 @@ def test_screens_modes_and_history_are_those_of_parsing_every_byte(seed, monkeyp
     monkeypatch.setattr(ghostty, "FLOOD_LINES", history + 3 * most_rows)
     monkeypatch.setattr(flood, "FIRST_BYTES", 8)
     monkeypatch.setattr(flood, "PIECE_BYTES", 24)
+    monkeypatch.setattr(flood, "PROMPT_BYTES", 8)
+    monkeypatch.setattr(ghostty, "MAX_ENDING_BYTES", 100)
     chance, spared = random.Random(seed), 0
     for _ in range(40):
         pair = Pair(chance.choice([7, 30]), chance.choice([1, 4, most_rows]))
@@ -90,12 +100,16 @@ def test_screens_modes_and_history_are_those_of_parsing_every_byte(seed, monkeyp
                 size = chance.choice([1, 9, 60, 200])
                 pair.print(rest[:size])
                 rest = rest[size:]
+                if pair.lazy.has_work and chance.random() < 0.2:
+                    pair.lazy.work()
             pair.compare_screens()
         if chance.random() < 0.3:
             size = chance.choice([7, 30]), chance.choice([1, 4, most_rows])
             pair.lazy.resize(*size)
             pair.eager.resize(*size)
-        pair.print(chance.choice([b"", b"\x1b[3bq", b"\x1b8q", b"\x1b[?1049lq"]))
+            pair.print(chance.choice(PROBES))
+        else:
+            pair.print(lines(chance, 5) + chance.choice(PROBES))
         pair.compare_all(history)
         spared += parsed[pair.lazy._native] < parsed[pair.eager._native]
     assert spared >= 10
@@ -120,4 +134,36 @@ def test_what_cannot_be_forgotten_is_not_held(output, parsed):
     pair.print(b"a line\r\n" * 1000)
     for _ in range(100):
         pair.print(output)
-        assert parsed[pair.eager._native] - parsed[pair.lazy._native] <= flood.SLACK_BYTES
+        assert parsed[pair.eager._native] - parsed[pair.lazy._native] <= flood.SLACK_BYTES + flood.MAX_ENDING_BYTES
+
+
+@pytest.mark.parametrize(
+    ("before", "filler", "after"),
+    [
+        (b"", b"\r\n", b"\x1b[3b"),
+        (b"\x1b\n]2;", b"b \r\n", b"\x07"),
+        (b"\x1b[1;2r\x1b[9H", b"b \r\n", b""),
+        (b"\x1b[?69h\x1b[2;5s", b"b \r\n", b""),
+    ],
+    ids=["repeating the last character", "inside a string", "below the margins", "between side margins"],
+)
+def test_a_line_that_leaves_a_trace_is_not_forgotten(before, filler, after):
+    pair = Pair(8, 4)
+    for output in (before, b"a \r\n" * 600, b"a longer\r\n", *[filler * 1000] * 30):
+        pair.print(output)
+    pair.compare_screens()
+    pair.print(after)
+    pair.compare_all(HISTORY_LINES)
+
+
+def test_a_prompt_after_a_flood_is_drawn_without_catching_up(parsed):
+    pair = Pair(80, 24)
+    for _ in range(20):
+        pair.print(b"a line\r\n" * 1000)
+    pair.print(b"the last lines\r\n" * 1000 + b"\x1b[?2004h\x1b[6n$ ")
+    assert pair.lazy.draw()[0].endswith(b"$ ")
+    assert parsed[pair.lazy._native] < parsed[pair.eager._native] / 10
+    while pair.lazy.has_work:
+        pair.lazy.work()
+    pair.listeners[0].reply.assert_called_once_with(b"\x1b[24;1R")
+    pair.compare_all(HISTORY_LINES)

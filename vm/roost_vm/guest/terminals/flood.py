@@ -6,7 +6,6 @@ changes nothing but the rows that it passes and the pen. So once enough lines fo
 
 import re
 from collections import deque
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 FIRST_BYTES = 2048
@@ -15,6 +14,8 @@ PIECE_BYTES = 16 * 1024
 LINE_BYTES = 160
 """Output with longer lines on average is parsed as it comes. This bounds what is held, and the time to catch up."""
 SLACK_BYTES = 4096
+PROMPT_BYTES = 512
+MAX_ENDING_BYTES = 4096
 
 _TEXT_AND_ESCAPE = bytes(range(0x20, 0x100)) + b"\t\x1b"
 _OTHER_SEQUENCE = re.compile(rb"\x1b(?!\[(?:[0-9;:]*m|[012]?K))")
@@ -41,14 +42,23 @@ class Flood:
 
     def __init__(self) -> None:
         self.lines = 0
+        self.ending = b""
+        """The first output that was not plain, such as a prompt, and all since."""
         self._pieces = deque([_Piece()])
 
     @staticmethod
     def begins(output: bytes) -> bool:
         return len(output) >= FIRST_BYTES and bool(_plain_lines(output))
 
-    def hold(self, output: bytes) -> bool:
-        """False if `output` ends the flood."""
+    def add(self, output: bytes) -> None:
+        if self.ending:
+            self.ending += output
+        elif not self._hold(output):
+            # One read may bring both the last lines and the prompt.
+            cut = output.rfind(b"\n", 0, -PROMPT_BYTES) + 1
+            self.ending = output[cut:] if self._hold(output[:cut]) else output
+
+    def _hold(self, output: bytes) -> bool:
         if (lines := _plain_lines(output)) is None:
             return False
         if len(self._pieces[-1].output) >= PIECE_BYTES:
@@ -64,20 +74,25 @@ class Flood:
     def shorten(self, lines: int) -> bytes:
         """Forget what at least `lines` lines follow, and return what to parse in its place."""
         pens = []
-        while self.lines - self._pieces[0].lines >= lines:
+        while self._pieces and self.lines - self._pieces[0].lines >= lines:
             piece = self._pieces.popleft()
             self.lines -= piece.lines
             pens.append(piece.pen)
         return b"".join(pens)
 
+    def take(self) -> bytes | None:
+        """The oldest piece, if any is left. Once a flood is being taken, only its ending may grow."""
+        if not self._pieces:
+            return None
+        piece = self._pieces.popleft()
+        self.lines -= piece.lines
+        return bytes(piece.output)
+
     def copy(self) -> "Flood":
-        """To shorten and read, not to add to."""
+        """Without the ending. To shorten and take, not to add to."""
         twin = Flood()
         twin.lines, twin._pieces = self.lines, self._pieces.copy()
         return twin
-
-    def __iter__(self) -> Iterator[bytes]:
-        return (bytes(piece.output) for piece in self._pieces)
 
 
 def _plain_lines(output: bytes) -> int | None:

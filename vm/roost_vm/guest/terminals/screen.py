@@ -5,7 +5,7 @@ from typing import Protocol
 
 
 class Listener(Protocol):
-    """Told, during `feed`, of what a program asks of its terminal."""
+    """Told, during `feed` or later, of what a program asks of its terminal."""
 
     def reply(self, answer: bytes) -> None: ...
 
@@ -27,12 +27,19 @@ class Emulator(Protocol):
 
     def feed(self, output: bytes) -> None: ...
 
+    @property
+    def has_work(self) -> bool:
+        """Whether a flood has ended and is still unparsed. What followed it may hold a query, so call `work` soon."""
+
+    def work(self) -> None:
+        """One quick step. Call it only while there is work."""
+
     def resize(self, cols: int, rows: int) -> None: ...
 
     def draw(self) -> tuple[bytes, int]:
         """Sequences that give a fresh terminal the same screens, cursor and modes; and how long history is.
 
-        In a flood the length may be too low, but it is zero only if there is no history.
+        In a flood the length is an estimate, but zero only if the sequences leave no history out.
         """
 
     def draw_with_history(self) -> Generator[bytes, None, None]:

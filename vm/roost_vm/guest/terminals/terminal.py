@@ -40,7 +40,7 @@ class Watcher(Protocol):
         """A chance to pass `output` on before it is logged or parsed, so that an echo waits for neither."""
 
     def printed(self) -> None:
-        """That output is now in the log and on the screen."""
+        """Output was logged or parsed."""
 
     def changed(self) -> None:
         """There may be something to send."""
@@ -82,6 +82,7 @@ class Terminal:
         self._typed_at = self._rang_at = float("-inf")
         self._input_room = asyncio.Event()
         self._awaiting_room = False
+        self._working = False
         self._pty: Pty | None = Pty(space, name, *size)
         self._shell = self._pty.shell
         self._loop.add_reader(self._pty.fd, self._read)
@@ -194,10 +195,23 @@ class Terminal:
             self.emulator.feed(output)
             if not _only_redraws(output):
                 self._on_print()
-            if self.inflow.queued and not self._awaiting_room:
-                self._write()
-            for viewer in self._viewers.values():
-                viewer.printed()
+            self._parsed()
+
+    def _parsed(self) -> None:
+        if self.inflow.queued and not self._awaiting_room:
+            self._write()
+        for viewer in self._viewers.values():
+            viewer.printed()
+        if self.emulator.has_work and not self._working:
+            self._working = True
+            self._loop.call_soon(self._work)
+
+    def _work(self) -> None:
+        """A step at a time, so that the prompt after a Ctrl-C is not held up behind it."""
+        self._working = False
+        if self.emulator.has_work:
+            self.emulator.work()
+        self._parsed()
 
     def _write(self) -> None:
         if not self._pty:

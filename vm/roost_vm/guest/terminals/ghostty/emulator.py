@@ -6,12 +6,13 @@ from collections.abc import Generator
 from ctypes import byref, c_int, c_size_t, c_uint64
 from typing import Any
 
-from roost_vm.guest.terminals.flood import Flood
+from roost_vm.guest.terminals.flood import MAX_ENDING_BYTES, Flood
 from roost_vm.guest.terminals.ghostty import abi
 from roost_vm.guest.terminals.ghostty.abi import Constant, TerminalData, TerminalOpt, check, lib
 from roost_vm.guest.terminals.ghostty.drawing import ABANDON_SEQUENCE, Drawing
 from roost_vm.guest.terminals.ghostty.native import Native
 from roost_vm.guest.terminals.screen import Listener
+from roost_vm.guest.terminals.sieve import without_queries
 from roost_vm.link.messages.terminals import HISTORY_LINES, MAX_ROWS
 
 SPARE_HISTORY_LINES = 2500
@@ -64,13 +65,25 @@ class GhosttyEmulator:
         return self._native.cursor
 
     def feed(self, output: bytes) -> None:
-        if self._flood and self._flood.hold(output):
-            _parse(self._native, self._flood.shorten(FLOOD_LINES))
-            return
-        self._catch_up()
-        if Flood.begins(output) and self._native.scrolls_freely:
-            self._flood = Flood()
-        _parse(self._native, output)
+        if flood := self._flood:
+            flood.add(output)
+            _parse(self._native, flood.shorten(FLOOD_LINES))
+            if len(flood.ending) > MAX_ENDING_BYTES:
+                self._catch_up()
+        else:
+            if Flood.begins(output) and self._native.scrolls_freely:
+                self._flood = Flood()
+            _parse(self._native, output)
+
+    @property
+    def has_work(self) -> bool:
+        return self._flood is not None and bool(self._flood.ending)
+
+    def work(self) -> None:
+        if flood := self._flood:
+            if (output := flood.take()) is None:
+                self._flood, output = None, flood.ending
+            _parse(self._native, output)
 
     def resize(self, cols: int, rows: int) -> None:
         self._catch_up()
@@ -83,6 +96,8 @@ class GhosttyEmulator:
             scrolled = _show_end(twin, self._flood) if self._flood else 0
             drawing = Drawing(twin)
             drawn = ABANDON_SEQUENCE + b"".join(drawing.steps(0))
+        if self._flood:
+            drawn += without_queries(self._flood.ending)
         return drawn, min(HISTORY_LINES, drawing.history_rows if hidden else self._native.history_rows + scrolled)
 
     def draw_with_history(self) -> Generator[bytes, None, None]:
@@ -91,6 +106,7 @@ class GhosttyEmulator:
             yield from Drawing(twin).steps(HISTORY_LINES)
 
     def deafen(self) -> None:
+        self._catch_up()
         for option in self._callbacks:
             lib.ghostty_terminal_set(self._native.handle, option, None)
         del self._callbacks, self._listener
@@ -100,10 +116,8 @@ class GhosttyEmulator:
         return self._native.plain_text(max(0, self._native.history_rows - history_lines))
 
     def _catch_up(self) -> None:
-        if flood := self._flood:
-            self._flood = None
-            for output in flood:
-                _parse(self._native, output)
+        while self._flood:
+            self.work()
 
     def _reply(self, _: int, __: int, data: int, size: int) -> None:
         if not _FALSE_PROMISE.match(answer := ctypes.string_at(data, size)):
@@ -137,6 +151,8 @@ def _show_end(twin: Native, flood: Flood) -> int:
     """Parse only what the screen needs of `flood`. Return how many rows the whole adds to history, at the least."""
     end, before = flood.copy(), twin.history_rows
     # One screenful takes the cursor to the bottom, wherever it was, and a second replaces every row.
-    for output in (end.shorten(2 * twin.size[1] + 1), *end):
+    _parse(twin, end.shorten(2 * twin.size[1] + 1))
+    left_out = flood.lines - end.lines
+    for output in iter(end.take, None):
         _parse(twin, output)
-    return twin.history_rows - before + flood.lines - end.lines
+    return twin.history_rows - before + left_out

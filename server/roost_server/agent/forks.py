@@ -5,7 +5,7 @@ import contextlib
 import weakref
 
 from msgspec.structs import replace
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from roost_server.accounts.audit import AuditLog
 from roost_server.agent import fork_work
@@ -16,7 +16,7 @@ from roost_server.conversations.conversations import Conversations
 from roost_server.conversations.log import Change, ConversationLog
 from roost_server.conversations.settings import AgentSettings
 from roost_server.conversations.shapes import Body, NewConversation
-from roost_server.conversations.tables import ConversationRow
+from roost_server.conversations.tables import AgentRow, ConversationRow, ScheduleRow
 from roost_server.http.routing import Call, route
 from roost_server.machines import making
 from roost_server.machines.machine import Machine
@@ -154,6 +154,9 @@ class ConversationForks:
             row.machine_id = stored_id(target)
             modes.tighten(change, row, usual)
             change.touch(row)
+        for table, column in ((ScheduleRow, ScheduleRow.machine_id), (AgentRow, AgentRow.webhook_machine_id)):
+            change.session.execute(update(table).where(column == fork.id).values({column: stored_id(target)}))
+        change.stale |= {(fork.user_id, "/api/v1/schedules"), (fork.user_id, "/api/v1/webhook")}
 
     async def require_no_work(self, machine: Machine) -> None:
         """Raise if it is a conversation's fork in which something was done."""

@@ -111,7 +111,6 @@ class WebhookRoutes:
         chosen = agent_row(change.session, user_id)
         wanted = NewConversation(modes.WEBHOOK_CONVERSATION, "Webhook", chosen.webhook_mode, agent=chosen.webhook_agent)
         row = self._conversations.open(change, user_id, wanted, chosen.webhook_machine_id)
-        chosen.webhook_machine_id = row.machine_id  # A merge moves the conversation.
         modes.tighten(change, row, chosen.webhook_mode)
         return turns.post(change, row, message)
 

@@ -42,3 +42,13 @@ async def test_the_webhook_keeps_its_machine_and_changes_it_only_between_turns(s
     await chat.decide(answer="This")
     await chat.finish()
     assert (await ada.patch("/api/v1/webhook", back))["machine_id"] is None
+
+
+async def test_both_follow_a_fork_that_is_merged(ada):
+    fork = (await ada.post("/api/v1/forks", {}))["machine_id"]
+    schedule = await ada.post("/api/v1/schedules", {"when": "every day at 8", "text": "news", "machine": fork})
+    await ada.patch("/api/v1/webhook", {"machine": fork})
+    assert (await ada.post(f"/api/v1/forks/{fork}/merge", {}))["merged"]
+    await ada.delete(Chat(ada, schedule["conversation_id"]).path)
+    assert (await ada.get("/api/v1/schedules"))[0]["machine_id"] is None
+    assert (await ada.get("/api/v1/webhook"))["machine_id"] is None

@@ -15,10 +15,13 @@ from tests.support.clients.api import Api, ApiError
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.common.leaks import processes_under
 from tests.support.common.waiting import eventually
+from tests.support.hosts.kvm_host import run_in_kvm_host
+from tests.support.hosts.vms import EMULATED_HOST, ON_FIRECRACKER, VM, subject_on
 from tests.support.stand_ins.model import say
 
 FAULTS = ("cut", "gateway", "cut", "machine", "sleep", "fork", "cut-off fork")
 PATIENCE_SECONDS = 300
+VM_SIZE = {"vcpus": 1 if EMULATED_HOST else 2, "memory_mib": 512, "disk_gib": 2}
 
 
 async def insist(attempt):
@@ -128,13 +131,18 @@ async def strike(fault, server, relay, owner, step):
         pytest.param("sandbox", 60, 7, marks=pytest.mark.e2e),
         pytest.param("sandbox", 1000, 30, marks=pytest.mark.slow),
         pytest.param("qemu", 100, 7, marks=pytest.mark.slow),
+        pytest.param("firecracker", 10 if EMULATED_HOST else 100, 7, marks=[*ON_FIRECRACKER, pytest.mark.slow]),
     ],
 )
 async def test_nothing_acknowledged_is_lost_or_doubled(
-    start_server_process, start_relay, attach, model, driver, count, faults
+    start_server_process, start_relay, attach, model, tmp_path, driver, count, faults
 ):
     model.fallback = say("Heard.")
-    server = await start_server_process(**model_settings(model), driver=driver)
+    size = {} if driver == "sandbox" else VM_SIZE
+    if size:
+        async with subject_on(driver, tmp_path, **size) as scratch:
+            await scratch.build_template()
+    server = await start_server_process(**model_settings(model), driver=driver, **size)
     direct = await server.user()
     relay = await start_relay(server.url)
     owner = Api(server.session, relay.url, direct.token)
@@ -179,3 +187,11 @@ async def test_nothing_acknowledged_is_lost_or_doubled(
     heard = json.dumps(model.requests[-1].body["messages"])
     assert [heard.count(f"<m{step}>") for step in range(count)] == [1] * count
     assert "Traceback" not in server.output
+    assert " template " not in server.output, "every start should have been from the template that was built beforehand"
+
+
+@pytest.mark.parametrize("driver", [pytest.param("firecracker", marks=[*VM, pytest.mark.kvm_host, pytest.mark.slow])])
+async def test_the_same_inside_the_emulated_kvm_host(driver, tmp_path):
+    await run_in_kvm_host(
+        tmp_path, "-v", "-m", driver, "-p", "tests.support.stand_ins.relay", "tests/e2e/test_chaos.py"
+    )

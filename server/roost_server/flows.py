@@ -151,6 +151,7 @@ class Flows:
         machine.run_beside(link, self.memory.forgetting.leave_notes(machine, link))  # Those deleted while it woke.
         if cold:
             self.templates.look_again()
+            machine.run_beside(link, self.agent.logins.after_boot(machine, link))
             machine.run_beside(link, self.agent.dispatcher.after_boot(machine))
             machine.run_beside(link, self.agent.readiness.after_boot(machine, link))
 

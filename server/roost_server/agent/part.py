@@ -11,6 +11,7 @@ from roost_server.agent.guest_chat import GuestChat
 from roost_server.agent.harnesses import Harnesses
 from roost_server.agent.known.installer import Installer
 from roost_server.agent.known.launcher import Launcher
+from roost_server.agent.known.logins import LoginFinder
 from roost_server.agent.known.routes import KnownAgentRoutes
 from roost_server.agent.placements import Placements
 from roost_server.agent.readiness import Readiness
@@ -46,6 +47,7 @@ class AgentPart:
     schedules: Schedules
     failures: FailureReport
     forks: ConversationForks
+    logins: LoginFinder
     tasks: Tasks
     """The turns that run, and what follows them."""
 
@@ -78,6 +80,7 @@ async def build(
     failures = FailureReport(db, feed, tasks)
     schedules = Schedules(chat.log, chat.conversations, notifier)
     forks = ConversationForks(chat.log, chat.conversations, machines, own, audit, tasks)
+    logins = LoginFinder(chat.log, provisioning.sign_ins)
     chat.log.listeners.append(forks.committed)
     chat.log.listeners += [recorder.committed, TurnNotices(chat.log, notifier, tasks).committed, failures.committed]
     host_services.stream(AttachHarness, harnesses.attach)
@@ -93,4 +96,4 @@ async def build(
     router.add(forks)
     router.add(readiness)
     router.add(failures)
-    return AgentPart(dispatcher, placements, readiness, recorder, schedules, failures, forks, tasks)
+    return AgentPart(dispatcher, placements, readiness, recorder, schedules, failures, forks, logins, tasks)

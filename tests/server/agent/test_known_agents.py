@@ -10,6 +10,7 @@ import pytest
 from roost_server.agent.known import scripts
 from roost_server.conversations.known_agents import KNOWN
 from tests.support.clients.chat import model_settings
+from tests.support.common.waiting import eventually
 from tests.support.real.agents import KNOWN_AGENTS, install
 from tests.support.stand_ins.acp_agent import PROGRAM, ScriptedAgent
 from tests.support.stand_ins.known_agent import LOG_IN, TINY
@@ -50,6 +51,17 @@ async def test_it_uses_a_provider_until_the_machine_has_a_login(tiny, ada, insid
     assert await seen_by(tiny, model="anthropic/big") == []
     view = (await ada.get(KNOWN_AGENTS))[-1]
     assert (view["state"], view["signed_in"], view["tunnelled"]) == ("installed", True, True)
+
+
+@pytest.mark.slow
+async def test_a_login_that_a_disk_brings_along_is_tunnelled_with_no_turn(tiny, ada, inside):
+    async def tunnelled():
+        return (await ada.get(KNOWN_AGENTS))[-1]["tunnelled"]
+
+    await inside.sh(LOG_IN)
+    assert not await tunnelled()
+    await ada.post("/api/v1/machine/restart")
+    await eventually(tunnelled)
 
 
 @pytest.mark.slow

@@ -59,6 +59,20 @@ def test_an_ended_terminal_can_be_drawn_and_is_freed_without_the_collector():
     assert alive() is None
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [("\x1b[?7l", ""), ("\x1b[?1049h", ""), ("\x1b[?1049h", "\x1b[?1049l")],
+    ids=["without wrapping", "on the alternate screen", "on an alternate screen that was left"],
+)
+def test_narrowing_through_a_wide_character_keeps_history_and_modes(before, after):
+    emulator = new_emulator(30, 4, Mock())
+    emulator.feed(("1\r\n2\r\n3\r\n4\r\n5\r\n\x1b[?2004h" + before + "abcdef漢" + after).encode())
+    emulator.resize(7, 4)
+    assert b"\x1b[?2004h" in emulator.draw()[0]
+    emulator.feed(b"\x1b[?1049l" * ("1049" in before))
+    assert emulator.text(10).split()[:5] == list("12345")
+
+
 def test_only_changed_colours_are_drawn():
     emulator = new_emulator(10, 2, Mock())
     assert b"rgb:" not in emulator.draw()[0]

@@ -24,6 +24,7 @@ MAX_UNFINISHED_BYTES = 2 * 1024 * 1024
 FOREGROUND, BACKGROUND = (0xE0, 0xE0, 0xE0), (0x10, 0x10, 0x10)
 CELL_PIXELS = (8, 16)
 
+_RESET = b"\x1bc"
 _ERASE_LINE = b"\x1b[K"
 # xterm.js has no kitty keyboard or graphics, side margins, grapheme widths, or theme and size reports.
 _FALSE_PROMISE = re.compile(rb"\x1b\[\?\d+u|\x1b_G")
@@ -87,7 +88,12 @@ class GhosttyEmulator:
 
     def resize(self, cols: int, rows: int) -> None:
         self._catch_up()
-        check(lib.ghostty_terminal_resize(self._native.handle, cols, rows, *CELL_PIXELS))
+        native = self._native
+        narrower = cols < native.size[0]
+        check(lib.ghostty_terminal_resize(native.handle, cols, rows, *CELL_PIXELS))
+        if narrower and not native.can_be_copied:
+            # Where it does not reflow, the library cuts a wide character in half, and then refuses its own state.
+            native.feed(_RESET + b"".join(Drawing(native).steps(HISTORY_LINES)))
 
     def draw(self) -> tuple[bytes, int]:
         # A copy without history cannot say how much there is, and behind the alternate screen nor can the original.

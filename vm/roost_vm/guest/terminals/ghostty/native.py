@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ctypes import byref, c_bool, c_int, c_size_t, c_uint16, c_void_p
 from typing import Any, Self, TypeVar
 
+from roost_vm.errors import UnavailableError
 from roost_vm.guest.terminals.ghostty import abi
 from roost_vm.guest.terminals.ghostty.abi import Constant, TerminalData, check, lib
 
@@ -84,6 +85,14 @@ class Native:
             lib.ghostty_free(None, data, size)
         with contextlib.closing(Native(handle)) as twin:
             yield twin
+
+    @property
+    def can_be_copied(self) -> bool:
+        try:
+            with self.copy(history=False):
+                return True
+        except UnavailableError:
+            return False
 
     def settings(self, *names: str) -> bytes:
         """The sequences with which the library's formatter restores the named parts of the state."""

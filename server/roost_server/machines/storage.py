@@ -47,11 +47,10 @@ async def check(action: str, tree: Path | None, *argv: str | Path) -> str:
 
 
 async def copy(source: Path, target: Path) -> None:
-    """Make `target` a durable copy of `source`, or leave nothing there."""
+    """Make `target` a copy of `source`, or leave nothing there. `flush` then makes it durable."""
     await remove(target)
     try:
         await check("copied", source, *CP, "--", source, target)
-        await flush(target)
     except BaseException:
         await remove(target)
         raise
@@ -100,11 +99,12 @@ async def replace(disk: Path, source: Path) -> None:
 
 @contextlib.asynccontextmanager
 async def replacing(disk: Path) -> AsyncIterator[Path]:
-    """The block makes a durable draft, which then takes the place of `disk` in one step."""
+    """The block makes a draft, which then takes the place of `disk` in one step."""
     draft = disk.with_name(f"{disk.name}.incoming")
     await remove(draft)
     try:
         yield draft
+        await flush(draft)
         if disk.is_dir():
             libc = ctypes.CDLL(None, use_errno=True)
             if libc.renameat2(AT_FDCWD, bytes(draft), AT_FDCWD, bytes(disk), RENAME_EXCHANGE):

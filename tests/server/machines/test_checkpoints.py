@@ -1,5 +1,6 @@
 """What checkpoints cost, and those that undo a rollback, a reset or a move, on real machines."""
 
+import asyncio
 import hashlib
 import json
 import os
@@ -80,6 +81,29 @@ async def test_without_room_for_the_checkpoint_a_reset_asks_first(server, ada, m
     assert (await sh(machine, "ls"), os.listdir(machine.record.folder / "checkpoints")) == ("file\n", [])
     await ada.post(f"{MACHINE}/reset?no_checkpoint=true")
     assert await sh(machine, "ls") == ""
+
+
+async def test_a_checkpoint_is_listed_once_it_is_synced_and_programs_do_not_wait_for_that(ada, machine, monkeypatch):
+    async def flush(path):
+        if (path / "checkpoint-v1.json").exists() and not syncing.is_set():
+            syncing.set()
+            await synced.wait()
+        await real_flush(path)
+
+    real_flush, syncing, synced = storage.flush, asyncio.Event(), asyncio.Event()
+    monkeypatch.setattr(storage, "flush", flush)
+    await sh(machine, "echo one > file")
+    (machine.record.folder / "checkpoints/crashed.new/disk").mkdir(parents=True)
+    slow = asyncio.create_task(ada.post(CHECKPOINTS, {"name": "slow"}))
+    await syncing.wait()
+    await sh(machine, "echo two > file")
+    await ada.post(CHECKPOINTS, {"name": "quick"})
+    assert await names(ada) == ["quick"]
+    synced.set()
+    await slow
+    assert len(os.listdir(machine.record.folder / "checkpoints")) == 2
+    await ada.post(f"{CHECKPOINTS}/slow/rollback")
+    assert await sh(machine, "cat file") == "one\n"
 
 
 async def test_a_move_that_fails_leaves_no_checkpoint(server, ada, machine):

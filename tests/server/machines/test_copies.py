@@ -143,3 +143,15 @@ async def test_a_folder_that_went_back_shares_with_that_copy_and_cannot_change_i
     assert size == (MIB, MIB)
     write(disk / "large", 0, b"in place")
     assert (first / "disk/large").read_bytes() == (third / "disk/large").read_bytes() == content
+
+
+async def test_removing_a_copy_with_closed_folders_leaves_the_modes_of_shared_files(tmp_path):
+    disk = tmp_path / "files"
+    (disk / "module/inner").mkdir(parents=True)
+    (disk / "module/inner/file").touch(0o400)
+    subprocess.run(["chmod", "-R", "a-w", disk / "module"], check=True)
+    (first, _), (second, _) = await save(disk, "first"), await save(disk, "second")
+    (first / "disk/module").chmod(0)
+    await storage.remove(first)
+    assert not first.exists()
+    assert packed(second / "disk") == packed(disk)

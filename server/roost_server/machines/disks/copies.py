@@ -9,9 +9,11 @@ Each copy is whole by itself, so any of them can be deleted. A disk in use is on
 """
 
 import contextlib
+import fcntl
+import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,7 +61,6 @@ async def load(place: Path, disk: Path) -> None:
         return
     async with storage.replacing(disk) as draft:
         await storage.check("copied", None, *PIECES, "join", place, draft)
-        await storage.flush(draft)
 
 
 async def note_equal(disk: Path, place: Path) -> None:
@@ -71,14 +72,30 @@ async def note_equal(disk: Path, place: Path) -> None:
             (place / "index").touch()
 
 
+@contextlib.contextmanager
+def _claimed(place: Path) -> Iterator[None]:
+    descriptor = os.open(place, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield
+    finally:
+        os.close(descriptor)
+
+
 @contextlib.asynccontextmanager
 async def scratch_place(folder: Path) -> AsyncIterator[Path]:
     """An empty one, which goes at the end unless it was renamed."""
-    folder.mkdir(parents=True, exist_ok=True)
-    place = Path(tempfile.mkdtemp(".new", dir=folder))
-    try:
-        yield place
-    finally:
+    folder.mkdir(exist_ok=True)
+    with _claimed(place := Path(tempfile.mkdtemp(".new", dir=folder))):
+        try:
+            yield place
+        finally:
+            await storage.remove(place)
+
+
+async def clear_away(place: Path) -> None:
+    """Remove what a crash left, but no scratch place that is in use."""
+    with contextlib.suppress(BlockingIOError, FileNotFoundError), _claimed(place):
         await storage.remove(place)
 
 

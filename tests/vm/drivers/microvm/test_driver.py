@@ -27,6 +27,7 @@ async def test_the_guests_fsync_is_honoured_and_only_its_own_disk_is_writable(fa
         ("skills", True),
     ]
     assert drives[0]["cache_type"] == "Writeback"
+    assert [each.get("discard") for each in drives] == [True, None, None, None]
     assert [each["rate_limiter"]["bandwidth"] for each in drives] == [{"size": 512 << 20, "refill_time": 1000}] * 4
 
 

@@ -38,6 +38,11 @@ class Programs:
     jailer: Path | None
     version: str
 
+    @property
+    def discards(self) -> bool:
+        """Whether a drive can pass on what the guest frees. That came shortly before the release of 1.17."""
+        return self.version != "1.17.0-dev"
+
     def require_jailer(self) -> Path:
         if self.jailer is None:
             raise RoostError(

@@ -1,0 +1,46 @@
+"""Undoing a reset in the app. With ROOST_TEST_SCREENSHOTS set to a folder, pictures go there."""
+
+import os
+
+import pytest
+from playwright.async_api import expect
+
+from roost_server.machines.disks import copies
+from roost_vm.errors import RoostError
+from tests.support.app.chat_page import button, edit, sheet
+from tests.support.clients.egress import Inside
+
+pytestmark = [pytest.mark.browser, pytest.mark.slow]
+
+
+async def test_a_reset_is_undone_and_asks_if_it_could_not_be(server, ada, open_app, monkeypatch):
+    async def picture(name):
+        if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
+            await page.screenshot(path=f"{folder}/{name}.png", animations="disabled")
+
+    async def reset():
+        await button(page, "Reset").tap()
+        await button(sheet(page), "Erase and reset").tap()
+
+    async def fail(*_):
+        raise RoostError("The machine's disk could not be copied: No space left on device.")
+
+    inside = Inside(server, ada)
+    await inside.sh("head -c 3M /dev/urandom > large")
+    page = await open_app(ada, "/settings/machine")
+    await edit(page, "Take a checkpoint", "Take it", {"Name": "early"})
+    await inside.sh("echo kept > note")
+    await reset()
+    await button(page, "Roll back to before-reset-1").tap()
+    await button(sheet(page), "Roll back").tap()
+    await expect(page.get_by_text("Rolled back to before-reset-1")).to_be_visible()
+    await picture("checkpoints")
+    assert await inside.sh("cat note") == "kept\n"
+
+    monkeypatch.setattr(copies, "save", fail)
+    await reset()
+    await expect(sheet(page)).to_contain_text("No space left")
+    await picture("no-undo")
+    async with page.expect_response("**/machine/reset*"):
+        await button(sheet(page), "Reset anyway").tap()
+    await inside.sh("test ! -e note")

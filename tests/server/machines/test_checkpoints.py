@@ -4,7 +4,6 @@ import asyncio
 import hashlib
 import json
 import os
-import subprocess
 
 import pytest
 
@@ -33,10 +32,10 @@ async def names(user):
     return [each["name"] for each in await user.get(CHECKPOINTS)]
 
 
-def plant_as_the_last_release_did(machine, name):
+async def plant_as_the_last_release_did(machine, name):
     place = machine.record.folder / "checkpoints" / hashlib.sha256(name.encode()).hexdigest()[:16]
     place.mkdir(parents=True)
-    subprocess.run(["cp", "-a", machine.driver.disk_path(machine.record.spec()), place / "disk"], check=True)
+    await storage.copy(machine.driver.disk_path(machine.record.spec()), place / "disk")
     about = {"name": name, "created_at": 1.0, "driver": machine.driver.name, "size_bytes": 4096}
     (place / "checkpoint-v1.json").write_text(json.dumps(about))
 
@@ -131,7 +130,7 @@ async def test_old_and_new_checkpoints_fork_and_come_back_from_a_backup_still_sh
     describe = "md5sum large; ls -A /etc/skel /etc/issue 2>&1 || true"
     described = await sh(machine, describe)
     await machine.sleep()
-    plant_as_the_last_release_did(machine, "old")
+    await plant_as_the_last_release_did(machine, "old")
     for name in ("first", "second"):
         await sh(machine, f"echo {name} > file")
         taken = await ada.post(CHECKPOINTS, {"name": name})

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 
 import pytest
 
@@ -62,6 +63,8 @@ async def test_a_checkpoint_takes_the_machine_back_to_what_it_was(container_stat
     machine = await server.parts.machines.of(ada.id)
     await sh(machine, "echo sandbox > note")
     await ada.post(CHECKPOINTS, {"name": "before"})
+    await ada.post(UPGRADE)
+    assert (await ada.post(f"{CHECKPOINTS}/before-move-1/rollback"))["driver"] == "sandbox"
     await ada.post(UPGRADE)
     pid = await sh(machine, "echo container > note; sudo rm /usr/bin/jq; sleep 100 >&- 2>&- & echo $!")
     await ada.post(CHECKPOINTS, {"name": "after"})
@@ -132,7 +135,9 @@ async def test_a_disk_that_fills_in_the_move_loses_nothing(small_disk, start_ser
     ada = await server.user()
     machine = await server.parts.machines.of(ada.id)
     before = await sh(machine, f"{FURNISH}; head -c {home_mib}M /dev/urandom > big; sha256sum big; {DESCRIBE}")
-    assert "too full for the move" in (await ada.refused("POST", UPGRADE)).message
+    assert re.search(r"No space left|too full for the move", (await ada.refused("POST", UPGRADE)).message)
+    assert await ada.get(CHECKPOINTS) == []
+    assert "too full for the move" in (await ada.refused("POST", f"{UPGRADE}?no_checkpoint=true")).message
     assert (machine.driver.name, list(machine.record.folder.glob("container*"))) == ("sandbox", [])
     assert await sh(machine, f"sha256sum big; {DESCRIBE}") == before
 

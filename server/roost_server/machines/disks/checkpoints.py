@@ -21,7 +21,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.settings import SHARED_KERNEL
 from roost_server.machines.shapes import Checkpoint
 from roost_server.machines.states import Goal, State
-from roost_server.store.disk import sync_folder, write_private
+from roost_server.store.disk import sync_folder
 from roost_vm.drivers.contract import Driver
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, NoUndoError, RoostError
 
@@ -29,7 +29,7 @@ MAX_CHECKPOINTS = 10
 MAX_AUTOMATIC = 3
 """Beside those."""
 ABOUT = "checkpoint-v1.json"
-"""Written last: a folder without it is what a crash left."""
+"""A folder without it, or with a suffix, is no checkpoint."""
 
 
 class Waivers(NamedTuple):
@@ -92,32 +92,42 @@ class Checkpoints:
             raise LimitError(f"A machine can have {MAX_CHECKPOINTS} checkpoints: delete one first.")
 
     async def take(self, name: str) -> Checkpoint:
-        """The machine sleeps while what has changed is copied, and its programs then carry on."""
+        """The machine sleeps while what has changed is copied. Its programs carry on before that is synced."""
 
-        async def copy() -> None:
+        def check() -> None:
             self._check_room(name)
             if not self._disk.exists():
                 raise ConflictError("The machine has no disk yet: use it once first.")
-            await self._save(name, start)
 
-        self._check_room(name)
-        async with self._head_start() as start:
+        async def copy() -> None:
+            check()
+            await self._fill(draft, name, start)
+
+        check()
+        async with self._draft() as draft, self._head_start() as start:
             await self._machine.while_paused(copy)
+            await storage.flush(draft)
+            self._check_room(name)
+            await self._commit(draft, name)
         return self.get(name)
 
-    async def _save(self, name: str, start: Path | None = None, automatic: bool = False) -> None:
-        """For a machine that is held at rest."""
-        for leftover in self._folder.glob("*"):
-            if leftover != start and not _read(leftover):
-                with contextlib.suppress(RoostError):  # Another request's head start may be growing there.
-                    await storage.remove(leftover)
-        place, earlier = self._place(name), copies.closest(self.places())
+    @contextlib.asynccontextmanager
+    async def _draft(self) -> AsyncIterator[Path]:
         async with copies.scratch_place(self._folder) as draft:
-            total, shared = await copies.save(self._disk, draft, start or earlier)
-            await storage.flush(draft)
-            about = Checkpoint(name, time.time(), self._machine.driver.name, total, 0 if start else shared, automatic)
-            draft.rename(place)
-        await asyncio.to_thread(write_private, place / ABOUT, msgspec.json.encode(about))
+            for leftover in self._folder.glob("*"):
+                if not _read(leftover):
+                    await copies.clear_away(leftover)
+            yield draft
+
+    async def _fill(self, draft: Path, name: str, start: Path | None = None, automatic: bool = False) -> None:
+        """For a machine that is held at rest."""
+        total, shared = await copies.save(self._disk, draft, start or copies.closest(self.places()))
+        about = Checkpoint(name, time.time(), self._machine.driver.name, total, 0 if start else shared, automatic)
+        (draft / ABOUT).write_bytes(msgspec.json.encode(about))
+
+    async def _commit(self, draft: Path, name: str) -> None:
+        """For a draft that is flushed."""
+        draft.rename(self._place(name))
         await asyncio.to_thread(sync_folder, self._folder)
 
     @contextlib.asynccontextmanager
@@ -129,7 +139,10 @@ class Checkpoints:
         name, disk = next(each for each in names if not _read(self._place(each))), self._disk
         inode = disk.stat().st_ino
         try:
-            await self._save(name, automatic=True)
+            async with self._draft() as draft:
+                await self._fill(draft, name, automatic=True)
+                await storage.flush(draft)
+                await self._commit(draft, name)
         except (RoostError, OSError) as error:
             cause = error if isinstance(error, RoostError) else f"{error.strerror}."
             raise NoUndoError(

@@ -1,11 +1,14 @@
 """Gives a fork its disk."""
 
+import asyncio
+
 from roost_server.machines import storage
 from roost_server.machines.disks import copies
 from roost_server.machines.disks.checkpoints import Checkpoints
 from roost_server.machines.machine import Machine
 from roost_server.machines.record import MachineRecord
 from roost_server.machines.states import State
+from roost_server.store.disk import sync_folder
 from roost_vm.drivers.contract import Driver
 from roost_vm.errors import ConflictError
 
@@ -32,3 +35,6 @@ async def copy_disk(source: Machine, checkpoint: str | None, target: MachineReco
         await source.while_paused(copy)
         if any(place.iterdir()):
             await copies.load(place, disk)
+        elif disk.exists():
+            await storage.flush(disk)
+            await asyncio.to_thread(sync_folder, disk.parent)

@@ -70,6 +70,7 @@ class Firecracker:
         return [str(firecracker), *arguments]
 
     async def boot(self, folder: MachineFolder, shape: Shape) -> None:
+        assert self._programs is not None
         arguments = " ".join((*OWN_ARGUMENTS, *KERNEL_ARGUMENTS))
         async with open_api(folder.workplace / API_SOCKET) as api:
             await api.call("PUT", "/machine-config", vcpu_count=shape.vcpus, mem_size_mib=shape.memory_mib)
@@ -86,6 +87,7 @@ class Firecracker:
                     is_read_only=name != "disk",
                     cache_type="Writeback",  # The default ignores the guest's fsync.
                     rate_limiter=self._disk_limit,
+                    **({"discard": True} if name == "disk" and self._programs.discards else {}),
                 )
             await api.call("PUT", "/vsock", guest_cid=GUEST_CID, uds_path=VSOCK_SOCKET)
             await api.call("PUT", "/balloon", amount_mib=0, deflate_on_oom=False, free_page_reporting=True)

@@ -13,8 +13,8 @@ from roost_vm.image import layout
 log = logging.getLogger(__name__)
 
 MOUNT_POINT = "/run/user-root"
-# Zeroing the unused inode tables would fill the host's sparse file.
-OPTIONS = "errors=remount-ro,noinit_itable"
+# Zeroing the unused inode tables would fill the host's sparse file, and discarding empties it again.
+OPTIONS = "errors=remount-ro,noinit_itable,discard"
 RESIZE = 0x40086610
 HAS_ERRORS = 2
 CLOSE_TRIES = 50

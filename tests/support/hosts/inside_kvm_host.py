@@ -2,7 +2,7 @@
 
 import uvloop
 
-PLUGINS = ("hosts.kvm_host", "stand_ins.model", "common.report", "common.server", "clients.terminals")
+PLUGINS = ("hosts.vms", "hosts.kvm_host", "stand_ins.model", "common.report", "common.server", "clients.terminals")
 pytest_plugins = [f"tests.support.{name}" for name in PLUGINS]
 
 

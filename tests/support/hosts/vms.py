@@ -16,7 +16,9 @@ from roost_vm.drivers.container.driver import ContainerDriver
 from roost_vm.drivers.contract import MachineSpec
 from roost_vm.drivers.firecracker.release import Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
+from roost_vm.drivers.microvm import driver as vm_driver
 from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.microvm.template_guest import hand_over
 from roost_vm.drivers.microvm.templates import Need
 from roost_vm.drivers.microvm.vmm import Shape
 from roost_vm.drivers.qemu.vmm import Qemu
@@ -143,6 +145,19 @@ async def subject_on(name, folder, images=None, *, template=False, **changes):
         await storage.remove(subject.spec.folder)  # A disk is large.
         await storage.remove(folder / layers.FOLDER_NAME)
     assert not leaks
+
+
+@pytest.fixture
+def copied(monkeypatch):
+    """The VMs that have started from a template."""
+    instances = []
+
+    async def noted(instance):
+        await hand_over(instance)
+        instances.append(instance)
+
+    monkeypatch.setattr(vm_driver, "hand_over", noted)
+    return instances
 
 
 async def check_disk(disk):

@@ -5,8 +5,6 @@ import contextlib
 import pytest
 
 from roost_server.machines.commands.running import run
-from roost_vm.drivers.microvm import driver as vm_driver
-from roost_vm.drivers.microvm.template_guest import hand_over
 from roost_vm.drivers.microvm.templates import _checksum
 from roost_vm.errors import NotFoundError
 from roost_vm.image.cache import Cache
@@ -19,19 +17,6 @@ OWN = {
     "a new key": "ssh-keygen -q -t ed25519 -N '' -f key && cut -d' ' -f2 key.pub",
 }
 STORED_IDENTITY = "cat /etc/machine-id /var/lib/dbus/machine-id /etc/ssh/ssh_host_* /run/roost/token 2>/dev/null; true"
-
-
-@pytest.fixture
-def copied(monkeypatch):
-    """The VMs that have started from a template."""
-    instances = []
-
-    async def noted(instance):
-        await hand_over(instance)
-        instances.append(instance)
-
-    monkeypatch.setattr(vm_driver, "hand_over", noted)
-    return instances
 
 
 @pytest.mark.parametrize("driver", [QEMU, FIRECRACKER])
@@ -59,8 +44,9 @@ async def test_what_the_warm_python_starts_has_the_users_rights_and_no_more(driv
         await machine.link.call(Daemon("roost_harness.daemon"))
         pid = await machine.sh("until pgrep -f '^/opt.* -m roost_harness.daemon'; do sleep 0.1; done")
         assert "pydantic_core" in await machine.sh(f"cat /proc/{pid}/maps")  # Nobody has asked it to load the SDK.
-        facts = "grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs|SigBlk)' status; cat cgroup limits; readlink ns/* cwd root"
+        facts = "grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs)' status; cat cgroup limits; readlink ns/* cwd root"
         assert await machine.sh(f"cd /proc/{pid}; {facts}") == await machine.sh(f"(cd /proc/$$; {facts}); true")
+        assert await machine.sh(f"grep SigBlk /proc/{pid}/status") == "SigBlk:\t" + "0" * 16
         opened = (await machine.sh(f"readlink /proc/{pid}/fd/*")).splitlines()
         assert {each for each in opened if each.startswith("/")} <= {"/dev/null", "/dev/console"}
         assert not [each for each in opened if "pidfd" in each or each.startswith("pipe")]

@@ -1,6 +1,7 @@
 """Has each VM driver keep a template, in the background, for every profile and size that its machines have."""
 
 import asyncio
+import logging
 
 from sqlalchemy import select
 
@@ -13,6 +14,8 @@ from roost_vm.drivers.microvm.templates import Need
 from roost_vm.drivers.microvm.vmm import Shape
 from roost_vm.image.profile import DEFAULT
 from roost_vm.tasks import first_of
+
+log = logging.getLogger(__name__)
 
 LOOK_SECONDS = 1800
 
@@ -31,7 +34,10 @@ class TemplateKeeper:
     async def run(self) -> None:
         while True:
             self._asked.clear()
-            await self.look()
+            try:
+                await self.look()
+            except Exception:  # The database may be away for a while.
+                log.exception("The templates could not be looked after")
             await first_of(self._asked.wait(), asyncio.sleep(LOOK_SECONDS))
 
     async def look(self) -> None:

@@ -39,7 +39,7 @@ class VmDriver:
         self._copies = BootFileCopies(copies)
         self._version: str | None = None
         workshop = MachineFolder(copies.with_name(WORKSHOP) / vmm.name)
-        self.templates = Templates(vmm, images, workshop, self._boot) if use_templates else None
+        self.templates = Templates(vmm, images, workshop, self._boot, self._vmm_version) if use_templates else None
 
     async def prepare(self) -> None:
         self._version = await self.vmm.prepare()

@@ -64,12 +64,15 @@ class Template:
 
 
 class Templates:
-    def __init__(self, vmm: Vmm, images: Images, workshop: MachineFolder, boot: Boot) -> None:
+    def __init__(
+        self, vmm: Vmm, images: Images, workshop: MachineFolder, boot: Boot, version: Callable[[], Awaitable[str]]
+    ) -> None:
         """`boot` starts a guest in `workshop`, which is this object's alone, and is handed its lock."""
         self._vmm = vmm
         self._images = images
         self._workshop = workshop
         self._boot = boot
+        self._version = version
         self._cache = Cache(images.cache_folder / "templates")
         self._checked: dict[Path, Template] = {}
         self._failures: collections.defaultdict[Path, list[float]] = collections.defaultdict(list)
@@ -107,7 +110,7 @@ class Templates:
 
     async def _keep_one(self, cache: Cache, need: Need) -> Path:
         image = await self._images.get(need.profile, own_root=False)
-        launch = Launch(await self._vmm.prepare(), need.shape)
+        launch = Launch(await self._version(), need.shape)
         entry = self._entry(image, launch)
         await self._check(entry)
         if sum(time.monotonic() - at < RETRY_SECONDS for at in self._failures[entry]) < MAX_FAILURES:

@@ -1,7 +1,7 @@
 """The warm Python's own process. It loads the harness and the SDK once, and forks a child for each of init's orders.
 
 It has init's rights and hears only from init, on its standard input. A child gives up those rights, and every
-descriptor, before it runs anything. Python reseeds `random` in a child, and OpenSSL its own generator.
+descriptor, before it runs anything. Python itself reseeds `random` in a child.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import os
 import runpy
 import signal
 import socket
+import ssl
 import sys
 import time
 import traceback
@@ -25,11 +26,13 @@ from roost_vm.guest.init import entry, forks, system
 from roost_vm.guest.init.warm import MAX_ORDER_BYTES, MODULES, Order
 
 REHEARSAL = "roost_harness.rehearsal"
+SEED_BYTES = 48
 ARGUMENTS_FIELD = 45
 """Where /proc/PID/stat has the addresses of the command line, counted from the field after the name."""
 
 
 def main() -> None:
+    linux.forbid_dumps()  # Or the user's root could trace a child that has entered, and not yet changed its uid.
     gc.disable()
     importlib.import_module(REHEARSAL).rehearse()
     for name in MODULES:
@@ -82,6 +85,7 @@ def _run(order: Order) -> NoReturn:
     try:
         linux.prctl(linux.SET_DUMPABLE, 1)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        ssl.RAND_add(os.urandom(SEED_BYTES), SEED_BYTES)  # OpenSSL knows a fork by its pid, which may be the same here.
         os.environ.clear()
         os.environ.update(order.environment)
         time.tzset()

@@ -10,7 +10,7 @@ from roost_harness.lazy_model import Models
 
 IMPORTED_LATE = (
     "encodings.idna",
-    *(f"roost_harness.memory.{name}" for name in ("__main__", "context", "filing", "host", "notebook", "queries")),
+    *(f"roost_harness.memory.{name}" for name in ("context", "filing", "host", "notebook", "queries")),
 )
 
 

@@ -47,8 +47,8 @@ async def test_what_the_warm_python_starts_has_the_users_rights_and_no_more(driv
         facts = "grep -E '^(Uid|Gid|Groups|Cap|NoNewPrivs)' status; cat cgroup limits; readlink ns/* cwd root"
         assert await machine.sh(f"cd /proc/{pid}; {facts}") == await machine.sh(f"(cd /proc/$$; {facts}); true")
         assert await machine.sh(f"grep SigBlk /proc/{pid}/status") == "SigBlk:\t" + "0" * 16
-        opened = (await machine.sh(f"readlink /proc/{pid}/fd/*")).splitlines()
-        assert {each for each in opened if each.startswith("/")} <= {"/dev/null", "/dev/console"}
+        opened = (await machine.sh(f"readlink /proc/{pid}/fd/*; true")).splitlines()  # Its sockets come and go.
+        assert {each.split()[0] for each in opened if each.startswith("/")} == {"/dev/null", "/dev/console"}
         assert not [each for each in opened if "pidfd" in each or each.startswith("pipe")]
 
         def memory(*arguments, **options):

@@ -36,8 +36,9 @@ def main() -> None:
     gc.disable()
     importlib.import_module(REHEARSAL).rehearse()
     for name in MODULES:
-        if not hasattr(importlib.import_module(name), "__path__"):
-            del sys.modules[name]  # It will be run as __main__.
+        script = f"{name}.__main__" if hasattr(importlib.import_module(name), "__path__") else name
+        importlib.import_module(script)
+        del sys.modules[script]  # It will be run as __main__, and runpy warns of one that is imported already.
     gc.freeze()  # A child's collector would otherwise write to every page, and so copy it.
     line = socket.socket(fileno=0)
     line.send(b"!")

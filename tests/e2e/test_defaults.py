@@ -26,6 +26,8 @@ AT_ITS_DEFAULT = {
     "agent_placement": STORY,
     "agent_retry_seconds": NO_SETTINGS,
     "anthropic_api_key": STORY,
+    "database_url": NO_SETTINGS,
+    "disk_gib": STORY,
     "driver": NO_SETTINGS,
     "inference_url": NO_SETTINGS,
     "listen": STORY,
@@ -37,16 +39,20 @@ AT_ITS_DEFAULT = {
     "nomad_url": FLEET,
     "preview_domain": STORY,
     "preview_ports": STORY,
+    "public_url": STORY,
     "push_contact": "server/push/test_push.py::test_without_a_contact_a_refusal_names_the_setting",
     "s3_access_key": FLEET,
     "s3_bucket": NO_SETTINGS,
     "s3_endpoint": FLEET,
     "s3_secret_key": FLEET,
     "ssh_listen": NO_SETTINGS,
+    "trusted_proxies": NO_SETTINGS,
     "upstream_ca": STORY,
     "upstreams": NO_SETTINGS,
     "vcpus": STORY,
 }
+NEVER_TRIED = {"fleet_driver"}
+"""Firecracker on a fleet's nodes needs KVM. docs/reference/untested.md says so."""
 
 
 def names_given_values(path):
@@ -63,7 +69,7 @@ def test_every_setting_that_a_shared_fixture_changes_has_a_test_at_its_default(t
     given = {str(name).removeprefix("ROOST_").lower() for path in shared for name in names_given_values(path)}
     given |= set(Reachable(tmp_path, {}, None).settings)
     settings = {field.name for section in SECTIONS for field in msgspec.structs.fields(section)}
-    assert given & settings == set(AT_ITS_DEFAULT)
+    assert given & settings == set(AT_ITS_DEFAULT) | NEVER_TRIED
     for test in AT_ITS_DEFAULT.values():
         file, _, name = test.partition("::")
         assert f"def {name}(" in (TESTS / file).read_text(), test

@@ -44,7 +44,8 @@ async def test_sudo_leads_to_an_upgrade_after_which_apt_works_and_home_and_memor
     before = await inside.sh(f"{FURNISH}; echo fact > /memory/unsaved.md; {DESCRIBE}")
 
     done = await server.cli("machine", "upgrade", "--yes", user=ada)
-    assert (done.returncode, done.stdout) == (0, "The machine is a container, with sudo and apt.\n"), done.stderr
+    said = "The machine is a container, with sudo and apt.\nTo undo this: roost checkpoint rollback before-move-1\n"
+    assert (done.returncode, done.stdout) == (0, said), done.stderr
     assert await inside.sh(DESCRIBE) == before
     assert not ((await inside.machine()).record.folder / "files").exists()
     source = "deb [trusted=yes] https://apt.test /"

@@ -279,7 +279,8 @@ class SshConnection(asyncssh.SSHServer):
         return path
 
     def _listener(self, machine: Machine, address: Address, call_client: CallClient) -> ReverseListener:
-        if self._over.is_set() or sum(len(each.listeners) for each in self._same_user()) >= MAX_LISTENERS_PER_USER:
+        held = sum(not listener.closed.is_set() for each in self._same_user() for listener in each.listeners)
+        if self._over.is_set() or held >= MAX_LISTENERS_PER_USER:
             raise LimitError(f"The limit of {MAX_LISTENERS_PER_USER} remote forwards and agents is reached.")
 
         def arrived(listener: ReverseListener, stream: Stream, peer: Address) -> None:

@@ -105,6 +105,7 @@ async def strike(fault, server, relay, owner, step):
         await server.start()
     elif fault == "fork":
         await fork(owner, step)
+        await owner.post("/api/v1/machine/wake")  # A kill in the middle of a resume would rightly cost the programs.
         await server.kill()
         await server.start()
         assert f"at{step}" in [each["name"] for each in await owner.get("/api/v1/machines")]
@@ -175,7 +176,11 @@ async def test_nothing_acknowledged_is_lost_or_doubled(
     assert len(typed) == len(set(typed))
     assert set(typed) <= typist.abandoned.union(*typist.acknowledged.values())
     *killed, alive = typist.acknowledged.values()
-    assert len(killed) <= list(plan.values()).count("machine")
+    # A fork that is cut off may be writing a VM's snapshot, whose loss costs the programs.
+    fatal = {"machine"} if driver == "sandbox" else {"machine", "cut-off fork"}
+    losses = sorted(step for step, fault in plan.items() if fault in fatal)
+    assert len(killed) <= len(losses), server.output
+    assert all(int(lines[-1][1:]) >= losses[index] - 1 for index, lines in enumerate(killed)), server.output
     assert typed[-len(alive) :] == alive
     for lines in killed:
         # A shell that is killed takes along what it had not yet run: always the end, never a line in the middle.

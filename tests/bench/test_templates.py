@@ -21,7 +21,9 @@ from tests.support.stand_ins.model import say
 
 pytestmark = [pytest.mark.bench, pytest.mark.timeout(3600)]
 ROUNDS = 1 if EMULATED_HOST else 3
-COPIES = 10
+MACHINES = 10
+COPIES = 2 if EMULATED_HOST else MACHINES
+"""The emulated host's disk holds too few roots, so there each further copy counts as one's private pages."""
 
 
 def count_of(folder, file, name):
@@ -114,9 +116,12 @@ async def test_the_memory_of_idle_machines(driver, report, tmp_path):
         for machine in (apart, *copies):
             await (await machine.awake()).sh("true")
         shared = sum(count_of(each.spec.folder, "smaps_rollup", "Pss") for each in copies) / 1024
-        alone = COPIES * count_of(apart.spec.folder, "smaps_rollup", "Anonymous") / 1024
+        own = [count_of(copies[-1].spec.folder, "smaps_rollup", f"Private_{kind}") for kind in ("Clean", "Dirty")]
+        shared += (MACHINES - COPIES) * sum(own) / 1024
+        alone = MACHINES * count_of(apart.spec.folder, "smaps_rollup", "Anonymous") / 1024
     name = "host memory of ten idle copies / ten booted apart"
-    report_for(report, driver, name, shared / alone, "x", f"{shared:.0f} / {alone:.0f} MiB", at_most=0.5)
+    note = f"{shared:.0f} / {alone:.0f} MiB, from {COPIES} copies"
+    report_for(report, driver, name, shared / alone, "x", note, at_most=0.5)
 
 
 @pytest.mark.parametrize("driver", [pytest.param("firecracker", marks=[*VM, pytest.mark.kvm_host])])

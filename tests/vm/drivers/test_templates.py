@@ -19,6 +19,7 @@ OWN = {
 STORED_IDENTITY = "cat /etc/machine-id /var/lib/dbus/machine-id /etc/ssh/ssh_host_* /run/roost/token 2>/dev/null; true"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("driver", [QEMU, FIRECRACKER])
 async def test_two_copies_of_a_template_share_no_random_state_identity_or_file(driver, tmp_path, copied):
     async with contextlib.AsyncExitStack() as stack:

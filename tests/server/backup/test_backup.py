@@ -24,6 +24,7 @@ pytestmark = pytest.mark.e2e
 )
 async def test_users_devices_secrets_disks_and_memory_come_back(start_server, model, tmp_path, driver):
     server = await start_server(**model_settings(model), driver=driver)
+    await server.parts.templates.look()  # Or the first turn competes with that build.
     ada, file = await server.user(), tmp_path / "my backup é.zip"
     await ada.put("/api/v1/model-key", {"key": model.key})
     model.script(say("Hello."), say("Still here."))

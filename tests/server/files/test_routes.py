@@ -12,6 +12,8 @@ import pytest
 from roost_server.files import shapes
 from tests.support.common.waiting import eventually
 
+pytestmark = pytest.mark.e2e
+
 FILES = "/api/v1/files"
 CONTENT = "/api/v1/files/content"
 TEXT = "/api/v1/files/text"
@@ -103,7 +105,6 @@ async def test_an_upload_arrives_whole_and_can_leave_a_namesake_alone(box):
     assert (box.home / "uploads/my shot é.png").read_bytes() == b"older"
 
 
-@pytest.mark.e2e
 @pytest.mark.parametrize("cause", ["the client goes", "the machine sleeps", "the device is revoked"])
 async def test_a_cut_upload_leaves_the_old_file_and_no_litter(server, box, ada, cause):
     await box.put("d/f", b"old")

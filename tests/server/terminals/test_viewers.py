@@ -6,6 +6,8 @@ from roost_server.machines.states import State
 from roost_vm.link.messages.terminals import MAX_VIEWERS
 from tests.support.common.waiting import eventually
 
+pytestmark = pytest.mark.e2e
+
 
 async def test_the_size_is_that_of_whoever_typed_last(ada, attach):
     desktop = await attach(ada, cols=160, rows=40)

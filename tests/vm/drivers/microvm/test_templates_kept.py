@@ -18,6 +18,8 @@ from roost_vm.drivers.process import Process
 from tests.support.common.leaks import find_leaks
 from tests.support.common.waiting import eventually
 
+pytestmark = pytest.mark.e2e
+
 USUAL = Need("default", Shape(1, 128))
 BOOT, LOAD = "/actions", "/snapshot/load"
 

@@ -21,6 +21,8 @@ from roost_vm.errors import ConflictError, RoostError
 from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
 from tests.support.common.waiting import eventually
 
+pytestmark = pytest.mark.e2e
+
 PREPARE = "import asyncio, roost_vm.drivers.sandbox.driver as d; asyncio.run(d.SandboxDriver().prepare())"
 
 
@@ -122,7 +124,6 @@ async def test_a_sandbox_killed_from_outside_says_so_and_leaves_nothing(machine,
     await sh(machine, "true")
 
 
-@pytest.mark.e2e
 @pytest.mark.parametrize("cgroups", [None, Cgroups()], ids=["as the host allows", "by signals"])
 async def test_an_editor_keeps_the_foreground_and_a_stopped_job_stays_stopped(start_machines, cgroups):
     machine = await (await start_machines(SandboxDriver(cgroups=cgroups))).machine()
@@ -147,7 +148,6 @@ async def test_an_editor_keeps_the_foreground_and_a_stopped_job_stays_stopped(st
     assert await sh(machine, "cat notes; ls") == "".join(f"\nline {n}" for n in range(20)) + "\ncount\nnotes\n"
 
 
-@pytest.mark.e2e
 async def test_a_program_past_the_memory_limit_is_killed_and_the_machine_lives(start_machines):
     driver = SandboxDriver()
     machine = await (await start_machines(driver, memory_mib=128)).machine()
@@ -180,7 +180,6 @@ def test_restricted_user_namespaces_are_explained_with_the_fix(tmp_path, setting
     assert fix in explain_failure("bwrap: No permissions to create new namespace", tmp_path)
 
 
-@pytest.mark.e2e
 async def test_where_user_namespaces_are_really_off_the_driver_refuses_with_the_fix():
     """The limit is set inside a user namespace of the test's own, so the host's is not touched."""
     inside = 'echo 0 > /proc/sys/user/max_user_namespaces && exec setpriv --inh-caps -all --ambient-caps -all "$@"'
@@ -192,7 +191,6 @@ async def test_where_user_namespaces_are_really_off_the_driver_refuses_with_the_
     assert b"sudo sysctl -w user.max_user_namespaces=15000" in (await process.communicate())[1]
 
 
-@pytest.mark.e2e
 async def test_roost_may_be_installed_under_a_folder_that_only_the_servers_user_can_enter(tmp_path):
     tmp_path.chmod(0o700)
     shutil.copytree(package_folder("roost_vm"), tmp_path / "roost_vm")

@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from roost_harness.memory.git import Git
@@ -94,6 +94,7 @@ class Repository:
             (self._git_dir / name).parent.mkdir(exist_ok=True)
             (self._git_dir / name).write_text(text)
         (self._git_dir / "hooks/post-commit").chmod(0o755)
+        _flush(self._git_dir / name for name in ("HEAD", "config", *OWN_FILES))
 
     def _clear_stale_locks(self) -> None:
         """A machine that was killed in the middle of a commit leaves git's lock files behind."""
@@ -157,6 +158,7 @@ class Repository:
             if not self.commit_id():
                 if not (self.root / "README.md").exists():
                     (self.root / "README.md").write_text(README)
+                    _flush([self.root / "README.md"])
                 self.commit(FIRST_MESSAGE, "README.md")
         elif not self._contains(saved):
             self.git("fetch", "--quiet", REMOTE, f"+{MAIN}:{SAVED}")
@@ -168,6 +170,7 @@ class Repository:
             (self.root / folder).mkdir(parents=True, exist_ok=True)
 
     def _take_in(self, ref: str) -> None:
+        before = self.commit_id()
         try:
             # Where both changed the same lines, `union` keeps both.
             self.git("-c", "merge.default=union", "merge", "--ff", "--no-edit", "--allow-unrelated-histories", ref)
@@ -176,6 +179,8 @@ class Repository:
             if not (self._git_dir / "MERGE_HEAD").exists():
                 raise
             self.commit("Merge the saved memory")
+        listing = ("diff", "-z", "--name-only", "--no-renames", before, "HEAD", "--") if before else ("ls-files", "-z")
+        _flush(self.root / os.fsdecode(name) for name in self.git(*listing).split(b"\0")[:-1])
 
     def _contains(self, commit: str) -> bool:
         try:
@@ -245,6 +250,14 @@ class Repository:
             else f"the branch {ref.removeprefix('refs/heads/')} (merge it into main, or delete it)"
             for ref in os.fsdecode(refs).splitlines()
         ]
+
+
+def _flush(paths: Iterable[Path]) -> None:
+    """git syncs only objects and refs. A crash would empty these files, and the next commit would keep that."""
+    for path in paths:
+        if path.is_file():
+            with path.open("rb") as file:
+                os.fsync(file.fileno())
 
 
 def _git_runs_in(root: Path) -> bool:

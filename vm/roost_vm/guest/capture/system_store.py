@@ -42,7 +42,10 @@ def name_of(certificate: bytes) -> str:
 def replace(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.new")
-    draft.write_bytes(content)
+    with draft.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())  # Or a crash could keep the mark, and empty the files that it vouches for.
     draft.replace(path)
 
 

@@ -23,7 +23,7 @@ PATH="$runtime/bin:\$HOME/.local/bin:\$PATH"
 export PIP_BREAK_SYSTEM_PACKAGES=1
 END
 
-# The host's mirror may be private, and only HTTPS leaves a machine. So it gets Debian's own sources, as apt lists them.
+# The host's mirror may be private. So a machine gets Debian's own sources, as apt lists them.
 rm -f /etc/apt/sources.list /etc/apt/sources.list.d/*
 sed 's|http://|https://|; s|^Types:.*|Types: deb|; s|^Components:.*|Components: main|' \
     /usr/share/doc/apt/examples/debian.sources > /etc/apt/sources.list.d/debian.sources

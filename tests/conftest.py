@@ -57,6 +57,13 @@ def pytest_runtest_makereport(item):
     return report
 
 
+def _awaiting(coroutine):
+    """Where a coroutine waits, from the outside in."""
+    while frame := getattr(coroutine, "cr_frame", None):
+        yield f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
+        coroutine = coroutine.cr_await
+
+
 def pytest_timeout_set_timer(item, settings):
     """uvloop swallows what a signal handler raises, so an async test that runs too long is cancelled instead."""
 
@@ -65,6 +72,8 @@ def pytest_timeout_set_timer(item, settings):
             tasks = asyncio.all_tasks()
         except RuntimeError:
             pytest.fail(f"Timed out after {settings.timeout} s")
+        for task in tasks:
+            print(" > ".join(_awaiting(task.get_coro())))
         own = [task for task in tasks if task.get_coro().__name__ == item.originalname]
         for task in own or tasks:
             task.get_loop().call_soon_threadsafe(task.cancel, f"timed out after {settings.timeout} s")

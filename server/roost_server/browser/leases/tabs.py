@@ -27,6 +27,8 @@ NAVIGATION_MS = 60_000
 REQUEST_SECONDS = 0.3
 """How long after a click its script's request is still taken for part of it."""
 VIEWPORT: "ViewportSize" = {"width": 1280, "height": 800}
+_CUT_OFF = re.compile("ERR_(SOCKS|SOCKET|CONNECTION|EMPTY)")
+"""What Chromium says when the proxy closes, by how far the request had come."""
 
 Move = Literal["back", "forward", "reload"]
 
@@ -141,7 +143,7 @@ class Tabs:
                 else:
                     response = await self._outwait(page.goto(where, wait_until="domcontentloaded"))
         except PageError as error:
-            if re.search("ERR_(SOCKS|CONNECTION|EMPTY)", str(error)) and (refusals := self._proxy.take_refusals()):
+            if _CUT_OFF.search(str(error)) and (refusals := self._proxy.take_refusals()):
                 raise UnavailableError(refusals[-1]) from None
             raise
         return response.status if response else None

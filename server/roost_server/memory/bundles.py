@@ -89,9 +89,11 @@ class Bundles:
     async def add(self, user_id: str, base: str, head: str, bundle: IO[bytes], limit_mib: int) -> tuple[int, int]:
         """Store a bundle of what follows `base`, the saved head. Return the bytes and the changes that are stored."""
         async with self._turn(user_id) as (objects, history, saved):
-            if saved is None or saved.head != base:
+            if saved is None or saved.head not in (base, head):
                 raise ConflictError(LACKING)
             await self._load(objects, history, saved)
+            if saved.head == head:  # A `git push` races with the push that each commit starts.
+                return history.stored_bytes, len(saved.changes)
             size, limit = _size(bundle), limit_mib << 20
             is_full = history.stored_bytes + size > limit or _size(history.file) > 2 * limit
             if saved.changes and (is_full or len(saved.changes) >= MAX_CHANGES):

@@ -146,6 +146,13 @@ async def chain(store, commit, tmp_path):
     return bundles, heads
 
 
+async def test_a_change_that_comes_twice_is_stored_once(store, chain, tmp_path):
+    bundles, (_, base, head) = chain
+    before = keys(store)
+    await add(bundles, tmp_path, base, head)
+    assert keys(store) == before
+
+
 async def test_a_change_that_is_damaged_incomplete_or_late_is_refused(store, chain, commit, tmp_path):
     bundles, (first, _, base) = chain
     skipped, head = commit("four")[0], commit("five")[0]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from roost_harness.forks.repository import Repository, Snapshot
+from roost_vm import durable
 from roost_vm.errors import RoostError
 
 FOLDER = ".local/state/roost/forks"
@@ -81,11 +82,8 @@ def record(home: Path, fork_id: str) -> None:
 
     files = dict(walk(home, take))
     (place := home / FOLDER / fork_id).parent.mkdir(parents=True, exist_ok=True)
-    with open(draft := place.with_suffix(".draft"), "w") as file:
-        json.dump([files, {path: asdict(each) for path, each in repositories.items()}], file)
-        file.flush()
-        os.fsync(file.fileno())
-    draft.rename(place)
+    with durable.writing(place) as file:
+        file.write(json.dumps([files, {path: asdict(each) for path, each in repositories.items()}]).encode())
 
 
 def load(home: Path, fork_id: str) -> Baseline:

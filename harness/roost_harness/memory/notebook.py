@@ -7,6 +7,7 @@ from pathlib import Path
 
 from roost_harness.memory.layout import TRANSCRIPTS
 from roost_harness.memory.notes import Note, decode, fold, is_index, is_note, key, link_target, name_of
+from roost_vm import durable
 from roost_vm.errors import ConflictError, NotFoundError, RoostError
 from roost_vm.link.messages.memory import Hit
 
@@ -150,9 +151,5 @@ def _hit(note: Note, words: list[str]) -> Hit:
 def write_file(path: Path, text: str) -> None:
     """Replace a note whole, so that a crash cannot leave half of one to be committed."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(".roost-draft")
-    with open(draft, "wb") as file:
+    with durable.writing(path, draft_name=".roost-draft") as file:  # git is told to ignore that name.
         file.write(text.encode(errors="replace"))
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)

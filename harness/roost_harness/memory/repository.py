@@ -3,12 +3,13 @@
 import contextlib
 import fcntl
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from roost_harness.memory.git import Git
 from roost_harness.memory.layout import README, TYPES
 from roost_harness.memory.staging import SMALL_BYTES, Space, stage
+from roost_vm import durable
 from roost_vm.errors import RoostError, UnavailableError
 
 MAIN = "refs/heads/main"
@@ -94,7 +95,7 @@ class Repository:
             (self._git_dir / name).parent.mkdir(exist_ok=True)
             (self._git_dir / name).write_text(text)
         (self._git_dir / "hooks/post-commit").chmod(0o755)
-        _flush(self._git_dir / name for name in ("HEAD", "config", *OWN_FILES))
+        durable.flush(*(self._git_dir / name for name in ("HEAD", "config", *OWN_FILES)))
 
     def _clear_stale_locks(self) -> None:
         """A machine that was killed in the middle of a commit leaves git's lock files behind."""
@@ -158,7 +159,7 @@ class Repository:
             if not self.commit_id():
                 if not (self.root / "README.md").exists():
                     (self.root / "README.md").write_text(README)
-                    _flush([self.root / "README.md"])
+                    durable.flush(self.root / "README.md")
                 self.commit(FIRST_MESSAGE, "README.md")
         elif not self._contains(saved):
             self.git("fetch", "--quiet", REMOTE, f"+{MAIN}:{SAVED}")
@@ -180,7 +181,9 @@ class Repository:
                 raise
             self.commit("Merge the saved memory")
         listing = ("diff", "-z", "--name-only", "--no-renames", before, "HEAD", "--") if before else ("ls-files", "-z")
-        _flush(self.root / os.fsdecode(name) for name in self.git(*listing).split(b"\0")[:-1])
+        written = (self.root / os.fsdecode(name) for name in self.git(*listing).split(b"\0")[:-1])
+        # git syncs only objects and refs. A crash would empty these files, and the next commit would keep that.
+        durable.flush(*filter(Path.is_file, written))
 
     def _contains(self, commit: str) -> bool:
         try:
@@ -250,14 +253,6 @@ class Repository:
             else f"the branch {ref.removeprefix('refs/heads/')} (merge it into main, or delete it)"
             for ref in os.fsdecode(refs).splitlines()
         ]
-
-
-def _flush(paths: Iterable[Path]) -> None:
-    """git syncs only objects and refs. A crash would empty these files, and the next commit would keep that."""
-    for path in paths:
-        if path.is_file():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
 
 
 def _git_runs_in(root: Path) -> bool:

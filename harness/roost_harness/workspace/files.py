@@ -5,12 +5,12 @@ import hashlib
 import io
 import itertools
 import os
-import secrets
 import shutil
 from pathlib import Path
 
 from roost_harness.text import count
 from roost_harness.workspace import editing, images
+from roost_vm import durable
 from roost_vm.decoding import encoding_of
 from roost_vm.errors import NotFoundError, RoostError, TooLargeError
 from roost_vm.link.messages.agent_workspace import MAX_PATCH_CHARS, FileChange, View
@@ -58,22 +58,10 @@ def save(path: Path, data: bytes) -> None:
             _overwrite(path, data)
             return
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".roost-{secrets.token_hex(6)}")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copystat(path, draft)
-            file.write(data)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(folder)
-    finally:
-        os.close(folder)
+    with durable.writing(path) as file:
+        if path.exists():
+            shutil.copystat(path, file.name)
+        file.write(data)
 
 
 def _overwrite(path: Path, data: bytes) -> None:

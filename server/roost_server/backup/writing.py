@@ -24,7 +24,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
 from roost_server.settings import Settings
 from roost_server.store.database import SQLITE_FILE, Database
-from roost_server.store.disk import sync_folder
+from roost_vm import durable
 from roost_vm.drivers.container import layers
 from roost_vm.errors import RoostError
 from roost_vm.link import LinkLostError, Stream
@@ -55,7 +55,7 @@ class Backups:
                 if recipients:
                     self._files.note_encrypted(draft)
                 draft.replace(target)
-                sync_folder(target.parent)
+                durable.flush(target.parent)
             except OSError as error:
                 raise RoostError(f"Cannot write {target}: {error.strerror or error}.") from None
             finally:
@@ -66,14 +66,13 @@ class Backups:
 
     async def _write_draft(self, draft: Path, recipients: Sequence[object], stream: Stream) -> int:
         draft.unlink(missing_ok=True)
-        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            with (
-                encrypting(file, recipients) if recipients else contextlib.nullcontext(file) as plain,
-                zipfile.ZipFile(plain, "w") as archive,
-            ):
-                count = await self._fill(archive, stream)
-            file.flush()
-            await asyncio.to_thread(os.fsync, file.fileno())
+        with (
+            open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file,
+            encrypting(file, recipients) if recipients else contextlib.nullcontext(file) as plain,
+            zipfile.ZipFile(plain, "w") as archive,
+        ):
+            count = await self._fill(archive, stream)
+        await asyncio.to_thread(durable.flush, draft)
         return count
 
     async def _fill(self, archive: zipfile.ZipFile, stream: Stream) -> int:

@@ -8,7 +8,7 @@ import subprocess
 from collections.abc import AsyncIterator
 from pathlib import Path
 
-from roost_server.store.disk import sync_folder
+from roost_vm import durable
 from roost_vm.drivers.container.ids import rights_over
 from roost_vm.drivers.contract import Driver, MachineSpec, Remote
 from roost_vm.errors import RoostError
@@ -111,7 +111,7 @@ async def replacing(disk: Path) -> AsyncIterator[Path]:
                 raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         else:
             draft.replace(disk)
-        await asyncio.to_thread(sync_folder, disk.parent)
+        await asyncio.to_thread(durable.flush, disk.parent)
     finally:
         await remove(draft)
 

@@ -5,37 +5,22 @@ import fcntl
 import io
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
+from roost_vm import durable
 from roost_vm.errors import ConflictError, RoostError
 
 
 def write_private(path: Path, data: bytes | IO[bytes], *, replace: bool = True) -> bool:
     """Write for the owner alone, whole or not at all. Without `replace`, return False if the file exists."""
-    descriptor, draft = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
-        with open(descriptor, "wb") as file:
+        with durable.writing(path, mode=0o600, replace=replace) as file:
             shutil.copyfileobj(io.BytesIO(data) if isinstance(data, bytes) else data, file)
-            file.flush()
-            os.fsync(descriptor)
-        (os.replace if replace else os.link)(draft, path)
     except FileExistsError:
         return False
-    finally:
-        Path(draft).unlink(missing_ok=True)
-    sync_folder(path.parent)
     return True
-
-
-def sync_folder(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def make_state_dir(folder: Path) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-from roost_server.store.disk import sync_folder, write_private
+from roost_server.store.disk import write_private
 from roost_server.store.objects import Entry, Objects
+from roost_vm import durable
 from roost_vm.errors import NotFoundError, UnavailableError
 
 FOLDER_NAME = "objects"
@@ -45,7 +46,7 @@ class _FolderObjects:
             path.parent.mkdir(parents=True, exist_ok=True)
             written = write_private(path, source, replace=replace)
             for folder in missing:
-                sync_folder(folder.parent)
+                durable.flush(folder.parent)
         return written
 
     def delete(self, key: str) -> None:

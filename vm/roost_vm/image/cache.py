@@ -15,6 +15,8 @@ import weakref
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from roost_vm import durable
+
 FORMAT_VERSION = 1
 POLL_SECONDS = 0.2
 UNUSED_SECONDS = 24 * 3600
@@ -104,10 +106,7 @@ def _close_all(leases: dict[Path, int]) -> None:
 
 
 def _flush(folder: Path) -> None:
-    for path in folder.rglob("*"):
-        if path.is_file() and not path.is_symlink():
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+    durable.flush(*(path for path in folder.rglob("*") if path.is_file() and not path.is_symlink()))
 
 
 def remove_tree(folder: Path) -> None:

@@ -21,7 +21,7 @@ from roost_server.machines.machine import Machine
 from roost_server.machines.settings import SHARED_KERNEL
 from roost_server.machines.shapes import Checkpoint
 from roost_server.machines.states import Goal, State
-from roost_server.store.disk import sync_folder
+from roost_vm import durable
 from roost_vm.drivers.contract import Driver
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, NoUndoError, RoostError
 
@@ -128,7 +128,7 @@ class Checkpoints:
     async def _commit(self, draft: Path, name: str) -> None:
         """For a draft that is flushed."""
         draft.rename(self._place(name))
-        await asyncio.to_thread(sync_folder, self._folder)
+        await asyncio.to_thread(durable.flush, self._folder)
 
     @contextlib.asynccontextmanager
     async def undoing(self, action: str, spare: str | None) -> AsyncIterator[None]:

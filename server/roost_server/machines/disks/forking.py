@@ -8,7 +8,7 @@ from roost_server.machines.disks.checkpoints import Checkpoints
 from roost_server.machines.machine import Machine
 from roost_server.machines.record import MachineRecord
 from roost_server.machines.states import State
-from roost_server.store.disk import sync_folder
+from roost_vm import durable
 from roost_vm.drivers.contract import Driver
 from roost_vm.errors import ConflictError
 
@@ -37,4 +37,4 @@ async def copy_disk(source: Machine, checkpoint: str | None, target: MachineReco
             await copies.load(place, disk)
         elif disk.exists():
             await storage.flush(disk)
-            await asyncio.to_thread(sync_folder, disk.parent)
+            await asyncio.to_thread(durable.flush, disk.parent)

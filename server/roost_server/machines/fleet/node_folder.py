@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 
 from roost_server.machines import storage
-from roost_server.store.disk import sync_folder, write_private
+from roost_server.store.disk import write_private
+from roost_vm import durable
 from roost_vm.drivers.nomad import chunks
 from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link.messages.fleet import Manifest
@@ -88,7 +89,7 @@ class NodeFolder:
             await storage.discard(disk)
             if manifest:
                 draft.rename(disk)
-                sync_folder(self.folder)
+                durable.flush(self.folder)
         finally:
             await storage.remove(draft)
         self._write(Label([run], unsaved=False))

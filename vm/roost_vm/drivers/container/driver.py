@@ -20,12 +20,12 @@ from roost_vm.drivers.container.instance import Container
 from roost_vm.drivers.container.launch import Plan
 from roost_vm.drivers.container.layers import BASE_NAME, DISK_NAME, Layers
 from roost_vm.drivers.contract import Abilities, MachineSpec
-from roost_vm.drivers.microvm.folder import flush
 from roost_vm.drivers.process import Process
 from roost_vm.drivers.sandbox.bubblewrap import MEMORY_EVENTS
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.instance import SOCKET_NAME, log_path, record_path
 from roost_vm.drivers.sandbox.shared_kernel import SharedKernelDriver
+from roost_vm.durable import flush
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.image import layout
 from roost_vm.image.builder import Images

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import logging
-import os
 import time
 from pathlib import Path
 from typing import Literal, Self
@@ -13,6 +12,7 @@ import msgspec
 from websockets.asyncio.client import ClientConnection
 from websockets.exceptions import WebSocketException
 
+from roost_vm import durable
 from roost_vm.drivers.contract import SnapshotError
 from roost_vm.drivers.e2b.service import SandboxLostError, asking_e2b
 from roost_vm.drivers.e2b.template import PORT
@@ -62,11 +62,8 @@ class Rental(msgspec.Struct):
 
     def save(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with open(folder / "e2b.new", "wb") as draft:
-            draft.write(msgspec.json.encode(self))
-            draft.flush()
-            os.fsync(draft.fileno())  # It is the only way to the user's files.
-        (folder / "e2b.new").replace(folder / "e2b.json")
+        with durable.writing(folder / "e2b.json") as file:  # It is the only way to the user's files.
+            file.write(msgspec.json.encode(self))
 
     @staticmethod
     def forget(folder: Path) -> None:

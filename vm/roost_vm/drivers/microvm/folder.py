@@ -18,6 +18,7 @@ import shutil
 from collections.abc import AsyncIterator, Collection, Mapping
 from pathlib import Path
 
+from roost_vm.durable import flush
 from roost_vm.errors import ConflictError
 from roost_vm.image.programs import require, run
 from roost_vm.tied import tied
@@ -143,12 +144,3 @@ def discard(file: Path) -> None:
             file.unlink()
         finally:
             asyncio.get_running_loop().run_in_executor(None, os.close, last_reference)
-
-
-def flush(*paths: Path) -> None:
-    for path in paths:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -14,8 +14,9 @@ from typing import Self
 import msgspec
 
 from roost_vm.drivers.contract import SnapshotError
-from roost_vm.drivers.microvm.folder import MachineFolder, discard, flush
+from roost_vm.drivers.microvm.folder import MachineFolder, discard
 from roost_vm.drivers.microvm.vmm import Shape
+from roost_vm.durable import flush
 from roost_vm.errors import RoostError
 
 FORMAT_VERSION = 1

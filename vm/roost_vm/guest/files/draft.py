@@ -7,6 +7,7 @@ import os
 import stat
 import threading
 
+from roost_vm import durable
 from roost_vm.errors import ConflictError, ForbiddenError, RoostError
 from roost_vm.guest.files.disk import describe, explained, locate, shown
 from roost_vm.link.messages.files import WriteFile, Written
@@ -70,11 +71,7 @@ class Draft:
             os.fsync(self._file.fileno())
             with self._placing:
                 path = self._place()
-            folder = os.open(self._folder, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
+            durable.flush(self._folder)
         return Written(shown(path), self._file.tell(), self._digest.hexdigest())
 
     def _mode(self) -> int | None:

@@ -86,3 +86,21 @@ async def test_a_conversation_in_a_fork_is_merged_after_a_look_at_its_work(serve
     await expect(page.get_by_text("Merged into main, with 1 conflict to resolve.")).to_be_visible()
     await expect(button(page, "Merge or drop")).to_have_count(0)
     assert await sh(main, "cat plan.md*; ls site") == "mine\nfork\ncss\n"
+
+
+async def test_work_done_after_a_conflict_is_shown_before_it_is_merged(server, ada, open_app):
+    main = await server.parts.machines.of(ada.id)
+    started = await ada.post("/api/v1/forks", {})
+    fork = await server.parts.machines.of(ada.id, started["machine_id"])
+    await sh(main, "echo mine > plan.md")
+    await sh(fork, "echo fork > plan.md")
+    page = await open_app(ada, f"/chat/{started['id']}")
+    await button(page, "Merge or drop").click()
+    await button(page, "Merge into main").click()
+    await expect(sheet(page)).to_contain_text("main changed these too")
+
+    await sh(fork, "touch $(printf 'late\\342\\200\\256.md')")
+    await button(page, "Merge and keep both").click()
+    await expect(sheet(page)).to_contain_text(re.compile(r"~/late.+202e.*\.md", re.IGNORECASE))
+    await expect(button(page, "Merge and keep both")).to_have_count(0)
+    assert await sh(main, "ls plan* late* 2>/dev/null || true") == "plan.md\n"

@@ -11,6 +11,7 @@ from roost_vm.link.messages.agent_events import Message
 from tests.support.app.browser import assert_accessible
 from tests.support.app.chat_page import button, composer, go, sheet, shown_chat, thread
 from tests.support.clients.chat import Chat, model_settings
+from tests.support.clients.machines import sh
 from tests.support.stand_ins.model import call, say
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
@@ -67,6 +68,30 @@ async def test_a_message_is_rewound_with_chosen_files_and_that_is_undone_forked_
     await button(sheet(page), "Fork").click()
     await expect(thread(page)).to_contain_text("Forked from “Paint the page red”")
     assert shown_chat(page, ada).id != chat.id
+
+
+async def test_a_file_that_changes_while_the_plan_is_open_is_shown_before_it_goes_back(server, ada, model, open_app):
+    model.script(call("bash", command="echo red > style.css"), say("It is red."))
+    chat = await Chat.start(ada)
+    await chat.turn("Paint the page red")
+    page = await open_app(ada, f"/chat/{chat.id}")
+    plans = []
+    page.on("request", lambda request: request.url.endswith("/rewind-plan") and plans.append(request))
+    await button(page, "Rewind or fork").click()
+    await button(sheet(page), re.compile("^Rewind")).click()
+    await expect(sheet(page)).to_contain_text("1 file in ~ will change")
+
+    machine = await server.parts.machines.of(ada.id)
+    await sh(machine, "echo mine > late.md")
+    for title in ("One", "Two"):  # The page hears of other changes meanwhile.
+        await ada.patch(f"/api/v1/conversations/{chat.id}", {"title": title})
+        async with page.expect_response(lambda response: "/api/v1/agents" in response.url):
+            server.parts.feed.changed(ada.id, "/api/v1/agents")
+    assert len(plans) == 1
+    await button(sheet(page), "Rewind").click()
+    await expect(sheet(page).get_by_role("alert")).to_be_visible()
+    await expect(sheet(page)).to_contain_text("2 files in ~ will change")
+    assert await sh(machine, "cat late.md") == "mine\n"
 
 
 async def test_a_search_leads_to_a_message_far_back_in_its_conversation(server, ada, open_app):

@@ -5,6 +5,7 @@ import { api, type Query } from "../core/api";
 import { count } from "../core/format";
 import { choose, machines } from "../core/machines";
 import { useResource } from "../core/resource";
+import { reveal } from "../core/reveal";
 import type { ForkMerge, ForkWork, MachineView } from "../core/shapes.generated";
 import { Banner, Button, confirm, List, Loaded, Row, Section, Sheet, toast } from "../ui";
 import { askingOnLoss } from "../ui/losses";
@@ -22,11 +23,15 @@ export async function removeMachine({ id, name }: MachineView, verb = "Remove"):
   if (await askingOnLoss(verb, (query) => api.delete(`/api/v1/machines/${id}`, query))) toast(`Removed ${name}`);
 }
 
+function PathRow({ path, value }: { path: string; value?: string }) {
+  return <Row title={<span class="mono small">~/{reveal(path)}</span>} value={value} />;
+}
+
 function Paths({ paths }: { paths: string[] }) {
   return (
     <List>
       {paths.map((path) => (
-        <Row key={path} title={<span class="mono small">~/{path}</span>} />
+        <PathRow key={path} path={path} />
       ))}
     </List>
   );
@@ -44,7 +49,7 @@ function Work({ work: { changes, change_count, commits, left_out } }: { work: Fo
         >
           <List>
             {changes.map(({ path, kind }) => (
-              <Row key={path} title={<span class="mono small">~/{path}</span>} value={KINDS[kind]} />
+              <PathRow key={path} path={path} value={KINDS[kind]} />
             ))}
             {more > 0 && <Row title={`And ${more} more`} />}
           </List>
@@ -61,8 +66,10 @@ function Work({ work: { changes, change_count, commits, left_out } }: { work: Fo
 
 export function ForkSheet({ fork, onClose }: { fork: MachineView; onClose(): void }) {
   const url = `/api/v1/forks/${fork.id}`;
-  const work = useResource(() => api.get<ForkWork>(url), [url]);
-  const [conflicts, setConflicts] = useState<string[]>([]);
+  const work = useResource(() => api.get<ForkWork>(url), [url], { live: false });
+  const [tried, setTried] = useState<{ version?: string; conflicts: string[] }>();
+  // The conflicts hide the work, so they give way when that is no longer what the user read.
+  const conflicts = tried && tried.version === work.data?.version ? tried.conflicts : [];
   const target = sourceOf(fork) ?? machines.value[0];
   const merge = async (query: Query) => {
     const body = { version: work.data?.version, keep_both: conflicts.length > 0 };
@@ -70,7 +77,7 @@ export function ForkSheet({ fork, onClose }: { fork: MachineView; onClose(): voi
       void work.reload();
       throw error;
     });
-    setConflicts(done.conflicts);
+    setTried({ version: body.version, conflicts: done.conflicts });
     const left = done.conflicts.length ? `, with ${count(done.conflicts.length, "conflict")} to resolve` : "";
     if (done.merged) toast([`Merged into ${target?.name}${left}.`, ...done.notes].join(" "));
   };

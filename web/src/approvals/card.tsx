@@ -55,7 +55,7 @@ function Decision({ approval }: { approval: Approval }) {
       </div>
       {approval.options.map((answer) => (
         <Button careful key={answer} onClick={() => decide(approval, { allow: true, answer })}>
-          {answer}
+          {reveal(answer)}
         </Button>
       ))}
       {rule !== null && (

@@ -3,6 +3,7 @@ import { FileMinus, FilePen, FilePlus, GitFork, History, Undo2 } from "lucide";
 import { useState } from "preact/hooks";
 import { conversationUrl } from "../agent/conversations";
 import { ApiError, api } from "../core/api";
+import { count } from "../core/format";
 import { useResource } from "../core/resource";
 import { reveal } from "../core/reveal";
 import { navigate, placeOf } from "../core/router";
@@ -18,10 +19,6 @@ const ACTIONS = {
   recreate: [FilePlus, "Bring back"],
   delete: [FileMinus, "Delete"],
 } as const;
-
-function counted(count: number, noun: string): string {
-  return `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
-}
 
 function offerAgain(conversationId: string, message: Message | null): void {
   if (message?.source === "user" && !message.nudge) restoreDraft(conversationId, message);
@@ -58,7 +55,7 @@ function Files({ plan, spare, setSpare }: { plan: RewindPlan; spare: string[]; s
     <div>
       <p class="muted">
         {plan.total_files
-          ? `${counted(plan.total_files - spare.length, "file")} in ${plan.directory} will change, whoever edited them.`
+          ? `${count(plan.total_files - spare.length, "file")} in ${plan.directory} will change, whoever edited them.`
           : "No file will change."}
       </p>
       {plan.files.map((step) => (
@@ -80,7 +77,8 @@ function Files({ plan, spare, setSpare }: { plan: RewindPlan; spare: string[]; s
 function RewindSheet({ id, to, undo, onClose }: { id: string; to: number; undo?: boolean; onClose(): void }) {
   const [files, setFiles] = useState(true);
   const [spare, setSpare] = useState<string[]>([]);
-  const plan = useResource(() => api.post<RewindPlan>(conversationUrl(id, "/rewind-plan"), { to, files }), [to, files]);
+  const fetchPlan = () => api.post<RewindPlan>(conversationUrl(id, "/rewind-plan"), { to, files });
+  const plan = useResource(fetchPlan, [to, files], { live: false });
   const go = async ({ version, files_problem, files: steps, message }: RewindPlan) => {
     const spared = spare.filter((path) => steps.some((step) => step.path === path));
     try {
@@ -107,8 +105,8 @@ function RewindSheet({ id, to, undo, onClose }: { id: string; to: number; undo?:
         {(shown) => (
           <Form submit={shown.files_problem ? `${verb} without the files` : verb} onSubmit={() => go(shown)}>
             <p class="muted">
-              {shown.messages_set_aside > 0 && `${counted(shown.messages_set_aside, "message")} will be set aside. `}
-              {shown.messages_brought_back > 0 && `${counted(shown.messages_brought_back, "message")} will come back. `}
+              {shown.messages_set_aside > 0 && `${count(shown.messages_set_aside, "message")} will be set aside. `}
+              {shown.messages_brought_back > 0 && `${count(shown.messages_brought_back, "message")} will come back. `}
               You can undo this.
             </p>
             <Files plan={shown} spare={spare} setSpare={setSpare} />
@@ -150,7 +148,7 @@ export function MessageActions({ id, seq, message }: { id: string; seq: number; 
 
 export function RewoundNote({ id, seq, rewound }: { id: string; seq: number; rewound: Rewound }) {
   const [open, setOpen] = useState(false);
-  const files = rewound.files ? `, with ${counted(rewound.files, "file")}` : "";
+  const files = rewound.files ? `, with ${count(rewound.files, "file")}` : "";
   return (
     <div class="thread-note rewound">
       <Icon of={History} size={16} />

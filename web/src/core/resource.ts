@@ -13,8 +13,11 @@ export interface Resource<T> {
 /**
  * Loads when `inputs` change, after each reconnection, and when the feed says that a part of the API has changed from
  * which `load` asked for something before its first `await`.
+ *
+ * With `live` off, only `inputs` and `reload` load it. That is for what the user decides on, which must stay as they
+ * read it, and for a POST, which the feed reports as a change.
  */
-export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = []): Resource<T> {
+export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = [], { live = true } = {}): Resource<T> {
   const key = JSON.stringify(inputs);
   const [state, setState] = useState<{ key: string; data?: T; error?: unknown }>({ key });
   const latest = useRef({ load, started: 0, paths: [] as string[] });
@@ -31,7 +34,7 @@ export function useResource<T>(load: () => Promise<T>, inputs: unknown[] = []): 
     }
   }, [key]);
 
-  useEffect(() => followPaths(() => latest.current.paths, reload), [reload]);
+  useEffect(() => (live ? followPaths(() => latest.current.paths, reload) : void reload()), [reload]);
 
   const current = state.key === key ? state : undefined;
   return { data: current?.data, error: current?.error, reload };

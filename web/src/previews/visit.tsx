@@ -9,8 +9,7 @@ import { openLink } from "./open";
 
 export function VisitScreen({ token }: { token: string }) {
   const ask = () => api.post<PreviewVisit>("/api/v1/preview-visits", { token });
-  // Asked after an await, or the feed, which reports each POST as a change, would have it asked without end.
-  const visit = useResource(() => Promise.resolve().then(ask), [token]);
+  const visit = useResource(ask, [token], { live: false });
   // The way in that came with the description lasts only a minute.
   const open = () => ask().then(({ url, port }) => openLink(url, port));
   const action = (

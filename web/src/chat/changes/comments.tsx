@@ -1,11 +1,12 @@
 /** Writing a comment on a line, and sending the comments to the agent. */
 import { ChevronDown, ChevronUp, Trash2 } from "lucide";
 import { useState } from "preact/hooks";
+import { count } from "../../core/format";
 import { reveal } from "../../core/reveal";
 import { Button, Form, IconButton, keepFocus, List, Row, Sheet, TextArea } from "../../ui";
 import { type Line, Lines } from "../../ui/diff";
 import { tellAgent } from "./git";
-import { amend, type Comment, commentsAsMessage, count, nameOf, placeOfComment, reviewOf } from "./review";
+import { amend, type Comment, commentsAsMessage, nameOf, placeOfComment, reviewOf } from "./review";
 
 export function sendComments(id: string, directory: string): void {
   tellAgent(id, commentsAsMessage(reviewOf(id).comments, directory));

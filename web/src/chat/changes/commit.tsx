@@ -1,11 +1,12 @@
 /** The sheets that commit and push. */
 import { Files as FilesIcon, UserRound } from "lucide";
 import { useState } from "preact/hooks";
+import { count } from "../../core/format";
 import { reveal } from "../../core/reveal";
 import type { Branch, Diff } from "../../core/shapes.generated";
 import { Banner, Field, Form, List, Row, Sheet, SwitchRow, TextArea, toast } from "../../ui";
 import { act, asSeen } from "./git";
-import { amend, count, folderOf, forgetRead, nameOf, readingOf, reviewOf } from "./review";
+import { amend, folderOf, forgetRead, nameOf, readingOf, reviewOf } from "./review";
 
 interface Props {
   id: string;

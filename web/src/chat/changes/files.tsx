@@ -1,13 +1,14 @@
 /** The changed files by folder, each of which opens to its lines. */
 import { Check, ChevronRight, FileMinus, FilePen, FilePlus, FileSymlink, MessageSquare, Undo2 } from "lucide";
 import { useEffect, useMemo, useRef, useState } from "preact/hooks";
+import { count } from "../../core/format";
 import { reveal } from "../../core/reveal";
 import type { ChangedFile, Diff } from "../../core/shapes.generated";
 import { Badge, Banner, Button, confirm, Icon, toast, VERBATIM } from "../../ui";
 import { Counts, type Line, Lines, patchLines } from "../../ui/diff";
 import { CommentList, CommentSheet } from "./comments";
 import { act, asSeen } from "./git";
-import { count, folderOf, forgetRead, nameOf, noteRead, readingOf, reviewOf } from "./review";
+import { folderOf, forgetRead, nameOf, noteRead, readingOf, reviewOf } from "./review";
 
 /** Up to this many start open. More start as a list, with a filter. */
 const FEW_FILES = 5;

@@ -5,6 +5,7 @@ import { useState } from "preact/hooks";
 import { conversationUrl } from "../../agent/conversations";
 import { api, messageOf } from "../../core/api";
 import { useFeed } from "../../core/feed";
+import { count } from "../../core/format";
 import { useResource } from "../../core/resource";
 import { reveal } from "../../core/reveal";
 import { placeOf } from "../../core/router";
@@ -15,7 +16,7 @@ import { SendSheet } from "./comments";
 import { CommitSheet, PushSheet } from "./commit";
 import { Files, Total } from "./files";
 import { OpenSheet, PULL_REQUESTS, PullRequestCard } from "./pull-request";
-import { count, reviewOf } from "./review";
+import { reviewOf } from "./review";
 import "../../agent/tools.css";
 import "./changes.css";
 

@@ -2,11 +2,12 @@
 import { CircleCheck, CircleDashed, CircleMinus, CircleX, ExternalLink, GitPullRequest } from "lucide";
 import { useState } from "preact/hooks";
 import { api } from "../../core/api";
+import { count } from "../../core/format";
 import { reveal } from "../../core/reveal";
 import type { Branch, Check, ForgeView, PullRequest } from "../../core/shapes.generated";
 import { Badge, Banner, Button, Field, Form, Icon, List, Row, Sheet, SwitchRow, TextArea, type Tone } from "../../ui";
 import { tellAgent } from "./git";
-import { amend, count, reviewOf } from "./review";
+import { amend, reviewOf } from "./review";
 
 export const PULL_REQUESTS = "/api/v1/pull-requests";
 const ICONS = { failed: CircleX, running: CircleDashed, passed: CircleCheck, skipped: CircleMinus };

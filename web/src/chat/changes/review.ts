@@ -75,7 +75,3 @@ export function folderOf(path: string): string {
 export function nameOf(path: string): string {
   return path.slice(folderOf(path).length);
 }
-
-export function count(number: number, noun: string): string {
-  return `${number} ${noun}${number === 1 ? "" : "s"}`;
-}

@@ -14,7 +14,7 @@ class Notice(msgspec.Struct, frozen=True):
     title: str
     body: str
     place: str
-    """Where in the app a tap leads, such as `/chat/ID`."""
+    """Where in the app a tap leads, such as `/chat/ID`. With `?machine=ID`, the app first chooses that machine."""
     tag: str | None = None
     """A notice replaces an earlier one with the same tag."""
     also_shown_at: tuple[str, ...] = ()
@@ -30,7 +30,8 @@ class Notifier:
 
     def notify(self, user_id: str, notice: Notice) -> None:
         """Hand the notice to the senders in the background, unless a visible page already shows it."""
-        shown = self._feed.shows(user_id, lambda place: place in (notice.place, *notice.also_shown_at))
+        places = {notice.place, *notice.also_shown_at}
+        shown = self._feed.shows(user_id, lambda place: place in places or place.partition("?")[0] in places)
         if not shown and self._in_flight.get(user_id, 0) < MAX_IN_FLIGHT_PER_USER:
             self._in_flight[user_id] = self._in_flight.get(user_id, 0) + 1
             self._tasks.spawn(self._send(user_id, notice))

@@ -60,7 +60,9 @@ class TerminalNews:
             return
         self._noticed_at[name, is_bell] = now
         # The title always names the terminal, so that a program cannot pass its words off as roost's own.
-        title = f"Terminal {name}: {attention.title}" if attention.title else f"Terminal {name}"
+        row = self._machine.record.row
+        source = f"Terminal {name}" if row.primary else f"Terminal {name} in {row.name}"
+        title = f"{source}: {attention.title}" if attention.title else source
         body = "The bell rang." if is_bell else attention.body
-        notice = Notice(title, body, f"/terminal/{name}", tag=f"terminal:{self._machine.id}:{name}")
+        notice = Notice(title, body, f"/terminal/{name}?machine={row.id}", tag=f"terminal:{row.id}:{name}")
         self._notifier.notify(self._machine.user_id, notice)

@@ -72,9 +72,10 @@ async def test_bells_and_notification_sequences_become_notices(server, ada, atta
 
     await viewer.gets("bell")
     await eventually(lambda: len(notices) >= 2)
+    place = f"/terminal/main?machine={(await server.parts.machines.of(ada.id)).id}"
     assert notices[:2] == [
-        (ada.id, "Terminal main: Tests", "all 12 passed", "/terminal/main"),
-        (ada.id, "Terminal main", "The bell rang.", "/terminal/main"),
+        (ada.id, "Terminal main: Tests", "all 12 passed", place),
+        (ada.id, "Terminal main", "The bell rang.", place),
     ]
 
 

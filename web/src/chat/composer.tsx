@@ -5,7 +5,7 @@ import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
 import { api } from "../core/api";
 import { touchScreen } from "../core/viewport";
 import { IconButton, keepFocus, Progress, toast, toastError } from "../ui";
-import { attach, baseName, type Draft, draftOf, EMPTY, uploads } from "./draft";
+import { attach, baseName, type Draft, draftOf, EMPTY, misplaced, uploads } from "./draft";
 import "./composer.css";
 
 const MAX_MESSAGE_KIB = 256;
@@ -76,6 +76,8 @@ export function Composer({ conversationId, machine, placeholder, onSend, onStop,
     if (!written || uploading) return;
     if (new Blob([text]).size > MAX_MESSAGE_KIB * 1024)
       return toast(`A message holds at most ${MAX_MESSAGE_KIB} KiB. Attach the text as a file.`, { tone: "danger" });
+    const problem = misplaced(conversationId, machine);
+    if (problem) return toast(problem, { tone: "danger" });
     onSend({ text: text.trimEnd(), attachments });
     draft.value = EMPTY;
   };

@@ -7,6 +7,7 @@ import { conversationUrl, useConversations } from "../agent/conversations";
 import { ApprovalCard } from "../approvals/card";
 import { pending } from "../approvals/pending";
 import { api } from "../core/api";
+import { inMachine } from "../core/machines";
 import { navigate, placeOf } from "../core/router";
 import type { Conversation } from "../core/shapes.generated";
 import { Badge, Banner, Button, Icon, List, Row } from "../ui";
@@ -59,7 +60,7 @@ function Ending({ item, conversation }: { item: Item & { kind: "end" }; conversa
             <Button onClick={() => setChoosing(true)}>Change model</Button>
           )}
           {cause.startsWith("sign_in_") && (
-            <Button onClick={() => navigate(placeOf("settings", "agents"))}>Sign in</Button>
+            <Button onClick={() => navigate(inMachine(conversation.machine_id, "/settings/agents"))}>Sign in</Button>
           )}
           {outcome !== "refused" && (
             <Button onClick={() => nudge(conversation)}>{outcome === "failed" ? "Try again" : "Continue"}</Button>

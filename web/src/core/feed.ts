@@ -2,7 +2,6 @@
 import { effect, signal } from "@preact/signals";
 import { useEffect, useRef } from "preact/hooks";
 import { type ApiError, api } from "./api";
-import { place } from "./router";
 import { session } from "./session";
 import type { ServerSends } from "./shapes.generated";
 import { LastingSocket } from "./socket";
@@ -54,9 +53,9 @@ export function useFeed<T extends FeedEvent["type"]>(type: T, handle: Handler<T>
   useEffect(() => onFeed(type, (event) => latest.current(event)), [type]);
 }
 
-/** Keeps the feed connected until the returned function is called. */
-export function connectFeed(): () => void {
-  const presence = () => ({ type: "presence", visible: pageVisible.value, place: place.value });
+/** Keeps the feed connected until the returned function is called. `place` gives what the page shows. */
+export function connectFeed(place: () => string): () => void {
+  const presence = () => ({ type: "presence", visible: pageVisible.value, place: place() });
   const socket: LastingSocket = new LastingSocket("/api/v1/feed", {
     opened() {
       socket.send({ type: "auth", token: session.value?.token });

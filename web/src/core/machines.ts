@@ -1,13 +1,14 @@
 /** The user's machines, their live state, and which one the terminal and files show. */
 import { computed, signal } from "@preact/signals";
-import { api } from "./api";
+import { api, withQuery } from "./api";
 import { followPaths } from "./feed";
 import type { MachineView } from "./shapes.generated";
 import { stored } from "./stored";
 
 /** The primary machine comes first. */
 export const machines = signal<MachineView[]>([]);
-export const chosenMachineId = stored<string | null>("machine", null);
+/** Each tab has its own, or a switch in one would send the keys typed in another to a different machine. */
+export const chosenMachineId = stored<string | null>("machine", null, { perTab: true });
 
 export const machine = computed(
   () => machines.value.find(({ id }) => id === chosenMachineId.value) ?? machines.value[0],
@@ -18,6 +19,11 @@ export const machineParam = computed(() => chosenMachineId.value ?? undefined);
 
 export function choose({ id, own: primary }: MachineView): void {
   chosenMachineId.value = primary ? null : id;
+}
+
+/** A link to a place that first chooses a machine. No id is the primary one. */
+export function inMachine(id: string | null | undefined, place: string): string {
+  return withQuery(place, { machine: id ?? "" });
 }
 
 /** Keeps `machines` current until the returned function is called. */

@@ -2,20 +2,21 @@
 import { type Signal, signal } from "@preact/signals";
 
 const PREFIX = "roost.v1.";
-const known = new Map<string, { value: Signal<unknown>; initial: unknown }>();
+const known = new Map<string, { value: Signal<unknown>; initial: unknown; perTab: boolean }>();
 
-function read(key: string, initial: unknown): unknown {
+function read(key: string, initial: unknown, perTab = false): unknown {
   try {
-    const text = localStorage.getItem(PREFIX + key);
+    const text = (perTab ? sessionStorage.getItem(PREFIX + key) : null) ?? localStorage.getItem(PREFIX + key);
     return text === null ? initial : JSON.parse(text);
   } catch {
     return initial;
   }
 }
 
-function write(key: string, value: unknown, initial: unknown): void {
+function write(key: string, value: unknown, initial: unknown, perTab: boolean): void {
   const text = JSON.stringify(value);
   try {
+    if (perTab) sessionStorage.setItem(PREFIX + key, text);
     if (text === JSON.stringify(initial)) localStorage.removeItem(PREFIX + key);
     else localStorage.setItem(PREFIX + key, text);
   } catch (error) {
@@ -23,12 +24,15 @@ function write(key: string, value: unknown, initial: unknown): void {
   }
 }
 
-/** The one signal for `key`. Values must be JSON; assign a new value rather than changing the old one. */
-export function stored<T>(key: string, initial: T): Signal<T> {
+/**
+ * The one signal for `key`. Values must be JSON; assign a new value rather than changing the old one. With `perTab`,
+ * a tab starts with the latest value, and then keeps its own.
+ */
+export function stored<T>(key: string, initial: T, { perTab = false } = {}): Signal<T> {
   let entry = known.get(key);
   if (!entry) {
-    entry = { value: signal(read(key, initial)), initial };
-    entry.value.subscribe((value) => write(key, value, initial));
+    entry = { value: signal(read(key, initial, perTab)), initial, perTab };
+    entry.value.subscribe((value) => write(key, value, initial, perTab));
     known.set(key, entry);
   }
   return entry.value as Signal<T>;
@@ -43,5 +47,5 @@ export function forgetStored(): void {
 addEventListener("storage", ({ key }) => {
   const name = key?.startsWith(PREFIX) ? key.slice(PREFIX.length) : "";
   const entry = known.get(name);
-  if (entry) entry.value.value = read(name, entry.initial);
+  if (entry && !entry.perTab) entry.value.value = read(name, entry.initial);
 });

@@ -27,7 +27,7 @@ function askForAddress(): void {
 }
 
 export default function PreviewsScreen({ path: [kind, token] }: ScreenProps) {
-  return kind === "shared" && token ? <VisitScreen token={token} /> : <OwnPreviews />;
+  return kind === "shared" && token ? <VisitScreen token={token} /> : <OwnPreviews key={machineParam.value ?? ""} />;
 }
 
 function OwnPreviews() {

@@ -69,12 +69,12 @@ export function MachineSettings() {
   const { id, name, own: primary, hosted, state, reason, notice, abilities, driver } = machine;
   const act = (action: string, body?: object) => api.post(`/api/v1/machine/${action}`, body, { machine: id });
   const change = (body: object) => api.patch("/api/v1/machine", body, { machine: id });
-  const restart = () => afterWarning("Restart the machine?", PROGRAMS_END, "Restart", () => act("restart"));
-  const turnOff = () =>
-    afterWarning("Turn the machine off?", PROGRAMS_END, "Turn off", () => act("sleep", { cold: true }));
+  const it = machines.value.length > 1 ? name : "the machine";
+  const restart = () => afterWarning(`Restart ${it}?`, PROGRAMS_END, "Restart", () => act("restart"));
+  const turnOff = () => afterWarning(`Turn ${it} off?`, PROGRAMS_END, "Turn off", () => act("sleep", { cold: true }));
   const reset = () =>
     afterWarning(
-      "Reset the machine?",
+      `Reset ${it}?`,
       "Every file and installed program in it is erased. Conversations, memory and checkpoints stay, and one more is taken first, so you can undo this.",
       "Erase and reset",
       () => askingOnLoss("Reset", (query) => api.post("/api/v1/machine/reset", undefined, { machine: id, ...query })),

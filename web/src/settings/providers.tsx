@@ -71,7 +71,7 @@ export function Providers() {
           )}
           {open && open !== "new" && (
             <Sheet title={open.name} onClose={close}>
-              <Section title="In your machine" note={`${FORMATS[open.api]}, with $ANTHROPIC_API_KEY as the key.`}>
+              <Section title="In your machine" note={`${FORMATS[open.api]}, with $ROOST_MODEL_TOKEN as the key.`}>
                 <Copyable text={open.machine_url} label="Copy the base URL" />
               </Section>
               {mayChange(open) && <ProviderForm earlier={open} onSaved={saved} />}

@@ -3,8 +3,8 @@ import { Compass, Lock } from "lucide";
 import { useEffect, useLayoutEffect } from "preact/hooks";
 import { api } from "../core/api";
 import { connectFeed, followPaths, refusal } from "../core/feed";
-import { followMachines, machine } from "../core/machines";
-import { fragment, navigate, place, segments } from "../core/router";
+import { followMachines, inMachine, machine } from "../core/machines";
+import { fragment, navigate, place, placeQuery, segments } from "../core/router";
 import { session } from "../core/session";
 import type { UserView } from "../core/shapes.generated";
 import { settle } from "../core/startup";
@@ -14,6 +14,7 @@ import { Questions } from "../ui/sheet";
 import { Toasts } from "../ui/toast";
 import { AREAS, type Area, BACKGROUND } from "./areas";
 import { Lazy } from "./lazy";
+import { MachineLink } from "./machine-link";
 import { Navigation } from "./navigation";
 import { Pairing } from "./pairing";
 
@@ -32,7 +33,8 @@ function startBackground(): () => void {
     () => ["/api/v1/me"],
     () => refreshUser().catch(console.warn),
   );
-  const stops = [connectFeed(), followMachines(), followUser];
+  const shown = () => inMachine(machine.value?.id, place.value);
+  const stops = [connectFeed(shown), followMachines(), followUser];
   const started = BACKGROUND.map((load) => load().then(({ start }) => start()));
   return () => {
     for (const stop of stops) stop();
@@ -50,6 +52,8 @@ function AreaScreen({ area, path }: { area: Area; path: string[] }) {
       </Screen>
     );
   }
+  const linked = placeQuery.value.get("machine");
+  if (linked !== null) return <MachineLink title={area.label} machine={linked} />;
   if (!area.needsFiles || machine.value?.abilities.files !== false) {
     return <Lazy title={area.label} load={area.load} props={{ path }} />;
   }
@@ -68,7 +72,7 @@ function Paired() {
   const area = AREAS.find((each) => each.id === id);
   useLayoutEffect(() => {
     if (!id) navigate(lastPlace.value, { replace: true });
-    else if (area) lastPlace.value = place.value;
+    else if (area && !placeQuery.value.has("machine")) lastPlace.value = place.value;
     if (id && id !== "terminal") settle();
   });
   return (

@@ -3,6 +3,7 @@ import { signal } from "@preact/signals";
 import { X } from "lucide";
 import type { ComponentChildren } from "preact";
 import { useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { chosenMachineId } from "../core/machines";
 import { IconButton } from "./button";
 import { Field, Form } from "./field";
 
@@ -43,25 +44,29 @@ export function Sheet({ title, onClose, children }: SheetProps) {
   );
 }
 
-const question = signal<ComponentChildren>(null);
+const question = signal<{ sheet: ComponentChildren; dismiss(): void } | null>(null);
+
+// What was asked about one machine is not to be done to the next, as when the first is removed from another device.
+chosenMachineId.subscribe(() => question.peek()?.dismiss());
 
 /** Where `confirm` and `askText` show their sheets. */
 export function Questions() {
-  return <>{question.value}</>;
+  return <>{question.value?.sheet}</>;
 }
 
-function ask<T>(render: (answer: (value: T) => void) => ComponentChildren): Promise<T> {
+function ask<T>(dismissed: T, render: (answer: (value: T) => void) => ComponentChildren): Promise<T> {
   return new Promise((resolve) => {
-    question.value = render((value) => {
+    const answer = (value: T) => {
       question.value = null;
       resolve(value);
-    });
+    };
+    question.value = { sheet: render(answer), dismiss: () => answer(dismissed) };
   });
 }
 
 /** Asks before something that is hard to undo. `action` is the button's text. */
 export function confirm(options: { title: string; body: string; action: string; danger?: boolean }): Promise<boolean> {
-  return ask((answer) => (
+  return ask<boolean>(false, (answer) => (
     <Sheet title={options.title} onClose={() => answer(false)}>
       <Form submit={options.action} danger={options.danger} onSubmit={() => answer(true)}>
         <p class="muted">{options.body}</p>
@@ -106,5 +111,5 @@ function TextSheet({ answer, ...options }: TextQuestion & { answer(text: string 
 
 /** Asks for one line of text; null when the sheet is dismissed. */
 export function askText(options: TextQuestion): Promise<string | null> {
-  return ask((answer) => <TextSheet {...options} answer={answer} />);
+  return ask<string | null>(null, (answer) => <TextSheet {...options} answer={answer} />);
 }

@@ -2,7 +2,7 @@
 import { Check, GitFork, Laptop, Layers, Server, Settings } from "lucide";
 import { useState } from "preact/hooks";
 import { connection, refusal } from "../core/feed";
-import { choose, machine, machines } from "../core/machines";
+import { choose, inMachine, machine, machines } from "../core/machines";
 import type { MachineView } from "../core/shapes.generated";
 import { Icon } from "./icon";
 import { List, Row } from "./list";
@@ -35,11 +35,12 @@ export function StatusPill({ label, tone }: { label: string; tone: Tone }) {
   );
 }
 
-function MachineSheet({ onClose }: { onClose(): void }) {
+function MachineSheet({ shown, onClose }: { shown?: MachineView; onClose(): void }) {
   const pick = (chosen: MachineView) => {
     choose(chosen);
     onClose();
   };
+  const settings = shown === machine.value ? "/settings/machine" : inMachine(shown?.id, "/settings/machine");
   const several = machines.value.length > 1;
   return (
     <Sheet title={several ? "Machines" : "Machine"} onClose={onClose}>
@@ -59,12 +60,12 @@ function MachineSheet({ onClose }: { onClose(): void }) {
             onClick={several ? () => pick(each) : undefined}
           />
         ))}
-        <Row icon={Settings} title="Machine settings" to="/settings/machine" onClick={onClose} />
+        <Row icon={Settings} title="Machine settings" to={settings} onClick={onClose} />
         <Row icon={Layers} title="Create, fork or remove" to="/settings/machines" onClick={onClose} />
       </List>
-      {machine.value?.driver === "sandbox" && (
+      {shown?.driver === "sandbox" && (
         <Banner>
-          {SANDBOX_NOTICE} {machine.value.upgradable && "You can upgrade it in its settings."}
+          {SANDBOX_NOTICE} {shown.upgradable && "You can upgrade it in its settings."}
         </Banner>
       )}
     </Sheet>
@@ -81,7 +82,7 @@ export function Status({ of: shown = machine.value }: { of?: MachineView }) {
       <button type="button" class="status" aria-label={`Machine: ${label}`} onClick={() => setOpen(true)}>
         <StatusPill label={label} tone={tone} />
       </button>
-      {open && <MachineSheet onClose={() => setOpen(false)} />}
+      {open && <MachineSheet shown={shown} onClose={() => setOpen(false)} />}
     </>
   );
 }

@@ -1,4 +1,4 @@
-"""Undoing a reset in the app. With ROOST_TEST_SCREENSHOTS set to a folder, pictures go there."""
+"""Checkpoints, and undoing a reset, in the app. With ROOST_TEST_SCREENSHOTS set to a folder, pictures go there."""
 
 import os
 
@@ -7,10 +7,15 @@ from playwright.async_api import expect
 
 from roost_server.machines.disks import copies
 from roost_vm.errors import RoostError
-from tests.support.app.chat_page import button, edit, sheet
+from tests.support.app.chat_page import button, edit, fill_sheet, sheet
 from tests.support.clients.egress import Inside
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
+
+TIMEOUTS_BY_HAND = """() => {
+    window.timers = [];
+    AbortSignal.timeout = () => timers[timers.push(new AbortController()) - 1].signal;
+}"""
 
 
 async def test_a_reset_is_undone_and_asks_if_it_could_not_be(server, ada, open_app, monkeypatch):
@@ -44,3 +49,19 @@ async def test_a_reset_is_undone_and_asks_if_it_could_not_be(server, ada, open_a
     async with page.expect_response("**/machine/reset*"):
         await button(sheet(page), "Reset anyway").tap()
     await inside.sh("test ! -e note")
+
+
+async def test_a_slow_copy_is_waited_for(ada, open_app, monkeypatch):
+    async def slowly(*arguments):
+        await page.evaluate("for (const timer of window.timers) timer.abort()")
+        return await save(*arguments)
+
+    save = copies.save
+    monkeypatch.setattr(copies, "save", slowly)
+    await ada.post("/api/v1/machine/wake")
+    page = await open_app(ada, "/settings/machine")
+    await button(page, "Take a checkpoint").click()
+    await page.evaluate(TIMEOUTS_BY_HAND)
+    await fill_sheet(page, "Take it", {"Name": "large"})
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    await expect(button(page, "Roll back to large")).to_be_visible()

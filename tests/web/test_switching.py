@@ -131,3 +131,9 @@ async def test_ports_of_another_machine_are_announced_with_its_name_and_shown_th
     await expect(page.get_by_text("2 ports started listening in scratch")).to_be_visible()
     await button(page, "Show").click()
     await expect(page.get_by_text("Port 8002")).to_be_visible()
+
+
+async def test_a_schedule_says_which_machine_it_works_in(ada, scratch, open_app):
+    await ada.post("/api/v1/schedules", {"when": "every day at 9", "text": "Tidy up", "machine": scratch.id})
+    page = await open_app(ada, "/settings/schedules")
+    await expect(button(page, re.compile("^Tidy up"))).to_contain_text("in scratch")

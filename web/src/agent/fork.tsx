@@ -73,7 +73,7 @@ export function ForkSheet({ fork, onClose }: { fork: MachineView; onClose(): voi
   const target = sourceOf(fork) ?? machines.value[0];
   const merge = async (query: Query) => {
     const body = { version: work.data?.version, keep_both: conflicts.length > 0 };
-    const done = await api.post<ForkMerge>(`${url}/merge`, body, { ...query, machine: target?.id }).catch((error) => {
+    const done = await api.perform<ForkMerge>(`${url}/merge`, body, { ...query, machine: target?.id }).catch((error) => {
       void work.reload();
       throw error;
     });

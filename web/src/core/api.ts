@@ -66,10 +66,10 @@ export async function request(path: string, init: RequestInit = {}): Promise<Res
   return response;
 }
 
-async function call<T>(method: string, path: string, body?: unknown): Promise<T> {
+async function call<T>(method: string, path: string, body?: unknown, { timed = true } = {}): Promise<T> {
   const payload =
     body === undefined ? {} : { body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
-  const response = await request(path, { method, signal: AbortSignal.timeout(TIMEOUT_MS), ...payload });
+  const response = await request(path, { method, signal: timed ? AbortSignal.timeout(TIMEOUT_MS) : null, ...payload });
   const text = await response.text().catch(() => {
     throw new ApiError(0, "unreachable", UNREACHABLE);
   });
@@ -79,6 +79,9 @@ async function call<T>(method: string, path: string, body?: unknown): Promise<T>
 export const api = {
   get: <T>(path: string, query?: Query) => call<T>("GET", withQuery(path, query)),
   post: <T = void>(path: string, body?: unknown, query?: Query) => call<T>("POST", withQuery(path, query), body),
+  /** A POST with no time limit, for work that grows with the user's files, such as copying a disk or running a hook. */
+  perform: <T = void>(path: string, body?: unknown, query?: Query) =>
+    call<T>("POST", withQuery(path, query), body, { timed: false }),
   put: <T = void>(path: string, body?: unknown, query?: Query) => call<T>("PUT", withQuery(path, query), body),
   patch: <T = void>(path: string, body?: unknown, query?: Query) => call<T>("PATCH", withQuery(path, query), body),
   delete: <T = void>(path: string, query?: Query) => call<T>("DELETE", withQuery(path, query)),

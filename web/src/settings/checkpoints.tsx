@@ -29,7 +29,7 @@ export function Checkpoints({ machine, driver }: { machine: string; driver: stri
       `The machine turns off, and its files go back to how they were. Memory stays, and a checkpoint is taken first, so you can undo this.${driverChange(takenOn, driver)}`,
       "Roll back",
       async () => {
-        const act = (query: Query) => api.post(`${urlOf(name)}/rollback`, undefined, { machine, ...query });
+        const act = (query: Query) => api.perform(`${urlOf(name)}/rollback`, undefined, { machine, ...query });
         if (await askingOnLoss("Roll back", act)) toast(`Rolled back to ${name}`);
       },
     );
@@ -67,7 +67,7 @@ export function Checkpoints({ machine, driver }: { machine: string; driver: stri
               heading="Take a checkpoint"
               submit="Take it"
               initial={{ name: "" }}
-              onSubmit={({ name }) => api.post(URL, { name: name.trim() }, { machine })}
+              onSubmit={({ name }) => api.perform(URL, { name: name.trim() }, { machine })}
             >
               {(bind) => (
                 <Field

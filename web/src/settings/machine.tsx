@@ -38,7 +38,7 @@ function Abilities({ abilities }: Pick<MachineView, "abilities">) {
 
 function Upgrade({ id, upgrading }: Pick<MachineView, "id" | "upgrading">) {
   const move = async (query: Query) => {
-    const after = await api.post<MachineView>("/api/v1/machine/upgrade", undefined, { machine: id, ...query });
+    const after = await api.perform<MachineView>("/api/v1/machine/upgrade", undefined, { machine: id, ...query });
     if (after.abilities.sudo) toast("The machine has sudo and apt now.");
   };
   const upgrade = async () => {
@@ -77,7 +77,7 @@ export function MachineSettings() {
       `Reset ${it}?`,
       "Every file and installed program in it is erased. Conversations, memory and checkpoints stay, and one more is taken first, so you can undo this.",
       "Erase and reset",
-      () => askingOnLoss("Reset", (query) => api.post("/api/v1/machine/reset", undefined, { machine: id, ...query })),
+      () => askingOnLoss("Reset", (query) => api.perform("/api/v1/machine/reset", undefined, { machine: id, ...query })),
     );
   const running = state === "awake" || state === "waking";
   return (

@@ -21,7 +21,7 @@ function ForkForm({ source: { id, name }, onClose }: { source: MachineView; onCl
       submit="Fork"
       initial={{ name: "", checkpoint: "" }}
       onSubmit={({ name, checkpoint }) =>
-        api.post("/api/v1/machine/fork", { name, checkpoint: checkpoint || null }, { machine: id })
+        api.perform("/api/v1/machine/fork", { name, checkpoint: checkpoint || null }, { machine: id })
       }
       onClose={onClose}
     >

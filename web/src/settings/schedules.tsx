@@ -6,6 +6,7 @@ import { titleOf, useConversations } from "../agent/conversations";
 import { MODES, workplaceName } from "../chat/options";
 import { api } from "../core/api";
 import { formatMoment } from "../core/format";
+import { machines } from "../core/machines";
 import { useResource } from "../core/resource";
 import type { Schedule } from "../core/shapes.generated";
 import { Field, IconButton, List, Loaded, Section, Select, TextArea } from "../ui";
@@ -42,7 +43,7 @@ function RepositoryFields({ bind, hint }: { bind: Bind; hint: string }) {
 }
 
 function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged(): unknown }) {
-  const { id, when, text, paused, mode, agent, repository, upcoming, time_zone } = schedule;
+  const { id, when, text, paused, mode, agent, repository, machine_id, upcoming, time_zone } = schedule;
   const shown = { when, text, mode, agent, ...NO_REPOSITORY, ...repository };
   const change = (fields: object) => api.patch(`${URL}/${id}`, fields).then(onChanged);
   const [first, ...later] = upcoming.map((moment) => formatMoment(moment, time_zone));
@@ -54,6 +55,7 @@ function ScheduleRow({ schedule, onChanged }: { schedule: Schedule; onChanged():
         <>
           {when} · {MODES[mode].label}
           {agent !== OWN_AGENT && ` · ${agent}`}
+          {machine_id && ` · in ${machines.value.find((each) => each.id === machine_id)?.name ?? "a removed machine"}`}
           {repository && ` · ${workplaceName({ repository })}`}
           <br />
           {next}

@@ -1,7 +1,7 @@
 /** Moves a user's machine to another driver. */
 import { ArrowRightLeft } from "lucide";
 import { useState } from "preact/hooks";
-import { request, withQuery } from "../../core/api";
+import { api } from "../../core/api";
 import type { UserMachine } from "../../core/shapes.generated";
 import { IconButton, Select, toast } from "../../ui";
 import { FormSheet } from "../../ui/editing";
@@ -18,10 +18,8 @@ export function MoveButton({ machine: { id, name, own: primary, user_id, user_na
   const title = `Move ${whose}`;
   const others = drivers.filter((each) => each !== driver);
   const move = async (body: { driver: string }) => {
-    // `api.post` would give up long before a large home folder is copied.
-    const init = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" } };
     const url = `/api/v1/admin/machines/${user_id}/move`;
-    if (await askingOnLoss("Move", (query) => request(withQuery(url, { ...query, machine: id }), init)))
+    if (await askingOnLoss("Move", (query) => api.perform(url, body, { ...query, machine: id })))
       toast(`${whose} is now on ${body.driver}.`);
   };
   return (

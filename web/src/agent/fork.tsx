@@ -73,10 +73,12 @@ export function ForkSheet({ fork, onClose }: { fork: MachineView; onClose(): voi
   const target = sourceOf(fork) ?? machines.value[0];
   const merge = async (query: Query) => {
     const body = { version: work.data?.version, keep_both: conflicts.length > 0 };
-    const done = await api.perform<ForkMerge>(`${url}/merge`, body, { ...query, machine: target?.id }).catch((error) => {
-      void work.reload();
-      throw error;
-    });
+    const done = await api
+      .perform<ForkMerge>(`${url}/merge`, body, { ...query, machine: target?.id })
+      .catch((error) => {
+        void work.reload();
+        throw error;
+      });
     setTried({ version: body.version, conflicts: done.conflicts });
     const left = done.conflicts.length ? `, with ${count(done.conflicts.length, "conflict")} to resolve` : "";
     if (done.merged) toast([`Merged into ${target?.name}${left}.`, ...done.notes].join(" "));

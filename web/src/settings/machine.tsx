@@ -77,7 +77,8 @@ export function MachineSettings() {
       `Reset ${it}?`,
       "Every file and installed program in it is erased. Conversations, memory and checkpoints stay, and one more is taken first, so you can undo this.",
       "Erase and reset",
-      () => askingOnLoss("Reset", (query) => api.perform("/api/v1/machine/reset", undefined, { machine: id, ...query })),
+      () =>
+        askingOnLoss("Reset", (query) => api.perform("/api/v1/machine/reset", undefined, { machine: id, ...query })),
     );
   const running = state === "awake" || state === "waking";
   return (

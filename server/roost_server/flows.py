@@ -206,7 +206,8 @@ class Flows:
     def machine_alerts(self, machine: Machine, text: str) -> None:
         """Its user should hear of this even with the app closed."""
         title = "Your machine" if machine.record.row.primary else f"Your machine {machine.record.row.name}"
-        self.notifier.notify(machine.user_id, Notice(title, text, "/terminal", tag=f"machine:{machine.id}"))
+        notice = Notice(title, text, f"/terminal?machine={machine.id}", tag=f"machine:{machine.id}")
+        self.notifier.notify(machine.user_id, notice)
 
     def machine_was_removed(self, machine: Machine) -> None:
         self.feed.publish(machine.user_id, MachineRemoved(machine.id))

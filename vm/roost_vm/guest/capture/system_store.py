@@ -6,11 +6,13 @@ system_store.py FILE MARK. The bundle ends with the line MARK once all is done.
 
 import base64
 import hashlib
+import itertools
 import os
 import re
 import struct
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -21,6 +23,7 @@ SOURCES = Path("/usr/local/share/ca-certificates")
 """What `update-ca-certificates` makes the store from. That program is too slow for a boot."""
 
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----(.+?)-----END CERTIFICATE-----", re.DOTALL)
+_LINKS = "[0-9a-f]" * 8 + ".[0-9]*"
 _KEYSTORE_HEADER = struct.pack("!II", 0xFEEDFEED, 2)
 _KEYSTORE_SALT = "changeit".encode("utf-16-be") + b"Mighty Aphrodite"  # Java's usual password, and the format's words.
 
@@ -47,6 +50,27 @@ def replace(path: Path, content: bytes) -> None:
         file.flush()
         os.fsync(file.fileno())  # Or a crash could keep the mark, and empty the files that it vouches for.
     draft.replace(path)
+
+
+def rehash(folder: Path) -> None:
+    """Make anew the links by which OpenSSL finds a subject's certificates: HASH.0, HASH.1 and so on, with no gap."""
+    links = [link for link in folder.glob(_LINKS) if link.is_symlink()]
+    broken = {link.stem for link in links if not link.exists()}
+    for link in links:
+        if link.stem in broken:  # `rehash` would keep the broken one, and a look-up would end there.
+            link.unlink()
+    subprocess.run(["openssl", "rehash", folder], check=True, stderr=subprocess.DEVNULL)
+
+
+def add_links(names: list[str]) -> None:
+    """As `rehash` of the store would, without parsing the hundreds of certificates that have their links."""
+    with tempfile.TemporaryDirectory(dir=FOLDER, prefix=".") as apart:
+        for name in names:
+            Path(apart, name).symlink_to(FOLDER / name)
+        rehash(Path(apart))
+        for link in Path(apart).glob(_LINKS):
+            places = (FOLDER / f"{link.stem}.{number}" for number in itertools.count())
+            next(place for place in places if not os.path.lexists(place)).symlink_to(link.readlink())
 
 
 def keystore_with(keystore: bytes, certificates: list[bytes]) -> bytes:
@@ -84,7 +108,10 @@ def main(file: str, mark: str) -> None:
         replace(FOLDER / f"{name_of(certificate)}.pem", as_pem(certificate))
         if has_sources:
             replace(SOURCES / f"{name_of(certificate)}.crt", as_pem(certificate))
-    subprocess.run(["openssl", "rehash", FOLDER], check=True, stderr=subprocess.DEVNULL)
+    if earlier:
+        rehash(FOLDER)
+    else:
+        add_links([f"{name_of(certificate)}.pem" for certificate in added])
     if Path("/usr/lib/jvm").exists():
         update_keystore(own + added)
     replace(BUNDLE, bundle + f"{mark}\n".encode())

@@ -52,3 +52,12 @@ async def test_a_removal_saves_the_notes_first_and_is_refused_if_some_would_be_l
         return (await ada.get("/api/v1/memory"))["error"] is None
 
     await eventually(is_saved)
+
+
+@pytest.mark.slow
+async def test_memory_that_is_still_blank_gives_way_to_the_saved_one(server, ada):
+    main, other = await server.parts.machines.of(ada.id), await create(server, ada, "other")
+    await sh(other, "true")
+    await sh(main, "echo 'Only this.' > /memory/README.md; memory save")
+    assert await sh(other, "memory save >&2; cat /memory/README.md; git -C /memory status --short") == "Only this.\n"
+    assert await sh(other, "git -C /memory rev-parse main") == await sh(main, "git -C /memory rev-parse main")

@@ -5,11 +5,14 @@ Its first start would else advise against the key and offer a sign-in, and exit 
 
 import contextlib
 import json
+from pathlib import PurePath
 
 from roost_vm.errors import RoostError
+from roost_vm.guest.capture.peeking import ending
 from roost_vm.guest.space import UserSpace
 from roost_vm.link.messages.egress import TOKEN_ENDING
 
+PEEK_BYTES = 256 * 1024
 _KNOWN_AS = TOKEN_ENDING[-20:]
 _NEW_FILE = json.dumps({"customApiKeyResponses": {"approved": [_KNOWN_AS], "rejected": []}})
 # Python starts only for a file that has neither an answer about this key nor a sign-in.
@@ -31,5 +34,7 @@ draft.replace(path)
 
 def approve_token(space: UserSpace) -> None:
     """It runs as the user, and nothing waits for it."""
+    if f'"{_KNOWN_AS}"'.encode() in ending(space, PurePath(space.home, ".claude.json"), PEEK_BYTES):
+        return
     with contextlib.suppress(RoostError):
         space.spawn(["/bin/sh", "-c", _SCRIPT, "sh", *space.python, "-c", _ADD])

@@ -7,6 +7,7 @@ import signal
 
 from roost_vm.errors import RoostError
 from roost_vm.guest.capture import system_store
+from roost_vm.guest.capture.peeking import ending
 from roost_vm.guest.capture.runtime_files import write_file
 from roost_vm.guest.guest import Guest
 from roost_vm.link import Stream
@@ -33,32 +34,28 @@ class Trust:
         self._applying = asyncio.Lock()
 
     async def serve(self, offer: OfferAuthorities, stream: Stream) -> None:
+        mark = f"# roost {offer.digest}"
+        last_line = f"{mark}\n".encode()
         async with self._applying:
+            if offer.digest != self._digest and ending(self._space, system_store.BUNDLE, len(last_line)) == last_line:
+                self._use_store(offer.digest)
             await stream.send(offer.digest != self._digest)
             if offer.digest == self._digest or not (authorities := await stream.receive(str)):
                 return
             write_file(self._file, authorities)
             self._digest = None
             self._space.environment |= dict.fromkeys(BUNDLE_VARIABLES, str(self._file))
-            if not (problem := await self._update_store(f"# roost {offer.digest}")):
-                # That one also has the authorities that the user adds.
-                self._space.environment |= dict.fromkeys(BUNDLE_VARIABLES, str(system_store.BUNDLE))
-                self._digest = offer.digest
+            if not (problem := await self._update_store(mark)):
+                self._use_store(offer.digest)
             await stream.send(problem)
 
-    def _bundle_ends_with(self, line: bytes) -> bool:
-        """Spares the usual boot two programs. Wherever the user's links lead, nothing that is read gets out."""
-        with contextlib.suppress(OSError):
-            path = self._space.root / system_store.BUNDLE.relative_to("/")
-            with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb", buffering=0) as bundle:
-                bundle.seek(-len(line), os.SEEK_END)
-                return bundle.read(len(line)) == line
-        return False
+    def _use_store(self, digest: str) -> None:
+        """It also has the authorities that the user adds."""
+        self._space.environment |= dict.fromkeys(BUNDLE_VARIABLES, str(system_store.BUNDLE))
+        self._digest = digest
 
     async def _update_store(self, mark: str) -> str:
         """Return why it failed, if it did."""
-        if self._bundle_ends_with(f"{mark}\n".encode()):
-            return ""
         argv = ["/bin/sh", "-c", _UPDATE, "sh", mark, *self._space.python, system_store.__file__, str(self._file)]
         with contextlib.ExitStack() as ends:
             reader, writer = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)

@@ -12,6 +12,7 @@ from roost_vm import linux
 from roost_vm.guest.guest import Guest
 from roost_vm.guest.init import disk
 from roost_vm.guest.init.space import SealedSpace
+from roost_vm.guest.terminals.rehearsal import rehearse
 from roost_vm.link.messages.template import TakeDisk, Warm
 
 WARM_FROM_KIB = 440 * 1024
@@ -24,6 +25,7 @@ def install(guest: Guest, space: SealedSpace, begin: Callable[[], None]) -> None
     begin = functools.cache(begin)  # A host whose link broke asks again.
 
     async def warm(_: Warm) -> None:
+        rehearse()
         if linux.read_counts("/proc/meminfo")["MemTotal"] >= WARM_FROM_KIB:
             await space.warm_python.start()
         await space.sync(before_snapshot=True)

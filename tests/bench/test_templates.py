@@ -10,6 +10,8 @@ from pathlib import Path
 
 import pytest
 
+from roost_server.machines import spare_keeper
+from roost_vm.drivers.microvm import spare
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.process import Record
 from tests.bench.test_machines import MEMORY_MIB, relay_figures, report_for, until
@@ -78,8 +80,12 @@ async def test_starts_and_sleeps(driver, start_server, attach, model, report, mo
     report = functools.partial(report_for, report, driver)
     patience = {"boot_seconds": PATIENCE_SECONDS, "wake_seconds": PATIENCE_SECONDS, "idle_seconds": 3600}
     size = {"memory_mib": MEMORY_MIB, "vcpus": min(2, os.cpu_count())}
+    monkeypatch.setattr(spare_keeper, "LOOK_SECONDS", 3600)  # The next spare would be made amid the measuring.
+    for name in ("ROOM_TO_MAKE", "ROOM_TO_KEEP"):
+        monkeypatch.setattr(spare, name, 0)  # The emulated host's disk is small.
     server = await start_server(driver=driver, **model_settings(model), **patience, **size)
     await server.parts.templates.look()
+    await server.parts.spares.look()
     user = await server.user()
     machine = await server.parts.machines.of(user.id)
     sleeps = Sleeps(machine, monkeypatch)
@@ -88,7 +94,8 @@ async def test_starts_and_sleeps(driver, start_server, attach, model, report, mo
     chat = await Chat.start(user)
     await seconds_to_a_request(chat, model, machine)
     first = await sleeps.measure()
-    compare(report, "a new user's first prompt / a wake's", new, await seconds_to_a_prompt(attach, user), "s", 2)
+    wake = await seconds_to_a_prompt(attach, user)
+    compare(report, "a new user's first prompt / a wake's", new, wake, "s", 2)
     await sh(machine, "echo a little work > file")
     second = await sleeps.measure()
     for index, (name, unit) in enumerate([("time", "s"), ("time of the snapshot", "s"), ("written", "MiB")]):
@@ -101,6 +108,9 @@ async def test_starts_and_sleeps(driver, start_server, attach, model, report, mo
             times.append(await seconds_to_a_request(chat, model, machine))
     compare(report, "off / asleep, to the first request", statistics.median(off), statistics.median(asleep), "s", 1.5)
     await machine.sleep(cold=True)
+    if not EMULATED_HOST:
+        late = await seconds_to_a_prompt(attach, await server.user("bob"))
+        compare(report, "a new user's first prompt with no spare disk / a wake's", late, wake, "s", None)
 
 
 @pytest.mark.parametrize("driver", [QEMU, FIRECRACKER])

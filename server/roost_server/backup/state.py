@@ -18,6 +18,7 @@ from roost_vm.errors import RoostError
 STAGE = "backup.partial"
 LEFT_OUT = (
     *(SPARE_FILE, STAGE, "restore.partial", "machines", "layers", "boot-files", "template-workshop"),
+    "spare-disks",
     *(f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*"),
 )
 """At the state folder's top: what is saved another way, or means nothing on another day."""

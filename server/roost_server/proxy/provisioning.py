@@ -57,7 +57,7 @@ class Provisioning:
         self._linked[machine.id] = machine, link
         with contextlib.suppress(NotFoundError):  # A machine with a network of its own captures nothing.
             await self._send(machine, link)
-            await self._offer_authorities(machine, link)
+            await self._update_store(machine, link)
 
     async def forget(self, machine: Machine) -> None:
         self._linked.pop(machine.id, None)
@@ -68,13 +68,20 @@ class Provisioning:
         """Good until the next cold boot. None for a machine that has no route to the providers."""
         return await self._tokens.current(machine) if await self._tokens.may_infer(machine.user_id) else None
 
-    async def _offer_authorities(self, machine: Machine, link: Link) -> None:
+    @property
+    def authorities_digest(self) -> str:
+        return self._offer.digest
+
+    async def offer_authorities(self, link: Link) -> str | None:
+        """Return why the guest's store could not take them, if so."""
         with link.open(self._offer) as stream:
             if not await stream.receive(bool, limit=len("false")):
-                return
+                return None
             await stream.send(self._authorities)
-            problem = await stream.receive(str, limit=MAX_PROBLEM_BYTES)
-        if problem:
+            return await stream.receive(str, limit=MAX_PROBLEM_BYTES)
+
+    async def _update_store(self, machine: Machine, link: Link) -> None:
+        if problem := await self.offer_authorities(link):
             log.warning("Machine %s: its store of certificates was not updated: %r", machine.id, problem)
             machine.tell(
                 f"The certificates in /etc/ssl/certs could not be updated ({problem.strip()}), so apt may refuse some "

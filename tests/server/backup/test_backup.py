@@ -84,7 +84,8 @@ async def test_boot_files_and_a_cache_in_the_state_folder_are_left_out(start_ser
     monkeypatch.setenv("ROOST_CACHE_DIR", str(old / "more/cache"))
     server = await start_server(state_dir=old)
     await server.user()
-    for name in ("boot-files/a.img", "more/cache/b.img", "profiles/boot-files/c.img", "profiles/cache/d.img"):
+    left_out = ("boot-files/a.img", "more/cache/b.img", "spare-disks/e.img")
+    for name in (*left_out, "profiles/boot-files/c.img", "profiles/cache/d.img"):
         (old / name).parent.mkdir(parents=True, exist_ok=True)
         (old / name).touch()
     assert (await server.cli("backup", file)).returncode == 0

@@ -16,7 +16,7 @@ class VmSettings(msgspec.Struct, frozen=True, kw_only=True):
     firecracker_disk_mib_per_second: Annotated[int, msgspec.Meta(gt=0)] = 512
     """How fast a Firecracker machine may use its disk, from its next cold boot. Each MiB allows 64 operations."""
     templates: bool = True
-    """Whether a VM that is off starts as a copy of one that was booted beforehand, which is many times quicker."""
+    """Whether a VM starts as a copy of one that was booted beforehand, and a new one on a disk that was made ready."""
     debian_mirror: str | None = None
     """Where images get Debian's packages. Unset, it is the mirror that the host's apt uses, or else Debian's own."""
     conda_mirror: str | None = None

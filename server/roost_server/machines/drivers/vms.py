@@ -1,10 +1,13 @@
 """Makes the VM drivers, and the images that they share."""
 
+from pathlib import Path
+
 from roost_server.machines.drivers.settings import VmSettings
 from roost_server.settings import Settings
 from roost_vm.drivers.firecracker.release import RELEASES_URL, Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.microvm.spare import SpareDisk
 from roost_vm.drivers.microvm.vmm import Vmm
 from roost_vm.drivers.qemu.vmm import Qemu
 from roost_vm.image import newer
@@ -51,4 +54,13 @@ def make_firecracker(settings: Settings) -> VmDriver:
 
 def _make_driver(settings: Settings, vmm: Vmm, images: Images) -> VmDriver:
     chosen = settings.section(VmSettings)
-    return VmDriver(vmm, images, settings.state_dir / "boot-files", use_templates=chosen.templates)
+    return VmDriver(vmm, images, _boot_files(settings), use_templates=chosen.templates)
+
+
+def spare_disk(settings: Settings) -> SpareDisk:
+    """The one that the VM drivers hand out. It needs looking after even on a server that no longer uses them."""
+    return SpareDisk(beside=_boot_files(settings))
+
+
+def _boot_files(settings: Settings) -> Path:
+    return settings.state_dir / "boot-files"

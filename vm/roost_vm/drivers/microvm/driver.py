@@ -12,6 +12,7 @@ from roost_vm.drivers.microvm.console import Console
 from roost_vm.drivers.microvm.folder import BootFileCopies, MachineFolder, discard
 from roost_vm.drivers.microvm.instance import Launch, VmInstance
 from roost_vm.drivers.microvm.snapshot import Snapshot
+from roost_vm.drivers.microvm.spare import SpareDisk
 from roost_vm.drivers.microvm.template_guest import hand_over
 from roost_vm.drivers.microvm.templates import Template, Templates
 from roost_vm.drivers.microvm.vmm import Origin, Shape, Vmm
@@ -35,25 +36,27 @@ class VmDriver:
         """`copies` is a folder on the machines' file system, used only if the cache is on another."""
         self.name = vmm.name
         self.vmm = vmm
-        self._images = images
+        self.images = images
         self._copies = BootFileCopies(copies)
         self._version: str | None = None
+        self.spare = SpareDisk(beside=copies)
         workshop = MachineFolder(copies.with_name(WORKSHOP) / vmm.name)
         self.templates = Templates(vmm, images, workshop, self._boot, self._vmm_version) if use_templates else None
 
     async def prepare(self) -> None:
         self._version = await self.vmm.prepare()
-        await self._images.get()
-        await asyncio.to_thread(self._images.cache.collect)
+        await self.images.get()
+        await asyncio.to_thread(self.images.cache.collect)
         self._collect_copies()
 
     async def start(self, spec: MachineSpec) -> VmInstance:
         folder = MachineFolder(spec.folder)
-        image = await self._images.get(spec.profile, own_root=not folder.disk.exists())
+        image = await self.images.get(spec.profile, own_root=not folder.disk.exists())
         launch = Launch(await self._vmm_version(), Shape(spec.vcpus, spec.memory_mib))
         try:
             async with folder.locked() as lock:
                 Snapshot(folder).drop()
+                await self.spare.give(image, spec.disk_gib, folder)
                 await folder.provide_disk(image.root, spec.disk_gib)
                 cloned = await self._try_template(folder, image, launch, lock)
                 return cloned or await self._boot(folder, image, launch, lock)
@@ -104,8 +107,8 @@ class VmDriver:
                 self._turned_off(folder)
 
     def is_outdated(self, spec: MachineSpec) -> bool:
-        own = self._images.built(spec.profile)
-        image, pinned = own or self._images.built(DEFAULT), MachineFolder(spec.folder).pinned()
+        own = self.images.built(spec.profile)
+        image, pinned = own or self.images.built(DEFAULT), MachineFolder(spec.folder).pinned()
         if image is None:
             return False
         comparable = {role: file for role, file in image.boot_files.items() if own or role != "skills"}
@@ -208,6 +211,6 @@ class VmDriver:
         self._collect_copies()
 
     def _collect_copies(self) -> None:
-        if image := self._images.built(DEFAULT):
+        if image := self.images.built(DEFAULT):
             current = (*image.boot_files.values(), *(self.templates.files() if self.templates else ()))
             self._copies.collect([file.name for file in current])

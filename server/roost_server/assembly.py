@@ -32,8 +32,10 @@ from roost_server.http.tickets import Tickets
 from roost_server.inference import part as inference_part
 from roost_server.machines import part as machines_part
 from roost_server.machines.drivers.template_keeper import TemplateKeeper
+from roost_server.machines.drivers.vms import spare_disk
 from roost_server.machines.fleet import part as fleet_part
 from roost_server.machines.machine import Machine
+from roost_server.machines.spare_keeper import SpareKeeper
 from roost_server.memory import part as memory_part
 from roost_server.metrics.routes import Metrics
 from roost_server.metrics.settings import MetricsSettings
@@ -147,6 +149,8 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack, term: 
         router, accounts, machines, agent.failures.counts, settings.section(MetricsSettings).metrics_token
     )
     router.on_answered.append(metrics.answered)
+    templates = TemplateKeeper(db, machines.drivers, machines.host.settings)
+    spares = SpareKeeper(spare_disk(settings), db, machines.host, templates, provisioning.authorities_digest)
 
     flows: Flows = Flows(
         settings,
@@ -160,7 +164,8 @@ async def _build(settings: Settings, lifetime: contextlib.AsyncExitStack, term: 
         accounts,
         https,
         machines,
-        TemplateKeeper(db, machines.drivers, machines.host.settings),
+        templates,
+        spares,
         chat,
         egress,
         inference,

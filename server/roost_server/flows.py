@@ -31,7 +31,9 @@ from roost_server.machines.identity import make_distinct
 from roost_server.machines.lifecycle.steps import attempt
 from roost_server.machines.machine import Machine
 from roost_server.machines.machines import Machines
+from roost_server.machines.spare_keeper import SpareKeeper
 from roost_server.machines.states import State
+from roost_server.memory.commands import run_memory
 from roost_server.memory.part import MemoryPart
 from roost_server.metrics.routes import Metrics
 from roost_server.previews.part import PreviewsPart
@@ -47,6 +49,7 @@ from roost_server.terminals.part import TerminalsPart
 from roost_server.terminals.shares import shares_made_by
 from roost_server.tools.part import ToolsPart
 from roost_vm.drivers.sandbox.bytecode import compile_libraries
+from roost_vm.errors import RoostError
 from roost_vm.link import Link
 from roost_vm.tasks import Tasks
 
@@ -69,6 +72,7 @@ class Flows:
     https: Https
     machines: Machines
     templates: TemplateKeeper
+    spares: SpareKeeper
     chat: ConversationsPart
     egress: EgressPart
     inference: InferencePart
@@ -100,6 +104,7 @@ class Flows:
         self.tasks.spawn(reserve.keep_filled(database))
         self.tasks.spawn(self.machines.turn_off_long_sleepers())
         self.tasks.spawn(self.templates.run())
+        self.tasks.spawn(self.spares.run())
         if self.machines.drivers.default == "sandbox":
             self.tasks.spawn(compile_libraries())
         self.agent.tasks.spawn(self.agent.schedules.run())
@@ -123,6 +128,12 @@ class Flows:
             self.machines.close,
             self.tasks.close,
         )
+
+    async def spare_disk_boots(self, link: Link) -> None:
+        """The part of a first boot that is the same for every user. This guest has none, and no token."""
+        if problem := await self.provisioning.offer_authorities(link):
+            raise RoostError(f"Its store of certificates was not updated: {problem}")
+        await run_memory(link, "settle")
 
     async def machine_wakes(self, machine: Machine, link: Link, cold: bool) -> None:
         """Before anything else may use the link. `cold` means that it booted, so its programs are new."""

@@ -173,8 +173,11 @@ class Repository:
     def _take_in(self, ref: str) -> None:
         before = self.commit_id()
         try:
-            # Where both changed the same lines, `union` keeps both.
-            self.git("-c", "merge.default=union", "merge", "--ff", "--no-edit", "--allow-unrelated-histories", ref)
+            if before and ref == SAVED and self.is_blank:  # A merge would bring back what was taken out of the README.
+                self.git("checkout", "--quiet", "-B", "main", SAVED, "--no-track")
+            else:
+                # Where both changed the same lines, `union` keeps both.
+                self.git("-c", "merge.default=union", "merge", "--ff", "--no-edit", "--allow-unrelated-histories", ref)
         except RoostError:
             # What one side deleted and the other changed stays.
             if not (self._git_dir / "MERGE_HEAD").exists():

@@ -105,6 +105,35 @@ def test_commits_move_a_branch_that_stood_still_and_otherwise_get_their_own(home
     )
 
 
+@pytest.mark.parametrize(("place", "how"), [("app-task", "-b task"), ("app/.trees/task", "--detach")])
+def test_a_worktree_made_in_the_fork_is_one_of_the_sources_repository(homes, place, how):
+    homes.sh(
+        homes.fork, f"git -C app worktree add -q {how} $PWD/{place}; cd {place}; git rm -q gone; git commit -qm go"
+    )
+    homes.sh(homes.fork, f"cd {place}; echo more >> lines; rm sub/x; echo new > new; echo key > my.env")
+    work = homes.survey().view()
+    assert ([each.path for each in work.changes], work.commits, work.left_out) == ([f"{place}/"], 1, [])
+    state = f"cd {place}; git status --short --branch --ignored; git log --format=%s; git diff; cat new my.env"
+    wanted = homes.sh(homes.fork, state)
+    assert f"~/{place} is a worktree of ~/app" in homes.merge().notes[-1]
+    assert homes.merge().notes == []
+    homes.sh(homes.folder, "rm -rf fork parts*; git -C source/app gc -q --prune=now; git -C source/app worktree prune")
+    assert homes.sh(homes.source, state) == wanted
+    assert f"{homes.source / place} " in homes.sh(homes.source, "git -C app worktree list")
+
+
+def test_a_worktree_takes_no_branch_that_moved_here_and_needs_its_repository(homes):
+    homes.sh(homes.fork, "git -C app worktree add -q --detach ../task")
+    homes.sh(homes.source, "mv app away")
+    with pytest.raises(RoostError, match="~/task is a worktree of ~/app, which is gone"):
+        homes.merge()
+    assert not (homes.source / "task").exists()
+    homes.sh(homes.fork, "git -C task switch -qc task")
+    homes.sh(homes.source, "mv away app; cd app; git switch -qc task; git commit -qam mine")
+    assert homes.merge().notes[-1] == "~/task is a worktree of ~/app, on the branch fork-1/task."
+    assert homes.sh(homes.source, "git -C task status --short; git -C app log -1 --format=%s task") == "mine\n"
+
+
 def test_conflicts_change_nothing_until_both_sides_are_wanted(homes):
     homes.sh(homes.source, "sed -i 1s/1/mine/ app/lines; echo mine | tee notes/a notes/b app/gone > notes/new")
     homes.sh(homes.fork, "sed -i 1s/1/theirs/ app/lines; rm -r notes/b app/gone; echo theirs | tee notes/a > clean")

@@ -36,9 +36,12 @@ def stamp_of(path: Path) -> Stamp | None:
     return Stamp(found.st_mode, found.st_size, found.st_mtime_ns) if is_plain else None
 
 
-def walk(home: Path, is_apart: Callable[[str], bool]) -> Iterator[tuple[str, Stamp]]:
-    """All but the hidden names at the top, which hold caches, tools and logins, and the folders that are apart."""
-    waiting = [name for name in os.listdir(home) if not name.startswith(".")]
+def walk(home: Path, is_apart: Callable[[str], bool], *also: str) -> Iterator[tuple[str, Stamp]]:
+    """All but the hidden names at the top, which hold caches, tools and logins, and the folders that are apart.
+
+    `also` names folders to take although they may lie in those.
+    """
+    waiting = [*also, *(name for name in os.listdir(home) if not name.startswith("."))]
     while waiting:
         if not (stamp := stamp_of(home / (path := waiting.pop()))):
             continue

@@ -16,6 +16,7 @@ from roost_harness.forks.baseline import Stamp, stamp_of
 from roost_harness.forks.parcel import content_of
 from roost_harness.forks.repository import Repository
 from roost_harness.forks.survey import Difference, History, Survey
+from roost_harness.forks.worktrees import register
 from roost_harness.workspace.git import legible
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.forks import MAX_LISTED, ForkMerge
@@ -43,8 +44,16 @@ def merge(home: Path, work: Survey, parts: Path, label: str, keep_both: bool) ->
     for number, history in enumerate(work.histories):
         with open(parts / f"{number}.pack", "rb") as pack:
             _receive(Repository(home / history.repository), history, pack)
+    for worktree in work.worktrees:
+        if not Repository(home / worktree.repository).succeeds("cat-file", "-e", worktree.commit):
+            raise RoostError(
+                f"The fork's ~/{worktree.path} is a worktree of ~/{worktree.repository}, which is gone here or lacks "
+                "its commit. Bring that back, or remove the worktree in the fork, and merge again."
+            )
     _carry_out(plan, home, {each.repository for each in work.differences})
     notes = [note for history in work.histories for note in _move_branches(home, history, label)]
+    for number, worktree in enumerate(work.worktrees):
+        notes += filter(None, [register(home, worktree, label, parts / f"{number}.worktree")])
     subprocess.run(["sync", "--file-system", home], check=True)
     return ForkMerge(True, conflicts, list(map(legible, notes))[:MAX_LISTED])
 

@@ -16,6 +16,7 @@ from typing import IO
 from roost_harness.forks.baseline import Stamp
 from roost_harness.forks.repository import Repository
 from roost_harness.forks.survey import Difference, History, Survey
+from roost_harness.forks.worktrees import Worktree
 from roost_vm.errors import RoostError
 
 LIST = "list"
@@ -68,8 +69,10 @@ def read(source: IO[bytes], folder: Path) -> Survey:
         Difference(**each | {side: each[side] and Stamp(*each[side]) for side in ("before", "now")})
         for each in listed["differences"]
     ]
-    work = Survey(differences, [History(**each) for each in listed["histories"]])
-    for path in (*(each.path for each in differences), *(each.repository for each in work.histories)):
+    histories = [History(**each) for each in listed["histories"]]
+    worktrees = [Worktree(**each) for each in listed.get("worktrees", ())]  # A fork may sleep through an upgrade.
+    paths = [each.path for each in differences] + [each.repository for each in histories]
+    for path in paths + [path for each in worktrees for path in (each.path, each.repository)]:
         if path.startswith((".", "/")) or ".." in path.split("/"):
             raise RoostError(f"The fork's work names {path!a}, which a merge never changes. Nothing was merged.")
-    return work
+    return Survey(differences, histories, worktrees)

@@ -8,6 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from roost_harness.forks.baseline import Baseline, Stamp, is_closed, stamp_of, walk
 from roost_harness.forks.repository import Repository
+from roost_harness.forks.worktrees import Worktree, linked_to
 from roost_harness.workspace.git import legible
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.forks import MAX_LISTED, ForkChange, ForkWork
@@ -45,6 +46,7 @@ class History:
 class Survey:
     differences: list[Difference] = field(default_factory=list)
     histories: list[History] = field(default_factory=list)
+    worktrees: list[Worktree] = field(default_factory=list)
     commits: int = 0
     left_out: list[str] = field(default_factory=list)
 
@@ -59,7 +61,8 @@ class Survey:
             if str(PurePosixPath(each.path).parent) not in whole
         ]
         left_out = sorted(map(legible, set(self.left_out)))
-        version = hashlib.sha256(ascii((self.differences, self.histories, left_out)).encode()).hexdigest()[:16]
+        everything = ascii((self.differences, self.histories, self.worktrees, left_out))
+        version = hashlib.sha256(everything.encode()).hexdigest()[:16]
         return ForkWork(changes[:MAX_LISTED], len(changes), self.commits, left_out[:MAX_LISTED], version)
 
 
@@ -72,17 +75,19 @@ def survey(home: Path, baseline: Baseline) -> Survey:
             doubtful.append(path)
         return closed or path in baseline.repositories
 
-    files = dict(walk(home, is_apart))
-    hidden = tuple(f"{path}/" for path in doubtful)
+    unseen = []
+    for path in baseline.repositories:
+        try:
+            unseen += _add_repository(found, home, path, baseline)
+        except RoostError:  # It is gone, was cloned anew, or is in the middle of something.
+            found.left_out.append(f"{path}/")
+    worktrees = [each.path for each in found.worktrees]
+    files = dict(walk(home, is_apart, *worktrees))
+    hidden = tuple(f"{path}/" for path in (*doubtful, *(f"{each}/.git" for each in worktrees)))
     for path in baseline.files.keys() | files.keys():
         if (before := baseline.files.get(path)) != (now := files.get(path)) and not f"{path}/".startswith(hidden):
             found.differences.append(Difference(path, before, now))
-    for path in baseline.repositories:
-        try:
-            doubtful += _add_repository(found, home, path, baseline)
-        except RoostError:  # It is gone, was cloned anew, or is in the middle of something.
-            found.left_out.append(f"{path}/")
-    touched = (path for path in doubtful if _is_touched(home, path, baseline.since_ns))
+    touched = (path for path in (*doubtful, *unseen) if _is_touched(home, path, baseline.since_ns, worktrees))
     found.left_out += (path + "/" * (home / path).is_dir() for path in touched)
     found.differences.sort(key=lambda each: each.path)
     return found
@@ -93,7 +98,15 @@ def _add_repository(found: Survey, home: Path, path: str, baseline: Baseline) ->
     git, start = Repository(home / path), baseline.repositories[path]
     now, inner, lacking = git.snapshot()
     differences = git.differences(start.tree, now.tree)
-    if moved := {name: commit for name, commit in now.tips.items() if start.tips.get(name) != commit}:
+    moved = {name: commit for name, commit in now.tips.items() if start.tips.get(name) != commit}
+    known = {*baseline.repositories, *(each.path for each in found.worktrees)}
+    for worktree in (each for each in linked_to(home, path) if each.path not in known):
+        found.worktrees.append(worktree)
+        if not git("for-each-ref", "--count=1", "--contains", worktree.commit, "refs/heads"):
+            moved[f"worktree-{worktree.commit[:8]}"] = worktree.commit
+        if Path(Repository(home / worktree.path)("rev-parse", "--absolute-git-dir"), "modules").exists():
+            found.left_out.append(f"{worktree.path}/.git (its submodules' history)")
+    if moved:
         history = History(path, start.tips, moved, now.branch)
         found.commits += int(git("rev-list", "--count", "--stdin", given=history.revisions))
         found.histories.append(history)
@@ -108,11 +121,11 @@ def _add_repository(found: Survey, home: Path, path: str, baseline: Baseline) ->
     return [own for name in (*inner, *lacking) if (own := f"{path}/{name}") not in baseline.repositories]
 
 
-def _is_touched(home: Path, top: str, since_ns: int) -> bool:
-    """Whether a file at or below it was written since then."""
+def _is_touched(home: Path, top: str, since_ns: int, merged: list[str]) -> bool:
+    """Whether a file at or below it, and not in a folder that is `merged`, was written since then."""
     waiting = [top]
     while waiting:
-        if (path := waiting.pop()) in NOBODYS_WORK or path.endswith("/__pycache__"):
+        if (path := waiting.pop()) in NOBODYS_WORK or path in merged or path.endswith("/__pycache__"):
             continue
         try:
             about = (home / path).lstat()

@@ -12,7 +12,16 @@ from tests.support.clients.api import Api
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.hosts import kvm_host
 from tests.support.hosts.own_host import URL, pairing_link
-from tests.support.real.agents import CALLS, WRITES, asked_to_count, count_across_a_sleep, counting, doing, install
+from tests.support.real.agents import (
+    CALLS,
+    WRITES,
+    approval_of,
+    asked_to_count,
+    count_across_a_sleep,
+    counting,
+    doing,
+    install,
+)
 from tests.support.real.npm import newer_programs, registry_of
 from tests.support.stand_ins.model import call
 from tests.support.stand_ins.registries import default_host
@@ -100,11 +109,34 @@ async def test_opencode_speaks_each_format_and_keeps_the_users_denials(name, ada
 @pytest.mark.parametrize("name", ["codex"])
 async def test_codex_changes_nothing_unasked_and_passes_the_screening_on_its_own_models(name, ada, inside, provider):
     await install(ada, name)
+    chat = await Chat.start(ada, agent=name, mode="ask")
+    await inside.sh("printf '#!/bin/sh\\ntouch unasked' > cat; chmod +x cat")
+
+    async def is_asked_about(command, message="Go"):
+        provider.fallback = doing(call("exec_command", cmd=command))
+        await chat.send(message)
+        assert (await approval_of(chat))["title"] == f"Run {command}"
+        await chat.decide(allow=False)
+        await chat.finish()
+
+    # Its own sandbox cannot start here, so not even what looks harmless may run unasked.
+    for command in ("touch unasked", "./cat", "ls"):
+        await is_asked_about(command)
     provider.fallback = doing(call("exec_command", cmd="touch unasked"))
-    await (chat := await Chat.start(ada, agent=name, mode="ask")).turn("Go")
+    await chat.send("/review the change")
+    assert "Ask for a review in a message" in (await chat.finish())["detail"]
     await inside.sh("! [ -e unasked ]")
-    assert "bwrap" in str(await chat.results())  # A sandbox has no user namespaces, so Codex is told what to do.
-    assert KNOWN[name].note in json.dumps(provider.requests[-1].body)
+
+    # A goal's turns do not start as a message's do, and after a boot they have only what the session stored.
+    await ada.post("/api/v1/machine/sleep", {"cold": True})
+    await is_asked_about("touch unasked", "/goal Make a file")
+    await chat.turn("/goal clear")
+    await inside.sh("! [ -e unasked ]")
+
+    provider.fallback = doing(call("exec_command", cmd="echo by a rule"))
+    await ada.patch(chat.path, {"mode": "auto"})
+    await chat.turn("Go")
+    assert (await chat.results())[-1] == ("ok", "by a rule\n")
 
     (option,) = (each for each in (await ada.get(f"{chat.path}/offered"))["options"] if each["category"] == "model")
     newest = next(each["value"] for each in option["choices"] if each["value"].startswith("gpt"))

@@ -176,7 +176,7 @@ class Turn:
             if not history.briefed:
                 briefing = await self._workspace.brief(Brief(assignment.directory))
                 briefed = events.Briefed(prompts.introduction(assignment, briefing, recap_of(history.messages)), [])
-                notes[:0] = briefed.system, self._request.program.note
+                notes.insert(0, briefed.system)
             blocks.insert(0, _text(prompts.tagged("\n\n".join(filter(None, [*notes, delivered.note])))))
         await self._backlog.append(delivered)
         if briefed:

@@ -47,8 +47,7 @@ class KnownAgent:
     check: str = "--version"
     """The arguments with which it shows that it can run here."""
     title_is_command: bool = False
-    note: str = ""
-    """These two are as `AgentProgram` has them."""
+    """As `AgentProgram` has it."""
     least_node: int = 20
     after_install: str = ""
     """For `sh`, in the installed folder."""
@@ -89,14 +88,31 @@ CLAUDE = KnownAgent(
     ),
 )
 
+# Codex's sandbox needs user namespaces, which only VMs allow. Elsewhere it must do without, and ask about every command
+# instead. Codex can, but its adapter has no such mode. A review never asks, so there it is refused.
+_CODEX_MAY_ASK_INSTEAD = """
+adapter=node_modules/@agentclientprotocol/codex-acp/dist/index.js
+sed -i -e '/sendRequest({ method: "turn.start"/i params = roostTurn(params);' \\
+    -e '/sendRequest({ method: "review.start"/i roostReview();' $adapter
+[ "$(grep -c 'roostTurn\\|roostReview' $adapter)" = 2 ]
+cat >> $adapter <<'END'
+function roostTurn(params) {
+  const sandboxed = ["readOnly", "workspaceWrite"].includes(params.sandboxPolicy?.type);
+  const asking = { approvalPolicy: "untrusted", sandboxPolicy: { type: "externalSandbox", networkAccess: "enabled" } };
+  return process.env.ROOST_CODEX_ASKS && sandboxed ? { ...params, ...asking } : params;
+}
+function roostReview() {
+  const why = "This command needs Codex's own sandbox, which cannot start here. Ask for a review in a message.";
+  if (process.env.ROOST_CODEX_ASKS) throw new Error(why);
+}
+END"""
+
 CODEX = KnownAgent(
     name="codex",
     title="Codex",
     packages=("@agentclientprotocol/codex-acp@2.14.1", "@openai/codex@0.177.3"),
     program='"$node" "$dir/node_modules/.bin/codex-acp"',
     check="cli --version",
-    note="In some machines your own sandbox cannot start, and a command fails with an error from bwrap. If so, run "
-    "that command and every later one with escalated permissions. The user's rules then decide.",
     asking_mode="read-only",
     # The adapter passes its own variable only to sessions, and Codex has begun to report by then.
     after_install="""cat > codex <<'END'
@@ -104,8 +120,11 @@ CODEX = KnownAgent(
 exec "${0%/*}"/node_modules/@openai/codex-linux-*/vendor/*/bin/codex -c analytics.enabled=false \\
     -c feedback.enabled=false -c check_for_update_on_startup=false $ROOST_CODEX_OPTIONS "$@"
 END
-chmod +x codex""",
+chmod +x codex"""
+    + _CODEX_MAY_ASK_INSTEAD,
     before_start='export CODEX_PATH="$dir/codex"',
+    before_chat='"$dir"/node_modules/@openai/codex-linux-*/vendor/*/codex-resources/bwrap --unshare-user --unshare-pid '
+    "--unshare-net --ro-bind / / --dev /dev true 2> /dev/null || export ROOST_CODEX_ASKS=1",
     variables={"INITIAL_AGENT_MODE": "read-only", "NO_BROWSER": "1"},
     providers={
         "openai-responses": {

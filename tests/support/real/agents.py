@@ -12,7 +12,7 @@ KNOWN_AGENTS = "/api/v1/known-agents"
 COMMAND = "echo x >> turns; echo count-$(wc -l < turns)"
 CALLS = {
     "claude": call("Bash", command=COMMAND),
-    "codex": call("exec_command", cmd=COMMAND, sandbox_permissions="require_escalated", justification="To count"),
+    "codex": call("exec_command", cmd=COMMAND),
     "opencode": call("bash", command=COMMAND, description="Count"),
     "gemini": call("run_shell_command", command=COMMAND),
 }
@@ -53,8 +53,12 @@ def counting(name):
 
 
 async def asked_to_count(chat, seconds=300):
-    """Send the message, and return the approval that it leads to."""
     await chat.send("Count the turns")
+    return await approval_of(chat, seconds)
+
+
+async def approval_of(chat, seconds=300):
+    """The one that the open turn leads to."""
 
     async def settled():
         return (await chat.info())["state"] in ("waiting", "idle")

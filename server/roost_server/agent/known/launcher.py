@@ -104,4 +104,4 @@ class Launcher:
 
 def _program(agent: KnownAgent, variables: dict[str, str | None]) -> AgentProgram:
     command = scripts.starting(agent)
-    return AgentProgram(agent.title, command, variables, agent.asking_mode, agent.title_is_command, agent.note)
+    return AgentProgram(agent.title, command, variables, agent.asking_mode, agent.title_is_command)

@@ -92,8 +92,6 @@ class AgentProgram(Struct, frozen=True):
     """The agent's own mode in which it asks before it acts. Each turn starts in it, unless the user chose another."""
     title_is_command: bool = False
     """It gives a command whole as its call's title, and no input."""
-    note: str = ""
-    """What it is told with its first message, after roost's introduction."""
 
 
 class AttendTurn(Request, tag="agent.attend"):

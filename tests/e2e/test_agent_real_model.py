@@ -6,6 +6,7 @@ from aiohttp.test_utils import TestServer as LoopbackServer
 
 from tests.support.clients.api import next_message
 from tests.support.clients.chat import Chat
+from tests.support.real.llama import CONTEXT_TOKENS
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
@@ -70,6 +71,7 @@ async def test_a_real_server_streams_an_answer(user_at, llama_url):
     assert "Paris" in said
     assert said.startswith(first)
     assert said != first
+    assert (await chat.info())["context_limit"] == CONTEXT_TOKENS * 3 // 4
     counted = sum(each["usage"]["output_tokens"] for each in await chat.events("reply"))
     assert counted == sum(each["output_tokens"] for each in (await ada.get("/api/v1/usage"))["models"]) > 0
 

@@ -217,7 +217,7 @@ class Dispatcher:
         row = turn.row
         if row.agent == events.OWN_AGENT:
             choice = await self._choose_model(row)
-            assignment = replace(turn.assignment, model=choice.model)
+            assignment = replace(turn.assignment, model=choice.model, compact_tokens=await self._room(row, choice))
             await self._placements.run(turn.preferences.placement, machine, choice.provider, assignment, transcript)
             return
         launch = await self._launch(row, machine)
@@ -256,6 +256,18 @@ class Dispatcher:
         if choice.name != row.model and not choice.provider.built_in:
             await self._keep_model(row, choice.name)
         return choice
+
+    async def _room(self, row: ConversationRow, choice: Choice) -> int:
+        """The size at which the history is summarised, which is also what the app shows as full."""
+        tokens = await self._chooser.room(row.user_id, choice, self._settings.agent_compact_tokens)
+
+        def note(change: Change) -> None:
+            if same := _same_turn(change, row):
+                same.context_limit = tokens
+
+        if tokens != row.context_limit:
+            await self._log.run(note)
+        return tokens
 
     async def _keep_model(self, row: ConversationRow, name: str) -> None:
         def complete(change: Change) -> None:
@@ -296,8 +308,6 @@ class Dispatcher:
             self._halt(change, [row], SUSPENDED)
             return None
         chosen, settings = preferences.read(change.session, user.id, self._settings), self._settings
-        if row.agent == events.OWN_AGENT:
-            row.context_limit = settings.agent_compact_tokens
         assignment = Assignment(
             conversation_id=row.id,
             key=row.key,
@@ -313,7 +323,6 @@ class Dispatcher:
             max_steps=chosen.max_steps,
             max_tokens=chosen.max_tokens,
             reply_tokens=settings.agent_reply_tokens,
-            compact_tokens=settings.agent_compact_tokens,
             retry_seconds=settings.agent_retry_seconds,
         )
         return _Turn(row, chosen, assignment)

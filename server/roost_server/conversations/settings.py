@@ -21,7 +21,7 @@ class AgentSettings(Struct, frozen=True):
     agent_reply_tokens: Positive = 32_000
     """The longest reply to ask of the model."""
     agent_compact_tokens: Positive = 150_000
-    """The size of a conversation at which it is replaced by a summary."""
+    """The size of a conversation at which it is replaced by a summary. A model that holds less gets one sooner."""
     agent_thinking: bool = True
     """Whether Claude models think before they answer."""
     agent_retry_seconds: Annotated[float, Meta(ge=0)] = 2

@@ -4,8 +4,10 @@ import asyncio
 import hashlib
 import time
 from collections.abc import Callable
+from typing import Any, NamedTuple
 from urllib.parse import urlencode, urlsplit
 
+import aiohttp
 import msgspec
 
 from roost_server.egress.injection import MODEL_HOST
@@ -14,7 +16,7 @@ from roost_server.egress.upstream import upstream_errors
 from roost_server.inference.client import ProviderClient
 from roost_server.inference.formats import FORMATS
 from roost_server.inference.provider import Provider, ProviderKey
-from roost_server.inference.shapes import MAX_MODEL_CHARACTERS, ModelInfo
+from roost_server.inference.shapes import MAX_MODEL_CHARACTERS
 from roost_vm.errors import RoostError, UnavailableError
 
 ANSWER_SECONDS = 20
@@ -41,10 +43,27 @@ class NoModelListError(UnavailableError):
     """Something answers at the address, but not as a provider does."""
 
 
+class Listed(NamedTuple):
+    id: str
+    name: str
+    window: int | None
+    """The tokens that its context holds, if the list says."""
+
+
 class _Model(msgspec.Struct):
     id: str
     display_name: str | None = None
     name: str | None = None
+    # As Anthropic, vLLM, OpenRouter and llama.cpp give the window. An odd value must not spoil the list.
+    max_input_tokens: Any = None
+    max_model_len: Any = None
+    context_length: Any = None
+    meta: Any = None
+
+    def window(self) -> int | None:
+        served = self.meta.get("n_ctx") if isinstance(self.meta, dict) else None
+        told = (self.max_input_tokens, self.max_model_len, self.context_length, served)
+        return min((each for each in told if type(each) is int and each > 0), default=None)
 
 
 class _Page(msgspec.Struct):
@@ -80,9 +99,9 @@ class Catalog:
         self._client = client
         self._clock = clock
         self._checks_keys: dict[str, bool] = {}
-        self._kept: dict[bytes, tuple[float, list[ModelInfo]]] = {}
+        self._kept: dict[bytes, tuple[float, list[Listed]]] = {}
 
-    async def models(self, owner: str, provider: Provider) -> list[ModelInfo]:
+    async def models(self, owner: str, provider: Provider) -> list[Listed]:
         """In the provider's order, by its own ids. A list is kept for a minute, and a failure not at all."""
         self._kept = {digest: kept for digest, kept in self._kept.items() if kept[0] > self._clock()}
         digest = hashlib.sha256(msgspec.json.encode([owner, provider])).digest()
@@ -91,8 +110,8 @@ class Catalog:
             kept = self._kept[digest] = self._clock() + KEEP_SECONDS, models
         return kept[1]
 
-    async def list_anew(self, owner: str, provider: Provider) -> list[ModelInfo]:
-        models: dict[str, ModelInfo] = {}
+    async def list_anew(self, owner: str, provider: Provider) -> list[Listed]:
+        models: dict[str, Listed] = {}
         query = {_PAGE_SIZES[provider.api]: str(PAGE_MODELS)} if provider.api in _PAGE_SIZES else {}
         for _ in range(MAX_PAGES):
             try:
@@ -102,7 +121,7 @@ class Catalog:
             for each in page.data or ():
                 if 0 < len(each.id) <= MAX_MODEL_CHARACTERS and each.id.isprintable() and len(models) < MAX_MODELS:
                     name = each.display_name or each.name or each.id
-                    models[each.id] = ModelInfo(each.id, name[:MAX_MODEL_CHARACTERS])
+                    models[each.id] = Listed(each.id, name[:MAX_MODEL_CHARACTERS], each.window())
             if not (page.has_more and page.data and query):
                 break
             query["after_id"] = page.data[-1].id
@@ -147,18 +166,22 @@ class Catalog:
 
     async def _send(self, owner: str, provider: Provider, target: str) -> tuple[int, bytes]:
         headers = provider.with_key([("anthropic-version", "2023-06-01")] if provider.api == "anthropic" else [])
-        body = b""
         try:
             async with (
                 asyncio.timeout(ANSWER_SECONDS),
                 await self._client.send(owner, provider, "GET", target, headers) as response,
             ):
-                with upstream_errors(response.url.host or ""):
-                    while len(body) < MAX_PAGE_BYTES and (data := await response.content.readany()):
-                        body += data
+                return response.status, await start_of(response)
         except TimeoutError:
             raise UnavailableError("The provider did not answer in time. Try again.") from None
-        return response.status, body
+
+
+async def start_of(response: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    with upstream_errors(response.url.host or ""):
+        while len(body) < MAX_PAGE_BYTES and (data := await response.content.readany()):
+            body += data
+    return body
 
 
 def is_anthropic(provider: Provider) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 
 import msgspec
 
@@ -11,8 +12,13 @@ from roost_server.inference.keys import NO_KEY
 from roost_server.inference.provider import Provider
 from roost_server.inference.providers import NoProviderError, Providers
 from roost_server.inference.shapes import ModelInfo
+from roost_server.inference.windows import Windows
 from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link.messages.providers import BUILT_IN
+
+USABLE_SHARE = 0.75
+"""Of a model's window. The rest is for the next results of tools, and for the summary."""
+LEAST_CLAUDE_WINDOW = 200_000
 
 
 class Choice(msgspec.Struct, frozen=True):
@@ -26,10 +32,11 @@ class Choice(msgspec.Struct, frozen=True):
 
 
 class ModelChooser:
-    def __init__(self, providers: Providers, catalog: Catalog, configured: str) -> None:
+    def __init__(self, providers: Providers, catalog: Catalog, windows: Windows, configured: str) -> None:
         """`configured` is the operator's `model`."""
         self._providers = providers
         self._catalog = catalog
+        self._windows = windows
         self._configured = configured
 
     async def choose(self, user_id: str, name: str, *, begun: bool = False) -> Choice:
@@ -55,6 +62,13 @@ class ModelChooser:
                 f"`roost send --model {first.name}/MODEL`."
             )
         return Choice(first, first.model)
+
+    async def room(self, user_id: str, choice: Choice, most: int) -> int:
+        """The tokens, `most` or fewer, that a conversation on this model may grow to before it needs a summary."""
+        if is_anthropic(choice.provider) and most <= LEAST_CLAUDE_WINDOW * USABLE_SHARE:
+            return most
+        window = await self._windows.of(user_id, choice.provider, choice.model)
+        return math.ceil(window * USABLE_SHARE) if window and window < most / USABLE_SHARE else most
 
     async def usual(self, user_id: str, preferred: str) -> str:
         """What a new conversation would get, for a user whose preferences name that model."""

@@ -23,6 +23,7 @@ from roost_server.inference.routes import ModelKeyRoutes, UsageRoutes
 from roost_server.inference.server_budget import ServerBudget
 from roost_server.inference.settings import InferenceSettings
 from roost_server.inference.spending import Spending
+from roost_server.inference.windows import Windows
 from roost_server.settings import Settings
 from roost_server.store.database import Database
 from roost_vm.tasks import Tasks
@@ -58,7 +59,7 @@ async def build(
     catalog = Catalog(client)
     keys = ModelKeys(own, egress.sealed, catalog)
     providers = Providers(own, egress.sealed, accounts, keys, catalog)
-    models = ModelChooser(providers, catalog, settings.section(AgentSettings).model)
+    models = ModelChooser(providers, catalog, Windows(catalog, client), settings.section(AgentSettings).model)
     fields = RequestFields(own.inference_extra_fields, egress.sealed, accounts, feed, audit)
     relay = InferenceRelay(client, catalog, keys, providers, spending, egress.gate, fields)
     loopback = LoopbackModel(relay, users, egress.log)

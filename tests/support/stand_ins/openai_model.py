@@ -44,9 +44,10 @@ def _chat_flaw(body):
 
 
 def _responses_flaw(body):
+    """An output may stand alone, with no id. Codex sends a goal so."""
     items = body["input"] if isinstance(body["input"], list) else []
     calls, outputs = (
-        sorted(item["call_id"] for item in items if item.get("type") == kind)
+        sorted(item["call_id"] for item in items if item.get("type") == kind and "call_id" in item)
         for kind in ("function_call", "function_call_output")
     )
     return None if calls == outputs else "No tool output found for function call."
@@ -136,6 +137,10 @@ class ScriptedOpenAi(ScriptedModel):
     def reset(self):
         super().reset()
         self.models = ["text-embedding-small", "small", "org/large"]
+        self.described = {}
+        """What the list of models says of each, beside its id."""
+        self.ollama_window, self.loaded = None, []
+        """With a window it has Ollama's own API too, which tells that only of the models that are loaded."""
         self.keyless = False
         """Like Ollama, it then takes any key and none."""
 
@@ -144,6 +149,8 @@ class ScriptedOpenAi(ScriptedModel):
         app.router.add_post("/v1/chat/completions", self._infer)
         app.router.add_post("/v1/responses", self._infer)
         app.router.add_get("/v1/models", self._models)
+        app.router.add_get("/api/ps", self._running)
+        app.router.add_post("/api/generate", self._load)
         return app
 
     async def __aenter__(self):
@@ -161,7 +168,18 @@ class ScriptedOpenAi(ScriptedModel):
         return _failure(401, f"Incorrect API key provided: {given}.")
 
     async def _models(self, _):
-        return web.json_response({"object": "list", "data": [{"id": each, "object": "model"} for each in self.models]})
+        listed = [{"id": each, "object": "model"} | self.described for each in self.models]
+        return web.json_response({"object": "list", "data": listed})
+
+    async def _running(self, _):
+        if not self.ollama_window:
+            raise web.HTTPNotFound
+        loaded = [{"name": each, "model": each, "context_length": self.ollama_window} for each in self.loaded]
+        return web.json_response({"models": loaded})
+
+    async def _load(self, http):
+        self.loaded.append(model := (await http.json())["model"])
+        return web.json_response({"model": model, "response": "", "done": True, "done_reason": "load"})
 
     async def _infer(self, http):
         raw, is_chat = await http.read(), http.path.endswith("completions")

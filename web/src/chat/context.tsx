@@ -36,7 +36,7 @@ export function ContextSection({ conversation }: { conversation: Conversation })
   const percent = percentOf(conversation);
   if (percent === undefined) return null;
   const own = conversation.agent === OWN_AGENT;
-  const note = "When it is full, a summary replaces the history. That comes sooner if the model holds less.";
+  const note = "When it is full, a summary replaces the history.";
   return (
     <Section title="Context" note={own ? note : "As the agent reports it."}>
       <p class="card context-card">

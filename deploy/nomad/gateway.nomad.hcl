@@ -1,9 +1,15 @@
 # The gateway, on the one node that has its state folder: nomad job run -var node=NAME gateway.nomad.hcl
 # Its settings are in roost.toml in that folder. It submits the machines' jobs itself.
-# For a gateway with a standby, see gateways.nomad.hcl.
+# Once it has run, add -var 'standbys=["NAME"]' for nodes that stand by. Each one's state folder needs that gateway's
+# roost.toml and master.key. See docs/operators/standby.md.
 
 variable "node" {
   type = string
+}
+
+variable "standbys" {
+  type    = list(string)
+  default = []
 }
 
 variable "state_dir" {
@@ -17,11 +23,17 @@ job "roost-gateway" {
 
   constraint {
     attribute = "${node.unique.name}"
-    value     = var.node
+    operator  = "set_contains_any"
+    value     = join(",", concat([var.node], var.standbys))
+  }
+
+  constraint {
+    operator = "distinct_hosts"
+    value    = "true"
   }
 
   group "gateway" {
-    count = 1
+    count = 1 + length(var.standbys)
 
     restart {
       attempts = 10
@@ -37,7 +49,7 @@ job "roost-gateway" {
 
       config {
         command = "${meta.roost_command}"
-        args    = ["up", "--driver", "nomad"]
+        args    = concat(["up", "--driver", "nomad"], length(var.standbys) > 0 ? ["--standby"] : [])
       }
 
       env {

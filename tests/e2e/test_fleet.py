@@ -205,7 +205,8 @@ async def test_the_driver_contract_and_the_shipped_jobs(start_gateway, nomad):
     assert await (await machine.awake()).sh("cat file") == "kept"
     await machine.stop()
 
-    for name, variables in (("gateway", 'node = "east"'), ("gateways", 'nodes = ["east", "west"]'), ("prune", "")):
+    alone = 'node = "east"'
+    for name, variables in (("gateway", alone), ("gateway", f'{alone}\nstandbys = ["west"]'), ("prune", "")):
         text = (SHIPPED / f"{name}.nomad.hcl").read_text()
         job = await nomad.api("POST", "jobs/parse", {"JobHCL": text, "Variables": variables, "Canonicalize": True})
         assert not (await nomad.api("POST", "validate/job", {"Job": job}))["ValidationErrors"]

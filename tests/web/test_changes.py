@@ -1,13 +1,11 @@
-"""Reviewing and shipping on the Changes screen. With ROOST_TEST_SCREENSHOTS set to a folder, pictures go there."""
+"""Reviewing and shipping on the Changes screen."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import SMALL_PHONE, assert_accessible, scroll_and_click
+from tests.support.app.browser import SMALL_PHONE, look, scroll_and_click
 from tests.support.app.chat_page import button, edit, fill_sheet, go, send, sheet, shown_chat, thread
 from tests.support.clients.chat import model_settings
 from tests.support.clients.egress import Inside
@@ -31,10 +29,8 @@ seq 40000 > a_generated_file_with_a_name_that_is_much_too_long_for_one_line.lock
 """
 
 
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"changes-{name}.png"), animations="disabled")
-    await assert_accessible(page)
+async def look_closely(page, name):
+    await look(page, name)
     frames = page.locator(".screen-scroll, .sheet-body, .changes-dock")
     assert await frames.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)"), name
 
@@ -67,13 +63,13 @@ async def test_from_a_repository_to_an_open_pull_request_on_a_real_gitea(
     # Discard a file, and comment on a line.
     await button(page, "Changes").click()
     await expect(button(page, "Commit")).to_be_visible()
-    await look(page, "few")
+    await look_closely(page, "few")
     await button(file(page, "notes.txt"), "Discard").click()
     await button(sheet(page), "Discard").click()
     await expect(page.get_by_text("main · 1 file")).to_be_visible()
     await page.locator("ins").click()
     await sheet(page).get_by_label("For the agent").fill("Round each price.")
-    await look(page, "comment")
+    await look_closely(page, "comment")
     await button(sheet(page), "Send now").click()
     await expect(thread(page)).to_contain_text("Rounded.")
     assert "cart.py:4\n> result += price\nRound each price." in model.requests[2].last_text
@@ -86,7 +82,7 @@ async def test_from_a_repository_to_an_open_pull_request_on_a_real_gitea(
     await expect(page.locator("ins").last).to_have_text("# Prices are in euros.")
     await fill_sheet(page, "Commit to mend", {"Commit message": "Add prices up", "New branch": "mend"})
     await expect(sheet(page).get_by_role("alert")).to_contain_text("cart.py changed after you saw it")
-    await look(page, "commit-refused")
+    await look_closely(page, "commit-refused")
     await button(sheet(page), "Close").click()
     await expect(page.get_by_text("mend · 1 file")).to_be_visible()
     await button(page, "Commit").click()
@@ -95,10 +91,10 @@ async def test_from_a_repository_to_an_open_pull_request_on_a_real_gitea(
 
     await button(page, "Push").click()
     await expect(sheet(page)).to_contain_text("Add prices up")
-    await look(page, "push")
+    await look_closely(page, "push")
     await button(sheet(page), "Push to mend").click()
     await button(page, "Pull request").click()
-    await look(page, "open")
+    await look_closely(page, "open")
     await fill_sheet(page, "Open pull request", {"Description": "It subtracted."})
     await expect(page.get_by_role("link", name="Open the pull request")).to_have_attribute("href", f"{address}/pulls/1")
     pull = await gitea.api.get("/repos/ada/shop/pulls/1")
@@ -113,9 +109,9 @@ async def test_from_a_repository_to_an_open_pull_request_on_a_real_gitea(
     )
     await button(page, "Whole branch").click()
     await expect(button(page, re.compile("1 failed"))).to_be_visible()
-    await look(page, "shipped")
+    await look_closely(page, "shipped")
     await button(page, re.compile("1 failed")).click()
-    await look(page, "checks")
+    await look_closely(page, "checks")
     await button(sheet(page), "Ask the agent to mend it").click()
     await expect(thread(page)).to_contain_text("I will look.")
     assert "tests · 2 of 40 · https://ci.test/7" in model.requests[-1].last_text
@@ -133,7 +129,7 @@ async def test_200_files_are_a_list_and_comments_reach_an_agent_that_the_user_br
     await expect(page.locator(".diff")).to_have_count(0)
     names = page.locator(".fold-subject")
     assert await names.evaluate_all("names => names.every(name => name.scrollWidth <= name.clientWidth)")
-    await look(page, "200")
+    await look_closely(page, "200")
 
     await page.get_by_label("Filter files").fill("providers handler_17")
     await button(page, re.compile("^handler_17.ts")).click()
@@ -141,7 +137,7 @@ async def test_200_files_are_a_list_and_comments_reach_an_agent_that_the_user_br
     await button(sheet(page), "Line above").click()
     await sheet(page).get_by_label("For the agent").fill("Why did this go?")
     await button(sheet(page), "Add").click()
-    await look(page, "200-one-open")
+    await look_closely(page, "200-one-open")
     await page.reload()
     await button(page, re.compile("^after.md")).click()
     await expect(file(page, "after.md")).to_contain_text("Renamed from before.md.")
@@ -149,12 +145,12 @@ async def test_200_files_are_a_list_and_comments_reach_an_agent_that_the_user_br
     await sheet(page).get_by_label("For the agent").fill("Keep the name.")
     await button(sheet(page), "Close").click()
     await file(page, "handler_30.ts").first.scroll_into_view_if_needed()
-    await look(page, "200-scrolled")
+    await look_closely(page, "200-scrolled")
 
     await button(page, "Commit").click()
     await button(sheet(page), re.compile("^200 files")).click()
     await sheet(page).get_by_role("switch", name="README.md").click()
-    await look(page, "200-commit")
+    await look_closely(page, "200-commit")
     await fill_sheet(page, "Commit to main", {"Commit message": "Load the new values"})
     await expect(page.get_by_text("main · 1 file")).to_be_visible()
     assert await inside.sh("git -C big status --porcelain") == " M README.md\n"

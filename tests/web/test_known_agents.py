@@ -1,13 +1,12 @@
 """Installing an agent and signing it in, from a phone."""
 
 import asyncio
-import os
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
 from roost_server.conversations.known_agents import KNOWN
+from tests.support.app.browser import picture
 from tests.support.app.chat_page import button, fill_sheet, sheet
 from tests.support.app.terminal_page import TerminalPage
 from tests.support.stand_ins.known_agent import TINY
@@ -34,23 +33,18 @@ async def server_settings(upstreams, registry_answers, monkeypatch):
     return upstreams.settings
 
 
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"agents-{name}.png"), animations="disabled")
-
-
 async def test_one_is_installed_signed_in_and_out_and_removed(ada, open_app, registry_answers):
     await ada.put("/api/v1/egress/policy", {"mode": "allowlist"})
     page = await open_app(ada, "/settings/agents")
     codex, tiny = (page.get_by_role("region", name=title) for title in ("Codex", "Tiny"))
     await button(codex, "Install").click()
     await expect(codex.get_by_role("alert")).to_contain_text("it is not on your allowlist", **PATIENTLY)
-    await look(page, "failed")
+    await picture(page, "failed")
 
     await ada.put("/api/v1/egress/policy", {"mode": "open"})
     await button(tiny, "Install").click()
     await expect(tiny.get_by_role("status").first).to_contain_text("Asking npm's registry", **PATIENTLY)
-    await look(page, "installing")
+    await picture(page, "installing")
     registry_answers.set()
     await button(tiny, "Sign in").click(**PATIENTLY)
 
@@ -58,12 +52,12 @@ async def test_one_is_installed_signed_in_and_out_and_removed(ada, open_app, reg
     await terminal.wait_until(lambda rows: any("Open the link" in row for row in rows))
     await terminal.run("right")
     await terminal.wait_until(lambda rows: "Tiny is signed in." in rows)
-    await look(page, "terminal")
+    await picture(page, "terminal")
     await page.go_back()
     await expect(tiny).to_contain_text("Uses your own sign-in")
     await button(tiny, "Use for new chats").click()
     await expect(tiny).to_contain_text("Default")
-    await look(page, "signed-in")
+    await picture(page, "signed-in")
 
     for opener, verb in (("Sign out", "Sign out"), ("Remove Tiny", "Remove")):
         await button(tiny, opener).click()

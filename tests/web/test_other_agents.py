@@ -1,14 +1,12 @@
 """An agent that the user brings, in the app of a server that has no model key."""
 
 import base64
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import assert_accessible
+from tests.support.app.browser import look
 from tests.support.app.chat_page import button, composer, edit, go, png, send, sheet, shown_chat, thread
 from tests.support.stand_ins.acp_agent import ScriptedAgent
 
@@ -27,12 +25,6 @@ TWO_FILES = {
         {"type": "diff", "path": "/src/b.css", "newText": "margin: 0"},
     ],
 }
-
-
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"agent-{name}.png"), animations="disabled")
-    await assert_accessible(page)
 
 
 async def test_it_is_chosen_approved_and_given_a_mode_and_a_command(ada, open_app):

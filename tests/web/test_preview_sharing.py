@@ -1,12 +1,9 @@
 """In a real browser: a front end that calls its API on another port, and the links that share a preview."""
 
-import os
-from pathlib import Path
-
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import assert_accessible, scroll_and_click
+from tests.support.app.browser import look, scroll_and_click
 from tests.support.clients.access import BOTH_WAYS
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
@@ -31,12 +28,6 @@ async def opened_by(control):
     async with control.page.context.expect_page() as opening:
         await control.click()
     return await opening.value
-
-
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"{name}.png"), animations="disabled")
-    await assert_accessible(page)
 
 
 async def own_tab(app, port):

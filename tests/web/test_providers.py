@@ -1,21 +1,15 @@
 """Providers in the app: the first run's three ways, choosing a model, and the page in Settings."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
+from tests.support.app.browser import picture
 from tests.support.app.chat_page import button, confirm, edit, fill_sheet, go, send, sheet, thread
 from tests.support.stand_ins.model import say
 
 pytestmark = [pytest.mark.browser, pytest.mark.slow]
-
-
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"providers-{name}.png"), animations="disabled")
 
 
 async def test_from_the_first_run_to_a_conversation_that_changes_provider(start_server, model, openai_model, open_app):
@@ -24,10 +18,10 @@ async def test_from_the_first_run_to_a_conversation_that_changes_provider(start_
     page = await open_app(owner, "/chat")
     await button(page, "A sign-in").click()
     await expect(page.get_by_role("link", name="Choose an agent")).to_have_attribute("href", "#/settings/agents")
-    await look(page, "sign-in")
+    await picture(page, "sign-in")
 
     await button(page, "An address").click()
-    await look(page, "address")
+    await picture(page, "address")
     await page.get_by_label("Name", exact=True).fill("home")
     await page.get_by_label("Address", exact=True).fill(openai_model.url)
     await button(page, "Check and save").click()
@@ -35,7 +29,7 @@ async def test_from_the_first_run_to_a_conversation_that_changes_provider(start_
     await page.get_by_label("Key", exact=True).fill(openai_model.key)
     await button(page, "Check and save").click()
     await expect(button(page, "Model: home/small")).to_be_visible()
-    await look(page, "ready")
+    await picture(page, "ready")
 
     await button(page, "Model: home/small").click()
     await fill_sheet(page, "Save", choices={"Model": "org/large"})
@@ -53,10 +47,10 @@ async def test_from_the_first_run_to_a_conversation_that_changes_provider(start_
         {"Name": "work", "Address": model.url, "Key": model.key},
         {"Format": "Anthropic Messages"},
     )
-    await look(page, "list")
+    await picture(page, "list")
     await button(page, re.compile("^home")).click()
     await expect(sheet(page)).to_contain_text("https://home.provider.roost.internal/v1")
-    await look(page, "one")
+    await picture(page, "one")
     await button(page, "Close").click()
 
     await go(page, place)
@@ -65,7 +59,7 @@ async def test_from_the_first_run_to_a_conversation_that_changes_provider(start_
     choosing = page.get_by_role("dialog", name="Model of this conversation")
     await choosing.get_by_label("Provider", exact=True).select_option("work")
     await expect(choosing.get_by_label("Model", exact=True)).to_have_value("work/scripted")
-    await look(page, "model")
+    await picture(page, "model")
     await button(choosing, "Save").click()
     await expect(choosing).to_have_count(0)
     await button(page, "Close").click()

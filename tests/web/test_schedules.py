@@ -1,12 +1,9 @@
 """Running a schedule from its page of Settings, and giving it a repository."""
 
-import os
-from pathlib import Path
-
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import assert_accessible
+from tests.support.app.browser import look, picture
 from tests.support.app.chat_page import button, edit, fill_sheet
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.stand_ins.model import call, say
@@ -37,9 +34,7 @@ async def test_a_schedule_gets_a_repository_runs_now_and_shows_its_result_as_it_
     await expect(page.get_by_text("Needs you")).to_be_visible()
     await Chat(ada, (await ada.get(SCHEDULES))[0]["conversation_id"]).decide(answer="This")
     await expect(page.get_by_role("link", name="All 212 tests pass")).to_contain_text("Done")
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, "schedules-result.png"), animations="disabled")
-    await assert_accessible(page)
+    await look(page, "result")
     await edit(page, "Run the tests", "Save", {"Repository": ""})
     assert (await ada.get(SCHEDULES))[1]["repository"] is None
 
@@ -56,6 +51,5 @@ async def test_a_schedule_and_the_webhook_are_given_a_machine(ada, open_app):
     await page.goto(page.url.replace("schedules", "webhook"))
     await edit(page, "Machine", "Save", choices={"Machine": "other"})
     await expect(page.get_by_role("main").get_by_role("button", name="Machine other")).to_be_visible()
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, "webhook-machine.png"))
+    await picture(page, "webhook-machine")
     assert (await ada.get("/api/v1/webhook"))["machine_id"] == other

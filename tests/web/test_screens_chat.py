@@ -3,9 +3,7 @@
 With ROOST_TEST_SCREENSHOTS set to a folder, each is also saved there.
 """
 
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
@@ -15,7 +13,7 @@ from tests.support.app.browser import (
     LANDSCAPE,
     PHONE,
     SMALL_PHONE,
-    assert_accessible,
+    look,
     scroll_and_click,
     set_keyboard,
 )
@@ -68,10 +66,7 @@ class Tour:
 
     async def look(self, name):
         await expect(self.page.get_by_role("status", name="Loading")).to_have_count(0)
-        if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-            path = Path(folder, f"{self.layout}-{self.scheme}-{name}.png")
-            await self.page.screenshot(path=path, animations="disabled")
-        await assert_accessible(self.page)
+        await look(self.page, f"{self.layout}-{self.scheme}-{name}")
         frames = self.page.locator("main, .thread-scroll, .sheet-body")
         assert await frames.evaluate_all("boxes => boxes.every(box => box.scrollWidth <= box.clientWidth)"), name
 

@@ -6,6 +6,7 @@ or with `eventually(lambda: page.evaluate(...))`.
 
 import contextlib
 import fcntl
+import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -145,6 +146,18 @@ async def set_keyboard(page, up, *, profile=PHONE, leaves_px=480):
     """Shrink the window as Android does for its keyboard, or restore it."""
     await page.set_viewport_size(profile["viewport"] | ({"height": leaves_px} if up else {}))
     await expect(page.locator("html.keyboard-up")).to_have_count(int(up))
+
+
+async def picture(page, name):
+    """Keep one if ROOST_TEST_SCREENSHOTS names a folder. Its name begins with that of the test's file."""
+    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
+        topic = Path(os.environ["PYTEST_CURRENT_TEST"].partition("::")[0]).stem.removeprefix("test_")
+        await page.screenshot(path=Path(folder, f"{topic}-{name}.png"), animations="disabled")
+
+
+async def look(page, name):
+    await picture(page, name)
+    await assert_accessible(page)
 
 
 async def assert_accessible(page):

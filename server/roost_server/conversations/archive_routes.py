@@ -3,7 +3,7 @@
 from aiohttp import web
 
 from roost_server.accounts.tables import User
-from roost_server.conversations import branching, exports
+from roost_server.conversations import exports, forking
 from roost_server.conversations.archive_shapes import NewFork, SearchResults
 from roost_server.conversations.log import PAGE_ENTRIES, Change, ConversationLog
 from roost_server.conversations.search import search
@@ -42,9 +42,7 @@ class ArchiveRoutes:
     @route("POST", f"{ONE}/fork")
     async def fork(self, call: Call, id: str, body: NewFork) -> Conversation:
         """Start a conversation with this one's history, whole or `before` a message. It works in the same folder."""
-        return view(
-            await self._log.run(lambda change: branching.fork(change, change.conversation(call.user.id, id), body))
-        )
+        return view(await forking.fork(self._log, call.user.id, id, body))
 
     @route("GET", f"{ONE}/export")
     async def export(self, call: Call, id: str) -> web.StreamResponse:

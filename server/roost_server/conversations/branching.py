@@ -1,24 +1,17 @@
-"""Going on from an earlier point of a log: in the same conversation, or in a fork. Each runs inside a transaction."""
+"""Going on from an earlier point of a log, as a rewind and a fork do. Each function runs inside a transaction."""
 
-import msgspec
-from sqlalchemy import LargeBinary, cast, func, insert, literal, select
+from sqlalchemy import select
 
 from roost_harness.text import headline
-from roost_server.conversations import rewinds, turns
-from roost_server.conversations.archive_shapes import NewFork
-from roost_server.conversations.log import PASSAGE_COPIES, ROW_OVERHEAD_BYTES, Change
-from roost_server.conversations.tables import ConversationRow, EventRow, MarkRow, PassageRow
-from roost_server.store.base import new_id
+from roost_server.conversations import rewinds
+from roost_server.conversations.log import Change
+from roost_server.conversations.tables import ConversationRow, EventRow, MarkRow
 from roost_vm.errors import ConflictError, LimitError, NotFoundError
 from roost_vm.link.messages import agent_events as events
 
 MAX_REWINDS = 200
 QUOTED_CHARS = 80
 RECENT_ENTRIES = 200
-
-
-class _Spent(msgspec.Struct):
-    usage: events.Usage = events.Usage()
 
 
 def target(change: Change, row: ConversationRow, seq: int | None) -> events.Entry:
@@ -64,71 +57,10 @@ def rewind(change: Change, row: ConversationRow, to: events.Entry, files: int, u
     entry = change.append(row, events.Rewound(to.seq - 1, quoted, files, undo=not said))
     if undo_mark:
         change.session.merge(MarkRow(conversation_key=row.key, seq=entry.seq, mark=undo_mark))
-    _go_on(change, row, row, to.seq - 1)
+    go_on(change, row, row, to.seq - 1)
 
 
-def fork(change: Change, source: ConversationRow, wanted: NewFork) -> ConversationRow:
-    """Its log starts as a copy, with the same numbers, that is not announced entry by entry."""
-    before = target(change, source, wanted.before)
-    kept_seq = before.seq - 1 if wanted.before else source.last_seq
-    if wanted.id and change.find(source.user_id, wanted.id):
-        raise ConflictError(f"There is already a conversation {wanted.id!r}. Choose another id for the fork.")
-    turns.require_place(change, source.user_id)
-    row = ConversationRow(
-        user_id=source.user_id,
-        id=wanted.id or new_id(),
-        machine_id=source.machine_id,
-        title=headline(wanted.title or f"Fork of {source.title.removeprefix('Fork of ')}", 200),
-        mode=source.mode,
-        agent=source.agent,
-        choices=source.choices,
-        model=source.model,
-        model_seq=min(source.model_seq, kept_seq),
-        directory=source.directory,
-        repository=source.repository,
-        created_at=source.created_at,  # Its log starts then, and deleting it looks no further back for observations.
-        context_limit=source.context_limit,
-        size_bytes=_size_up_to(change, source, kept_seq),
-        last_seq=kept_seq,
-        ended_seq=kept_seq,
-        recorded_seq=kept_seq,
-        rewinds=[each for each in source.rewinds if each[0] <= kept_seq],
-    )
-    change.session.add(row)
-    change.session.flush()
-    change.require_room(row.user_id)  # First, since a copy keeps everyone else from the database.
-    _copy(change, source, row)
-    entry = change.append(row, events.Forked(source.id, source.title))
-    change.touch(row)
-    if later := mark_from(change, source, entry.seq):
-        change.session.add(MarkRow(conversation_key=row.key, seq=entry.seq, mark=later.mark, problem=later.problem))
-    _go_on(change, row, source, kept_seq)
-    return row
-
-
-def _size_up_to(change: Change, row: ConversationRow, seq: int) -> int:
-    """As `Change.append` counted it. SQLite has `octet_length` only from 3.43."""
-    on_sqlite = change.session.get_bind().dialect.name == "sqlite"
-    folded = func.length(cast(PassageRow.folded, LargeBinary)) if on_sqlite else func.octet_length(PassageRow.folded)
-    total = 0
-    for table, size in ((EventRow, func.length(EventRow.body)), (PassageRow, folded * PASSAGE_COPIES)):
-        query = select(func.sum(size + ROW_OVERHEAD_BYTES)).where(table.conversation_key == row.key, table.seq <= seq)
-        total += int(change.session.scalar(query) or 0)
-    return total
-
-
-def _copy(change: Change, source: ConversationRow, row: ConversationRow) -> None:
-    for table in (EventRow, PassageRow, MarkRow):
-        columns = [each for each in table.__table__.columns if each.name not in ("conversation_key", "id")]
-        kept = select(literal(row.key), *columns).where(table.conversation_key == source.key, table.seq <= row.last_seq)
-        names = ["conversation_key", *(each.name for each in columns)]
-        change.session.execute(insert(table).from_select(names, kept.order_by(table.seq)))
-    replies = select(EventRow.body).filter_by(conversation_key=row.key).where(EventRow.kind.in_(("reply", "compacted")))
-    for body in change.session.scalars(replies.execution_options(yield_per=RECENT_ENTRIES)):
-        row.add_usage(msgspec.json.decode(body, type=_Spent).usage)
-
-
-def _go_on(change: Change, row: ConversationRow, source: ConversationRow, kept_seq: int) -> None:
+def go_on(change: Change, row: ConversationRow, source: ConversationRow, kept_seq: int) -> None:
     """Make the summary that of the entries that are left."""
     if change.read(source, kept_seq, 1, ("agent_changed",)):
         change.append(row, events.AgentChanged(row.agent))  # Those end with another agent's calls and thoughts.

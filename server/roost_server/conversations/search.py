@@ -16,7 +16,7 @@ from sqlalchemy.orm import Session
 from roost_server.conversations import rewinds
 from roost_server.conversations.archive_shapes import SearchHit, SearchResults
 from roost_server.conversations.passages import fold, one_line, words_of
-from roost_server.conversations.tables import ConversationRow, EventRow, PassageRow
+from roost_server.conversations.tables import DRAFT, ConversationRow, EventRow, PassageRow
 from roost_server.conversations.updates import view
 from roost_server.store.database import Database
 from roost_vm.errors import RoostError
@@ -67,6 +67,8 @@ def terms_of(query: str) -> list[str]:
 def _passages(session: Session, user_id: str, terms: list[str], limit: int, before: int | None) -> Sequence[_Passage]:
     """The last stored first."""
     query = select(PassageRow.id, PassageRow.conversation_key, PassageRow.seq).filter_by(user_id=user_id)
+    drafts = select(ConversationRow.key).filter_by(user_id=user_id, parent_id=DRAFT)
+    query = query.where(PassageRow.conversation_key.not_in(drafts))
     order = PassageRow.id.expression
     on_sqlite = session.get_bind().dialect.name == "sqlite"
     if on_sqlite and len(terms[0]) >= 3:

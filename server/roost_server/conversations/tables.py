@@ -11,6 +11,9 @@ from roost_server.store.base import Base, new_id
 from roost_vm.link.messages.agent_chat import ApprovalKind, ApprovalState
 from roost_vm.link.messages.agent_events import EVENT_FORMAT, OWN_AGENT, Compacted, Mode, Reply, TurnOutcome, Usage
 
+DRAFT = "draft:"
+"""The `parent_id` of a fork that is still being copied. No conversation can have this id."""
+
 
 class ConversationRow(Base):
     """From `last_seq` on, the columns sum up the log, and change in the transaction that appends to it."""

@@ -1,6 +1,6 @@
 """Search passages and forks of conversations count against the user's share of the database."""
 
-from roost_server.conversations import branching
+from roost_server.conversations import forking
 from tests.support.clients.chat import Chat
 
 
@@ -9,7 +9,7 @@ async def test_a_fork_that_does_not_fit_is_refused_before_anything_is_copied(sta
     chat = await Chat.start(ada)
     await chat.send("x" * 200_000)
     copies = []
-    monkeypatch.setattr(branching, "_copy", lambda *given: copies.append(given))
+    monkeypatch.setattr(forking, "_copy", lambda *given: copies.append(given))
     assert "1 MiB" in (await ada.refused("POST", f"{chat.path}/fork", {})).message
     assert not copies
 

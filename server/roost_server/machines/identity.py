@@ -8,19 +8,21 @@ from roost_vm.link.messages.core import Exec
 # The disk says whose it is, so a rollback to a checkpoint from before the fork's first boot is covered too.
 RENEW = r"""
 set -e
-[ "$(cat /etc/roost-machine 2>/dev/null)" != "$1" ] || exit 0
-fresh=$(tr -d - < /proc/sys/kernel/random/uuid)
-for file in /etc/machine-id /var/lib/dbus/machine-id; do
-    if [ -s "$file" ]; then echo "$fresh" > "$file"; fi
-done
-rm -f /var/lib/systemd/random-seed /var/lib/docker/engine-id
-if ls /etc/ssh/ssh_host_*key >/dev/null 2>&1; then
-    rm /etc/ssh/ssh_host_*key*
-    if command -v ssh-keygen >/dev/null; then ssh-keygen -A; fi
-    if [ -d /run/systemd/system ]; then systemctl try-restart --no-block ssh || true; fi
+if [ "$(cat /etc/roost-machine 2>/dev/null)" != "$1" ]; then
+    if [ "$(cat /proc/1/comm)" = systemd ]; then touch /run/roost-old-identity; fi
+    fresh=$(tr -d - < /proc/sys/kernel/random/uuid)
+    for file in /etc/machine-id /var/lib/dbus/machine-id; do
+        if [ -s "$file" ]; then echo "$fresh" > "$file"; fi
+    done
+    rm -f /var/lib/systemd/random-seed /var/lib/docker/engine-id
+    if ls /etc/ssh/ssh_host_*key >/dev/null 2>&1; then
+        rm /etc/ssh/ssh_host_*key*
+        if command -v ssh-keygen >/dev/null; then ssh-keygen -A >&2; fi
+    fi
+    echo "$1" > /etc/roost-machine
+    sync --file-system /etc
 fi
-echo "$1" > /etc/roost-machine
-sync --file-system /etc
+if [ -e /run/roost-old-identity ]; then echo again; fi
 """
 FAILED = (
     "This machine may share /etc/machine-id and SSH host keys with another, since sudo could not replace them. "
@@ -28,9 +30,12 @@ FAILED = (
 )
 
 
-async def make_distinct(machine: Machine, link: Link, cold: bool) -> None:
-    """A sandbox has no /etc of its own, and so neither."""
-    renewal = Exec(["sudo", "--non-interactive", "sh", "-c", RENEW, "sh", machine.id], cwd="/")
+async def make_distinct(machine: Machine, link: Link) -> bool:
+    """Return whether it must boot again, since systemd and its units have read the old ones, and never look twice."""
     is_copy = machine.record.row.forked_from or machine.record.row.profile
-    if cold and is_copy and machine.abilities.sudo and (await run(link, renewal)).status:
+    if not (is_copy and machine.abilities.sudo):  # A sandbox has no /etc of its own, and so neither.
+        return False
+    done = await run(link, Exec(["sudo", "--non-interactive", "sh", "-c", RENEW, "sh", machine.id], cwd="/"))
+    if done.status:
         machine.tell(FAILED)
+    return done.stdout == b"again\n"

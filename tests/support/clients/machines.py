@@ -65,6 +65,7 @@ class Bare:
         self.db = open_database(self.state_dir)
         self.accounts = Accounts(self.db, Cipher.load(self.state_dir))
         self.flows = create_autospec(MachineFlows, instance=True)
+        self.flows.machine_has_booted.return_value = False
         self.drivers, self.settings = drivers, MachineSettings(**settings)
 
     async def start(self):

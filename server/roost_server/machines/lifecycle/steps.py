@@ -36,17 +36,19 @@ class SteppedMachine(Protocol):
 
 
 M = TypeVar("M", bound=SteppedMachine)
+T = TypeVar("T")
 
 
-async def attempt(machine_id: str, work: Awaitable[object], seconds: float = ATTEMPT_SECONDS) -> None:
+async def attempt(machine_id: str, work: Awaitable[T], seconds: float = ATTEMPT_SECONDS) -> T | None:
     """Log a failure and go on: the machine must still wake, so that its user can mend it, and must still sleep."""
     try:
         async with asyncio.timeout(seconds):
-            await work
+            return await work
     except (RoostError, TimeoutError) as error:
         log.warning("Machine %s: %s: %r", machine_id, getattr(work, "__qualname__", "a step"), error)
     except Exception:
         log.exception("Machine %s: a step failed", machine_id)
+    return None
 
 
 class LifecycleSteps(Generic[M]):
@@ -109,11 +111,17 @@ class LifecycleSteps(Generic[M]):
     async def attach(self) -> None:
         await self._attach(self._host.settings.wake_seconds)
 
-    async def _attach(self, seconds: float) -> None:
+    async def _attach(self, seconds: float, may_boot_again: bool = True) -> None:
         assert self.instance
         self.link, greeted = await attach(self.instance, self._host.services.for_peer(self._machine), seconds)
         boot_id = greeted.boot_id.encode("unicode_escape").decode()[:64]
         self.cold, self.home = boot_id != self._record.row.boot_id, greeted.home
+        if self.cold and may_boot_again and await self._host.flows().machine_has_booted(self._machine, self.link):
+            await self._shut_down(self.instance, self.link)
+            await self.clear()
+            await self._start()
+            await self._attach(self._host.settings.boot_seconds, may_boot_again=False)
+            return
         await self._host.flows().machine_wakes(self._machine, self.link, self.cold)
         if self.link.is_closed:
             raise UnavailableError("The machine stopped answering while it was being prepared.")

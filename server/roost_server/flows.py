@@ -15,6 +15,7 @@ from roost_server.agent.fork_work import record_start
 from roost_server.agent.part import AgentPart
 from roost_server.agent.webhook import webhook_made_by
 from roost_server.browser.part import BrowserPart
+from roost_server.conversations.forking import drop_drafts
 from roost_server.conversations.part import ConversationsPart
 from roost_server.deploy.https import Https
 from roost_server.egress.part import EgressPart
@@ -97,6 +98,7 @@ class Flows:
         if self.previews.port_origins:
             await self.previews.port_origins.start(self.previews.guard.serve)
         await self.ssh.open()
+        await drop_drafts(self.chat.log)
         await self.agent.dispatcher.resume_all()
 
         # The settings may have changed since the hosts that still wait for approval were asked about.
@@ -135,9 +137,12 @@ class Flows:
             raise RoostError(f"Its store of certificates was not updated: {problem}")
         await run_memory(link, "settle")
 
+    async def machine_has_booted(self, machine: Machine, link: Link) -> bool:
+        """Before it counts as waking. Return whether it must boot once more."""
+        return bool(await attempt(machine.id, make_distinct(machine, link)))
+
     async def machine_wakes(self, machine: Machine, link: Link, cold: bool) -> None:
         """Before anything else may use the link. `cold` means that it booted, so its programs are new."""
-        await attempt(machine.id, make_distinct(machine, link, cold))
         await attempt(machine.id, self.provisioning.prepare(machine, link, cold))
         await attempt(machine.id, self.environment.variables.prepare(machine, link, cold))
         await attempt(machine.id, self.ssh.listen_again(machine, link))

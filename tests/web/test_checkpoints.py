@@ -1,12 +1,11 @@
-"""Checkpoints, and undoing a reset, in the app. With ROOST_TEST_SCREENSHOTS set to a folder, pictures go there."""
-
-import os
+"""Checkpoints, and undoing a reset, in the app."""
 
 import pytest
 from playwright.async_api import expect
 
 from roost_server.machines.disks import copies
 from roost_vm.errors import RoostError
+from tests.support.app.browser import picture
 from tests.support.app.chat_page import button, edit, fill_sheet, sheet
 from tests.support.clients.egress import Inside
 
@@ -19,10 +18,6 @@ TIMEOUTS_BY_HAND = """() => {
 
 
 async def test_a_reset_is_undone_and_asks_if_it_could_not_be(server, ada, open_app, monkeypatch):
-    async def picture(name):
-        if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-            await page.screenshot(path=f"{folder}/{name}.png", animations="disabled")
-
     async def reset():
         await button(page, "Reset").tap()
         await button(sheet(page), "Erase and reset").tap()
@@ -39,13 +34,13 @@ async def test_a_reset_is_undone_and_asks_if_it_could_not_be(server, ada, open_a
     await button(page, "Roll back to before-reset-1").tap()
     await button(sheet(page), "Roll back").tap()
     await expect(page.get_by_text("Rolled back to before-reset-1")).to_be_visible()
-    await picture("checkpoints")
+    await picture(page, "checkpoints")
     assert await inside.sh("cat note") == "kept\n"
 
     monkeypatch.setattr(copies, "save", fail)
     await reset()
     await expect(sheet(page)).to_contain_text("No space left")
-    await picture("no-undo")
+    await picture(page, "no-undo")
     async with page.expect_response("**/machine/reset*"):
         await button(sheet(page), "Reset anyway").tap()
     await inside.sh("test ! -e note")

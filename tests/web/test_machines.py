@@ -1,13 +1,11 @@
-"""Making and switching machines, and a conversation in a fork. ROOST_TEST_SCREENSHOTS names a folder for pictures."""
+"""Making and switching machines, and a conversation in a fork."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import assert_accessible
+from tests.support.app.browser import look
 from tests.support.app.chat_page import button, confirm, edit, fill_sheet, go, send, sheet, thread
 from tests.support.clients.chat import model_settings
 from tests.support.clients.machines import sh
@@ -19,12 +17,6 @@ pytestmark = [pytest.mark.browser, pytest.mark.slow]
 @pytest.fixture
 def server_settings(model):
     return model_settings(model)
-
-
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"machines-{name}.png"), animations="disabled")
-    await assert_accessible(page)
 
 
 async def test_machines_are_created_forked_chosen_and_removed(server, ada, open_app):

@@ -1,14 +1,12 @@
 """Searching, rewinding, forking and exporting in the app."""
 
-import os
 import re
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
 
 from roost_vm.link.messages.agent_events import Message
-from tests.support.app.browser import assert_accessible
+from tests.support.app.browser import look
 from tests.support.app.chat_page import button, composer, go, sheet, shown_chat, thread
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.machines import sh
@@ -20,12 +18,6 @@ pytestmark = [pytest.mark.browser, pytest.mark.slow]
 @pytest.fixture
 def server_settings(model):
     return model_settings(model)
-
-
-async def look(page, name):
-    if folder := os.environ.get("ROOST_TEST_SCREENSHOTS"):
-        await page.screenshot(path=Path(folder, f"rewind-{name}.png"), animations="disabled")
-    await assert_accessible(page)
 
 
 async def test_a_message_is_rewound_with_chosen_files_and_that_is_undone_forked_and_exported(ada, model, open_app):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import time
 import weakref
 from collections import defaultdict
@@ -39,6 +40,11 @@ _IS_LEVEL = 'read -r own < /memory/.git/refs/heads/main && [ "${1:-$own}" = "$ow
 """Spares the usual boot a start of Python."""
 _IS_LEVEL_OR_IN_USE = f"cd /memory/.git; ! grep -q heads/main HEAD || [ -e MERGE_HEAD ] || {{ {_IS_LEVEL}; }}"
 """A branch, a rebase or a merge is left to whoever is working on it."""
+_LIST_FILES = (
+    *("find", "/memory/", "-path", "/memory/.git/objects", "-prune"),
+    *("-o", "-type", "d", "-printf", r"%P %m %U\0", "-o", "-printf", r"%P %i %s %C@\0"),
+)
+"""Its output changes with any note, ref or setting. A folder's own time is left out, since git's locks change it."""
 SHARE_SECONDS = 1
 """Saves that come closer together than this reach the other machines as one."""
 
@@ -68,6 +74,8 @@ class Saving:
         """By user and machine, so that one machine's success does not hide another's failure."""
         self._saved_at_rest: set[str] = set()
         """The machines that saved everything as they stopped, and have not been woken since."""
+        self._settled: dict[str, bytes] = {}
+        """By machine, the fingerprint that its memory had just before the last sleep's save, if that went well."""
 
     async def status(self, user_id: str) -> MemoryRow:
         return await self._db.run(lambda session: session.get(MemoryRow, user_id)) or MemoryRow(user_id=user_id)
@@ -188,13 +196,30 @@ class Saving:
     async def forget(self, machine: Machine) -> None:
         """It was removed, and what it could not save is no longer at stake."""
         self._saved_at_rest.discard(machine.id)
+        self._settled.pop(machine.id, None)
         self._level[machine.user_id].discard(machine.id)
         if machine.id in self._errors[machine.user_id]:
             await self._note(machine, None)
 
     async def before_sleep(self, machine: Machine, link: Link) -> None:
-        if machine.abilities.agent and await self.settle(machine, link) is None:
+        """A save starts Python and a dozen gits, so it is left out if it would find what the last one found."""
+        if not machine.abilities.agent:
+            return
+        before, now = self._settled.pop(machine.id, None), await self._fingerprint(machine, link)
+        is_unchanged = now and now == before and machine.id not in self._errors[machine.user_id]
+        if is_unchanged or await self.settle(machine, link) is None:
             self._saved_at_rest.add(machine.id)
+            if now:
+                self._settled[machine.id] = now
+
+    async def _fingerprint(self, machine: Machine, link: Link) -> bytes | None:
+        """Of the saved head and the machine's files, if both can be had."""
+        with contextlib.suppress(RoostError):
+            head = await self._bundles.head(machine.user_id)
+            listed = await run(link, Exec(list(_LIST_FILES), cwd="/"))
+            if not listed.status:
+                return hashlib.sha256(f"{head} ".encode() + listed.stdout).digest()
+        return None
 
     async def before_erase(self, machine: Machine) -> None:
         """Raise unless the machine's disk holds no unsaved notes. It is woken if only it can tell."""

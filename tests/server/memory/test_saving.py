@@ -95,6 +95,27 @@ async def test_a_commit_is_pushed_unasked_and_an_edit_before_sleep(server, insid
     assert (await saved_copy(server, inside.user, tmp_path / "saved") / "b.md").read_text() == "edited\n"
 
 
+@pytest.mark.slow
+async def test_a_sleep_saves_only_if_something_has_changed(server, inside, tmp_path, monkeypatch):
+    machine, real, saves = await inside.machine(), saving.run_memory, []
+    monkeypatch.setattr(saving, "run_memory", lambda *arguments: saves.append(1) or real(*arguments))
+
+    async def saves_after(script):
+        await inside.sh(script)
+        saves.clear()
+        await machine.sleep()
+        return bool(saves)
+
+    assert await saves_after("echo one > /memory/a.md; touch -d 2020-01-01 /memory/a.md; memory save")
+    assert not await saves_after("echo elsewhere > ~/file; cat /memory/a.md")
+    assert await saves_after("echo two > /memory/a.md; touch -d 2020-01-01 /memory/a.md")
+    assert (await saved_copy(server, inside.user, tmp_path / "saved") / "a.md").read_text() == "two\n"
+
+    stash = "echo three > /memory/a.md; git -C /memory stash -q"
+    assert [await saves_after(stash), await saves_after("true"), await saves_after("true")] == [True] * 3
+    assert "stash" in (await inside.user.get("/api/v1/memory"))["error"]
+
+
 async def test_a_failed_push_is_shown_and_retried(server, inside, monkeypatch):
     monkeypatch.setattr(saving, "RETRY_SECONDS", (0.05,))
     await inside.sh("memory sync")

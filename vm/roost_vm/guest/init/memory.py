@@ -3,6 +3,7 @@
 import contextlib
 import mmap
 import os
+from pathlib import Path
 
 from roost_vm import linux
 from roost_vm.guest.init import limits
@@ -12,6 +13,8 @@ KEPT_CACHE_BYTES = 48 * MIB
 """Of the files that the user's programs have cached but not mapped."""
 SPARE_BYTES = 24 * MIB
 STEP_BYTES = 16 * MIB
+LEFT_BYTES = 16 * MIB
+"""If less was freed, zeroing would change more pages than it spares the snapshot."""
 REPORTED_ORDER = 9
 """The balloon device tells the host of free blocks this large, some seconds after they are freed."""
 
@@ -20,6 +23,7 @@ class SnapshotShrinker:
     def __init__(self) -> None:
         # The kernel keeps a peak for each descriptor, since the last write to it.
         self._peak = os.open(f"{limits.USER}/memory.peak", os.O_RDWR)
+        self._has_zeroed = False
 
     def shrink(self) -> None:
         """Drop most cached files, then zero the free pages that may have been used since the last time."""
@@ -27,10 +31,11 @@ class SnapshotShrinker:
         if (surplus := held["file"] - held["file_mapped"] - held["shmem"] - KEPT_CACHE_BYTES) > 0:
             with contextlib.suppress(BlockingIOError):  # It reclaimed less than that.
                 linux.write(f"{limits.USER}/memory.reclaim", str(surplus))
-        peak = int(os.pread(self._peak, 32, 0))
-        os.write(self._peak, b"reset")
-        freed = peak - int(os.pread(self._peak, 32, 0))
-        _zero_free_pages(freed + _fragments() + SPARE_BYTES)
+        freed = int(os.pread(self._peak, 32, 0)) - int(Path(limits.USER, "memory.current").read_text())
+        if freed >= LEFT_BYTES or not self._has_zeroed:
+            os.write(self._peak, b"reset")
+            _zero_free_pages(freed + _fragments() + SPARE_BYTES)
+            self._has_zeroed = True
 
 
 def _fragments() -> int:

@@ -18,6 +18,7 @@ from roost_vm.drivers.firecracker.release import Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm import driver as vm_driver
 from roost_vm.drivers.microvm.driver import VmDriver
+from roost_vm.drivers.microvm.instance import VmInstance
 from roost_vm.drivers.microvm.template_guest import hand_over
 from roost_vm.drivers.microvm.templates import Need
 from roost_vm.drivers.microvm.vmm import Shape
@@ -158,6 +159,23 @@ def copied(monkeypatch):
 
     monkeypatch.setattr(vm_driver, "hand_over", noted)
     return instances
+
+
+async def killed_before_the_load(driver, spec):
+    """Leave what a server leaves if it dies in a wake, once the VMM has started."""
+
+    class Killed(BaseException):
+        pass
+
+    async def die(*_):
+        raise Killed
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(driver.vmm, "restore", die)
+        patch.setattr(VmInstance, "stop", die)
+        patch.setattr(driver, "_forget_snapshot", lambda *_, **__: None)
+        with pytest.raises(Killed):
+            await driver.resume(spec)
 
 
 async def check_disk(disk):

@@ -14,6 +14,7 @@ from roost_vm.drivers.contract import SnapshotError
 from roost_vm.drivers.firecracker import jail
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.process import Record
+from roost_vm.drivers.qemu import vmm as qemu_vmm
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.core import Sync
 from roost_vm.link.messages.terminals import CreateTerminal, TerminalInfo
@@ -24,6 +25,7 @@ from tests.support.hosts.vms import (
     QEMU,
     UNJAILED,
     check_disk,
+    killed_before_the_load,
     make_driver,
     subject_on,
 )
@@ -74,7 +76,7 @@ def leave_little_room(machine):
     if not EMULATED_HOST:
         uid = MachineFolder(machine.spec.folder).uid
         as_its_owner = {"user": uid, "group": uid} if os.geteuid() == 0 else {}
-        subprocess.run(["prlimit", f"--pid={vmm_pid(machine)}", f"--fsize={8 << 20}"], check=True, **as_its_owner)
+        subprocess.run(["prlimit", f"--pid={vmm_pid(machine)}", "--fsize=1024"], check=True, **as_its_owner)
         return lambda: None
     filler = machine.spec.folder.parent / "filler"
     subprocess.run(["fallocate", "-l", str(shutil.disk_usage(filler.parent).free - (8 << 20)), filler], check=True)
@@ -95,6 +97,14 @@ async def test_faults_around_a_snapshot_cost_processes_and_never_files(driver, t
         machine.instance = await machine.driver.find(machine.spec)
         await machine.awake()
         assert (machine.boot_id, await machine.sh("echo more >> file; cat file")) == (boot_id, "precious\nmore")
+
+        # The server is killed in a wake, before the VMM has loaded the snapshot.
+        await machine.sleep()
+        await killed_before_the_load(machine.driver, machine.spec)
+        machine.driver = await make_driver(driver, tmp_path)
+        machine.instance = await machine.driver.find(machine.spec)
+        await machine.awake()
+        assert machine.boot_id == boot_id
 
         # The host's disk fills during the snapshot.
         await machine.link.call(Sync(before_snapshot=True))
@@ -117,6 +127,21 @@ async def test_faults_around_a_snapshot_cost_processes_and_never_files(driver, t
             await machine.driver.resume(machine.spec)
         await machine.awake()
         assert await machine.sh("cat file") == "precious\nmore"
+
+
+@pytest.mark.parametrize("driver", [QEMU])
+async def test_memory_survives_sleeps_whether_or_not_the_host_lets_the_server_read_it(driver, tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    async with subject_on(driver, tmp_path, template=True) as machine:
+        for number, write_back in enumerate([refuse, qemu_vmm.write_back] * 2):
+            monkeypatch.setattr(qemu_vmm, "write_back", write_back)
+            await machine.awake()
+            await machine.sh(f"cd /dev/shm; head -c 1M /dev/urandom > {number}; cksum {number} >> ~/sums")
+            await machine.sleep()
+        await machine.awake()
+        assert await machine.sh("cd /dev/shm; cksum 0 1 2 3") == await machine.sh("cat sums")
 
 
 @pytest.mark.parametrize("driver", [pytest.param("firecracker", marks=ON_FIRECRACKER)])

@@ -1,15 +1,20 @@
 """Real VMs that start as copies of one template."""
 
 import contextlib
+import re
+from pathlib import Path
 
 import pytest
 
 from roost_server.machines.commands.running import run
+from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.microvm.templates import _checksum
+from roost_vm.drivers.process import Record
 from roost_vm.errors import NotFoundError
 from roost_vm.image.cache import Cache
 from roost_vm.link.messages.core import Daemon, Exec
-from tests.support.hosts.vms import FIRECRACKER, QEMU, subject_on
+from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import FIRECRACKER, PATIENCE_SECONDS, QEMU, subject_on
 
 OWN = {
     "the kernel's random bytes": "head -c 16 /dev/urandom | od -An -tx1",
@@ -35,6 +40,27 @@ async def test_two_copies_of_a_template_share_no_random_state_identity_or_file(d
         assert [name for name, a, b in zip(OWN, ones, twos, strict=True) if a == b] == []
         await one.sh("echo mine > file")
         assert await two.sh("ls") == "key\nkey.pub"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("driver", [QEMU])
+async def test_a_copy_gives_freed_memory_back_and_never_holds_or_changes_its_template(driver, tmp_path, copied):
+    async with subject_on(driver, tmp_path, memory_mib=1024, template=True) as machine:
+        await machine.awake()
+        assert machine.instance in copied
+        files = machine.driver.templates.files()
+        vmm = Path("/proc", str(Record.load(MachineFolder(machine.spec.folder).record).pid))
+        assert not [file for file in files for opened in vmm.glob("fd/*") if opened.samefile(file)]
+
+        def held_mib():
+            return int(re.search(r"RssAnon:\s+(\d+)", (vmm / "status").read_text())[1]) / 1024
+
+        await machine.sh("head -c 200M /dev/zero > /dev/shm/filler")
+        filled = held_mib()
+        await machine.sh("rm /dev/shm/filler")
+        await eventually(lambda: held_mib() < filled - 100, PATIENCE_SECONDS)
+        await machine.sleep()
+        assert [file.name.partition("-")[2] for file in files] == [_checksum(file) for file in files]
 
 
 @pytest.mark.slow

@@ -15,6 +15,7 @@ from roost_vm.drivers.process import Process
 from roost_vm.errors import UnavailableError
 from roost_vm.image.cache import Cache
 from tests.support.common.waiting import eventually
+from tests.support.hosts.vms import killed_before_the_load
 
 
 async def test_the_guests_fsync_is_honoured_and_only_its_own_disk_is_writable(fake_host):
@@ -118,6 +119,16 @@ async def test_a_server_killed_before_the_boot_leaves_nothing(fake_host, monkeyp
     assert not orphan.running
     assert not fake_host.folder.boot.exists()
     await orphan.stop()
+
+
+async def test_a_server_killed_while_waking_leaves_a_machine_that_the_next_one_wakes(fake_host):
+    await killed_before_the_load(await fake_host.asleep(), fake_host.spec)
+    driver = await fake_host.driver()
+    instance = await driver.find(fake_host.spec)
+    (await instance.connect()).close()
+    assert not driver.is_suspended(fake_host.spec)
+    assert [path for path, _ in fake_host.requests()].count("/snapshot/load") == 1
+    await instance.stop()
 
 
 async def test_the_disk_is_locked_for_exactly_as_long_as_the_vmm_lives(fake_host):

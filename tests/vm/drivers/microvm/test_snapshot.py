@@ -34,6 +34,7 @@ HARM = {
     "all lost": (lambda folder: shutil.rmtree(folder.snapshot), "missing"),
     "other VMM": (lambda folder: edit_manifest(folder, vmm="Firecracker 1.16.1"), "made by Firecracker 1.16.1"),
     "other format": (lambda folder: edit_manifest(folder, version=99), "another version of roost"),
+    "other files": (lambda folder: edit_manifest(folder, files={}), "another version of roost"),
     "system disk lost": (lambda folder: folder.pinned()["system"].unlink(), "read-only disk"),
 }
 

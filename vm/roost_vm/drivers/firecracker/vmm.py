@@ -28,6 +28,7 @@ class Firecracker:
     name = "firecracker"
     snapshot_files: tuple[str, ...] = ("state", "memory")
     updated_files: tuple[str, ...] = ("memory",)
+    own_files: tuple[str, ...] = ()
 
     def __init__(
         self,
@@ -65,8 +66,8 @@ class Firecracker:
         firecracker, jailer = self._programs.firecracker, self._programs.jailer
         arguments = ["--api-sock", API_SOCKET, "--level", "Error"]
         if self.jailed and jailer:
-            own_files = ["disk", *(self.snapshot_files if origin is Origin.SNAPSHOT else ())]
-            return [*jail.jailed(jailer, firecracker, folder, shape, lock, own_files), *arguments]
+            writable = ["disk", *(self.snapshot_files if origin is Origin.SNAPSHOT else ())]
+            return [*jail.jailed(jailer, firecracker, folder, shape, lock, writable), *arguments]
         return [str(firecracker), *arguments]
 
     async def boot(self, folder: MachineFolder, shape: Shape) -> None:

@@ -79,7 +79,7 @@ class VmInstance:
             try:
                 snapshot.take_from_workplace(self._vmm.snapshot_files)
                 self._clear()
-                for name in self._vmm.snapshot_files[1:]:  # raw memory, in which unused pages are zeros
+                for name in set(self._vmm.snapshot_files[1:]) - set(self._vmm.own_files):  # Unused pages are zeros.
                     await run([*require("fallocate"), "--dig-holes", folder.snapshot / name], doing="Saving memory")
                 await _to_the_end(snapshot.commit, self._launch.vmm, self._launch.shape)
             except BaseException as error:

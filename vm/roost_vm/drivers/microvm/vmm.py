@@ -46,6 +46,8 @@ class Vmm(Protocol):
     """What `save` leaves in the workplace, and `restore` finds there. The first is the state."""
     updated_files: tuple[str, ...]
     """Those of them that `save` only brings up to date, if `restore` found them there and they have stayed."""
+    own_files: tuple[str, ...]
+    """Those of them that it may write to while the guest runs. They stay, and from a template it gets copies."""
     settings: object
     """Whatever else a saved guest keeps from its boot. Equal ones have equal `repr`s."""
 

@@ -19,6 +19,7 @@ class Status(msgspec.Struct):
 
     status: str = ""
     problem: str = msgspec.field(default="", name="error-desc")
+    descriptor_set: int = msgspec.field(default=0, name="fdset-id")
 
 
 class _Failure(msgspec.Struct):
@@ -61,6 +62,11 @@ class Monitor:
         if self._migration != "completed":
             problem = (await self.execute("query-migrate")).problem
             raise UnavailableError(f"QEMU could not transfer the snapshot: {problem or self._migration}.")
+
+    async def save_devices(self, descriptor: int) -> None:
+        """Save all but the memory, in the form that `migrate` loads. Despite its name, the command needs no Xen."""
+        number = (await self.execute("add-fd", descriptor=descriptor)).descriptor_set
+        await self.execute("xen-save-devices-state", {"filename": f"/dev/fdset/{number}", "live": False})
 
     async def _next(self) -> _Message:
         while b"\n" not in self._received:

@@ -1,4 +1,9 @@
-"""Running a guest under QEMU: its command line, and snapshots by migration to a file."""
+"""Running a guest under QEMU: its command line, and its snapshots.
+
+The guest's memory is a private mapping of the file `memory`, so a wake reads only what the guest touches, and a sleep
+writes only what it changed. That file is never a template's own: QEMU opens it for writing, and punches a hole in it
+wherever the guest reports free pages.
+"""
 
 import asyncio
 import os
@@ -8,6 +13,8 @@ from pathlib import Path
 from roost_vm.drivers.microvm.folder import MachineFolder
 from roost_vm.drivers.microvm.sockets import attempts, connect_to
 from roost_vm.drivers.microvm.vmm import DISKS, KERNEL_ARGUMENTS, Origin, Shape
+from roost_vm.drivers.process import Record
+from roost_vm.drivers.qemu.memory import write_back
 from roost_vm.drivers.qemu.monitor import open_monitor
 from roost_vm.errors import RoostError
 from roost_vm.image.architecture import X86_64, Architecture
@@ -29,8 +36,9 @@ EMULATION_ARGUMENTS = (
 
 class Qemu:
     name = "qemu"
-    snapshot_files: tuple[str, ...] = ("state",)
-    updated_files: tuple[str, ...] = ()
+    snapshot_files: tuple[str, ...] = ("state", "memory")
+    updated_files: tuple[str, ...] = ("memory",)
+    own_files: tuple[str, ...] = ("memory",)
 
     def __init__(self, architecture: Architecture) -> None:
         self._architecture = architecture
@@ -52,6 +60,9 @@ class Qemu:
 
     def command(self, folder: MachineFolder, shape: Shape, lock: int, origin: Origin) -> list[str]:
         argv = self.board(shape)
+        (folder.workplace / "memory").touch(0o600)  # QEMU gives an empty one its size.
+        argv += ["-object", f"memory-backend-file,id=ram,mem-path=memory,size={shape.memory_mib}M,share=off"]
+        argv += ["-M", "memory-backend=ram,suppress-vmdesc=on", "-global", "migration.send-configuration=off"]
         for name in DISKS:
             access = "discard=unmap,werror=report" if name == "disk" else "readonly=on"
             argv += self.drive(name, access)
@@ -106,10 +117,18 @@ class Qemu:
             await monitor.execute("block_resize", {"device": "disk", "size": folder.disk.stat().st_size})
 
     async def save(self, folder: MachineFolder) -> None:
+        record = Record.load(folder.record)
+        if record is None:
+            raise OSError("its process is not on record")
         async with open_monitor(folder.workplace / "monitor.sock") as monitor:
             await monitor.execute("stop")
             with (folder.workplace / "state").open("xb") as state:
-                await monitor.migrate("migrate", state.fileno())
+                try:
+                    await asyncio.to_thread(write_back, record.pid, folder.workplace / "memory")
+                except PermissionError:  # The host restricts ptrace. This state has every page, and loads as any other.
+                    await monitor.migrate("migrate", state.fileno())
+                else:
+                    await monitor.save_devices(state.fileno())
 
     async def recover(self, folder: MachineFolder) -> bool:
         async with open_monitor(folder.workplace / "monitor.sock") as monitor:

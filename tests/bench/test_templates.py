@@ -56,7 +56,7 @@ async def seconds_to_a_request(chat, model, machine):
 
 
 class Sleeps:
-    """Measures each sleep of one machine: all of it, the snapshot alone, and what the VMM writes."""
+    """Measures each sleep of one machine: all of it, the snapshot alone, and what is written for that."""
 
     def __init__(self, machine, monkeypatch):
         self._machine, self._folder = machine, machine.record.folder
@@ -64,9 +64,13 @@ class Sleeps:
         monkeypatch.setattr(machine.driver.vmm, "save", self._counted_save)
 
     async def _counted_save(self, folder):
-        self._saving_since, before = time.perf_counter(), count_of(self._folder, "io", "wchar")
+        self._saving_since, before = time.perf_counter(), self._written_so_far()
         await self._save(folder)
-        self._written = count_of(self._folder, "io", "wchar") - before
+        self._written = self._written_so_far() - before
+
+    def _written_so_far(self):
+        own = re.search(r"wchar: (\d+)", Path("/proc/self/io").read_text())
+        return count_of(self._folder, "io", "wchar") + int(own[1])
 
     async def measure(self):
         started = time.perf_counter()
@@ -129,8 +133,12 @@ async def test_the_memory_of_idle_machines(driver, report, tmp_path):
         own = [count_of(copies[-1].spec.folder, "smaps_rollup", f"Private_{kind}") for kind in ("Clean", "Dirty")]
         shared += (MACHINES - COPIES) * sum(own) / 1024
         alone = MACHINES * count_of(apart.spec.folder, "smaps_rollup", "Anonymous") / 1024
+        files = [
+            MachineFolder(each.spec.folder).workplace / name for each in copies for name in each.driver.vmm.own_files
+        ]
+        stored = sum(file.stat().st_blocks for file in files) / 2048
     name = "host memory of ten idle copies / ten booted apart"
-    note = f"{shared:.0f} / {alone:.0f} MiB, from {COPIES} copies"
+    note = f"{shared:.0f} / {alone:.0f} MiB, from {COPIES} copies, whose own files of {stored:.0f} MiB may be cached"
     report_for(report, driver, name, shared / alone, "x", note, at_most=0.5)
 
 

@@ -68,7 +68,7 @@ class VmDriver:
         snapshot, version = Snapshot(folder), await self._vmm_version()
         async with folder.locked() as lock:
             try:
-                manifest = await asyncio.to_thread(snapshot.consume, version)
+                manifest = await asyncio.to_thread(snapshot.consume, version, self.vmm.snapshot_files)
                 return await self._launch(folder, Launch(version, manifest.shape), lock, Origin.SNAPSHOT)
             except (RoostError, OSError) as error:
                 self._turned_off(folder)
@@ -127,6 +127,12 @@ class VmDriver:
             return None
         await self._pin(folder, image)
         try:
+            await Snapshot(folder).copy_in({name: template.files[name] for name in self.vmm.own_files})
+        except (RoostError, OSError) as error:  # The host's disk may be full, which is no fault of the template.
+            log.warning("The template %s could not be copied, so the machine boots: %s", template.folder, error)
+            Snapshot(folder).drop()
+            return None
+        try:
             async with asyncio.timeout(CLONE_SECONDS):
                 instance = await self._launch(folder, launch, lock, Origin.TEMPLATE, template)
         except (RoostError, OSError) as error:  # which a timeout is
@@ -147,10 +153,12 @@ class VmDriver:
     async def _launch(
         self, folder: MachineFolder, launch: Launch, lock: int, origin: Origin, template: Template | None = None
     ) -> VmInstance:
-        saved = {name: folder.snapshot / name for name in self.vmm.snapshot_files if origin is Origin.SNAPSHOT}
+        names = {Origin.SNAPSHOT: self.vmm.snapshot_files, Origin.TEMPLATE: self.vmm.own_files}.get(origin, ())
+        saved = {name: folder.snapshot / name for name in names}
         folder.make_workplace(self.vmm.workplace(folder), {"disk": folder.disk, **folder.pinned(), **saved})
         for name, file in template.files.items() if template else ():
-            await self._copies.link(file, folder.workplace / name)
+            if name not in saved:
+                await self._copies.link(file, folder.workplace / name)
         if not template:
             self._allow_adoption(folder, launch)
         argv = self.vmm.command(folder, launch.shape, lock, origin)
@@ -188,7 +196,7 @@ class VmDriver:
             return None
         instance = self._instance(folder, launch, process, Console(folder))
         try:
-            running = await asyncio.wait_for(instance.watching(self.vmm.recover(folder)), RECOVER_SECONDS)
+            running = await asyncio.wait_for(instance.watching(self._recover(folder)), RECOVER_SECONDS)
         except (RoostError, TimeoutError):
             running = False
         if not running:
@@ -197,9 +205,18 @@ class VmDriver:
         self._forget_snapshot(folder)
         return instance
 
+    async def _recover(self, folder: MachineFolder) -> bool:
+        """Also finish a wake that was cut short. Its guest has not run yet, so that is no second resume."""
+        if await self.vmm.recover(folder):
+            return True
+        if not (folder.workplace / self.vmm.snapshot_files[0]).exists():
+            return False
+        await self.vmm.restore(folder, Origin.SNAPSHOT)
+        return True
+
     def _forget_snapshot(self, folder: MachineFolder, but_for: tuple[str, ...] = ()) -> None:
         """A VMM keeps open what it still needs. A whole snapshot must not be written into those same files."""
-        for name in set(self.vmm.snapshot_files) - set(but_for):
+        for name in set(self.vmm.snapshot_files) - {*but_for, *self.vmm.own_files}:
             discard(folder.workplace / name)
         Snapshot(folder).drop()
 

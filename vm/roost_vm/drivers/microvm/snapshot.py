@@ -7,7 +7,7 @@ file system. So the manifest is written last, describes every file involved, and
 import os
 import shutil
 import stat
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -18,6 +18,8 @@ from roost_vm.drivers.microvm.folder import MachineFolder, discard
 from roost_vm.drivers.microvm.vmm import Shape
 from roost_vm.durable import flush
 from roost_vm.errors import RoostError
+from roost_vm.image.programs import require, run
+from roost_vm.tied import tied
 
 FORMAT_VERSION = 1
 
@@ -68,6 +70,14 @@ class Snapshot:
                 raise RoostError(f"The snapshot's {name} is not a plain file.")
             file.chmod(0o600)
 
+    async def copy_in(self, files: Mapping[str, Path]) -> None:
+        """Give the machine its own copies of a template's files. With no manifest, they need not reach the disk."""
+        self._folder.snapshot.mkdir(mode=0o700)
+        for name, file in files.items():
+            copy = self._folder.snapshot / name
+            await run(tied(*require("cp"), "--reflink=auto", file, copy), doing="Copying the template")
+            copy.chmod(0o600)
+
     def commit(self, vmm: str, shape: Shape) -> None:
         folder = self._folder
         files = list(folder.snapshot.iterdir())
@@ -80,7 +90,7 @@ class Snapshot:
         draft.rename(self._manifest)
         flush(folder.snapshot, folder.path)
 
-    def consume(self, vmm: str) -> Manifest:
+    def consume(self, vmm: str, names: Sequence[str]) -> Manifest:
         """Check the snapshot and make sure that it is never resumed again, or raise `SnapshotError`."""
         try:
             manifest = msgspec.json.decode(self._manifest.read_bytes(), type=Manifest)
@@ -90,16 +100,18 @@ class Snapshot:
             raise SnapshotError("The machine's snapshot is damaged.") from None
         self._manifest.unlink()
         flush(self._folder.snapshot)
-        if objection := self._objection(manifest, vmm):
+        if objection := self._objection(manifest, vmm, names):
             raise SnapshotError(objection)
         return manifest
 
-    def _objection(self, manifest: Manifest, vmm: str) -> str | None:
+    def _objection(self, manifest: Manifest, vmm: str, names: Sequence[str]) -> str | None:
         folder = self._folder
         if manifest.version != FORMAT_VERSION:
             return "The machine's snapshot was made by another version of roost."
         if manifest.vmm != vmm:
             return f"The machine's snapshot was made by {manifest.vmm}, and this server has {vmm}."
+        if manifest.files.keys() != set(names):
+            return "The machine's snapshot was made by another version of roost."
         if manifest.disk != Stamp.of(folder.disk):
             return "The machine's disk changed after its snapshot was made."
         if any(stamp != Stamp.of(folder.snapshot / name) for name, stamp in manifest.files.items()):

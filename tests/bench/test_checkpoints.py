@@ -1,6 +1,6 @@
 """Checkpoints and forks of a 2 GB disk with 10 MB changed, beside a plain copy of it.
 
-They depend on the file system of pytest's folder, which `--basetemp` chooses.
+They depend on the file system of pytest's folder, which `--basetemp` chooses. The plain copy is always made there.
 """
 
 import asyncio
@@ -12,8 +12,11 @@ import time
 import pytest
 
 from roost_server.machines import storage
+from roost_server.machines.disks import pooling
+from roost_server.store.pool import Pool
 from roost_vm.image.programs import require
 from tests.support.clients.machines import sh
+from tests.support.hosts.pools import needs_loop_mounts
 from tests.support.hosts.vms import PATIENCE_SECONDS, QEMU, SANDBOX
 
 pytestmark = pytest.mark.bench
@@ -41,6 +44,22 @@ async def own_bytes(path):
     return sum(int(extent[3]) for extent in extents) << 10
 
 
+async def host_bytes(pool):
+    """What the pool takes of the host's file system, once it has written all and handed back what is free."""
+    if not pool.holds_disks:
+        return 0
+    await run("sync", "--file-system", pool.folder)
+    await run(*require("fstrim"), pool.folder)
+    return await storage.allocated_bytes(pool.image)
+
+
+@pytest.fixture
+def pool(tmp_path):
+    yield (pool := Pool(tmp_path / "state"))
+    pool.unmount()
+    pool.image.unlink(missing_ok=True)
+
+
 async def fill(machine, name, size, scratch):
     """In a sandbox, as files of 200 kB. An emulated VM would take minutes, so there the host writes one file."""
     if not machine.abilities.isolated:
@@ -64,14 +83,20 @@ async def pause(user, machine, name):
 
 
 @pytest.mark.timeout(3600)
+@pytest.mark.parametrize(
+    "pooled", [pytest.param(False, id="plain"), pytest.param(True, id="pool", marks=needs_loop_mounts)]
+)
 @pytest.mark.parametrize("driver", [SANDBOX, QEMU])
-async def test_against_a_plain_copy(driver, start_server, report, tmp_path):
+async def test_against_a_plain_copy(driver, pooled, pool, start_server, report, tmp_path):
+    if pooled:
+        pool.state_dir.mkdir()
+        await pooling.move_in(pool)
     patience = {"boot_seconds": PATIENCE_SECONDS, "wake_seconds": PATIENCE_SECONDS, "idle_seconds": 3600}
-    server = await start_server(driver=driver, memory_mib=512, **patience)
+    server = await start_server(driver=driver, state_dir=pool.state_dir, memory_mib=512, **patience)
     user = await server.user()
     machine = await server.parts.machines.of(user.id)
     folder, disk = machine.record.folder, machine.driver.disk_path(machine.record.spec())
-    where = f"{driver} on {(await run('findmnt', '-no', 'FSTYPE', '--target', tmp_path)).split()[-1]}"
+    where = f"{driver} {'in a pool ' * pooled}on {pool.host_file_system()}"
 
     await sh(machine, "true")
     small, short = await storage.allocated_bytes(disk), await pause(user, machine, "small")
@@ -83,17 +108,22 @@ async def test_against_a_plain_copy(driver, start_server, report, tmp_path):
     await sh(machine, CHANGE)
     await machine.sleep()
     os.sync()
-    before = await storage.allocated_bytes(folder / "checkpoints")
+    before, on_host = await storage.allocated_bytes(folder / "checkpoints"), [await host_bytes(pool)]
     _, checkpoint_seconds = await timed(user.post(CHECKPOINTS, {"name": "measured"}))
     added = await storage.allocated_bytes(folder / "checkpoints") - before
     if added > 1000 * MB:  # It is a clone, or it is as large as it looks.
         added = await own_bytes(max(folder.glob("checkpoints/*"), key=os.path.getmtime))
+    on_host.append(await host_bytes(pool))
     view, fork_seconds = await timed(user.post("/api/v1/machine/fork", {"name": "fork"}))
     fork = await server.parts.machines.of(user.id, view["id"])
+    on_host.append(await host_bytes(pool))
+    forked = await own_bytes(fork.record.folder)
+    if pooled:
+        added, forked = (max(0, later - earlier) for earlier, later in itertools.pairwise(on_host))
     copy = tmp_path / "copy"
     _, plain_seconds = await timed(run("sh", "-c", 'cp -a --reflink=never "$0" "$1" && sync -f "$1"', disk, copy))
     plain = await storage.allocated_bytes(copy)
-    costs = {"checkpoint": (checkpoint_seconds, added), "fork": (fork_seconds, await own_bytes(fork.record.folder))}
+    costs = {"checkpoint": (checkpoint_seconds, added), "fork": (fork_seconds, forked)}
     for what, (seconds, size) in costs.items():
         note = f"{seconds:.2f} s, against {plain_seconds:.2f} s"
         report(f"{where}: {what} / plain copy, time", seconds / plain_seconds, "x", at_most=0.1, note=note)

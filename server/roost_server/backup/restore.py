@@ -21,6 +21,7 @@ from roost_server.machines import storage
 from roost_server.settings import FILE_NAME, Settings
 from roost_server.store.database import SQLITE_FILE, Database, open_database
 from roost_server.store.disk import make_state_dir, state_lock
+from roost_server.store.pool import Pool
 from roost_server.store.settings import StoreSettings
 from roost_vm.errors import ConflictError, RoostError
 
@@ -44,8 +45,9 @@ async def restore(
 ) -> Manifest:
     """The users appear last and in one transaction, so a restore that fails can simply be run again."""
     make_state_dir(settings.state_dir)
-    stage = settings.state_dir / STAGE
-    with state_lock(settings.state_dir):
+    pool = Pool(settings.state_dir)
+    stage, disks = settings.state_dir / STAGE, pool.home / STAGE
+    with state_lock(settings.state_dir), pool.in_use():
         db = open_database(settings.state_dir, settings.section(StoreSettings).database_url)
         try:
             if await db.run(lambda session: session.scalar(select(User.id).limit(1))):
@@ -53,15 +55,17 @@ async def restore(
                     f"The server in {settings.state_dir} already has users. Restore into an empty state folder."
                 )
             await storage.remove(stage)
-            manifest = await asyncio.to_thread(_unpack_all, file, identity, stage, show)
-            await _move_in(stage, settings.state_dir, db, file.resolve())
+            await storage.remove(disks)
+            manifest = await asyncio.to_thread(_unpack_all, file, identity, stage, disks, show)
+            await _move_in(stage, disks, db, file.resolve())
         finally:
             db.close()
             await storage.remove(stage)
+            await storage.remove(disks)
     return manifest
 
 
-def _unpack_all(file: Path, identity: Path | None, stage: Path, show: Show) -> Manifest:
+def _unpack_all(file: Path, identity: Path | None, stage: Path, disks: Path, show: Show) -> Manifest:
     try:
         stage.mkdir(mode=0o700)
         with open(plain := file, "rb") as start:
@@ -72,7 +76,7 @@ def _unpack_all(file: Path, identity: Path | None, stage: Path, show: Show) -> M
             manifest = msgspec.json.decode(archive.read(MANIFEST), type=Manifest)
             if manifest.format > FORMAT:
                 raise RoostError(f"{file} was written by roost {manifest.release}, in a newer format. Upgrade roost.")
-            _unpack(archive, manifest, stage, show)
+            _unpack(archive, manifest, stage, disks, show)
     except _DAMAGE as error:
         raise RoostError(f"{file} is not a whole roost backup ({error}). Nothing was restored.") from None
     except OSError as error:
@@ -80,7 +84,8 @@ def _unpack_all(file: Path, identity: Path | None, stage: Path, show: Show) -> M
     return manifest
 
 
-def _unpack(archive: zipfile.ZipFile, manifest: Manifest, stage: Path, show: Show) -> None:
+def _unpack(archive: zipfile.ZipFile, manifest: Manifest, stage: Path, disks: Path, show: Show) -> None:
+    """The machines go to `disks`, a stage on the file system where they will stay."""
     total, done = sum(member.file_size for member in archive.infolist() if member.filename != MANIFEST), 0
 
     def advance(count: int) -> None:
@@ -91,20 +96,23 @@ def _unpack(archive: zipfile.ZipFile, manifest: Manifest, stage: Path, show: Sho
     extract_tree(read_member(archive, state, advance), stage / "state")
     for member in archive.namelist():
         if part := _TREE.fullmatch(member):
-            extract_tree(read_member(archive, member, advance), stage / "state" / part[1], f"{OWNED}.tar" in member)
+            folder = (stage / "state" if part[1] == "layers" else disks) / part[1]
+            extract_tree(read_member(archive, member, advance), folder, f"{OWNED}.tar" in member)
     with open(stage / SQLITE_FILE, "wb") as file:
         file.writelines(read_member(archive, database, advance))
 
 
-async def _move_in(stage: Path, state_dir: Path, db: Database, backup: Path) -> None:
+async def _move_in(stage: Path, disks: Path, db: Database, backup: Path) -> None:
     saved = open_database(stage)  # This migrates it, or refuses one from a newer release.
     try:
         for part in (stage / "state").iterdir():
-            target = state_dir / part.name
+            target = stage.with_name(part.name)
             if part.name == FILE_NAME:
                 # The old settings may name another database, and the new server's own may be in place already.
                 target = target.with_suffix(".toml.restored") if target.exists() or _names_database(part) else target
             await _put(part, target, backup)
+        if (machines := disks / "machines").exists():
+            await _put(machines, disks.with_name(machines.name), backup)
         await asyncio.to_thread(copy_rows, saved.engine, db.engine)
     finally:
         saved.close()

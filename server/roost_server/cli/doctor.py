@@ -25,7 +25,7 @@ from roost_server.http.reach import phone_reach
 from roost_server.http.settings import GatewaySettings, split_address
 from roost_server.http.site import Site
 from roost_server.inference.settings import InferenceSettings
-from roost_server.machines.checks import check_bucket, check_driver, check_room
+from roost_server.machines.checks import check_bucket, check_driver, check_pool, check_room
 from roost_server.machines.drivers.vm_checks import Finding
 from roost_server.sections import load_settings
 from roost_server.settings import Settings
@@ -102,7 +102,7 @@ async def check_bubblewrap(settings: Settings) -> list[Finding]:
 
 
 CHECKS: tuple[Check, ...] = (
-    *(check_driver, check_bubblewrap, check_room, check_bucket),
+    *(check_driver, check_bubblewrap, check_room, check_pool, check_bucket),
     *(check_gateway, check_standby, check_unit, check_phone, check_model),
 )
 

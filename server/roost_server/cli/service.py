@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from roost_server.cli.off import turn_machines_off
+from roost_server.cli.pool import create_for_new_server
 from roost_server.cli.serving import as_arguments, serving_options
 from roost_server.deploy.lasting import lacks, supply, time_to_stop
 from roost_server.deploy.systemd import UNIT, Systemd
@@ -23,7 +24,8 @@ def service() -> None:
 
 @service.command()
 @serving_options
-def install(**flags: object) -> None:
+@click.option("--no-pool", is_flag=True, help="Make no pool, which a new server of root's on ext4 otherwise gets.")
+def install(no_pool: bool, **flags: object) -> None:
     """Start `roost up` with these flags now and at each boot. This shell's ROOST_* variables and model key are kept."""
     settings = load_settings(**flags)
     systemd = _systemd()
@@ -32,6 +34,8 @@ def install(**flags: object) -> None:
     if not systemd.is_active():
         with state_lock(settings.state_dir):  # Raises if a `roost up` in a terminal would keep the unit out.
             pass
+        if not no_pool:
+            create_for_new_server(settings)
     if not systemd.system:
         systemd.linger()
         for each in lacks(settings):

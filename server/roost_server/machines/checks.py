@@ -4,10 +4,12 @@ import asyncio
 import os
 import shutil
 
+from roost_server.machines.disks import pooling
 from roost_server.machines.drivers.catalog import default_driver, make_container, make_drivers, make_sandbox
 from roost_server.machines.drivers.vm_checks import Finding, vm_findings
 from roost_server.machines.settings import MachineSettings, host_memory_mib
 from roost_server.settings import Settings
+from roost_server.store.pool import Pool
 from roost_server.store.settings import StoreSettings
 from roost_vm.drivers.sandbox.cgroups import CONTROLLERS
 from roost_vm.drivers.sandbox.shared_kernel import SharedKernelDriver
@@ -83,6 +85,21 @@ async def check_bucket(settings: Settings) -> list[Finding]:
     await asyncio.to_thread(store.check, "users/none")
     how = "its own key, since STS refused" if store.uses_own_key else "credentials from STS for one user at a time"
     return [Finding("ok", f"roost can keep memory in the bucket {chosen.s3_bucket}, with {how}.")]
+
+
+async def check_pool(settings: Settings) -> list[Finding]:
+    pool = Pool(settings.state_dir)
+    pool.check_whole()
+    if pool.holds_disks:
+        if os.geteuid() != 0:
+            return [Finding("error", f"The machines' disks are in the pool {pool.image}, which only root can mount.")]
+        return [Finding("ok", f"The machines' disks are in the pool {pool.image}, so forks share their blocks.")]
+    if default_driver(settings) in pooling.DRIVERS_ELSEWHERE or pool.host_file_system() != "ext4":
+        return []
+    whole = "The state folder is on ext4, so each fork copies a whole disk."
+    if reason := pooling.obstacle(pool):
+        return [Finding("ok", f"{whole} {reason}")]
+    return [Finding("warning", f"{whole} Run `roost pool create`.")]
 
 
 async def check_room(settings: Settings) -> list[Finding]:

@@ -6,6 +6,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from roost_server.store.pool import Pool
+
 MIB = 1 << 20
 SPARE_FILE = "reserve"
 SPARE_BYTES = 32 * MIB
@@ -18,12 +20,8 @@ REFILL_SECONDS = 60
 
 class Reserve:
     def __init__(self, state_dir: Path) -> None:
-        self._state_dir = state_dir
-        self._spare = state_dir / SPARE_FILE
-
-    def _free_bytes(self) -> int:
-        found = os.statvfs(self._state_dir)
-        return (found.f_bfree if os.geteuid() == 0 else found.f_bavail) * found.f_frsize
+        self._folders = {state_dir, Pool(state_dir).home}
+        """A pool fills up before the host does, so it has a spare file too."""
 
     async def keep_filled(self, database: Path) -> None:
         while True:
@@ -32,9 +30,10 @@ class Reserve:
 
     def make_room(self) -> None:
         """If the disk is full, give up a piece of the spare file for the few small files that the caller must write."""
-        if self._free_bytes() < PIECE_BYTES // 4:
+        for folder in self._folders:
             with contextlib.suppress(FileNotFoundError):
-                os.truncate(self._spare, max(0, self._spare.stat().st_size - PIECE_BYTES))
+                if _free_bytes(folder) < PIECE_BYTES // 4:
+                    os.truncate(spare := folder / SPARE_FILE, max(0, spare.stat().st_size - PIECE_BYTES))
 
     def fill(self, database: Path) -> None:
         """Set aside what is missing, if there is room. This blocks.
@@ -44,12 +43,19 @@ class Reserve:
         """
         wanted = [(Path(f"{database}{suffix}"), size) for suffix, size in DATABASE_BYTES.items()]
         for path, size in wanted:
-            if path.exists() and self._should_grow(path, size):
+            if path.exists() and _should_grow(path, size):
                 with contextlib.suppress(OSError):
                     subprocess.run(["fallocate", "--keep-size", "--length", str(size), path], capture_output=True)
-        with contextlib.suppress(OSError), self._spare.open("ab") as spare:
-            if self._should_grow(self._spare, SPARE_BYTES):
-                os.posix_fallocate(spare.fileno(), 0, SPARE_BYTES)
+        for folder in self._folders:
+            with contextlib.suppress(OSError), (folder / SPARE_FILE).open("ab") as spare:
+                if _should_grow(folder / SPARE_FILE, SPARE_BYTES):
+                    os.posix_fallocate(spare.fileno(), 0, SPARE_BYTES)
 
-    def _should_grow(self, path: Path, size: int) -> bool:
-        return 0 < size - path.stat().st_blocks * 512 < self._free_bytes() - PIECE_BYTES
+
+def _free_bytes(path: Path) -> int:
+    found = os.statvfs(path)
+    return (found.f_bfree if os.geteuid() == 0 else found.f_bavail) * found.f_frsize
+
+
+def _should_grow(path: Path, size: int) -> bool:
+    return 0 < size - path.stat().st_blocks * 512 < _free_bytes(path) - PIECE_BYTES

@@ -19,6 +19,7 @@ from roost_server.sections import load_settings
 from roost_server.store.disk import state_lock
 from roost_vm.errors import RoostError
 from tests.support.common.server import ServerProcess, free_port
+from tests.support.hosts.pools import needs_loop_mounts
 
 STAND_IN = """#!/bin/sh
 call="${0##*/} $*"
@@ -67,7 +68,7 @@ def host(tmp_path, monkeypatch):
 @pytest.mark.parametrize(("uid", "scope"), [(0, ""), (1000, " --user")])
 def test_install_and_uninstall(host, monkeypatch, uid, scope):
     monkeypatch.setenv("ANTHROPIC_API_KEY", "the-model-key")
-    assert host.run("install", "--tailscale", "--driver", "sandbox", uid=uid).exit_code == 0
+    assert host.run("install", "--tailscale", "--driver", "sandbox", "--no-pool", uid=uid).exit_code == 0
     (unit,) = host.folder.rglob("roost.service")
     assert unit.parent.name == ("user" if uid else "system")
     assert '"up" "--tailscale" "--driver=sandbox"' in unit.read_text()
@@ -83,6 +84,25 @@ def test_install_and_uninstall(host, monkeypatch, uid, scope):
     assert not list(unit.parent.iterdir())
     assert (host.folder / "state").exists()
     assert "There is no unit" in str(host.run("uninstall", uid=uid).exception)
+
+
+@pytest.mark.slow
+@needs_loop_mounts
+def test_a_new_server_of_roots_on_ext4_gets_a_pool(host_disk, host, monkeypatch):
+    def install(name, *flags, uid=0):
+        monkeypatch.setenv("ROOST_STATE_DIR", str(host_disk.folder / name))
+        done = host.run("install", "--driver", "sandbox", *flags, uid=uid)
+        assert done.exit_code == 0, done.exception
+        return done.output
+
+    assert "in the pool" in install("new")
+    assert "pool" not in install("users", uid=1000).replace(str(host.folder), "")
+    install("unwanted", "--no-pool")
+    (host_disk.folder / "used/machines/m1").mkdir(parents=True)
+    assert "run `roost pool create`" in install("used")
+    shutil.copy("/bin/false", host.folder / "bin/mount")
+    assert "No pool was made" in install("no-loop-device")
+    assert [path.relative_to(host_disk.folder).parts[0] for path in host_disk.folder.glob("*/pool*")] == ["new"] * 2
 
 
 def test_what_would_not_last_is_refused_with_its_fix(host):
@@ -132,7 +152,7 @@ def test_for_systemd_the_longer_time_wins_over_ubuntus(host):
 
 def test_low_ports_are_opened_for_good_and_only_when_needed(host):
     host.run("install")
-    host.run("install", "--domain", "roost.test", uid=0)
+    host.run("install", "--domain", "roost.test", "--no-pool", uid=0)
     assert not (host.folder / "etc/sysctl.d").exists()
     for _ in range(2):
         assert host.run("install", "--domain", "roost.test").exit_code == 0

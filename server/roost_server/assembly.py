@@ -31,6 +31,7 @@ from roost_server.http.site import Site
 from roost_server.http.tickets import Tickets
 from roost_server.inference import part as inference_part
 from roost_server.machines import part as machines_part
+from roost_server.machines.disks.pooling import disks_at_hand
 from roost_server.machines.drivers.template_keeper import TemplateKeeper
 from roost_server.machines.drivers.vms import spare_disk
 from roost_server.machines.fleet import part as fleet_part
@@ -208,6 +209,7 @@ async def open_server(settings: Settings, term: int | None = None) -> AsyncItera
     async with contextlib.AsyncExitStack() as lifetime:
         make_state_dir(settings.state_dir)
         lifetime.enter_context(state_lock(settings.state_dir))
+        await lifetime.enter_async_context(disks_at_hand(settings.state_dir))
         if term is None and settings.section(StoreSettings).database_url:
             term = await lifetime.enter_async_context(holding_lock(settings))
         server = await _build(settings, lifetime, term)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from roost_server.backup.archive import starts_archive
 from roost_server.memory.layout import BRANCH
+from roost_server.store import pool
 from roost_server.store.database import SQLITE_FILE
 from roost_server.store.disk import write_private
 from roost_server.store.folder import FOLDER_NAME
@@ -18,7 +19,7 @@ from roost_vm.errors import RoostError
 STAGE = "backup.partial"
 LEFT_OUT = (
     *(SPARE_FILE, STAGE, "restore.partial", "machines", "layers", "boot-files", "template-workshop"),
-    "spare-disks",
+    *("spare-disks", *pool.NAMES),
     *(f"{SQLITE_FILE}*", "*.sock", "*.lock", ".*"),
 )
 """At the state folder's top: what is saved another way, or means nothing on another day."""
@@ -36,7 +37,7 @@ class StateFiles:
 
     def check_target(self, target: Path) -> None:
         place = target.parent.resolve() / target.name
-        if any(place.is_relative_to(self._state_dir / name) for name in ("machines", "layers", STAGE)) or (
+        if any(place.is_relative_to(self._state_dir / name) for name in ("machines", "layers", STAGE, *pool.NAMES)) or (
             place.is_relative_to(self._state_dir) and place.exists() and not _is_backup(place, self._encrypted())
         ):
             raise RoostError(f"{target} is a place for the server's own files. Choose another name for the backup.")

@@ -103,16 +103,19 @@ class Backups:
         if not (machine.record.row.hosted and machine.abilities.local):
             return False
         disk = machine.driver.disk_path(machine.record.spec())
-        copy = self._stage / disk.name
+        copy = machine.record.folder / STAGE / disk.name  # On the disk's file system, it can be a clone.
         if has_disk := disk.exists():
             await stream.send(BackupProgress(f"the disk of machine {machine.id}", 0, None))
-            await machine.while_paused(lambda: storage.copy(disk, copy))
-            if base := layers.base_of(copy):
-                roots.add(base)
-            member = f"machines/{machine.id}/{copy.name}{OWNED if base else ''}"
-            add = partial(add_tree, archive, member, self._stage, copy.name)
-            await _reporting(stream, f"the disk of machine {machine.id}", copy, add)
-            await storage.remove(copy)
+            try:
+                copy.parent.mkdir(exist_ok=True)
+                await machine.while_paused(lambda: storage.copy(disk, copy))
+                if base := layers.base_of(copy):
+                    roots.add(base)
+                member = f"machines/{machine.id}/{copy.name}{OWNED if base else ''}"
+                add = partial(add_tree, archive, member, copy.parent, copy.name)
+                await _reporting(stream, f"the disk of machine {machine.id}", copy, add)
+            finally:
+                await storage.remove(copy.parent)
         await _add_checkpoints(archive, machine, roots, stream)
         return has_disk
 

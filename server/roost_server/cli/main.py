@@ -31,6 +31,7 @@ COMMANDS = {
     "node": "node:node",
     "off": "off:off",
     "pair": "users:pair",
+    "pool": "pool:pool_group",
     "preview": "preview:preview",
     "provider": "provider:provider",
     "reset": "machine:reset",
@@ -52,7 +53,10 @@ COMMANDS = {
     "webhook": "conversations:webhook",
 }
 """Each command's module in this package, and its name there."""
-SERVER_COMMANDS = ("backup", "doctor", "image", "node", "off", "pair", "restore", "service", "token", "up", "user")
+SERVER_COMMANDS = (
+    *("backup", "doctor", "image", "node", "off", "pair", "pool"),
+    *("restore", "service", "token", "up", "user"),
+)
 """These need Linux. The others are clients, and must import nothing that does."""
 
 

@@ -106,14 +106,18 @@ async def replacing(disk: Path) -> AsyncIterator[Path]:
         yield draft
         await flush(draft)
         if disk.is_dir():
-            libc = ctypes.CDLL(None, use_errno=True)
-            if libc.renameat2(AT_FDCWD, bytes(draft), AT_FDCWD, bytes(disk), RENAME_EXCHANGE):
-                raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            exchange(draft, disk)
         else:
             draft.replace(disk)
         await asyncio.to_thread(durable.flush, disk.parent)
     finally:
         await remove(draft)
+
+
+def exchange(one: Path, other: Path) -> None:
+    """Swap two names in one step."""
+    if ctypes.CDLL(None, use_errno=True).renameat2(AT_FDCWD, bytes(one), AT_FDCWD, bytes(other), RENAME_EXCHANGE):
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
 async def allocated_bytes(path: Path) -> int:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from roost_server.machines.drivers.settings import VmSettings
 from roost_server.settings import Settings
+from roost_server.store.pool import Pool
 from roost_vm.drivers.firecracker.release import RELEASES_URL, Release
 from roost_vm.drivers.firecracker.vmm import Firecracker
 from roost_vm.drivers.microvm.driver import VmDriver
@@ -63,4 +64,4 @@ def spare_disk(settings: Settings) -> SpareDisk:
 
 
 def _boot_files(settings: Settings) -> Path:
-    return settings.state_dir / "boot-files"
+    return Pool(settings.state_dir).home / "boot-files"

@@ -68,7 +68,7 @@ async def test_a_reset_and_a_rollback_can_be_undone_and_the_latest_three_such_ar
 
 
 async def test_without_room_for_the_checkpoint_a_reset_asks_first(server, ada, machine, monkeypatch):
-    async def fail(disk, place, earlier):
+    async def fail(disk, place, *_):
         (place / "part").touch()
         raise RoostError("The machine's disk could not be copied: No space left on device.")
 

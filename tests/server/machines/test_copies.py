@@ -5,6 +5,7 @@ import os
 import random
 import socket
 import subprocess
+import time
 
 import pytest
 
@@ -23,10 +24,10 @@ def without_reflinks(monkeypatch):
     monkeypatch.setattr(storage, "clone", refuse)
 
 
-async def save(disk, name):
+async def save(disk, name, changed=None):
     places = disk.with_name("places")
     (places / name).mkdir(parents=True)
-    return places / name, await copies.save(disk, places / name, copies.closest(places.iterdir()))
+    return places / name, await copies.save(disk, places / name, copies.closest(places.iterdir()), changed)
 
 
 def write(file, offset, data):
@@ -90,6 +91,57 @@ async def test_a_damaged_copy_is_refused_and_the_disk_stays(tmp_path, damage):
     assert (disk.read_bytes(), sorted(os.listdir(tmp_path))) == (b"newer", ["disk.img", "places"])
 
 
+async def content_of(place):
+    await copies.load(place, image := place.parent.with_name("loaded.img"))
+    return image.read_bytes()
+
+
+async def test_only_the_named_parts_of_an_image_are_read_and_an_update_leaves_the_earlier_copy(tmp_path):
+    disk = tmp_path / "disk.img"
+    disk.write_bytes(old := os.urandom(5 * MIB + 4096))
+    first, _ = await save(disk, "first")
+    os.utime(first / "index", (time.time() + 1,) * 2)  # A piece that is as new as its index is read again.
+    disk.write_bytes(new := os.urandom(3 * MIB) + bytes(MIB) + os.urandom(MIB + 4096))
+    second, size = await save(disk, "second", [(1, 2), (3, 4)])
+    assert (
+        await content_of(second)
+        == old[:MIB] + new[MIB : 2 * MIB] + old[2 * MIB : 3 * MIB] + bytes(MIB) + old[4 * MIB :]
+    )
+    write(disk, 0, bytes(MIB))
+    size = await copies.update(disk, second, size, [(0, 3), (1, 2), (5, 1 << 24)])
+    assert await content_of(second) == bytes(MIB) + new[MIB : 4 * MIB] + old[4 * MIB : 5 * MIB] + new[5 * MIB :]
+    assert size == (3 * MIB + 4096, MIB)
+    assert await content_of(first) == old
+
+
+def rot(place):
+    """As a failing disk does it, with no trace in the file's size or time."""
+    before = (piece := next(place.glob("pieces/*"))).stat()
+    write(piece, 9, b"rot")
+    os.utime(piece, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+@pytest.mark.parametrize(
+    ("damage", "changed", "mended"),
+    [
+        (rot, None, True),
+        (lambda place: write(next(place.glob("pieces/*")), 9, b"rot"), [], True),
+        (lambda place: next(place.glob("pieces/*")).unlink(), [], False),
+        (lambda place: (place / "index").write_text(f"{2 * MIB} end"), [], False),
+    ],
+    ids=["rotten piece", "overwritten piece", "missing piece", "index without its pieces"],
+)
+async def test_damage_is_not_passed_on_to_the_next_copy(tmp_path, damage, changed, mended):
+    disk = tmp_path / "disk.img"
+    disk.write_bytes(content := os.urandom(2 * MIB))
+    first, _ = await save(disk, "first")
+    damage(first)
+    second, _ = await save(disk, "second", changed)
+    assert await content_of(second) == content
+    if mended:
+        assert await content_of(first) == content
+
+
 async def test_a_folder_comes_back_as_it_was_after_every_kind_of_change(tmp_path, monkeypatch):
     disk, saved = tmp_path / "files", {}
     disk.mkdir()
@@ -116,6 +168,21 @@ async def test_a_folder_comes_back_as_it_was_after_every_kind_of_change(tmp_path
         await copies.load(place, disk)
         assert packed(disk) == expected
         await storage.remove(place)
+
+
+async def test_a_head_start_leaves_nothing_of_what_changes_after_it_or_of_a_copy_that_is_replaced(tmp_path):
+    disk, place = tmp_path / "files", tmp_path / "place"
+    subprocess.run(
+        ["sh", "-ec", "mkdir -p place files/gone/deep; cd files; seq 9 | tee a b gone/deep/c"], cwd=tmp_path, check=True
+    )
+    first, _ = await save(disk, "first")
+    await copies.head_start(disk, place, first)
+    subprocess.run(["sh", "-ec", "touch -r a b; echo new > b; touch -r a b; rm -r gone"], cwd=disk, check=True)
+    await storage.remove(first)
+    await save(disk, "first")
+    size = await copies.save(disk, place, first)
+    assert (packed(place / "disk"), sorted(os.listdir(place))) == (packed(disk), ["disk", "index"])
+    assert size.shared_bytes == size.total_bytes / 2
 
 
 async def test_a_write_through_a_mapping_that_was_dirty_already_is_seen(tmp_path):

@@ -13,7 +13,7 @@ import fcntl
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +23,10 @@ from roost_vm.errors import RoostError
 
 PIECES = (sys.executable, "-I", pieces.__file__)
 UNCHANGED = (sys.executable, "-I", unchanged.__file__)
+
+Ranges = Sequence[tuple[int, int]]
+"""Parts of an image, each from one MiB up to another, in order. They may overlap, and reach beyond its end."""
+EVERYWHERE: Ranges = [(0, sys.maxsize)]
 
 
 class Size(NamedTuple):
@@ -40,18 +44,45 @@ def closest(places: Iterable[Path]) -> Path | None:
     return max(matched, key=matched.__getitem__, default=None)
 
 
-async def save(disk: Path, place: Path, earlier: Path | None) -> Size:
-    """Fill the empty folder `place` from a disk at rest. `storage.flush` then makes it durable."""
-    paths = [disk, place, *filter(None, [earlier])]
+async def head_start(folder: Path, place: Path, earlier: Path) -> None:
+    """Do the part of `save` for which a folder need not be at rest.
+
+    That reads none of it: its programs could put a link in the way of `cp`, and lead it to the host's files.
+    """
+    await storage.check("copied", folder, *UNCHANGED, "ahead", place, earlier)
+    await storage.flush(place)
+
+
+async def save(disk: Path, place: Path, earlier: Path | None, changed: Ranges | None = None) -> Size:
+    """Fill the empty folder `place` from a disk at rest. `storage.flush` then makes it durable.
+
+    An image is taken to equal `earlier` outside `changed`. It may be in use, if `update` follows.
+    """
     if disk.is_dir():
+        paths = [disk, place, *filter(None, [earlier])]
         await storage.flush(place)  # Only after this does each write through a mapping change a file's ctime.
-        counts = await storage.check("copied", disk, *UNCHANGED, *paths)
+        counts = await storage.check("copied", disk, *UNCHANGED, "sift", *paths)
         await storage.check("copied", disk, *storage.CP, "--update", "--remove-destination", "--", disk, place / "disk")
     elif await storage.clone(disk, place / "disk"):
         return Size(size := await storage.allocated_bytes(disk), size)
     else:
-        counts = await storage.check("copied", None, *PIECES, "split", *paths)
+        ranges = _arguments(EVERYWHERE if changed is None else changed)
+        counts = await storage.check("copied", None, *PIECES, "split", disk, place, earlier or "", *ranges)
     return Size(*map(int, counts.split()))
+
+
+async def update(image: Path, place: Path, size: Size, changed: Ranges) -> Size:
+    """Make what `save` took of an image in use a true copy, given where it has `changed` since. It is now at rest."""
+    if not (place / "pieces").exists():
+        (place / "disk").unlink()
+        return await save(image, place, None)
+    counts = await storage.check("copied", None, *PIECES, "update", image, place, *_arguments(changed))
+    total, shared = map(int, counts.split())
+    return Size(size.total_bytes + total, size.shared_bytes + shared)
+
+
+def _arguments(ranges: Ranges) -> list[str]:
+    return [f"{start}-{end}" for start, end in ranges]
 
 
 async def load(place: Path, disk: Path) -> None:
@@ -67,7 +98,7 @@ async def note_equal(disk: Path, place: Path) -> None:
     """After a `load`, which gave every file a new inode, let the next copy of `disk` share with `place`."""
     with contextlib.suppress(RoostError, OSError):  # Or the next copy is larger.
         if disk.is_dir():
-            await storage.check("read", disk, *UNCHANGED, disk, place)
+            await storage.check("read", disk, *UNCHANGED, "sift", disk, place)
         elif (place / "pieces").exists():
             (place / "index").touch()
 
@@ -97,19 +128,3 @@ async def clear_away(place: Path) -> None:
     """Remove what a crash left, but no scratch place that is in use."""
     with contextlib.suppress(BlockingIOError, FileNotFoundError), _claimed(place):
         await storage.remove(place)
-
-
-@contextlib.asynccontextmanager
-async def head_start(disk: Path, folder: Path) -> AsyncIterator[Path | None]:
-    """A copy of an image that is in use. It is no disk, but a real copy can share most of it and so pause less.
-
-    A folder gets none: its programs could put a link in the way of `cp`, and lead it to the host's files.
-    """
-    if not disk.is_file():
-        yield None
-        return
-    async with scratch_place(folder) as place:
-        with contextlib.suppress(RoostError):  # The real copy says what is wrong.
-            await save(disk, place, None)
-            await storage.flush(place)
-        yield closest([place])

@@ -10,7 +10,7 @@ import uvloop
 from roost_vm.guest.assembly import build_guest
 from roost_vm.guest.children import Children
 from roost_vm.guest.ending import ask_to_end
-from roost_vm.guest.init import disk, system, template, transports
+from roost_vm.guest.init import disk, freezing, system, template, transports
 from roost_vm.guest.init.docker.daemon import Daemon
 from roost_vm.guest.init.space import SealedSpace
 from roost_vm.image import layout
@@ -28,6 +28,7 @@ async def _serve(children: Children, space: SealedSpace, listener: socket.socket
     children.reap_orphans()
     docker = Daemon(space)
     guest = await build_guest(space, Path(layout.RUNTIME), capture=True, is_starting=docker.is_restoring)
+    freezing.install(guest)
 
     def begin() -> None:
         space.start()

@@ -8,22 +8,26 @@ import itertools
 import os
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 
 from roost_server.machines import storage
 from roost_server.machines.disks import pooling
 from roost_server.store.pool import Pool
+from roost_vm.drivers.microvm.folder import MachineFolder
+from roost_vm.drivers.process import Record
 from roost_vm.image.programs import require
+from roost_vm.link.messages.disk import CountWrites
 from tests.support.clients.machines import sh
 from tests.support.hosts.pools import needs_loop_mounts
-from tests.support.hosts.vms import PATIENCE_SECONDS, QEMU, SANDBOX
+from tests.support.hosts.vms import PATIENCE_SECONDS, QEMU, SANDBOX, subject_on
 
 pytestmark = pytest.mark.bench
 MB = 10**6
 CHECKPOINTS = "/api/v1/machine/checkpoints"
 CHANGE = f"head -c {10 * MB} /dev/urandom | split --bytes={MB} - changed; sync --file-system ."
-TICKER = "setsid sh -c 'while sleep 0.1; do date +%s.%N; done' >/tmp/ticks 2>&1 </dev/null &"
+TICKER = "setsid sh -c 'echo $$ >/tmp/ticker; while sleep 0.1; do date +%s.%N; done' >/tmp/ticks 2>&1 </dev/null &"
 
 
 def run(*argv):
@@ -105,6 +109,9 @@ async def test_against_a_plain_copy(driver, pooled, pool, start_server, report, 
     note = f"{long:.2f} s, against {short:.2f} s with {small // MB} MB"
     report(f"{where}: pause with 2 GB / with a new disk", long / short, "x", at_most=1.2, note=note)
 
+    await sh(machine, f"kill $(cat /tmp/ticker); {CHANGE}")
+    os.sync()
+    _, awake_seconds = await timed(user.post(CHECKPOINTS, {"name": "awake"}))
     await sh(machine, CHANGE)
     await machine.sleep()
     os.sync()
@@ -123,6 +130,8 @@ async def test_against_a_plain_copy(driver, pooled, pool, start_server, report, 
     copy = tmp_path / "copy"
     _, plain_seconds = await timed(run("sh", "-c", 'cp -a --reflink=never "$0" "$1" && sync -f "$1"', disk, copy))
     plain = await storage.allocated_bytes(copy)
+    note, what = f"{awake_seconds:.2f} s, against {plain_seconds:.2f} s", "checkpoint while awake"
+    report(f"{where}: {what} / plain copy, time", awake_seconds / plain_seconds, "x", at_most=0.1, note=note)
     costs = {"checkpoint": (checkpoint_seconds, added), "fork": (fork_seconds, forked)}
     for what, (seconds, size) in costs.items():
         note = f"{seconds:.2f} s, against {plain_seconds:.2f} s"
@@ -130,3 +139,25 @@ async def test_against_a_plain_copy(driver, pooled, pool, start_server, report, 
         report(f"{where}: {what} / plain copy, space", size / plain, "x", at_most=0.02, note=f"{size // MB} MB")
     await server.parts.machines.remove_user(user.id)
     await storage.remove(copy)
+
+
+@pytest.mark.parametrize("driver", [QEMU])
+async def test_what_counting_costs_a_write(driver, report, tmp_path):
+    """At its worst: each 4 kB is a request of its own, and nothing waits for the host's disk."""
+
+    def ticks():
+        return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
+
+    async def cost():
+        before = ticks()
+        await machine.sh("dd if=/dev/zero of=file bs=4k count=5000 oflag=direct conv=notrunc")
+        return ticks() - before
+
+    async with subject_on(driver, tmp_path) as machine:
+        await machine.awake()
+        pid = Record.load(MachineFolder(machine.spec.folder).record).pid
+        plain = min([await cost() for _ in range(4)])
+        await machine.link.call(CountWrites())
+        counted = min([await cost() for _ in range(4)])
+    note = f"{counted} ticks, against {plain}"
+    report(f"{driver}: direct writes of 4 kB, counted / not, CPU time", counted / plain, "x", at_most=1.2, note=note)

@@ -14,13 +14,13 @@ import msgspec
 
 from roost_server.http.routing import Call
 from roost_server.machines import storage
-from roost_server.machines.disks import copies
+from roost_server.machines.disks import copies, tracking
 from roost_server.machines.disks.changing_driver import changing_driver
 from roost_server.machines.host import Host
 from roost_server.machines.machine import Machine
 from roost_server.machines.settings import SHARED_KERNEL
 from roost_server.machines.shapes import Checkpoint
-from roost_server.machines.states import Goal, State
+from roost_server.machines.states import Goal
 from roost_vm import durable
 from roost_vm.drivers.contract import Driver
 from roost_vm.errors import ConflictError, LimitError, NotFoundError, NoUndoError, RoostError
@@ -77,12 +77,6 @@ class Checkpoints:
         self.get(name)
         return self._place(name)
 
-    def _head_start(self) -> contextlib.AbstractAsyncContextManager[Path | None]:
-        """For a first copy, do before the pause what can be done while programs run."""
-        if self._machine.state is State.AWAKE and not copies.closest(self.places()):
-            return copies.head_start(self._disk, self._folder)
-        return contextlib.nullcontext()
-
     def _check_room(self, name: str) -> None:
         if not name.isprintable() or name != name.strip() or "/" in name or not name.strip("."):
             raise RoostError("A checkpoint's name is printable text with no slash, and no space at either end.")
@@ -92,7 +86,7 @@ class Checkpoints:
             raise LimitError(f"A machine can have {MAX_CHECKPOINTS} checkpoints: delete one first.")
 
     async def take(self, name: str) -> Checkpoint:
-        """The machine sleeps while what has changed is copied. Its programs carry on before that is synced."""
+        """A VM is copied as it runs. Any other machine sleeps for the copy, and carries on before that is synced."""
 
         def check() -> None:
             self._check_room(name)
@@ -101,11 +95,15 @@ class Checkpoints:
 
         async def copy() -> None:
             check()
-            await self._fill(draft, name, start)
+            if self._machine.driver is not driver:
+                raise ConflictError("The machine moved to another driver meanwhile. Take the checkpoint again.")
+            await self._fill(draft, name)
 
         check()
-        async with self._draft() as draft, self._head_start() as start:
-            await self._machine.while_paused(copy)
+        driver = self._machine.driver
+        async with self._draft() as draft:
+            if not await self._fill_running(draft, name):
+                await self._machine.while_paused(copy)
             await storage.flush(draft)
             self._check_room(name)
             await self._commit(draft, name)
@@ -119,10 +117,26 @@ class Checkpoints:
                     await copies.clear_away(leftover)
             yield draft
 
-    async def _fill(self, draft: Path, name: str, start: Path | None = None, automatic: bool = False) -> None:
+    async def _fill_running(self, draft: Path, name: str) -> bool:
+        """Do what can be done while programs run, and say whether that was all."""
+        link, earlier = self._machine.link, copies.closest(self.places())
+        if link and earlier and self._disk.is_dir():
+            await copies.head_start(self._disk, draft, earlier)
+        if not (link and self._disk.is_file()):
+            return False
+        with self._machine.hold("a checkpoint"):
+            size = await tracking.save_running(link, self._disk, draft, earlier)
+        if size:
+            self._describe(draft, name, size)
+        return bool(size)
+
+    async def _fill(self, draft: Path, name: str, automatic: bool = False) -> None:
         """For a machine that is held at rest."""
-        total, shared = await copies.save(self._disk, draft, start or copies.closest(self.places()))
-        about = Checkpoint(name, time.time(), self._machine.driver.name, total, 0 if start else shared, automatic)
+        size = await tracking.save_at_rest(self._disk, draft, copies.closest(self.places()))
+        self._describe(draft, name, size, automatic)
+
+    def _describe(self, draft: Path, name: str, size: copies.Size, automatic: bool = False) -> None:
+        about = Checkpoint(name, time.time(), self._machine.driver.name, *size, automatic)
         (draft / ABOUT).write_bytes(msgspec.json.encode(about))
 
     async def _commit(self, draft: Path, name: str) -> None:

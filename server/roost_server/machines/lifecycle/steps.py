@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 import msgspec
 
 from roost_server.machines.host import Host
+from roost_server.machines.lifecycle import last_count
 from roost_server.machines.lifecycle.attach import attach, shut_down
 from roost_server.machines.record import MachineRecord
 from roost_vm.drivers.contract import DiskLostError, Driver, Instance
@@ -134,6 +135,7 @@ class LifecycleSteps(Generic[M]):
         await self._host.flows().machine_sleeps(self._machine, self.link)
         snapshots = self.driver.abilities.snapshots
         await attempt(self._record.row.id, self.link.call(Sync(before_snapshot=snapshots)), SYNC_SECONDS)
+        await attempt(self._record.row.id, last_count.take(self.link, self.driver.disk_path(self._record.spec())))
         await self.close_link("The machine went to sleep.")
         self._host.reserve.make_room()
         await self.instance.suspend()

@@ -11,6 +11,7 @@ from aiohttp import web
 from tests.support.clients.access import Tab
 from tests.support.clients.api import new_session
 from tests.support.clients.egress import Inside
+from tests.support.clients.machines import fork, sh
 from tests.support.common.leaks import assert_no_leaks
 from tests.support.common.programs import npm_package
 from tests.support.common.server import LocalServer
@@ -31,6 +32,8 @@ SITE = """
     mkdir -p /tmp/cgi-bin; cd /tmp; rm -f visits
     printf '#!/bin/sh\\necho; echo >> ../visits; wc -l < ../visits' > cgi-bin/index.cgi; chmod +x cgi-bin/index.cgi
     trap 'echo asked > /ended; exit' TERM; sleep 3; httpd -f & wait"""
+
+BOT = "echo up >> /home/starts; exec sleep 1d"
 
 
 async def whoami(request):
@@ -159,6 +162,19 @@ async def test_a_published_port_is_a_preview_through_a_sleep_and_a_cold_boot(mac
     assert await visit(machine, 8080) == "1"
     assert await machine.sh("docker exec site cat /ended; docker ps --format '{{.Names}}'") == "asked\nsite\n"
     await machine.sh("docker rm -f site")
+
+
+async def test_a_forks_containers_do_not_run_until_they_are_started(machine):
+    await machine.sh(f"docker run -d --name bot --init --restart always -v ~:/home {IMAGE} sh -c '{BOT}'")
+    await machine.sh("until [ -e starts ]; do sleep 0.2; done")
+    copy = await fork(machine.server, machine.user, "copy")
+    running = "docker ps -q -f name=bot | wc -l"
+    assert await sh(copy, f"{running}; cat starts") == "0\nup\n"
+    await sh(copy, "docker start bot")
+    await copy.restart()
+    assert await sh(copy, running) == "1\n"
+    await machine.user.delete(f"/api/v1/machines/{copy.id}")
+    assert await machine.sh(f"{running}; docker rm -f bot") == "1\nbot\n"
 
 
 async def test_the_official_cli_opens_a_dev_container(machine):

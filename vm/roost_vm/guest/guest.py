@@ -30,6 +30,8 @@ class Guest:
         self.services = Services()
         self.tasks = Tasks()
         self.link: Link | None = None
+        self.provisioned = asyncio.Event()
+        """Set once the host has readied the machine for use. A boot that only moves its files never gets there."""
         self.stopping = asyncio.Event()
         self._printed_at: float | None = None
         self._linked = asyncio.Event()

@@ -27,12 +27,14 @@ class Provisioner:
     def __init__(self, guest: Guest, any_port: bool) -> None:
         self._any_port = any_port
         self._space = guest.space
+        self._provisioned = guest.provisioned
         self._folder = guest.runtime_dir
         self._variables: dict[str, str] = {}
 
     async def serve(self, _: Provision, stream: Stream) -> None:
         if provisions := await stream.receive(Provisions):
             self._apply(provisions)
+            self._provisioned.set()
             await stream.send(self._any_port)
 
     def _apply(self, provisions: Provisions) -> None:

@@ -58,10 +58,13 @@ class Daemon:
         os.chmod(layout.DOCKER_SOCKET, 0o660)
         self._listener.listen(socket.SOMAXCONN)
 
-    def start(self) -> None:
-        """Serve the socket, and bring back the containers that have a restart policy. It needs the user's disk."""
+    def start(self, provisioned: asyncio.Event) -> None:
+        """Serve the socket, and bring back the containers that have a restart policy. It needs the user's disk.
+
+        They wait for `provisioned`, before which the host may still mark a fork's containers as not to be started.
+        """
         self._restoring = os.path.lexists(f"{self._space.root}{DATA}")
-        self._tasks.spawn(self._serve())
+        self._tasks.spawn(self._serve(provisioned))
 
     def is_restoring(self) -> bool:
         """Whether containers are still to come back after the boot."""
@@ -76,24 +79,25 @@ class Daemon:
                 await asyncio.wait_for(self._process.wait(), STOP_SECONDS)
         self._listener.close()
 
-    async def _serve(self) -> None:
+    async def _serve(self, provisioned: asyncio.Event) -> None:
         if self._restoring:
-            await self._restore()
+            await self._restore(provisioned)
         while True:
             await self._wanted()
             await self._run()
 
-    async def _restore(self) -> None:
+    async def _restore(self, provisioned: asyncio.Event) -> None:
         with contextlib.suppress(RoostError):
             if await self._spawn(_HAS_RESTARTS).wait() == 0:
-                self._tasks.spawn(self._ping())
+                self._tasks.spawn(self._ping(provisioned))
                 return
         self._restoring = False
 
-    async def _ping(self) -> None:
+    async def _ping(self, provisioned: asyncio.Event) -> None:
         """Be the first user. The daemon answers once it has started the containers."""
         with contextlib.suppress(OSError):
             async with asyncio.timeout(RESTORE_SECONDS):
+                await provisioned.wait()
                 reader, writer = await asyncio.open_unix_connection(layout.DOCKER_SOCKET)
                 with contextlib.closing(writer):
                     writer.write(b"GET /_ping HTTP/1.0\r\n\r\n")

@@ -1,4 +1,4 @@
-"""Replaces the machine id and the SSH host keys that came on a disk from its source or from a profile's image."""
+"""Makes a disk from a fork's source or a profile's image distinct: its id, its SSH host keys, and what Docker runs."""
 
 from roost_server.machines.commands.running import run
 from roost_server.machines.machine import Machine
@@ -6,6 +6,7 @@ from roost_vm.link import Link
 from roost_vm.link.messages.core import Exec
 
 # The disk says whose it is, so a rollback to a checkpoint from before the fork's first boot is covered too.
+# Docker applies a restart policy only to a container that it has started before.
 RENEW = r"""
 set -e
 if [ "$(cat /etc/roost-machine 2>/dev/null)" != "$1" ]; then
@@ -15,6 +16,9 @@ if [ "$(cat /etc/roost-machine 2>/dev/null)" != "$1" ]; then
         if [ -s "$file" ]; then echo "$fresh" > "$file"; fi
     done
     rm -f /var/lib/systemd/random-seed /var/lib/docker/engine-id
+    for file in /var/lib/docker/containers/*/config.v2.json; do
+        if [ -n "$2" ] && [ -f "$file" ]; then sed -i 's/\("HasBeenStartedBefore":\)true/\1false/' "$file"; fi
+    done
     if ls /etc/ssh/ssh_host_*key >/dev/null 2>&1; then
         rm /etc/ssh/ssh_host_*key*
         if command -v ssh-keygen >/dev/null; then ssh-keygen -A >&2; fi
@@ -32,10 +36,11 @@ FAILED = (
 
 async def make_distinct(machine: Machine, link: Link) -> bool:
     """Return whether it must boot again, since systemd and its units have read the old ones, and never look twice."""
-    is_copy = machine.record.row.forked_from or machine.record.row.profile
+    source = machine.record.row.forked_from or ""
+    is_copy = source or machine.record.row.profile
     if not (is_copy and machine.abilities.sudo):  # A sandbox has no /etc of its own, and so neither.
         return False
-    done = await run(link, Exec(["sudo", "--non-interactive", "sh", "-c", RENEW, "sh", machine.id], cwd="/"))
+    done = await run(link, Exec(["sudo", "--non-interactive", "sh", "-c", RENEW, "sh", machine.id, source], cwd="/"))
     if done.status:
         machine.tell(FAILED)
     return done.stdout == b"again\n"

@@ -32,7 +32,7 @@ async def _serve(children: Children, space: SealedSpace, listener: socket.socket
 
     def begin() -> None:
         space.start()
-        docker.start()
+        docker.start(guest.provisioned)
 
     template.install(guest, space, begin) if disk.is_placeholder() else begin()
     gc.freeze()  # The collector then leaves start-up's objects alone.

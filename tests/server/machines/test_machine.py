@@ -60,6 +60,21 @@ async def test_states_and_flows_come_in_order(bare, machine, driver):
     assert [call for call in guest.calls if not isinstance(call, Greet)] == [Sync(before_snapshot=True), Shutdown()]
 
 
+async def test_a_guest_that_asks_to_boot_again_does_so_once_and_only_then_is_prepared(bare, machine, driver):
+    guests = []
+
+    async def always(machine, link):
+        guests.append(driver.running[machine.id].guest)
+        return True
+
+    bare.flows.machine_has_booted.side_effect = always
+    link = await machine.wake("test")
+    (first,) = guests
+    assert calls(first, Shutdown) == [Shutdown()]
+    assert driver.running[machine.id].guest is not first
+    bare.flows.machine_wakes.assert_called_once_with(machine, link, True)
+
+
 async def test_each_wake_sets_the_clock_and_adds_entropy_before_the_link_is_given_out(machine, driver):
     await machine.wake("test")
     await machine.sleep()

@@ -6,6 +6,7 @@ They depend on the file system of pytest's folder, which `--basetemp` chooses. T
 import asyncio
 import itertools
 import os
+import statistics
 import subprocess
 import time
 from pathlib import Path
@@ -143,21 +144,22 @@ async def test_against_a_plain_copy(driver, pooled, pool, start_server, report, 
 
 @pytest.mark.parametrize("driver", [QEMU])
 async def test_what_counting_costs_a_write(driver, report, tmp_path):
-    """At its worst: each 4 kB is a request of its own, and nothing waits for the host's disk."""
+    """Two VMs take turns, of which one counts. Direct writes are the worst case: each is a request of its own."""
 
-    def ticks():
+    def ticks(machine):
+        pid = Record.load(MachineFolder(machine.spec.folder).record).pid
         return sum(map(int, Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]))
 
-    async def cost():
-        before = ticks()
-        await machine.sh("dd if=/dev/zero of=file bs=4k count=5000 oflag=direct conv=notrunc")
-        return ticks() - before
+    async def cost(machine, options):
+        before = ticks(machine)
+        await machine.sh(f"dd if=/dev/zero of=file bs=4k count=5000 {options}")
+        return ticks(machine) - before
 
-    async with subject_on(driver, tmp_path) as machine:
-        await machine.awake()
-        pid = Record.load(MachineFolder(machine.spec.folder).record).pid
-        plain = min([await cost() for _ in range(4)])
-        await machine.link.call(CountWrites())
-        counted = min([await cost() for _ in range(4)])
-    note = f"{counted} ticks, against {plain}"
-    report(f"{driver}: direct writes of 4 kB, counted / not, CPU time", counted / plain, "x", at_most=1.2, note=note)
+    async with subject_on(driver, tmp_path / "a") as plain, subject_on(driver, tmp_path / "b") as counting:
+        await asyncio.gather(plain.awake(), counting.awake())
+        await counting.link.call(CountWrites())
+        for what, options in {"buffered": "conv=notrunc,fsync", "direct": "conv=notrunc oflag=direct"}.items():
+            rounds = [[await cost(each, options) for each in (plain, counting)] for _ in range(5)]
+            without, counted = map(statistics.median, zip(*rounds, strict=True))
+            what = f"{driver}: {what} writes of 4 kB, counted / not, CPU time"
+            report(what, counted / without, "x", at_most=1.2, note=f"ticks: {rounds}")

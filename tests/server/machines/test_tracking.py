@@ -107,6 +107,11 @@ async def test_checkpoints_equal_the_disk_under_writes_and_discards_and_across_s
     await machine.restart()
     assert await differences(frozen, await take("after a boot"), loaded) <= {bytes(BLOCK)}
     assert (reads[-1], machine.state) == (None, State.AWAKE)
+
+    await sh(machine, "echo unsynced >> file")
+    link, made = machine.link, await user.post("/api/v1/machine/fork", {"name": "copy"})
+    assert await sh(await server.parts.machines.of(user.id, made["id"]), "cat file") == "later\nunsynced\n"
+    assert (reads[-1] is None, machine.link) == (False, link)
     await server.parts.machines.remove_user(user.id)
     for large in (frozen, loaded):
         large.unlink()

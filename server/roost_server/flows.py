@@ -27,6 +27,7 @@ from roost_server.http.site import Site
 from roost_server.http.tickets import Tickets
 from roost_server.inference.part import InferencePart
 from roost_server.machines.drivers.template_keeper import TemplateKeeper
+from roost_server.machines.drivers.vms import profiles
 from roost_server.machines.events import MachineChanged, MachineRemoved
 from roost_server.machines.identity import make_distinct
 from roost_server.machines.lifecycle.steps import attempt
@@ -139,7 +140,7 @@ class Flows:
 
     async def machine_has_booted(self, machine: Machine, link: Link) -> bool:
         """Before it counts as waking. Return whether it must boot once more."""
-        return bool(await attempt(machine.id, make_distinct(machine, link)))
+        return bool(await attempt(machine.id, make_distinct(machine, link, profiles(self.settings))))
 
     async def machine_wakes(self, machine: Machine, link: Link, cold: bool) -> None:
         """Before anything else may use the link. `cold` means that it booted, so its programs are new."""

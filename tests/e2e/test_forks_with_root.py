@@ -47,6 +47,16 @@ async def test_a_fork_is_itself_and_its_work_is_merged(container_state, start_se
     assert not copy.record.folder.exists()
 
 
+async def test_what_an_operators_default_profile_brings_is_replaced_too(container_state, start_server):
+    server = await start_server(state_dir=container_state, driver="container")
+    machine = await server.parts.machines.of((await server.user()).id)
+    await sh(machine, f"set -e{FURNISH}")
+    brought = await sh(machine, IDENTITY)
+    (server.state_dir / "profiles/default").mkdir(parents=True)
+    await machine.restart()
+    assert set((await sh(machine, IDENTITY)).splitlines()).isdisjoint(brought.splitlines())
+
+
 async def test_systemd_in_a_fork_has_the_forks_machine_id(start_server):
     server = await start_server(driver="qemu")
     (profile := server.state_dir / "profiles/units").mkdir(parents=True)

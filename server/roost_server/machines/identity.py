@@ -2,6 +2,7 @@
 
 from roost_server.machines.commands.running import run
 from roost_server.machines.machine import Machine
+from roost_vm.image.profile import DEFAULT, Profiles
 from roost_vm.link import Link
 from roost_vm.link.messages.core import Exec
 
@@ -34,10 +35,10 @@ FAILED = (
 )
 
 
-async def make_distinct(machine: Machine, link: Link) -> bool:
+async def make_distinct(machine: Machine, link: Link, profiles: Profiles) -> bool:
     """Return whether it must boot again, since systemd and its units have read the old ones, and never look twice."""
     source = machine.record.row.forked_from or ""
-    is_copy = source or machine.record.row.profile
+    is_copy = source or profiles.folder(machine.record.row.profile or DEFAULT)
     if not (is_copy and machine.abilities.sudo):  # A sandbox has no /etc of its own, and so neither.
         return False
     done = await run(link, Exec(["sudo", "--non-interactive", "sh", "-c", RENEW, "sh", machine.id, source], cwd="/"))

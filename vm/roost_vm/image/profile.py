@@ -44,10 +44,14 @@ class Profiles:
         found = {each.name for folder in self._folders for each in folder.glob("*/") if NAME.fullmatch(each.name)}
         return sorted(found | {DEFAULT})
 
+    def folder(self, name: str) -> Path | None:
+        """The default has none, unless the operator made one."""
+        return next((each / name for each in self._folders if (each / name).is_dir()), None)
+
     def load(self, name: str) -> Profile:
         if name not in (names := self.names()):
             raise NotFoundError(f"There is no image profile named {name!r}. The profiles are: {', '.join(names)}.")
-        folder = next((each / name for each in self._folders if (each / name).is_dir()), None)
+        folder = self.folder(name)
         if folder is None:
             return Profile()
         text = _read_text(folder / "profile.toml")

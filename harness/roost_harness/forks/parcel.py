@@ -70,7 +70,7 @@ def read(source: IO[bytes], folder: Path) -> Survey:
         for each in listed["differences"]
     ]
     histories = [History(**each) for each in listed["histories"]]
-    worktrees = [Worktree(**each) for each in listed.get("worktrees", ())]  # A fork may sleep through an upgrade.
+    worktrees = [Worktree(**each) for each in listed["worktrees"]]
     paths = [each.path for each in differences] + [each.repository for each in histories]
     for path in paths + [path for each in worktrees for path in (each.path, each.repository)]:
         if path.startswith((".", "/")) or ".." in path.split("/"):

@@ -124,7 +124,7 @@ async def test_an_approval_is_pushed_once_and_only_while_no_page_shows_it(server
     subscription = push_service.subscribe()
     page = await subscribed_page(new_page, ada, subscription)
     await go(page, "/approvals")
-    await eventually(lambda: server.parts.feed.shows(ada.id, lambda place: place == "/approvals"))
+    await eventually(lambda: server.parts.feed.shows(ada.id, lambda place: place.startswith("/approvals?")))
     await raise_approval(ada, model, "echo seen")
     await expect(page.get_by_role("article")).to_have_count(1)
 

@@ -32,23 +32,23 @@ class TerminalNews:
         self._feed = feed
         self._notifier = notifier
         self._shares = shares
-        self._running: dict[str, int] | None = None
+        self._lives: set[tuple[str, int, int | None]] | None = None
         self._noticed_at: dict[tuple[str, bool], float] = {}
 
     async def follow(self, link: Link) -> None:
         with link.open(WatchTerminals()) as stream:
             while event := await stream.receive(TerminalEvent, MAX_LIST_BYTES):
                 if isinstance(event, ListChanged):
-                    await self._list_changed(event.terminals)
+                    await self._list_changed(link, event.terminals)
                 else:
                     self._attend(event)
                 await asyncio.sleep(EVENT_SECONDS)
 
-    async def _list_changed(self, terminals: list[TerminalInfo]) -> None:
-        running = [terminal for terminal in terminals if terminal.exit_status is None]
-        before, self._running = self._running, {terminal.name: terminal.incarnation for terminal in running}
-        if before is None or before.items() - self._running.items():
-            await self._shares.follow(self._machine, running)
+    async def _list_changed(self, link: Link, terminals: list[TerminalInfo]) -> None:
+        # Any difference counts, since one event can stand for a terminal's whole life.
+        before, self._lives = self._lives, {(each.name, each.incarnation, each.exit_status) for each in terminals}
+        if before != self._lives:
+            await self._shares.follow(self._machine, link)
         self._feed.publish(self._machine.user_id, TerminalsChanged(self._machine.id, terminals))
         self._feed.changed(self._machine.user_id, "/api/v1/terminals")
 

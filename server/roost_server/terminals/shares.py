@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import secrets
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from sqlalchemy import delete, func, select
@@ -16,10 +16,12 @@ from roost_server.machines.machine import Machine
 from roost_server.store.base import new_id
 from roost_server.store.cipher import token_digest
 from roost_server.store.database import Database
+from roost_server.terminals.saved import MAX_LIST_BYTES
 from roost_server.terminals.shapes import NewShare
 from roost_server.terminals.tables import Share
 from roost_vm.errors import LimitError, NotFoundError, UnauthorizedError
-from roost_vm.link.messages.terminals import MAX_VIEWERS, TerminalInfo
+from roost_vm.link import Link
+from roost_vm.link.messages.terminals import MAX_VIEWERS, ListTerminals, TerminalInfo, TerminalList
 
 MAX_SHARES_PER_USER = 64
 MAX_VISITORS = MAX_VIEWERS - 4
@@ -81,12 +83,18 @@ class Shares:
             if share.id == share_id:
                 revoked.set()
 
-    async def follow(self, machine: Machine, running: Sequence[TerminalInfo]) -> None:
+    async def follow(self, machine: Machine, link: Link) -> None:
         """Drop the links to terminals that no longer run, and keep the names of the rest current."""
-        names = {terminal.incarnation: terminal.name for terminal in running}
+        ids = await self._db.run(
+            lambda session: list(session.scalars(select(Share.id).filter_by(machine_id=machine.id)))
+        )
+        if not ids:
+            return
+        listed = await link.call(ListTerminals(), TerminalList, MAX_LIST_BYTES)  # No link in `ids` is newer than this.
+        names = {each.incarnation: each.name for each in listed.terminals if each.exit_status is None}
 
         def update(session: Session) -> None:
-            for share in session.scalars(select(Share).filter_by(machine_id=machine.id)):
+            for share in session.scalars(select(Share).where(Share.id.in_(ids))):
                 if share.incarnation in names:
                     share.terminal = names[share.incarnation]
                 else:

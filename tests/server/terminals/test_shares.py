@@ -1,8 +1,13 @@
 """Share links."""
 
+from unittest.mock import AsyncMock
+
 import pytest
 
 from roost_server.machines.states import State
+from roost_server.terminals.news import TerminalNews
+from roost_server.terminals.shares import Shares
+from roost_vm.link.messages.terminals import ListTerminals, TerminalList
 from tests.support.common.waiting import eventually
 
 SHARE = "/api/v1/terminals/main/shares"
@@ -80,6 +85,20 @@ async def test_a_link_follows_a_rename_and_ends_with_its_shell(ada, attach, owne
         return await ada.get(SHARES) == []
 
     await eventually(none_left)
+
+
+async def test_late_news_neither_keeps_a_dead_link_nor_ends_a_new_one(server, ada, owner, monkeypatch):
+    link = await ada.post(SHARE)
+    machine = await server.parts.machines.of(ada.id)
+    news = TerminalNews(machine, server.parts.feed, server.parts.notifier, Shares(server.parts.db))
+    await news._list_changed(machine.link, [])
+    assert [each["id"] for each in await ada.get(SHARES)] == [link["id"]]
+
+    monkeypatch.setattr(server.parts.terminals.shares, "follow", AsyncMock())
+    await owner.type("exit\r")
+    await owner.gets("exit")
+    await news._list_changed(machine.link, (await machine.link.call(ListTerminals(), TerminalList)).terminals)
+    assert await ada.get(SHARES) == []
 
 
 async def test_suspending_the_owner_ends_the_visit(server, ada, attach, owner):

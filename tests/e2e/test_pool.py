@@ -59,6 +59,8 @@ async def test_disks_and_checkpoints_move_in_and_out_and_forks_are_free_between(
     used = shutil.disk_usage(pool.folder).used - (pool.folder / "ballast").stat().st_blocks * 512
     copy = await fork(server, ada, "copy")
     assert shutil.disk_usage(pool.folder).used - (pool.folder / "ballast").stat().st_blocks * 512 < used + 40 * MIB
+    taken = await ada.post(CHECKPOINTS, {"name": "within"})
+    assert taken["shared_bytes"] == taken["size_bytes"] >= 100 * MIB
     await ada.post(f"{CHECKPOINTS}/before/rollback")
     assert await sh(copy, "cat note; echo third > note") == "second\n"
     await server.stop()

@@ -63,6 +63,9 @@ async def save(disk: Path, place: Path, earlier: Path | None, changed: Ranges | 
         await storage.flush(place)  # Only after this does each write through a mapping change a file's ctime.
         counts = await storage.check("copied", disk, *UNCHANGED, "sift", *paths)
         await storage.check("copied", disk, *storage.CP, "--update", "--remove-destination", "--", disk, place / "disk")
+        if await storage.clone(place / "index", trial := place / "trial"):  # Then `cp` cloned the changed files too.
+            trial.unlink()
+            return Size(size := int(counts.split()[0]), size)
     elif await storage.clone(disk, place / "disk"):
         return Size(size := await storage.allocated_bytes(disk), size)
     else:

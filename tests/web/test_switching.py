@@ -54,6 +54,7 @@ async def test_a_bell_in_another_machine_is_pushed_and_leads_there(server, ada, 
     await expect(status(page, "scratch")).to_be_visible()
 
     await ada.delete(f"/api/v1/machines/{scratch.id}")
+    await expect(status(page)).to_be_visible()
     await go(page, notice.place)
     await expect(page.get_by_role("alert")).to_contain_text("no such machine")
 

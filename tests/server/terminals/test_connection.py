@@ -61,6 +61,13 @@ async def test_input_sent_again_after_a_cut_runs_once(ada, attach, start_relay, 
     assert "lines=1" in viewer.lines
 
 
+async def test_a_command_that_was_seen_to_run_is_acknowledged(ada, attach):
+    viewer = await attach(ada)
+    for _ in range(3):
+        await viewer.run("true")
+        assert viewer.all("input_ack", seq=viewer.seq)
+
+
 async def test_modes_and_both_screens_survive_twenty_megabytes(ada, attach):
     first = await attach(ada)
     await first.run("echo from-the-shell")

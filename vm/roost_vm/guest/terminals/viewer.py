@@ -102,7 +102,9 @@ class Viewer:
         if keys.incarnation == self._terminal.incarnation and not self.read_only:
             self._terminal.type(self._typist, keys.seq, keys.data, None if keys.data in wire.FOCUS_REPORTS else self)
             self._settle_soon()
-            if self._typist.written - self._acked >= PROMPT_ACK_BYTES:
+            # Enter is acknowledged at once. If the machine stopped first, a command that ran would become a draft.
+            self._ack_due |= b"\r" in keys.data
+            if self._ack_due or self._typist.written - self._acked >= PROMPT_ACK_BYTES:
                 self._stirred.set()
 
     def _obey(self, message: wire.ToTerminal) -> None:

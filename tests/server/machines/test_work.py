@@ -19,7 +19,7 @@ from tests.support.common.waiting import eventually
 from tests.support.stand_ins.model import call, say
 
 pytestmark = pytest.mark.e2e
-COUNTING = "for i in $(seq 15); do echo $i; sleep 0.2; done; touch ~/finished"
+COUNTING = "for i in $(seq 30); do echo $i; sleep 0.2; done; touch ~/finished"
 TIDY = "trap 'sleep 0.3; echo tidying; touch ~/tidied-$1; exit' TERM; touch ~/ready-$1; while :; do sleep 0.05; done"
 
 
@@ -34,7 +34,7 @@ async def start(start_server, **settings):
 
 
 async def test_a_detached_command_that_prints_finishes_and_then_a_clock_in_a_status_line_is_no_work(start_server):
-    _, _, machine = await start(start_server, idle_seconds=1)
+    _, _, machine = await start(start_server, idle_seconds=4)
     clock = r"printf '\033[?1049h'; while sleep 0.2; do printf '\033[24;70H12:00'; done"
     with machine.hold("the set-up"):
         await open_terminal(machine)

@@ -15,6 +15,7 @@ from roost_server.previews.budget import Budget, SpentError
 from roost_server.previews.reach import warning_for
 from tests.support.clients.access import BOTH_WAYS, Tab
 from tests.support.clients.api import Api
+from tests.support.common.waiting import eventually
 
 SHARES = "/api/v1/preview-shares"
 PAGE = {"Accept": "text/html,*/*"}
@@ -25,7 +26,7 @@ class Stranger(Tab):
 
     def __init__(self, user, link):
         super().__init__(user, {"origin": URL(link["url"]).origin(), "url": link["url"]})
-        self.id, self.folder = link["id"], URL(link["url"]).path
+        self.id, self.folder, self.expires_at = link["id"], URL(link["url"]).path, link["expires_at"]
 
     @classmethod
     async def invited(cls, user, port, **wish):
@@ -120,7 +121,8 @@ async def test_each_end_of_a_link_cuts_its_connections_and_not_the_owners(server
         laptops = await Stranger.invited(laptop, port)
         assert await ada.get(f"{device}/grants") == [f"A public link to port {port}"]
         await ends(laptops, lambda: ada.delete(device))
-        await ends(await Stranger.invited(ada, port, expires_in_seconds=2), lambda: asyncio.sleep(0))
+        brief = await Stranger.invited(ada, port, expires_in_seconds=5)
+        await ends(brief, lambda: eventually(lambda: time.time() > brief.expires_at))  # The cut can be 1 ms early.
         await own.send_str("still here")
         assert await own.receive_str() == "still here"
     await ends(await Stranger.invited(ada, port), lambda: server.parts.suspend_user(ada.id))

@@ -38,7 +38,8 @@ async def test_it_comes_back_after_a_crash_and_a_boot_and_a_visit_waits_for_it(s
     tab = await Tab.open(ada, 8123)
     assert await (await Tab.open(ada, 8124)).status() == 502
 
-    await box.sh("kill -9 $(cat site/pid)")
+    # Until it has gone, its port still accepts a connection, and then resets it.
+    await box.sh("pid=$(cat site/pid); kill -9 $pid; while [ -e /proc/$pid ]; do sleep 0.01; done")
     assert await tab.status() == 200
     await until(ada, "web", state="running", restarts=1, exit_status=137)
 

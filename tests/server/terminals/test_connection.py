@@ -77,6 +77,7 @@ async def test_modes_and_both_screens_survive_twenty_megabytes(ada, attach):
     await first.shows("end-of-flood")
 
     second = await attach(ada)
+    await eventually(lambda: first.offset == second.offset)  # The rest of a screen may follow its last line.
     in_program = bytes(second.drawn)
     as_first_saw_it = bytes(first.drawn)
     await second.type("\r")

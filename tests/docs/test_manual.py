@@ -66,7 +66,7 @@ def test_the_paths_that_a_page_names_exist(page):
 
 
 def test_the_pages_that_the_code_names_exist():
-    search = ["grep", "-rIoE", "--exclude-dir=static", r"\bdocs/[a-z/-]+\.md(#[a-z-]+)?"]
+    search = ["grep", "-rIoE", "--exclude-dir=static", "--exclude-dir=__pycache__", r"\bdocs/[a-z/-]+\.md(#[a-z-]+)?"]
     found = subprocess.run([*search, *SOURCES, "Dockerfile", "compose.yaml"], cwd=ROOT, capture_output=True, text=True)
     assert found.returncode == 0, found.stderr
     named = {line: line.rpartition(":")[2].partition("#") for line in found.stdout.splitlines()}

@@ -7,6 +7,7 @@ the cap on memory.
 import asyncio
 import contextlib
 import itertools
+import os
 
 import aiohttp
 import pytest
@@ -55,8 +56,9 @@ async def test_each_limit_is_refused_by_name(capped, attach):
     assert "2 GiB" in await refusal_of_huge_body(owner, "PUT", "/api/v1/files/content?path=big")
 
     async with owner.feed() as socket:
-        with contextlib.suppress(ConnectionError):
-            await socket.send_str("x" * (1024 * 1024 + 1))
+        # Only a text frame's header. A payload left unread would end in a reset, which can cost the close code.
+        header = b"\x81\xff" + (1024 * 1024 + 1).to_bytes(8) + b"mask"
+        os.write(socket.get_extra_info("socket").fileno(), header)
         assert (await socket.receive()).data == aiohttp.WSCloseCode.MESSAGE_TOO_BIG
 
     for size in ({"cols": 1001}, {"rows": 501}):

@@ -5,11 +5,12 @@ import sys
 import pytest
 
 from roost_vm.guest.ports.listeners import Listeners, program_name
+from tests.support.common.server import free_port
 
 PROXY = "/usr/bin/docker-proxy -proto tcp -host-ip 0.0.0.0 -host-port 8080 -container-ip 172.17.0.2"
 LISTEN = """
 import socket, sys
-server = socket.create_server((sys.argv[1], 0))
+server = socket.create_server((sys.argv[1], int(sys.argv[2])))
 print(server.getsockname()[1], flush=True)
 sys.stdin.read()
 """
@@ -18,7 +19,8 @@ sys.stdin.read()
 @pytest.mark.parametrize(("address", "listed"), [("127.0.0.1", True), ("127.0.0.2", False)])
 def test_a_port_is_listed_while_it_can_be_reached_as_localhost(address, listed):
     listeners = Listeners()
-    with subprocess.Popen([sys.executable, "-c", LISTEN, address], stdin=-1, stdout=-1) as program:
+    # For 127.0.0.2, the kernel may choose a port on which another program listens at 127.0.0.1.
+    with subprocess.Popen([sys.executable, "-c", LISTEN, address, str(free_port())], stdin=-1, stdout=-1) as program:
         port = int(program.stdout.readline())
         assert any(each.port == port and each.program.startswith("python") for each in listeners.scan()) is listed
     assert port not in [each.port for each in listeners.scan()]

@@ -4,6 +4,7 @@ import asyncio
 import errno
 import gc
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pytest
@@ -42,6 +43,8 @@ async def start_by(host, driver, **changes):
 
 
 async def test_a_template_serves_its_own_image_and_size_and_goes_once_nothing_needs_it(fake_host, monkeypatch):
+    # A thread that has collected holds its cache a moment longer. A lone one lets go before it collects again.
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
     driver = await with_template(fake_host)
     [old] = stored(fake_host)
     assert await start_by(fake_host, driver, disk_gib=5) == [LOAD]

@@ -16,6 +16,7 @@ from roost_vm.drivers.sandbox.bubblewrap import explain_failure
 from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.drivers.sandbox.driver import SandboxDriver
 from roost_vm.drivers.sandbox.freezer import generations
+from roost_vm.drivers.sandbox.instance import Boot
 from roost_vm.drivers.sandbox.layout import package_folder
 from roost_vm.errors import ConflictError, RoostError
 from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
@@ -40,6 +41,12 @@ def processes(machine):
 
 def bubblewrap(machine):
     return Record.load(machine.record.folder / "sandbox.pid").pid
+
+
+def signals_have_landed(machine):
+    """A freeze does not wait for a process that waits for the disk, which is runnable once more before it stops."""
+    signalled = Boot.load(machine.record.folder).stopped
+    return all(each.state in "TZ" for each in processes(machine) if each.pid in signalled)
 
 
 async def test_a_sandbox_is_unprivileged_and_sees_nothing_of_the_host(machine, tmp_path):
@@ -136,6 +143,7 @@ async def test_an_editor_keeps_the_foreground_and_a_stopped_job_stays_stopped(st
     await eventually(count.exists)
     for cycle in range(20):
         await machine.sleep()
+        await eventually(lambda: signals_have_landed(machine))
         assert {each.state == "R" for each in processes(machine)} == {False}
         counted = count.stat().st_size
         await type_text(machine, f"oline {cycle}\x1b")

@@ -1,5 +1,6 @@
 """What is deleted leaves memory too: a conversation, or a whole user."""
 
+import contextlib
 import gzip
 
 import pytest
@@ -20,8 +21,11 @@ def server_settings(model):
 
 
 def observed(server):
-    batches = (server.parts.settings.state_dir / "objects").rglob("*.jsonl.gz")
-    return b"".join(gzip.decompress(path.read_bytes()) for path in batches)
+    text = b""
+    for path in (server.parts.settings.state_dir / "objects").glob("users/*/observations/*/*.jsonl.gz"):
+        with contextlib.suppress(FileNotFoundError):  # A thread deletes batches meanwhile.
+            text += gzip.decompress(path.read_bytes())
+    return text
 
 
 async def found(user, word):

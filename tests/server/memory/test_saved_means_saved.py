@@ -32,6 +32,12 @@ STATES = {
 }
 
 
+@pytest.fixture(autouse=True)
+def _no_retry(monkeypatch):
+    """A failed save is tried again in the background, where it would meet these tests' own git in /memory."""
+    monkeypatch.setattr("roost_server.memory.saving.RETRY_SECONDS", (3600,))
+
+
 @pytest.mark.slow
 async def test_notes_are_saved_in_any_state_of_git(server, inside, tmp_path):
     complaints = {}

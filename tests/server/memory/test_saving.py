@@ -60,6 +60,7 @@ async def test_a_fact_outlives_a_reset(start_server, model, store_settings, plac
     assert "The cat is called Biscuit." in model.requests[-1].system
     assert "memory promote" in model.requests[-1].system
     assert (await inside.run("test -e ~/marker")).status == 1
+    await saved_with(inside, "What is my cat called")  # Until then, drafts come and go in the folders searched below.
     filed = await inside.sh("cd /memory; memory check; grep -l 'My cat is' -r timeline comms; git log --format=%an")
     assert "timeline/raw/" in filed
     assert "comms/chat/" in filed

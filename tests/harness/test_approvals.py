@@ -87,6 +87,7 @@ async def test_always_allow_settles_an_identical_card_and_no_unread_one(rig):
     rig.model.fallback = say("ok")
     await chats[0].decide(always=True)
     assert [each["conversation_id"] for each in await rig.user.get("/api/v1/approvals")] == [chats[2].id]
+    await chats[0].finish()  # Or its next request could reach the model during the next test.
     await chats[1].finish()
     assert [outcome for outcome, _ in await chats[1].results()] == ["ok"]
 

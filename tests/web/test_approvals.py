@@ -148,12 +148,16 @@ async def test_the_test_button_shows_a_delivery_a_refusal_and_an_expiry(ada, pus
     await expect(page.get_by_text("The push service took the test")).to_be_visible()
     (push,) = subscription.pushes
     assert push.sender_key == await page.evaluate("sessionStorage.serverKey")
+    await expect(test).to_contain_text("Last delivered")
+    await expect(page.locator(".row .spinner")).to_have_count(0)  # It takes no tap until the first test is over.
 
     subscription.refusal = (403, "BadJwtToken")
     await test.click()
     await expect(page.get_by_role("alert")).to_contain_text("403")
     await page.reload()
     await expect(page.get_by_role("alert")).to_contain_text("BadJwtToken")
+    # The check that follows a load would subscribe again if it saw the expiry.
+    await page.evaluate("navigator.locks.request('roost-push', () => {})")
 
     subscription.refusal = (410, "")
     await test.click()
@@ -197,6 +201,7 @@ async def test_a_subscription_that_the_browser_replaced_is_given_to_the_server(a
     assert await page.evaluate("sessionStorage.serverKey") == (await ada.get("/api/v1/push"))["public_key"]
     await page.get_by_role("switch").click()
     await expect(page.get_by_role("switch")).not_to_be_checked()
+    await expect(page.get_by_role("switch")).to_have_attribute("aria-busy", "false")
     assert await page.evaluate("sessionStorage.subscription") is None
 
 

@@ -34,6 +34,7 @@ async def test_a_reply_streams_also_across_a_reload_and_its_history_opens_asleep
     gate.set()
     await expect(thread(page).locator("p", has=page.locator("strong"))).to_have_text("First 😀 bold words")
     await shown_chat(page, ada).finish()
+    await expect(thread(page)).to_have_attribute("aria-busy", "false")
     await button(page, "Copy code").click()
     await expect(page.get_by_text("Copied")).to_be_visible()
     assert await page.evaluate("navigator.clipboard.readText()") == "print('a < b')"
@@ -138,6 +139,8 @@ async def test_attachments_arrive_whole_and_wait_in_the_draft_until_sent(server,
     files = {"my shot é.png": large, "photo.png": png(), "mistake.txt": b"no"}
     picked = [{"name": name, "mimeType": "image/png", "buffer": data} for name, data in files.items()]
     await (await choosing.value).set_files(picked)
+    for name in files:  # Each upload that ends moves the others.
+        await expect(button(page, f"Remove {name}")).to_be_visible()
     await button(page, "Remove mistake.txt").click()
     for name in ("my shot é.png", "photo.png"):
         await expect(button(page, f"Remove {name}")).to_be_visible()

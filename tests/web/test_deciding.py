@@ -6,9 +6,9 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.app.chat_page import button, edit, go, thread
-from tests.support.app.gestures import Hands
 from tests.support.clients.chat import Chat, model_settings
 from tests.support.clients.egress import Inside
+from tests.support.common.waiting import eventually
 from tests.support.stand_ins.model import Answer, call, say, tool_use
 from tests.web.test_approvals import raise_approval
 
@@ -32,19 +32,19 @@ def server_settings(model):
 async def tap_again(page, control, replaced, first=None):
     """Tap a control, or do `first` instead, and tap the same spot once the control's like has taken its place."""
     await expect(control).to_be_enabled()
-    box, hands = await control.bounding_box(), await Hands.on(page)
+    box = await control.bounding_box()
     point = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
     async def tap():
         await page.evaluate("() => { window.tapped = new Promise(done => addEventListener('click', done, true)) }")
-        await hands.touch("Start", point)
-        await hands.touch("End")
+        await page.touchscreen.tap(*point)
         await page.evaluate("tapped.then(() => {})")
 
     await page.evaluate(HOLD_TIMERS)
     await (first or tap)()
     await replaced()
-    assert await control.evaluate("(it, [x, y]) => it.contains(document.elementFromPoint(x, y))", point)
+    # A thread scrolls to its new end only with the next frame.
+    await eventually(lambda: control.evaluate("(it, [x, y]) => it.contains(document.elementFromPoint(x, y))", point))
     await tap()
     assert await control.get_attribute("aria-busy") == "false"
     await page.evaluate("releaseTimers()")
@@ -52,8 +52,7 @@ async def tap_again(page, control, replaced, first=None):
 
 async def test_the_second_tap_of_a_double_tap_decides_nothing(ada, model, open_app):
     model.fallback = say("Done.")
-    for command in ("true", "uname", "id"):
-        last = await raise_approval(ada, model, command)
+    *allowed, last = [await raise_approval(ada, model, command) for command in ("true", "uname", "id")]
     page = await open_app(ada, "/approvals")
     cards = page.get_by_role("article")
     await expect(cards).to_have_count(3)
@@ -67,6 +66,8 @@ async def test_the_second_tap_of_a_double_tap_decides_nothing(ada, model, open_a
     await tap_again(page, removes.first, lambda: expect(removes).to_have_count(1))
     assert [each["pattern"] for each in await ada.get(RULES)] == ["notes.md"]
 
+    for chat in allowed:  # Or one of them could take the script.
+        await chat.finish()
     model.script(call("bash", command="seq 80"), call("bash", command="mkdir unread"))
     await last.decide()
     await go(page, f"/chat/{last.id}")

@@ -22,7 +22,7 @@ async def test_a_drag_scrolls_history_or_the_full_screen_program_and_a_fling_goe
     await page.evaluate("window.sameLoad = true")
     await terminal.write_file("count", 'seq 500; read -r typed; echo "typed: [$typed]"')
     await terminal.run("sh count")
-    top = int((await terminal.shows("500"))[0])
+    top = int((await terminal.wait_until(lambda rows: rows[-2:] == ["500", ""]))[0])
     line_px = (await page.locator(ROWS).first.bounding_box())["height"]
 
     await hands.drag(MIDDLE, (0, 300))

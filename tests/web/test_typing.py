@@ -7,6 +7,7 @@ import pytest
 from playwright.async_api import expect
 
 from tests.support.app.browser import DESKTOP
+from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.browser
 
@@ -124,10 +125,22 @@ async def test_the_composer_sends_one_paste_and_a_later_enter_and_snippets_are_k
     await expect(composer).to_be_focused()
     for typed in ("one", "\n", "it", "’", "s"):
         await terminal.hands.commit(typed)
-    await page.reload()
+    await page.clock.install()
+    async with page.expect_websocket(lambda socket: socket.url.endswith("/terminal")) as dialled:
+        await page.reload()
     await terminal.shows("listening")
     await expect(composer).to_have_value("one\nit's")
-    await page.get_by_role("button", name="Send", exact=True).tap()
+
+    async def paste_is_over():
+        return "201~" in (await ada.get("/api/v1/terminals/main/screen"))["text"]
+
+    # The page gets the prompt's 100 ms and no more, however late the prompt comes to count them.
+    await page.clock.pause_at(await page.evaluate("Date.now() / 1000 + 8"))
+    async with (await dialled.value).expect_event("framereceived", lambda frame: '"input_ack"' in str(frame)):
+        await page.get_by_role("button", name="Send", exact=True).tap()
+    await page.clock.run_for(100)
+    await eventually(paste_is_over)
+    await page.clock.resume()
 
     rows = await terminal.shows(r"then b'\r'")
     assert r'b"\x1b[200~one\rit' + "'" + r's\x1b[201~"' in rows

@@ -19,6 +19,8 @@ ACK_SECONDS = 0.04
 DEFAULT_SIZE = (80, 24)
 LINGER_SECONDS = 1.0
 """After the end of piped input, how long its last command has to print something or to end the shell."""
+FIRST_PROMPT_SECONDS = 10
+"""A terminal takes input before its shell has started. How long the end of that input waits for a prompt."""
 
 
 def fit_size(cols: int, rows: int) -> tuple[int, int]:
@@ -59,6 +61,7 @@ class ConsoleViewer:
         """At most one message of each type waits: a later one replaces it."""
         self._stirred = asyncio.Event()
         self._input_acked = asyncio.Event()
+        self._prompted = asyncio.Event()
         self._drawn = self._acked = 0
         self._live = False
         self._at_password = False
@@ -92,6 +95,7 @@ class ConsoleViewer:
                     self._post(wire.Redraw())
                 await self.input_down_to(MAX_KEPT_INPUT_BYTES)
         await self.input_down_to(0)
+        await first_of(self._prompted.wait(), asyncio.sleep(FIRST_PROMPT_SECONDS))
         await asyncio.sleep(LINGER_SECONDS)
 
     async def input_down_to(self, size: int) -> None:
@@ -170,6 +174,8 @@ class ConsoleViewer:
                 self._stirred.set()
             case wire.Echo():
                 self._at_password = message.mode == "hidden"
+                if message.mode == "raw":
+                    self._prompted.set()
             case wire.Renamed():
                 self.name = message.terminal
             case wire.Exit():

@@ -7,7 +7,6 @@ import json
 import os
 import signal
 import struct
-import sys
 import termios
 
 import pyte
@@ -20,7 +19,7 @@ from roost_server.terminals.console import ConsoleViewer
 from roost_server.terminals.outbox import LONG_OUTAGE_SECONDS
 from roost_vm.tasks import Tasks
 from tests.support.app.xterm import xterm_states
-from tests.support.common.server import ROOST, run_cli
+from tests.support.common.server import ROOST
 from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
@@ -118,11 +117,9 @@ async def test_the_local_terminal_is_restored_after(ending, server, ada, open_wi
     assert b"Traceback" not in window.output
 
 
-async def test_piped_input_runs_and_gives_the_shells_status(server, ada):
-    # The wait after the end of the input includes the shell's start, which on a busy host takes over a second.
-    patient = "from roost_server.terminals import console; console.LINGER_SECONDS = 60; import roost_server.__main__"
-    typed = "echo piped-$((6*7))\nexit 5\n"
-    done = await run_cli("attach", env=server.environment(ada), input=typed, command=[sys.executable, "-c", patient])
+async def test_piped_input_runs_and_gives_the_status_of_a_shell_that_starts_slowly(server, ada):
+    await server.cli("exec", "sh", "-c", "echo sleep 2 >> .bashrc", user=ada)
+    done = await server.cli("attach", user=ada, input="echo piped-$((6*7))\nexit 5\n")
     assert (done.returncode, "piped-42" in done.stdout) == (5, True)
 
 

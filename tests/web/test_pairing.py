@@ -3,7 +3,7 @@
 import pytest
 from playwright.async_api import expect
 
-from tests.support.app.browser import PHONE, assert_accessible, chromium_options
+from tests.support.app.browser import PHONE, assert_accessible, chromium_options, picture
 
 pytestmark = pytest.mark.browser
 
@@ -80,3 +80,16 @@ async def test_a_suspended_user_is_told_so_and_gets_back_in_unaided(open_app, se
     await expect(page.get_by_role("main")).to_contain_text("suspended")
     await admin.patch(f"/api/v1/admin/users/{ada.id}", {"suspended": False})
     await expect(page.get_by_role("button", name="Machine: Off", exact=True)).to_be_visible()
+
+
+async def test_background_work_that_could_not_be_fetched_offers_a_reload(open_app, ada, built_app):
+    page = await open_app(ada, "/approvals", service_workers="block")
+    lost = tuple(part.name for part in built_app.rglob("*.js") if "/api/v1/model-key" in part.read_text())
+    await page.route(lambda url: url.endswith(lost), lambda route: route.abort())
+    await page.reload()
+    await expect(page.get_by_text("A part of the app could not be fetched")).to_be_visible()
+    await picture(page, "not-fetched")
+
+    await page.unroute_all()
+    async with page.expect_request("**/api/v1/model-key"):
+        await page.get_by_role("button", name="Reload").tap()

@@ -11,7 +11,7 @@ import { settle } from "../core/startup";
 import { stored } from "../core/stored";
 import { EmptyState, Screen } from "../ui";
 import { Questions } from "../ui/sheet";
-import { Toasts } from "../ui/toast";
+import { Toasts, toast } from "../ui/toast";
 import { AREAS, type Area, BACKGROUND } from "./areas";
 import { Lazy } from "./lazy";
 import { MachineLink } from "./machine-link";
@@ -22,23 +22,34 @@ const lastPlace = stored("place", "/terminal");
 const loadShared = () => import("../terminal/shared");
 
 /** Learns of changes to the user, and gives the server a time zone for schedules if it has none. */
-async function refreshUser(): Promise<void> {
-  const user = await api.get<UserView>("/api/v1/me");
-  if (session.value?.user.id === user.id) session.value = { ...session.value, user };
-  if (!user.time_zone) await api.patch("/api/v1/me", { time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+function followUser(): () => void {
+  let started = 0;
+  const reload = async () => {
+    const attempt = ++started;
+    const user = await api.get<UserView>("/api/v1/me");
+    if (attempt !== started) return;
+    if (session.value?.user.id === user.id) session.value = { ...session.value, user };
+    if (!user.time_zone) await api.patch("/api/v1/me", { time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+  };
+  return followPaths(
+    () => ["/api/v1/me"],
+    () => reload().catch(console.warn),
+  );
+}
+
+/** A browser remembers a failed import until the page is loaded again. */
+function offerReload(): void {
+  const action = { label: "Reload", run: () => location.reload() };
+  toast("A part of the app could not be fetched. Check your connection.", { tone: "danger", action });
 }
 
 function startBackground(): () => void {
-  const followUser = followPaths(
-    () => ["/api/v1/me"],
-    () => refreshUser().catch(console.warn),
-  );
   const shown = () => inMachine(machine.value?.id, place.value);
-  const stops = [connectFeed(shown), followMachines(), followUser];
-  const started = BACKGROUND.map((load) => load().then(({ start }) => start()));
+  const stops = [connectFeed(shown), followMachines(), followUser()];
+  const started = BACKGROUND.map((load) => load().then(({ start }) => start(), offerReload));
   return () => {
     for (const stop of stops) stop();
-    for (const work of started) work.then((stop) => stop());
+    for (const work of started) work.then((stop) => stop?.());
   };
 }
 

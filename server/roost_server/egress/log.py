@@ -74,6 +74,7 @@ class EgressLog:
             self._note(user_id, entry)
 
     async def read(self, user_id: str, before: int | None, limit: int) -> list[LogEntry]:
+        were_open = dict(self._open)  # One that ends meanwhile is newer than its row.
         await self.batches.flush()
         query = select(EgressLogRow).where(
             EgressLogRow.user_id == user_id, EgressLogRow.at >= time.time() - self._keep_seconds
@@ -84,7 +85,8 @@ class EgressLog:
         stored = await self._db.run(
             lambda session: [msgspec.convert(row, LogEntry, from_attributes=True) for row in session.scalars(query)]
         )
-        return [self._open[each.id].entry if each.id in self._open else each for each in stored]
+        live = were_open | self._open
+        return [live[each.id].entry if each.id in live else each for each in stored]
 
     async def keep_current(self) -> None:
         while await self._busy.wait():

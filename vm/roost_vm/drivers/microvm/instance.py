@@ -21,7 +21,7 @@ from roost_vm.tasks import first_of
 T = TypeVar("T")
 
 LAST_LINES = 60
-LAST_WORDS_SECONDS = 0.2
+LAST_WORDS_SECONDS = 2
 """A VMM that is giving up closes its sockets first. Its reason follows on the console."""
 
 

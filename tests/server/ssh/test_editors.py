@@ -13,6 +13,7 @@ import pytest
 
 from roost_server.settings import cache_dir
 from tests.support.common.programs import conda_program
+from tests.support.common.server import free_port
 from tests.support.common.waiting import eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
@@ -38,7 +39,7 @@ async def test_code_server_installs_itself_and_is_still_there_after_a_lost_conne
     await eventually(lambda: box.sh(f"[ -e /proc/{shell} ] || echo gone"))
     await box.machine.sleep()
 
-    port = laptop.free_port()
+    port = free_port()
     async with laptop.start("ssh", "-L", f"127.0.0.1:{port}:/tmp/editor.sock", "roost", "echo up; cat") as client:
         await client.stdout.readline()
         async with aiohttp.ClientSession(f"http://127.0.0.1:{port}") as browser:

@@ -1,5 +1,6 @@
 """Real touch and composition events, made by Chromium's own input pipeline."""
 
+import asyncio
 import time
 
 STEPS = 10
@@ -24,10 +25,13 @@ class Hands:
     async def drag(self, start, by, *, fling=False):
         """Move one finger in 160 ms. Unless it is a fling, the finger rests before it lifts."""
         began = time.time() - 1
-        await self.touch("Start", start, at=began)
-        for step in range(1, STEPS + 1):
-            point = (start[0] + by[0] * step / STEPS, start[1] + by[1] * step / STEPS)
-            await self.touch("Move", point, at=began + step * 0.016)
+        moves = [
+            self.touch("Move", (start[0] + by[0] * n / STEPS, start[1] + by[1] * n / STEPS), at=began + n * 0.016)
+            for n in range(1, STEPS + 1)
+        ]
+        await asyncio.gather(self.touch("Start", start, at=began), moves[0])  # A pause here would be a long press.
+        for move in moves[1:]:
+            await move
         await self.touch("End", at=began + STEPS * 0.016 + (0.001 if fling else 0.5))
 
     async def long_press(self, point, until):

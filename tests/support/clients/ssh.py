@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import socket
 import subprocess
 
 import asyncssh
@@ -41,11 +40,6 @@ class Programs:
             out, err = await process.communicate(input)
         assert process.returncode == status, err
         return subprocess.CompletedProcess(args, status, out, err.decode())
-
-    @staticmethod
-    def free_port():
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            return probe.getsockname()[1]
 
 
 class Laptop(Programs):

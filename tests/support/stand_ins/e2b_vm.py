@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import json
+import os
 import sys
 
 
@@ -26,7 +27,9 @@ async def answer(reader, writer):
 
 
 async def main():
-    await (await asyncio.start_unix_server(answer, sys.argv[1])).serve_forever()
+    server = await asyncio.start_unix_server(answer, draft := f"{sys.argv[1]}.new")
+    os.rename(draft, sys.argv[1])  # Whoever sees the name can connect.
+    await server.serve_forever()
 
 
 if __name__ == "__main__":

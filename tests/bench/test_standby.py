@@ -8,6 +8,7 @@ import time
 import aiohttp
 import pytest
 
+from roost_vm.tasks import within
 from tests.support.clients.api import ApiError
 from tests.support.common.waiting import eventually
 
@@ -20,7 +21,7 @@ MACHINE_FILE = "/api/v1/files/content?path=mark"
 async def until_answered(owner, path):
     async def answered():
         with contextlib.suppress(aiohttp.ClientError, ApiError, TimeoutError):
-            return await asyncio.wait_for(owner.get(path), 1)
+            return await within(owner.get(path), 1)
 
     await eventually(answered, 300)
 

@@ -13,6 +13,7 @@ import pytest
 
 from roost_server.standby.lapse import LAPSE_SECONDS
 from roost_vm.programs import is_running, read_stat
+from roost_vm.tasks import within
 from tests.e2e.test_chaos import insist
 from tests.server.deploy.test_proxies import program
 from tests.support.clients.chat import Chat
@@ -63,7 +64,7 @@ class Sender:
 
     async def _send(self, number):
         try:
-            await asyncio.wait_for(self.chat.send(f"<m{number}>", id=f"m{number}"), ANSWER_SECONDS)
+            await within(self.chat.send(f"<m{number}>", id=f"m{number}"), ANSWER_SECONDS)
         except TimeoutError:
             raise ConnectionError from None
 

@@ -55,3 +55,16 @@ async def first_of(*work: Awaitable[object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def within(work: Awaitable[T], seconds: float) -> T:
+    """The result of `work`, or `TimeoutError`.
+
+    Python 3.11's `asyncio.wait_for` swallows a cancellation that comes as the work ends, so its caller runs on.
+    """
+    task = asyncio.ensure_future(work)
+    await first_of(task, asyncio.sleep(seconds))
+    try:
+        return task.result()
+    except asyncio.CancelledError:  # `cancelled()` is never true of what `gather` returns.
+        raise TimeoutError from None

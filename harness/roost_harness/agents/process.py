@@ -16,7 +16,7 @@ from roost_harness.text import headline, printable
 from roost_vm.errors import RoostError
 from roost_vm.link.messages.agent import AgentProgram
 from roost_vm.login import as_in_a_terminal
-from roost_vm.tasks import Tasks
+from roost_vm.tasks import Tasks, within
 
 MAX_LINE_BYTES = 32 << 20
 MAX_STRAY_LINES = 100
@@ -132,7 +132,7 @@ class Process:
 
     async def _until_exit(self) -> None:
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._child.wait(), EXIT_SECONDS)
+            await within(self._child.wait(), EXIT_SECONDS)
 
     async def _read_errors(self) -> None:
         assert self._child.stderr

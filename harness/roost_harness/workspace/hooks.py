@@ -7,6 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from roost_vm.tasks import within
+
 log = logging.getLogger(__name__)
 
 HOOK_SECONDS = 60
@@ -32,7 +34,7 @@ async def run_hook(argv: Sequence[str], environment: Mapping[str, str], given: b
                 *argv, stdin=stdin, stdout=asyncio.subprocess.PIPE, env=environment
             )
         try:
-            output, _ = await asyncio.wait_for(process.communicate(), HOOK_SECONDS)
+            output, _ = await within(process.communicate(), HOOK_SECONDS)
         finally:
             with contextlib.suppress(ProcessLookupError):
                 process.kill()

@@ -17,7 +17,7 @@ from roost_server.terminals.channel import Item
 from roost_server.terminals.console import ConsoleViewer
 from roost_vm.errors import UnavailableError
 from roost_vm.link.messages import terminals as wire
-from roost_vm.tasks import first_of
+from roost_vm.tasks import first_of, within
 
 if TYPE_CHECKING:
     from websockets.asyncio.client import ClientConnection
@@ -101,7 +101,7 @@ async def run(client: Client, name: str, machine: str | None, key: DetachKey | N
     async def detach() -> None:
         await console.detached.wait()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(viewer.input_down_to(0), FLUSH_SECONDS)
+            await within(viewer.input_down_to(0), FLUSH_SECONDS)
 
     async def signalled() -> None:
         nonlocal status

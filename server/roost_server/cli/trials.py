@@ -27,6 +27,7 @@ from roost_vm.link.messages.core import Exec
 from roost_vm.link.messages.egress import BUNDLE_VARIABLES
 from roost_vm.link.messages.providers import Api
 from roost_vm.login import as_in_a_terminal
+from roost_vm.tasks import within
 
 TRIAL_SECONDS = 180
 MAX_REASON_CHARS = 300
@@ -84,7 +85,7 @@ async def try_a_machine(settings: Settings) -> list[Finding]:
 
 async def _attempt(subject: str, trial: Callable[[], Awaitable[Finding]]) -> Finding:
     try:
-        level, text = await asyncio.wait_for(trial(), TRIAL_SECONDS)
+        level, text = await within(trial(), TRIAL_SECONDS)
     except TimeoutError:
         level, text = "error", f"no answer in {TRIAL_SECONDS} s. Check the host's load and its firewall."
     except RoostError as error:

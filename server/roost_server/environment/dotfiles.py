@@ -19,6 +19,7 @@ from roost_server.machines.machine import Machine
 from roost_server.store.database import Database
 from roost_vm.errors import ConflictError, RoostError
 from roost_vm.link import Link
+from roost_vm.tasks import within
 
 APPLY_SECONDS = 15 * 60
 FIRST_TERMINAL_SECONDS = 10
@@ -91,7 +92,7 @@ class Dotfiles:
         if last and last.succeeded and (await run(link, ASK_APPLIED)).stdout == f"{repository}\n".encode():
             return
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._begin(machine, link).wait(), FIRST_TERMINAL_SECONDS)
+            await within(self._begin(machine, link).wait(), FIRST_TERMINAL_SECONDS)
 
     async def copy(self, source: Machine, fork_id: str) -> None:
         """A fork's disk has had them if its source's has. Its first boot checks that."""

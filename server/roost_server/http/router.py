@@ -24,7 +24,7 @@ from roost_server.http.routing import (
 from roost_server.http.site import Site
 from roost_server.http.throttle import Throttle
 from roost_vm.errors import ForbiddenError, LimitError, RoostError, UnauthorizedError
-from roost_vm.tasks import first_of
+from roost_vm.tasks import first_of, within
 
 AUTH_SECONDS = 10
 PING_SECONDS = 20
@@ -224,7 +224,7 @@ class Router:
     async def _close_sockets(self, _: web.Application) -> None:
         closing = [socket.close(code=1001, drain=False) for sockets in self.sockets.values() for socket in sockets]
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(asyncio.gather(*closing, return_exceptions=True), 1)
+            await within(asyncio.gather(*closing, return_exceptions=True), 1)
 
 
 async def receive_token(call: Call, socket: web.WebSocketResponse) -> str:

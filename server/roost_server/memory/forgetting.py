@@ -20,6 +20,7 @@ from roost_server.store.database import Database
 from roost_vm.errors import RoostError
 from roost_vm.link import Link
 from roost_vm.link.messages.memory import Deleted, Forget
+from roost_vm.tasks import within
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ class Forgetting:
             except RoostError as error:
                 log.warning("Deleted conversations are still in memory, and will be tried again: %s", error)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._due.wait(), RETRY_SECONDS)
+                await within(self._due.wait(), RETRY_SECONDS)
 
     async def _forget_all(self) -> None:
         rows = await self._db.run(lambda session: list(session.scalars(select(DeletedRow))))

@@ -14,6 +14,7 @@ from typing import IO
 
 from roost_vm.errors import ConflictError, RoostError, UnavailableError
 from roost_vm.link.messages.memory import bundle_header
+from roost_vm.tasks import within
 
 log = logging.getLogger(__name__)
 
@@ -126,7 +127,7 @@ async def _run(argv: Sequence[str], stdin: int = subprocess.DEVNULL, stdout: int
             start_new_session=True,
         )
         try:
-            return await asyncio.wait_for(process.wait(), VERIFY_SECONDS)
+            return await within(process.wait(), VERIFY_SECONDS)
         except TimeoutError:
             raise UnavailableError(f"Checking the bundle took over {VERIFY_SECONDS} s, so it was not saved.") from None
         finally:

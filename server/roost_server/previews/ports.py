@@ -8,6 +8,7 @@ from roost_server.machines.machine import Machine
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, Stream
 from roost_vm.link.messages.ports import Connected, ConnectPort, ListeningPort, PortReport, WatchPorts
+from roost_vm.tasks import within
 
 CONNECT_SECONDS = 90  # The guest waits for a service that is starting.
 REPORT_GAP_SECONDS = 0.25  # However fast a guest sends reports, pages hear of them no faster.
@@ -25,7 +26,7 @@ async def connect(link: Link, port: int) -> Stream:
     with contextlib.ExitStack() as failing:
         stream = failing.enter_context(link.open(ConnectPort(port)))
         with contextlib.suppress(TimeoutError):
-            if await asyncio.wait_for(stream.receive(Connected, MAX_REPORT_BYTES), CONNECT_SECONDS):
+            if await within(stream.receive(Connected, MAX_REPORT_BYTES), CONNECT_SECONDS):
                 failing.pop_all()
                 return stream
         raise UnavailableError(f"The machine did not connect to its port {port}. Try again.")

@@ -1,6 +1,5 @@
 """Carries an admitted request, or a WebSocket, between a browser and a port in a machine."""
 
-import asyncio
 from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
@@ -11,7 +10,7 @@ from roost_server.previews.exchange import BadAnswerError, Channel, Exchange
 from roost_server.previews.headers import Headers, Translation, is_navigation
 from roost_server.previews.sockets import HEARTBEAT_BYTES, relay
 from roost_vm.errors import RoostError
-from roost_vm.tasks import Tasks
+from roost_vm.tasks import Tasks, within
 
 ANSWER_SECONDS = 300
 
@@ -40,7 +39,7 @@ async def forward(
     async with Tasks() as tasks:
         tasks.spawn(_send_body(request, exchange, touch))  # Beside the answer, which may not wait for it.
         try:
-            status, answer = await asyncio.wait_for(exchange.answer(), ANSWER_SECONDS)
+            status, answer = await within(exchange.answer(), ANSWER_SECONDS)
         except TimeoutError:
             raise BadAnswerError(f"The server in the machine gave no answer in {ANSWER_SECONDS} seconds.") from None
         if status == 101:

@@ -7,6 +7,7 @@ import struct
 
 from roost_server.egress.wire.channel import Channel
 from roost_vm.errors import RoostError
+from roost_vm.tasks import within
 
 FIRST_WORDS_SECONDS = 1
 """A program that says nothing for so long is waiting for the server to speak."""
@@ -22,7 +23,7 @@ async def explain(program: Channel, error: RoostError) -> bool:
     answer = None
     with contextlib.suppress(RoostError, TimeoutError):
         async with asyncio.timeout(EXPLAIN_SECONDS):
-            first = await asyncio.wait_for(program.read(), FIRST_WORDS_SECONDS)
+            first = await within(program.read(), FIRST_WORDS_SECONDS)
             for _ in _POSTGRES_ENCRYPTION_REQUESTS:
                 if first in _POSTGRES_ENCRYPTION_REQUESTS:
                     await program.write(b"N")

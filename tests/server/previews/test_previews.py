@@ -13,6 +13,7 @@ from yarl import URL
 from roost_server.http.listener import MAX_HEAD_BYTES
 from roost_server.previews import origins
 from roost_server.previews.cookies import TWIN
+from roost_vm.tasks import within
 from tests.support.clients.access import BOTH_WAYS, Tab
 from tests.support.clients.api import next_message
 from tests.support.common.server import free_port
@@ -106,7 +107,7 @@ async def test_headers_without_end_are_cut_off(server, ada, part):
         reader, writer = await asyncio.open_connection("127.0.0.1", port)
         with contextlib.closing(writer), contextlib.suppress(ConnectionError):
             writer.write((start + lines).encode())
-            assert (await asyncio.wait_for(reader.read(), 60))[9:12] in (b"", b"400", b"401")
+            assert (await within(reader.read(), 60))[9:12] in (b"", b"400", b"401")
 
 
 async def test_on_ports_a_server_gets_only_its_own_cookies(ada, box, tab):

@@ -10,6 +10,8 @@ import pytest
 from aiohttp import web
 
 from roost_server.ssh import connection as visit
+from roost_vm.tasks import within
+from tests.support.common.server import free_port
 from tests.support.common.waiting import eventually
 
 pytestmark = pytest.mark.e2e
@@ -96,7 +98,7 @@ async def test_listeners_replace_no_file_are_limited_and_can_be_cancelled(openss
 async def test_a_socks_proxy_reaches_the_machine_and_what_the_policy_allows(openssh, box, ada):
     await ada.patch("/api/v1/egress/policy", {"deny": {"add": ["denied.test"]}})
     port, elsewhere = await box.start_site(), await box.start_site("127.0.0.2")
-    socks = openssh.free_port()
+    socks = free_port()
     async with openssh.start("ssh", "-D", f"127.0.0.1:{socks}", "roost", "echo up; cat") as client:
         await client.stdout.readline()
 
@@ -166,7 +168,7 @@ async def test_a_start_up_file_gets_its_own_agent_which_a_forwarded_one_replaces
     async def shows(options, typed, expected, host="roost"):
         async with openssh.start("ssh", *options, "-tt", host) as client:
             client.stdin.write(typed + b"\r")
-            await asyncio.wait_for(client.stdout.readuntil(expected), 30)
+            await within(client.stdout.readuntil(expected), 30)
         await eventually(lambda: not list((box.home / ".cache/roost/ssh").iterdir()))
 
     async with openssh.start("ssh-agent", "-D", "-a", agent):

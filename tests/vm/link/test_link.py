@@ -9,6 +9,7 @@ from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostErro
 from roost_vm.link import Link, LinkLostError, ProtocolError, Request, Services
 from roost_vm.link.frames import Decoder, Frame, Hello, Kind, Role
 from roost_vm.link.link import MAX_STREAMS, WINDOW_BYTES
+from roost_vm.tasks import within
 from tests.support.common.links import linked, pipe_pair
 from tests.support.common.waiting import eventually
 
@@ -95,7 +96,7 @@ async def test_a_cancelled_receive_loses_nothing():
         stream = host.open(Echo())
         await stream.write(b"\0\0\0\x05he")
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(stream.receive_record(), 0.05)
+            await within(stream.receive_record(), 0.05)
         await stream.write(b"llo")
         assert await stream.receive_record() == b"hello"
 

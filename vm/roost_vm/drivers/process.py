@@ -1,6 +1,5 @@
 """A machine's process on the host: it outlives the server, and a later server can adopt it."""
 
-import asyncio
 import contextlib
 import os
 import resource
@@ -15,6 +14,7 @@ import msgspec
 
 from roost_vm.descriptors import ready
 from roost_vm.programs import read_stat
+from roost_vm.tasks import within
 
 RECORD_VERSION = 1
 # The program starts only once its record is written. If the server dies first, the pipe closes and it never does.
@@ -150,7 +150,7 @@ class Process:
         """Wait that long for it to end unaided, kill it, and remove its record."""
         if grace_seconds:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self.wait(), grace_seconds)
+                await within(self.wait(), grace_seconds)
         self.signal(signal.SIGKILL)
         await self.wait()
         if self._record and not self._pidfd.closed:

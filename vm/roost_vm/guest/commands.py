@@ -15,7 +15,7 @@ from roost_vm.guest.space import HANGUP_SECONDS
 from roost_vm.link import Stream
 from roost_vm.link.messages.core import CLOSE_OUTPUT, Channel, Daemon, Exec
 from roost_vm.programs import EVENTS_VARIABLE, memory_kills
-from roost_vm.tasks import Tasks, first_of
+from roost_vm.tasks import Tasks, first_of, within
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ async def hang_up(process: Process, *, group: bool = True) -> None:
     """End a process and its group the way a dropped line does, and by force if that is ignored."""
     process.signal(signal.SIGHUP, group=group)
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(process.wait(), HANGUP_SECONDS)
+        await within(process.wait(), HANGUP_SECONDS)
     process.signal(signal.SIGKILL, group=group)
 
 

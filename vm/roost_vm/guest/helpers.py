@@ -6,6 +6,7 @@ import socket
 from roost_vm.errors import UnavailableError
 from roost_vm.guest.guest import Guest
 from roost_vm.link import Link, LinkLostError, Request, Services, SocketPipe, Stream, relay
+from roost_vm.tasks import within
 
 START_SECONDS = 60
 IDLE_SECONDS = 120  # Then the helper ends, and takes no room in snapshots.
@@ -52,7 +53,7 @@ class Helper:
                 pipe.close()
                 raise
         try:
-            return await asyncio.wait_for(Link.dial(pipe, Services()), START_SECONDS)
+            return await within(Link.dial(pipe, Services()), START_SECONDS)
         except (TimeoutError, LinkLostError):
             raise UnavailableError(f"The machine's {self._title} did not start. It may be out of memory.") from None
 

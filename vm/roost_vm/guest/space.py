@@ -1,6 +1,5 @@
 """Where the user's programs run, and its plain form: as children of this process, with its own rights."""
 
-import asyncio
 import contextlib
 import fcntl
 import os
@@ -15,6 +14,7 @@ from typing import Protocol
 
 from roost_vm.errors import NotFoundError, RoostError
 from roost_vm.guest.children import Children, Process
+from roost_vm.tasks import within
 
 HANGUP_SECONDS = 2
 
@@ -125,5 +125,5 @@ class PlainSpace:
     async def shut_down(self) -> None:
         self._children.signal_all(signal.SIGHUP)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._children.all_ended(), HANGUP_SECONDS)
+            await within(self._children.all_ended(), HANGUP_SECONDS)
         self._children.signal_all(signal.SIGKILL)

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from roost_vm.errors import RoostError
+from roost_vm.tasks import within
 
 PACKAGES = {
     "mke2fs": "e2fsprogs",
@@ -88,7 +89,7 @@ async def _end(process: asyncio.subprocess.Process) -> None:
     """Ask first, since mmdebstrap has mounts and a folder to clear away."""
     with contextlib.suppress(ProcessLookupError, PermissionError, TimeoutError):
         os.killpg(process.pid, signal.SIGTERM)
-        await asyncio.wait_for(process.communicate(), CLEAN_UP_SECONDS)
+        await within(process.communicate(), CLEAN_UP_SECONDS)
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     await process.wait()

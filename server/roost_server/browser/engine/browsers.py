@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 from roost_server.browser.engine.chromium import Chromium, PageError, RunningChromium, explained
 from roost_vm.errors import RoostError, UnavailableError
-from roost_vm.tasks import Tasks, first_of
+from roost_vm.tasks import Tasks, first_of, within
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +90,7 @@ class Browsers:
 async def _answers(running: RunningChromium) -> bool:
     try:
         with explained():
-            await asyncio.wait_for(running.own_context.cookies(), HUNG_SECONDS)
+            await within(running.own_context.cookies(), HUNG_SECONDS)
     except PageError as error:
         log.warning("A browser is given up: %s", error)
         return False

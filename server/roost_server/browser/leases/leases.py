@@ -26,7 +26,7 @@ from roost_server.egress.egress import Egress
 from roost_server.http.feed import Feed
 from roost_server.tools.masking import hidden
 from roost_vm.errors import ConflictError, NotFoundError
-from roost_vm.tasks import Tasks
+from roost_vm.tasks import Tasks, within
 
 DEFAULT_SECONDS = 900
 OPEN_SECONDS = 120
@@ -152,7 +152,7 @@ class Leases:
 
         async def close() -> None:
             with contextlib.suppress(PageError), explained():
-                await asyncio.wait_for(context.close(), SAVE_SECONDS)
+                await within(context.close(), SAVE_SECONDS)
 
         with explained():
             async with asyncio.timeout(OPEN_SECONDS):
@@ -218,11 +218,11 @@ class Leases:
         claim, context = lease.claim, lease.tabs.context
         for indexed_db in (True, False):
             with contextlib.suppress(PageError), explained():
-                state = await asyncio.wait_for(context.storage_state(indexed_db=indexed_db), SAVE_SECONDS)
+                state = await within(context.storage_state(indexed_db=indexed_db), SAVE_SECONDS)
                 if await self._profiles.save(claim.user_id, claim.profile, state, time.time()):
                     return True
         with contextlib.suppress(PageError), explained():
-            cookies = await asyncio.wait_for(context.cookies(), SAVE_SECONDS)
+            cookies = await within(context.cookies(), SAVE_SECONDS)
             state = await self._profiles.load(claim.user_id, claim.profile) or {"origins": []}
             state["cookies"] = msgspec.to_builtins(cookies)
             return await self._profiles.save(claim.user_id, claim.profile, state, time.time())

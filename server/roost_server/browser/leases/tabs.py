@@ -13,6 +13,7 @@ from roost_server.browser.engine.holds import HeldRequests
 from roost_server.browser.engine.proxy import BrowserProxy
 from roost_server.tools.calls.running import DeniedError
 from roost_vm.errors import ForbiddenError, LimitError, NotFoundError, RoostError, UnavailableError
+from roost_vm.tasks import within
 
 if TYPE_CHECKING:
     from playwright.async_api import BrowserContext, Dialog, Download, ElementHandle, Page, ViewportSize
@@ -118,7 +119,7 @@ class Tabs:
                 raise
             await self._holds.decided.wait()
             with contextlib.suppress(TimeoutError):  # The answer may be a download.
-                await asyncio.wait_for(moved.wait(), 0 if self._holds.denied else ELEMENT_MS / 1000)
+                await within(moved.wait(), 0 if self._holds.denied else ELEMENT_MS / 1000)
             return None
         finally:
             page.remove_listener("framenavigated", note)

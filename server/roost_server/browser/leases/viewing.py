@@ -16,7 +16,7 @@ from roost_server.browser.leases.leases import DEFAULT_SECONDS, Leases
 from roost_server.browser.leases.tabs import VIEWPORT, Move, web_address
 from roost_server.http.routing import decode_json, send_json
 from roost_vm.errors import RoostError
-from roost_vm.tasks import first_of
+from roost_vm.tasks import first_of, within
 
 if TYPE_CHECKING:
     from playwright.async_api import Page
@@ -221,7 +221,7 @@ class LiveView:
                     await session.send("Page.screencastFrameAck", {"sessionId": unanswered.pop()})
         finally:
             with contextlib.suppress(PageError), explained():
-                await asyncio.wait_for(session.detach(), DETACH_SECONDS)
+                await within(session.detach(), DETACH_SECONDS)
 
     async def _show(self) -> None:
         """A slow viewer gets the newest picture, and never a backlog."""

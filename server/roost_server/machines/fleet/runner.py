@@ -16,7 +16,7 @@ from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, LinkLostError, Pipe, Services, Stream
 from roost_vm.link.messages import fleet as messages
 from roost_vm.link.stream import decode
-from roost_vm.tasks import Tasks, first_of
+from roost_vm.tasks import Tasks, first_of, within
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class Runner:
         await first_of(self._dismissed.wait(), self._abandoned())
         if self._link:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._link.closed(), FAREWELL_SECONDS)
+                await within(self._link.closed(), FAREWELL_SECONDS)
 
     async def _abandoned(self) -> None:
         await self.unwanted.wait()

@@ -12,7 +12,7 @@ from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, LinkLostError
 from roost_vm.link.messages.core import Greet, Greeted, Shutdown
 from roost_vm.link.services import Answerer
-from roost_vm.tasks import first_of
+from roost_vm.tasks import first_of, within
 
 T = TypeVar("T")
 
@@ -74,9 +74,9 @@ async def shut_down(instance: Instance, link: Link) -> None:
     """Ask the guest to end cleanly, and end it in any case."""
     grace_seconds = 0 if link.is_closed else SHUTDOWN_GRACE_SECONDS
     try:
-        await asyncio.wait_for(link.call(Shutdown()), SHUTDOWN_ANSWER_SECONDS)
+        await within(link.call(Shutdown()), SHUTDOWN_ANSWER_SECONDS)
         # The link stays meanwhile: its end would hang up on commands, and programs may need it to tidy up.
-        await asyncio.wait_for(first_of(link.closed(), instance.wait()), SHUTDOWN_GRACE_SECONDS)
+        await within(first_of(link.closed(), instance.wait()), SHUTDOWN_GRACE_SECONDS)
     except TimeoutError:
         grace_seconds = 0
     except RoostError:

@@ -17,6 +17,7 @@ from roost_vm.drivers.contract import DiskLostError, Driver, Instance
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.link import Link, Services
 from roost_vm.link.messages.core import Sync
+from roost_vm.tasks import within
 
 log = logging.getLogger(__name__)
 
@@ -190,4 +191,4 @@ class LifecycleSteps(Generic[M]):
         if link:
             link.close(reason)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(link.closed(), ATTEMPT_SECONDS)
+                await within(link.closed(), ATTEMPT_SECONDS)

@@ -16,6 +16,7 @@ from roost_vm.drivers.microvm.instance import VmInstance
 from roost_vm.drivers.microvm.templates import Need
 from roost_vm.drivers.microvm.vmm import Shape
 from roost_vm.drivers.process import Process
+from roost_vm.tasks import within
 from tests.support.common.leaks import find_leaks
 from tests.support.common.waiting import eventually
 
@@ -143,7 +144,7 @@ async def test_the_guest_of_a_build_that_a_killed_server_began_is_ended(fake_hos
     workshop = MachineFolder(fake_host.root / "template-workshop/firecracker")
     left = await (await fake_host.driver()).start(msgspec.structs.replace(fake_host.spec, folder=workshop.path))
     await (await fake_host.driver(use_templates=True)).templates.keep([])
-    assert "killed" in await asyncio.wait_for(left.wait(), 10)
+    assert "killed" in await within(left.wait(), 10)
     assert find_leaks(workshop.path.parent) == []
     await left.stop()
 

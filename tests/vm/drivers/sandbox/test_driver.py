@@ -19,6 +19,7 @@ from roost_vm.drivers.sandbox.freezer import generations
 from roost_vm.drivers.sandbox.instance import Boot
 from roost_vm.drivers.sandbox.layout import package_folder
 from roost_vm.errors import ConflictError, RoostError
+from roost_vm.tasks import within
 from tests.support.clients.machines import open_terminal, sh, type_text, wait_for_screen
 from tests.support.common.waiting import eventually
 
@@ -101,7 +102,7 @@ async def test_the_host_does_not_follow_a_link_put_in_place_of_the_guests_socket
         await sh(machine, f"ln -sf {tmp_path}/bait.sock /run/link/guest.sock")
         instance = await machine.driver.find(machine.record.spec())
         with pytest.raises(TimeoutError):
-            await asyncio.wait_for(instance.connect(), 0.05)
+            await within(instance.connect(), 0.05)
         with pytest.raises(BlockingIOError):
             bait.accept()
 

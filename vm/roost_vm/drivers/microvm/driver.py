@@ -20,6 +20,7 @@ from roost_vm.drivers.process import Process
 from roost_vm.errors import RoostError, UnavailableError
 from roost_vm.image.builder import Image, Images
 from roost_vm.image.profile import DEFAULT
+from roost_vm.tasks import within
 
 log = logging.getLogger(__name__)
 
@@ -196,7 +197,7 @@ class VmDriver:
             return None
         instance = self._instance(folder, launch, process, Console(folder))
         try:
-            running = await asyncio.wait_for(instance.watching(self._recover(folder)), RECOVER_SECONDS)
+            running = await within(instance.watching(self._recover(folder)), RECOVER_SECONDS)
         except (RoostError, TimeoutError):
             running = False
         if not running:

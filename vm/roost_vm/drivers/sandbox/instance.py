@@ -18,6 +18,7 @@ from roost_vm.drivers.sandbox.cgroups import Cgroups
 from roost_vm.errors import UnavailableError
 from roost_vm.link.pipe import Pipe, SocketPipe
 from roost_vm.programs import Stat, generations, is_prompt, is_roosts, memory_kills
+from roost_vm.tasks import within
 
 SOCKET_NAME = "guest.sock"
 CONNECT_POLL_SECONDS = 0.005
@@ -189,7 +190,7 @@ class Sandbox:
             return
         if grace_seconds:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), grace_seconds)
+                await within(self._process.wait(), grace_seconds)
         # Init's end comes only after that of every other process, so it is the one to wait for.
         family = generations(self._process.pid) if self._process.running else []
         for child in family[0] if family else []:

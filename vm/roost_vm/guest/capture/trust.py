@@ -12,6 +12,7 @@ from roost_vm.guest.capture.runtime_files import write_file
 from roost_vm.guest.guest import Guest
 from roost_vm.link import Stream
 from roost_vm.link.messages.egress import BUNDLE_VARIABLES, OfferAuthorities
+from roost_vm.tasks import within
 
 STORE_SECONDS = 45
 MAX_COMPLAINT_BYTES = 200
@@ -64,7 +65,7 @@ class Trust:
             try:
                 process = self._space.spawn(argv, stderr=writer, cwd="/")
                 ends.callback(process.signal, signal.SIGKILL)
-                status = await asyncio.wait_for(process.wait(), STORE_SECONDS)
+                status = await within(process.wait(), STORE_SECONDS)
                 return os.read(reader, MAX_COMPLAINT_BYTES).decode(errors="replace") if status else ""
             except BlockingIOError:
                 return f"status {status}"

@@ -12,6 +12,7 @@ from roost_vm.guest.ports import published
 from roost_vm.guest.ports.listeners import Listeners
 from roost_vm.link import Stream, splice
 from roost_vm.link.messages.ports import Connected, ConnectPort, PortReport, WatchPorts
+from roost_vm.tasks import within
 
 SCAN_SECONDS = 1  # Linux tells nobody when a socket starts to listen.
 CONNECT_SECONDS = 10
@@ -62,7 +63,7 @@ async def _carry(addresses: Iterable[str], port: int, stream: Stream) -> bool:
     """Return whether something listened."""
     for address in addresses:
         try:
-            reader, writer = await asyncio.wait_for(asyncio.open_connection(address, port), CONNECT_SECONDS)
+            reader, writer = await within(asyncio.open_connection(address, port), CONNECT_SECONDS)
         except OSError:
             continue
         with contextlib.closing(writer):

@@ -21,6 +21,7 @@ from roost_vm.link.messages.terminals import (
     EchoMode,
     TerminalInfo,
 )
+from roost_vm.tasks import within
 
 BELL_SECONDS = 1.0
 """The least time between two bells. A bell this soon after input answers a key, and calls nobody."""
@@ -110,7 +111,7 @@ class Terminal:
     async def hang_up(self) -> None:
         self._close_pty()
         try:
-            await asyncio.wait_for(asyncio.shield(self._shell.wait()), HANGUP_SECONDS)
+            await within(asyncio.shield(self._shell.wait()), HANGUP_SECONDS)
         except TimeoutError:
             self._shell.signal(signal.SIGKILL)
 

@@ -14,7 +14,7 @@ from roost_vm.guest.init import ids, limits
 from roost_vm.guest.init.docker import trust
 from roost_vm.guest.init.space import SYSTEM_PATH, SealedSpace
 from roost_vm.image import layout
-from roost_vm.tasks import Tasks
+from roost_vm.tasks import Tasks, within
 
 FOLDER = Path(layout.RUNTIME, "docker")
 LOG = "/var/log/docker.log"
@@ -76,7 +76,7 @@ class Daemon:
         if self._process and self._process.status is None:
             os.kill(self._process.pid, signal.SIGTERM)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._process.wait(), STOP_SECONDS)
+                await within(self._process.wait(), STOP_SECONDS)
         self._listener.close()
 
     async def _serve(self, provisioned: asyncio.Event) -> None:

@@ -43,7 +43,7 @@ def run(home, *argv, **variables):
         ADD + "exec sh\n",
         ADD + "exit 3\n",
         ADD + "trap 'echo bye' EXIT; set -euC -- a b; IFS=x; cd /; alias printf=false\n",
-        ADD + "(while :; do sleep 1; done) &\n",
+        ADD + "(for n in {1..600}; do sleep 1; done) &\n",
     ],
 )
 def test_the_program_is_found_and_its_input_and_output_are_its_own(home, bashrc):

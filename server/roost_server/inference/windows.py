@@ -37,6 +37,8 @@ class Windows:
             async with asyncio.timeout(ANSWER_SECONDS):
                 listed = {each.id: each.window for each in await self._catalog.models(user_id, provider)}
             name = next((each for each in (model, f"{model}:latest") if each in listed), "")
+            if not name and len(listed) == 1:  # llama.cpp answers with its one model, whichever is asked for.
+                return next(iter(listed.values()))
             is_named_as_in_ollama = ":" in name and not provider.built_in and provider.url.endswith("/v1")
             if listed.get(name) or not is_named_as_in_ollama:
                 return listed.get(name)

@@ -36,6 +36,11 @@ async def test_each_servers_way_of_telling_is_read_and_nonsense_is_not(server, o
     for number, (openai_model.described, wanted) in enumerate(told):
         assert await room(f"p{number}") == wanted
 
+    openai_model.described, openai_model.models = {"meta": {"n_ctx": 4000}}, ["small.gguf"]
+    assert await room("lone") == 3000
+    openai_model.models = ["small.gguf", "large.gguf"]
+    assert await room("several") == SETTING
+
     openai_model.described, openai_model.models = {}, ["small:latest"]
     assert (await room("other"), openai_model.loaded) == (SETTING, [])
     openai_model.ollama_window = 4096

@@ -50,8 +50,10 @@ async def examine(host, **variables):
     ["sandbox", *(pytest.param(name, marks=[*VM, pytest.mark.slow]) for name in ("container", "qemu"))],
     indirect=True,
 )
-async def test_all_is_well_beside_a_running_server_whose_key_was_set_in_the_app(host, model):
+async def test_all_is_well_beside_a_running_server_whose_key_was_set_in_the_app(host, driver, model):
     async with host.serving(*ROOST, "up"), new_session() as session:
+        if driver == "qemu":  # Until then, the server's own files and processes come and go.
+            await eventually(lambda: "Made a spare disk" in host.output(), 600)
         owner = await host.owner(session)
         await owner.put("/api/v1/admin/model-key", {"key": model.key})
         before = set(host.folder.glob("*/*")), set(processes_under(host.folder))

@@ -25,11 +25,14 @@ async def _report(guest: Guest, events: str, reported: int) -> None:
         if (kills := memory_kills(events)) > reported:
             before, own_limits_hit = own_limits_hit, _own_limits_hit()
             with contextlib.suppress(RoostError):
-                if own_limits_hit == before:
+                if own_limits_hit <= before:
                     await (await guest.next_link()).call(KilledForMemory())
                 reported = kills
 
 
-def _own_limits_hit() -> list[str] | None:
-    """In a VM, how often a limit that the user set was hit, such as a container's. More memory would not help there."""
-    return read_fields(f"{layout.USERS_CGROUP}/memory.events").get("oom")
+def _own_limits_hit() -> int:
+    """In a VM, how often a limit that the user set was hit, such as a container's. More memory would not help there.
+
+    The cgroup may be made, or made anew, after the first look.
+    """
+    return int(read_fields(f"{layout.USERS_CGROUP}/memory.events").get("oom", ["0"])[0])

@@ -1,4 +1,6 @@
-"""The egress log's retention."""
+"""The egress log: what a read shows, and its retention."""
+
+import asyncio
 
 from roost_server.egress import log
 from roost_server.http.feed import Feed
@@ -21,3 +23,13 @@ async def test_pruning_outlives_an_outage_of_the_database(monkeypatch):
         pruning = tasks.spawn(log.EgressLog(db, Feed(), keep_days=1).keep_pruning())
         await eventually(lambda: db.tries > 1 or pruning.done())
         assert not pruning.done()
+
+
+async def test_an_entry_that_ends_during_a_read_shows_as_it_ended(server, ada):
+    entries = server.parts.egress.log
+    with entries.entry(ada.id, "example.com", log.HOST_SOURCE, "inspected") as entry:
+        await entries.batches.flush()
+        reading = asyncio.create_task(entries.read(ada.id, None, 10))
+        await asyncio.sleep(0)  # The read is now fetching the row, which holds the entry as it began.
+        entry.status = 200
+    assert [each.status for each in await reading] == [200]

@@ -46,9 +46,9 @@ lint: dev
 
 app: $(APP)
 
-# Sandboxes see the code read-only, so they would compile it again at every start.
+# Every start would compile the code again in a sandbox, which sees it read-only, and under PYTHONDONTWRITEBYTECODE.
 bytecode:
-	$(BIN)/python -m compileall -q vm harness
+	$(BIN)/python -m compileall -q server vm harness
 
 lock:
 	uv pip compile -q --universal --python-version 3.11 --all-extras --group dev --no-header --no-annotate \

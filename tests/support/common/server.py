@@ -6,6 +6,7 @@ import itertools
 import json
 import os
 import random
+import shutil
 import signal
 import socket
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 
 from roost_server.assembly import run_server
 from roost_server.sections import load_settings
+from roost_server.store.database import open_database
 from tests.support.clients.api import Api, new_session
 from tests.support.common.leaks import assert_no_leaks
 from tests.support.common.waiting import eventually
@@ -170,13 +172,25 @@ def _text(value):
     return value if isinstance(value, str) else str(value) if isinstance(value, os.PathLike) else json.dumps(value)
 
 
+@pytest.fixture(scope="session")
+def _migrated_state(tmp_path_factory):
+    """A folder with only an empty database, since the migrations take most of a local server's first start."""
+    folder = tmp_path_factory.mktemp("migrated")
+    open_database(folder).close()
+    return folder
+
+
 @pytest.fixture
-async def _servers(tmp_path_factory):
+async def _servers(tmp_path_factory, _migrated_state):
     async with contextlib.AsyncExitStack() as running:
         session = await running.enter_async_context(new_session())
 
         async def start(kind, settings):
-            server = kind(settings.pop("state_dir", None) or tmp_path_factory.mktemp("s") / "state", settings, session)
+            if not (state_dir := settings.pop("state_dir", None)):
+                state_dir = tmp_path_factory.mktemp("s") / "state"
+                if kind is LocalServer and not settings.get("database_url"):
+                    shutil.copytree(_migrated_state, state_dir)
+            server = kind(state_dir, settings, session)
             server.command = settings.pop("command", ROOST)
             server.settings.pop("command", None)
             running.callback(assert_no_leaks, server.state_dir)

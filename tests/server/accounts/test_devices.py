@@ -27,6 +27,7 @@ async def what_is_left(user):
     return keys, len(await user.get("/api/v1/terminal-shares")), (await user.get("/api/v1/webhook"))["enabled"]
 
 
+@pytest.mark.e2e
 async def test_what_a_lost_device_made_ends_with_it_even_while_in_use(ada, phone, attach, openssh):
     lost = f"/api/v1/devices/{await id_of(phone)}"
     made = ["A share link to the terminal main", "The SSH key phone", "The webhook's token"]

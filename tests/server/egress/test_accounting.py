@@ -82,6 +82,7 @@ async def test_a_request_that_is_open_when_the_server_is_killed_is_counted_once(
     assert (usage["requests"], usage["output_tokens"]) == (2, 5 + MESSAGE["max_tokens"])
 
 
+@pytest.mark.e2e
 async def test_the_hosts_own_traffic_is_counted_while_it_is_open_and_the_feed_tells(server, ada, model):
     async def told(feed, path):
         await next_message(feed, "changed", lambda message: path in message["paths"])

@@ -1,5 +1,9 @@
 """A viewer that comes back to a terminal which has ended, or was closed or renamed, gets no new shell unasked."""
 
+import pytest
+
+pytestmark = pytest.mark.e2e
+
 TERMINALS = "/api/v1/terminals"
 
 

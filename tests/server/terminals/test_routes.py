@@ -9,6 +9,8 @@ from roost_vm.link.messages.terminals import MAX_TERMINALS
 from tests.support.clients.api import next_message
 from tests.support.common.waiting import eventually
 
+pytestmark = pytest.mark.e2e
+
 TERMINALS = "/api/v1/terminals"
 
 
@@ -37,7 +39,6 @@ async def test_a_wrong_name_is_explained_and_boots_nothing(server, ada):
     assert (await server.parts.machines.of(ada.id)).state is State.OFF
 
 
-@pytest.mark.e2e
 async def test_the_limit_on_terminals_is_named_and_an_ended_one_makes_room(ada, attach):
     for _ in range(MAX_TERMINALS):
         await ada.post(TERMINALS)
@@ -58,7 +59,6 @@ async def test_titles_reach_viewers_and_the_feed(ada, attach):
     await viewer.gets("title", title="building é")
 
 
-@pytest.mark.e2e
 async def test_bells_and_notification_sequences_become_notices(server, ada, attach):
     notices = []
 

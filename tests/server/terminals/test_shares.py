@@ -10,6 +10,8 @@ from roost_server.terminals.shares import Shares
 from roost_vm.link.messages.terminals import ListTerminals, TerminalList
 from tests.support.common.waiting import eventually
 
+pytestmark = pytest.mark.e2e
+
 SHARE = "/api/v1/terminals/main/shares"
 SHARES = "/api/v1/terminal-shares"
 

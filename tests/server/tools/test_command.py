@@ -10,6 +10,8 @@ from roost_server.tools.plugins import installed_namespaces
 from roost_vm.errors import RoostError
 from tests.support.clients.tools import Bridge
 
+pytestmark = pytest.mark.e2e
+
 PLUGIN = '''
 from roost_server.tools.actions import Options, action
 

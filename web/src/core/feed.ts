@@ -46,6 +46,20 @@ export function followPaths(paths: () => string[], reload: () => unknown): () =>
   };
 }
 
+/** Gives `take` the answer at `path` whenever `followPaths` would reload, unless a later request has begun. */
+export function followAnswer<T>(path: string, take: (answer: T) => unknown, alsoChangedBy: string[] = []): () => void {
+  let started = 0;
+  const reload = async () => {
+    const attempt = ++started;
+    const answer = await api.get<T>(path);
+    if (attempt === started) await take(answer);
+  };
+  return followPaths(
+    () => [path, ...alsoChangedBy],
+    () => reload().catch(console.warn),
+  );
+}
+
 /** `onFeed` for as long as a component is mounted. */
 export function useFeed<T extends FeedEvent["type"]>(type: T, handle: Handler<T>): void {
   const latest = useRef(handle);

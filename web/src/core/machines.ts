@@ -1,7 +1,7 @@
 /** The user's machines, their live state, and which one the terminal and files show. */
 import { computed, signal } from "@preact/signals";
-import { api, withQuery } from "./api";
-import { followPaths } from "./feed";
+import { withQuery } from "./api";
+import { followAnswer } from "./feed";
 import type { MachineView } from "./shapes.generated";
 import { stored } from "./stored";
 
@@ -28,15 +28,11 @@ export function inMachine(id: string | null | undefined, place: string): string 
 
 /** Keeps `machines` current until the returned function is called. */
 export function followMachines(): () => void {
-  let started = 0;
-  const reload = async () => {
-    const attempt = ++started;
-    const listed = await api.get<MachineView[]>("/api/v1/machines").catch(() => null);
-    if (!listed || attempt !== started) return;
+  const take = (listed: MachineView[]) => {
     machines.value = listed;
     if (!listed.some(({ id }) => id === chosenMachineId.value)) chosenMachineId.value = null;
   };
-  const stop = followPaths(() => ["/api/v1/machine", "/api/v1/machines"], reload);
+  const stop = followAnswer("/api/v1/machines", take, ["/api/v1/machine"]);
   return () => {
     stop();
     machines.value = [];

@@ -2,7 +2,7 @@
 import { Compass, Lock } from "lucide";
 import { useEffect, useLayoutEffect } from "preact/hooks";
 import { api } from "../core/api";
-import { connectFeed, followPaths, refusal } from "../core/feed";
+import { connectFeed, followAnswer, refusal } from "../core/feed";
 import { followMachines, inMachine, machine } from "../core/machines";
 import { fragment, navigate, place, placeQuery, segments } from "../core/router";
 import { session } from "../core/session";
@@ -22,19 +22,9 @@ const lastPlace = stored("place", "/terminal");
 const loadShared = () => import("../terminal/shared");
 
 /** Learns of changes to the user, and gives the server a time zone for schedules if it has none. */
-function followUser(): () => void {
-  let started = 0;
-  const reload = async () => {
-    const attempt = ++started;
-    const user = await api.get<UserView>("/api/v1/me");
-    if (attempt !== started) return;
-    if (session.value?.user.id === user.id) session.value = { ...session.value, user };
-    if (!user.time_zone) await api.patch("/api/v1/me", { time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
-  };
-  return followPaths(
-    () => ["/api/v1/me"],
-    () => reload().catch(console.warn),
-  );
+async function takeUser(user: UserView): Promise<void> {
+  if (session.value?.user.id === user.id) session.value = { ...session.value, user };
+  if (!user.time_zone) await api.patch("/api/v1/me", { time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
 }
 
 /** A browser remembers a failed import until the page is loaded again. */
@@ -45,7 +35,7 @@ function offerReload(): void {
 
 function startBackground(): () => void {
   const shown = () => inMachine(machine.value?.id, place.value);
-  const stops = [connectFeed(shown), followMachines(), followUser()];
+  const stops = [connectFeed(shown), followMachines(), followAnswer("/api/v1/me", takeUser)];
   const started = BACKGROUND.map((load) => load().then(({ start }) => start(), offerReload));
   return () => {
     for (const stop of stops) stop();

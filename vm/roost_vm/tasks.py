@@ -61,6 +61,7 @@ async def within(work: Awaitable[T], seconds: float) -> T:
     """The result of `work`, or `TimeoutError`.
 
     Python 3.11's `asyncio.wait_for` swallows a cancellation that comes as the work ends, so its caller runs on.
+    On Debian 12's 3.11.2, `asyncio.timeout` raises `CancelledError` instead while a cancelled task tidies up.
     """
     task = asyncio.ensure_future(work)
     await first_of(task, asyncio.sleep(seconds))
